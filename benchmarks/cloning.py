@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import psycopg
 from psycopg.sql import SQL, Composable, Identifier, Literal
 
-from toolq.store.rows import new_id
+from toolq.store.engine.rows import new_id
 
 _DIGITS = 7
 _ERA_SECONDS = 16 ** (14 - _DIGITS) / 1e6

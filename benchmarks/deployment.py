@@ -20,7 +20,7 @@ from benchmarks.report import Run
 from tests.harness import Stack, free_port, until
 from tests.harness.processes import Process
 from tests.harness.services import Postgres, Redis
-from toolq.store.version import migrate
+from toolq.store.engine.version import migrate
 
 CHECKOUT = Path(__file__).parents[1]
 TOOLS = Path(__file__).with_name("tools.py")

@@ -2,8 +2,8 @@
 
 from alembic import context
 
-from toolq.store.tables import metadata
-from toolq.store.version import VERSION_TABLE
+from toolq.store.engine.tables import metadata
+from toolq.store.engine.version import VERSION_TABLE
 
 context.configure(
     connection=context.config.attributes["connection"],

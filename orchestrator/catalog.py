@@ -5,10 +5,10 @@ import time
 from collections import Counter
 from collections.abc import Iterable
 
-from toolq.definition import ToolDefinition
-from toolq.store import registry
-from toolq.store.registry import Fleet
-from toolq.store.runner import Store
+from toolq.core.definition import ToolDefinition
+from toolq.store.engine.store import Store
+from toolq.store.fleet import registry
+from toolq.store.fleet.registry import Fleet
 
 _STALE_AFTER = 3
 

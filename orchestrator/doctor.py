@@ -17,12 +17,13 @@ from sqlalchemy import make_url
 
 from toolq.broker.messages import Delivery, Notice, queues_of
 from toolq.broker.publishers import BrokerUnavailable, open_broker
-from toolq.errors import DatabaseUnavailable, SetupError
+from toolq.core.errors import DatabaseUnavailable, SetupError
 from toolq.orchestrator.providers import open_provider
 from toolq.orchestrator.providers.types import ModelFailure, Provider
 from toolq.settings import Settings, load_settings, variable_of
-from toolq.store import registry, version
-from toolq.store.runner import Store
+from toolq.store.engine import version
+from toolq.store.engine.store import Store
+from toolq.store.fleet import registry
 
 _ORDER = ("settings", "database", "schema", "broker", "model", "workers", "loops")
 _MODEL_SECONDS = 5

@@ -11,16 +11,16 @@ from contextlib import suppress
 import uvloop
 
 from toolq.broker.publishers import refuse_wrong_broker
-from toolq.errors import DatabaseUnavailable
+from toolq.core.errors import DatabaseUnavailable
 from toolq.orchestrator.api.server import ApiServer, listen
-from toolq.orchestrator.loop import Loop
+from toolq.orchestrator.loop.scheduler import Loop
 from toolq.orchestrator.providers import open_provider
 from toolq.orchestrator.runtime import Runtime
 from toolq.orchestrator.sweeper import Sweeper
 from toolq.orchestrator.webhooks import deliver_webhooks
 from toolq.settings import Settings
-from toolq.store import registry
-from toolq.store.version import require_current_schema
+from toolq.store.engine.version import require_current_schema
+from toolq.store.fleet import registry
 
 log = logging.getLogger("toolq.orchestrator")
 

@@ -8,10 +8,10 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.registry import Collector
 
 from toolq.database.sql import Record
-from toolq.store import facts
-from toolq.store.metrics import BUCKET_LABELS, Figures
-from toolq.store.registry import Fleet
-from toolq.store.tables import OPEN_JOB
+from toolq.store.engine.tables import OPEN_JOB
+from toolq.store.fleet.registry import Fleet
+from toolq.store.telemetry import facts
+from toolq.store.telemetry.metrics import BUCKET_LABELS, Figures
 
 _HOLDS = ("limit", "backoff", "duplicate", "approval", "result")
 _ROLES = ("api", "loop", "worker")

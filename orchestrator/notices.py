@@ -11,9 +11,9 @@ import redis.asyncio
 from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
 
-from toolq import jsontext
 from toolq.broker.messages import Notice
 from toolq.broker.publishers import CLIENT_OPTIONS, Broker, RedisBroker
+from toolq.core import jsontext
 
 log = logging.getLogger("toolq.broker")
 

@@ -9,13 +9,13 @@ from functools import partial
 from typing import Concatenate, ParamSpec, TypeVar
 
 from toolq.broker.publishers import open_broker
-from toolq.errors import DatabaseUnavailable
+from toolq.core.errors import DatabaseUnavailable
 from toolq.orchestrator.catalog import Catalog
 from toolq.orchestrator.notices import Notices
 from toolq.settings import Settings
-from toolq.store import registry
-from toolq.store.runner import Store
-from toolq.store.transaction import Transaction
+from toolq.store.engine.store import Store
+from toolq.store.engine.transaction import Transaction
+from toolq.store.fleet import registry
 
 P = ParamSpec("P")
 T = TypeVar("T")

@@ -8,13 +8,18 @@ from typing import Any
 
 from toolq import logs
 from toolq.broker.publishers import BrokerUnavailable
-from toolq.definition import Failure
-from toolq.errors import DatabaseUnavailable
+from toolq.core.definition import Failure
+from toolq.core.errors import DatabaseUnavailable
 from toolq.orchestrator.runtime import Alarm, Runtime, repeat
-from toolq.store import attempts, calls, jobs, limits, metrics, reads, registry, steps, sweeps
-from toolq.store.registry import Fleet
-from toolq.store.runner import Store
-from toolq.store.sweeps import Survey
+from toolq.store.calls import attempts, lifecycle, limits
+from toolq.store.engine.store import Store
+from toolq.store.fleet import registry
+from toolq.store.fleet.registry import Fleet
+from toolq.store.jobs import steps, turns
+from toolq.store.queries import reads
+from toolq.store.telemetry import metrics
+from toolq.store.upkeep import sweeps
+from toolq.store.upkeep.sweeps import Survey
 
 log = logging.getLogger("toolq.sweeper")
 
@@ -55,12 +60,12 @@ class Sweeper:
         survey = sweeps.survey(store, self._settings.lease_seconds)
         self._take_over(store, survey)
         for job in survey.overdue_jobs:
-            self._mend(store, jobs.time_out, job["id"])
+            self._mend(store, turns.time_out, job["id"])
         due = [call for call in survey.due_calls if call["due_at"] <= survey.now]
         for call in due:
             self._mend(store, sweeps.wake_due_call, call["id"])
         for call in survey.forsaken_followers:
-            self._mend(store, calls.follow_holder, call["id"])
+            self._mend(store, lifecycle.follow_holder, call["id"])
         for name in {group["name"] for group in survey.backlog if group["waits_for"] == "limit"}:
             tool = fleet.tools.get(name)
             self._mend(store, limits.release, name, tool.definition.policy if tool else None)

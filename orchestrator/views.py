@@ -7,10 +7,10 @@ from typing import Any
 
 from toolq.database.sql import Record
 from toolq.orchestrator import waiting
-from toolq.store import reads
-from toolq.store.registry import Fleet, RegisteredTool
-from toolq.store.runner import Store
-from toolq.store.tables import FINAL
+from toolq.store.engine.store import Store
+from toolq.store.engine.tables import FINAL
+from toolq.store.fleet.registry import Fleet, RegisteredTool
+from toolq.store.queries import reads
 
 View = dict[str, Any]
 

@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 from toolq.database.sql import Record
-from toolq.store.registry import Fleet
-from toolq.store.tables import FINAL
+from toolq.store.engine.tables import FINAL
+from toolq.store.fleet.registry import Fleet
 
 # Where several calls wait, a job shows the one that most needs someone to act.
 _URGENCY = ("no_worker", "approval", "result", "duplicate", "limit", "backoff", "worker")

@@ -10,12 +10,15 @@ from datetime import UTC, datetime
 import httpx2
 from standardwebhooks import Webhook
 
-from toolq import jsontext, logs
+from toolq import logs
+from toolq.core import jsontext
 from toolq.database.sql import Record
 from toolq.orchestrator import views
 from toolq.orchestrator.runtime import Alarm, Runtime, repeat
-from toolq.store import reads, registry, webhooks
-from toolq.store.runner import Store
+from toolq.store.engine.store import Store
+from toolq.store.fleet import registry
+from toolq.store.queries import reads
+from toolq.store.upkeep import webhooks
 
 log = logging.getLogger("toolq.webhooks")
 

@@ -5,8 +5,8 @@ import os
 import pytest
 
 from tests.harness.processes import clean_environment
+from toolq.core.errors import SetupError
 from toolq.envfile import load_env_file
-from toolq.errors import SetupError
 from toolq.settings import load_settings
 
 

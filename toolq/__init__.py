@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from toolq.decorator import ToolContext, ToolError, tool
+from toolq.tools.decorator import ToolContext, ToolError, tool
 
 if TYPE_CHECKING:
     from toolq.client import ApiError, AsyncClient, Client

@@ -5,7 +5,7 @@ from pathlib import Path
 from dotenv import load_dotenv
 from dotenv.parser import parse_stream
 
-from toolq.errors import SetupError
+from toolq.core.errors import SetupError
 
 
 def load_env_file(path: Path = Path(".env")) -> None:

@@ -4,7 +4,7 @@ import errno
 import ipaddress
 import socket
 
-from toolq.errors import SetupError
+from toolq.core.errors import SetupError
 
 
 def is_loopback(host: str) -> bool:

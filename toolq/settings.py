@@ -11,7 +11,7 @@ from urllib.parse import parse_qs, urlsplit
 from pydantic import Field, SecretStr, ValidationError, field_validator, model_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
-from toolq.errors import SetupError
+from toolq.core.errors import SetupError
 
 DATA_FOLDER = Path(".toolq")
 SCOPES = frozenset({"submit", "approve", "admin"})

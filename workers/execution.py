@@ -8,15 +8,16 @@ from contextlib import nullcontext
 from dataclasses import replace
 from typing import TypeVar
 
-from toolq import jsontext, logs
+from toolq import logs
 from toolq.broker.publishers import open_broker
-from toolq.definition import Failure, Outcome, Success
-from toolq.errors import DatabaseUnavailable
+from toolq.core import jsontext
+from toolq.core.definition import Failure, Outcome, Success
+from toolq.core.errors import DatabaseUnavailable
 from toolq.settings import Settings
-from toolq.store import attempts
-from toolq.store.runner import Store
-from toolq.workers.runnable import Runnable
+from toolq.store.calls import attempts
+from toolq.store.engine.store import Store
 from toolq.workers.slots import Slots, State
+from toolq.workers.sources.runnable import Runnable
 
 T = TypeVar("T")
 log = logging.getLogger("toolq.worker")

@@ -15,14 +15,14 @@ from pathlib import Path
 from queue import Empty, SimpleQueue
 
 from toolq.broker.publishers import open_broker, refuse_wrong_broker
-from toolq.errors import SetupError
+from toolq.core.errors import SetupError
 from toolq.settings import Settings
-from toolq.store import registry
-from toolq.store.runner import Store
-from toolq.store.version import require_current_schema
+from toolq.store.engine.store import Store
+from toolq.store.engine.version import require_current_schema
+from toolq.store.fleet import registry
 from toolq.workers import pool
-from toolq.workers.loading import load_tools
 from toolq.workers.slots import Slots, kill_group
+from toolq.workers.sources.loading import load_tools
 from toolq.workers.supervisor import Supervisor
 
 log = logging.getLogger("toolq.worker")

@@ -19,11 +19,11 @@ from celery.worker.state import maybe_shutdown
 from toolq import tracing
 from toolq.broker.celery_app import create_app
 from toolq.broker.messages import queues_of, task_of
-from toolq.definition import Failure
+from toolq.core.definition import Failure
 from toolq.settings import Settings
 from toolq.workers.execution import Executor
-from toolq.workers.runnable import Runnable
 from toolq.workers.slots import Slots
+from toolq.workers.sources.runnable import Runnable
 
 log = logging.getLogger("toolq.worker")
 

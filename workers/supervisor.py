@@ -11,10 +11,11 @@ from collections.abc import Callable, Iterable, Sequence
 import psutil
 
 from toolq import logs
-from toolq.definition import Failure, ToolDefinition
-from toolq.errors import DatabaseUnavailable
-from toolq.store import attempts, registry
-from toolq.store.runner import Store
+from toolq.core.definition import Failure, ToolDefinition
+from toolq.core.errors import DatabaseUnavailable
+from toolq.store.calls import attempts
+from toolq.store.engine.store import Store
+from toolq.store.fleet import registry
 from toolq.workers.slots import Slots, kill_group
 
 log = logging.getLogger("toolq.worker")

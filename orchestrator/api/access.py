@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers
 
-from toolq.errors import Refused
+from toolq.core.errors import Refused
 from toolq.network import is_loopback
 from toolq.settings import SCOPES, ApiKey
 

@@ -8,10 +8,11 @@ from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
-from toolq.errors import DatabaseUnavailable, Refused
+from toolq.core.errors import DatabaseUnavailable, Refused
 from toolq.orchestrator import console
-from toolq.orchestrator.api import calls, completions, conversations, health, jobs, metrics, tools
+from toolq.orchestrator.api import chat
 from toolq.orchestrator.api.access import Gate
+from toolq.orchestrator.api.native import calls, conversations, health, jobs, metrics, tools
 from toolq.orchestrator.api.routing import reply
 from toolq.orchestrator.api.service import Service
 
@@ -39,7 +40,7 @@ def create_app(service: Service) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.service, app.state.gate = service, Gate(service.settings.keys)
-    for module in (jobs, calls, conversations, metrics, tools, completions, health, console):
+    for module in (jobs, calls, conversations, metrics, tools, chat, health, console):
         app.include_router(module.router)
     for kind in (Refused, RequestValidationError, DatabaseUnavailable, HTTPException, Exception):
         app.add_exception_handler(kind, _error_reply)

@@ -4,14 +4,14 @@ from collections.abc import AsyncGenerator, Iterator
 from dataclasses import dataclass
 from typing import Any, Self
 
+from toolq.core.errors import DatabaseUnavailable, not_found
 from toolq.database.sql import Record
-from toolq.errors import DatabaseUnavailable, not_found
 from toolq.orchestrator import views
 from toolq.orchestrator.api.service import Service
 from toolq.orchestrator.api.watches import Text, Watch
-from toolq.store import reads
-from toolq.store.runner import Store
-from toolq.store.tables import FINAL
+from toolq.store.engine.store import Store
+from toolq.store.engine.tables import FINAL
+from toolq.store.queries import reads
 
 _TRANSITIONS_AT_ONCE = 50
 

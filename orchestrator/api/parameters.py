@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from fastapi import Query
 
-from toolq.errors import Refused
+from toolq.core.errors import Refused
 from toolq.settings import Settings
 
 Limit = Annotated[int, Query(ge=1, le=1000, description="How many to give at most.")]

@@ -7,8 +7,8 @@ from fastapi import APIRouter, Request, Response
 from fastapi.routing import APIRoute
 from starlette.requests import ClientDisconnect
 
-from toolq import jsontext
-from toolq.errors import Refused
+from toolq.core import jsontext
+from toolq.core.errors import Refused
 from toolq.models import ErrorReply
 from toolq.orchestrator.api.access import Caller
 from toolq.orchestrator.api.service import Service

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 import uvicorn
 
-from toolq.errors import SetupError
+from toolq.core.errors import SetupError
 from toolq.network import bind, is_loopback
 from toolq.orchestrator.api.app import create_app
 from toolq.orchestrator.api.service import Service

@@ -7,17 +7,18 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Any
 
-from toolq import jsontext
-from toolq.errors import DatabaseUnavailable, Refused, not_found
+from toolq.core import jsontext
+from toolq.core.errors import DatabaseUnavailable, Refused, not_found
 from toolq.orchestrator import views
 from toolq.orchestrator.api.bodies import JobRequest
 from toolq.orchestrator.api.watches import SETTLED, Watch, Watches
 from toolq.orchestrator.runtime import Runtime
 from toolq.schemas import schema_problem
-from toolq.store import jobs, reads, submission
-from toolq.store.rows import new_id
-from toolq.store.runner import Store
-from toolq.store.submission import AlreadySubmitted, Submission
+from toolq.store.engine.rows import new_id
+from toolq.store.engine.store import Store
+from toolq.store.jobs import submission, turns
+from toolq.store.jobs.submission import AlreadySubmitted, Submission
+from toolq.store.queries import reads
 
 _SCHEMA_SECONDS = 3
 _PREVIEW_CHARS = 200
@@ -87,7 +88,7 @@ class Service:
     async def _cancel(self, tenant: str, job_id: str) -> None:
         while True:
             try:
-                return await self.threads.run(jobs.cancel, tenant, job_id)
+                return await self.threads.run(turns.cancel, tenant, job_id)
             except Refused:
                 return None  # it was never stored, or has been deleted
             except DatabaseUnavailable:

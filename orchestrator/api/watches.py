@@ -7,8 +7,8 @@ from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 from toolq.orchestrator.runtime import Alarm, Runtime, repeat
-from toolq.store import reads
-from toolq.store.tables import FINAL
+from toolq.store.engine.tables import FINAL
+from toolq.store.queries import reads
 
 SETTLED = frozenset({"requires_action", *FINAL})
 

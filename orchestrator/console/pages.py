@@ -5,7 +5,7 @@ from pathlib import Path
 
 from fastapi import APIRouter, Request, Response
 
-from toolq.errors import not_found
+from toolq.core.errors import not_found
 
 router = APIRouter(include_in_schema=False)
 

@@ -14,6 +14,6 @@ __all__ = ["RESERVED_PARAMS", "open_provider"]
 def open_provider(settings: "Settings") -> "Provider":
     """The provider that the settings name. It connects on first use, and belongs to that event loop."""
     # The SDK takes seconds to import.
-    from toolq.orchestrator.providers.client import SdkProvider
+    from toolq.orchestrator.providers.openai.client import SdkProvider
 
     return SdkProvider(settings)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from toolq.orchestrator.providers.strict import fits_strict_mode
+from toolq.orchestrator.providers.openai.strict import fits_strict_mode
 from toolq.orchestrator.providers.types import ModelRequest
 
 RESERVED_PARAMS = frozenset(

@@ -13,7 +13,7 @@ from tests.docs.pages import PAGES, ROOT, blocks
 from tests.harness import Stack
 from tests.harness.services import program
 from toolq.testing import RESULTS, call
-from toolq.workers.loading import load_tools
+from toolq.workers.sources.loading import load_tools
 
 SCRIPTS = {
     "Where is order A-1?": (call("order_status", order_id="A-1"), RESULTS),

@@ -11,7 +11,7 @@ import typer
 from tests.docs.pages import PAGES, ROOT, blocks, quoted, table_rows
 from toolq import models
 from toolq.cli import app
-from toolq.definition import Policy
+from toolq.core.definition import Policy
 from toolq.orchestrator.api.bodies import JobRequest
 from toolq.settings import Settings, variable_of
 

@@ -9,7 +9,7 @@ import pytest
 from tests.faults.deployment import Deployment, attempt_errors, history_is_whole
 from tests.faults.proxy import Proxy
 from tests.harness import told, unique, until
-from toolq.store.version import migrate
+from toolq.store.engine.version import migrate
 from toolq.testing import RESULTS, call
 
 ROLES = ("api", "loop", "worker")

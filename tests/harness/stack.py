@@ -10,7 +10,7 @@ import psutil
 from tests.harness.processes import TOOLQ, Process, clean_environment, free_port, until
 from tests.harness.services import Redis
 from toolq.settings import Settings
-from toolq.store.version import migrate
+from toolq.store.engine.version import migrate
 from toolq.testing import ScriptedModel
 
 TOOLS = Path(__file__).with_name("tools.py")

@@ -5,15 +5,17 @@ from contextlib import closing
 
 import pytest
 
+from toolq.core.definition import Success, ToolDefinition
 from toolq.database.postgres import PostgresConnection
-from toolq.definition import Success, ToolDefinition
-from toolq.orchestrator.decision import Offer, decide
+from toolq.orchestrator.loop.decision import Offer, decide
 from toolq.orchestrator.providers.types import Reply, RequestedCall
 from toolq.settings import Settings
-from toolq.store import attempts, reads, steps, submission
-from toolq.store.rows import new_id
-from toolq.store.runner import Store
-from toolq.store.version import migrate
+from toolq.store.calls import attempts
+from toolq.store.engine.rows import new_id
+from toolq.store.engine.store import Store
+from toolq.store.engine.version import migrate
+from toolq.store.jobs import steps, submission
+from toolq.store.queries import reads
 
 ADD = ToolDefinition("add", "Add.", {"type": "object"})
 SETTINGS = {"timeout": 60, "max_steps": 25, "max_tool_calls": 200, "max_repeats": 3}

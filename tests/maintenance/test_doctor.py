@@ -8,7 +8,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from tests.store.rig import LEASE, TOOLS
-from toolq.store import registry
+from toolq.store.fleet import registry
 from toolq.testing import ScriptedModel
 
 SECRET = "s3cr3t-of-the-test"

@@ -5,7 +5,9 @@ import pytest
 from tests.store import invariants
 from tests.store.rig import CRASH, DONE, TENANT
 from toolq.cli.maintenance import seconds_in
-from toolq.store import attempts, decisions, jobs, pruning, webhooks
+from toolq.store.calls import attempts, decisions
+from toolq.store.jobs import turns
+from toolq.store.upkeep import pruning, webhooks
 
 DAY = 86400
 
@@ -34,7 +36,7 @@ def test_only_jobs_that_finished_before_the_cutoff_go(rig, prune):
     still_open, _ = rig.job_calling(("ask", 1))
     ended_lately, _ = rig.job_calling(("ask", 1))
     rig.pass_time(2 * DAY)
-    rig.run(jobs.cancel, TENANT, ended_lately)
+    rig.run(turns.cancel, TENANT, ended_lately)
     rig.pass_time(29 * DAY)
     young, _ = finished(rig)
 
@@ -78,7 +80,7 @@ def test_a_job_that_is_still_needed_is_kept_and_counted_until_it_is_not(rig, pru
     finished(rig, webhooks=True)
     cancelled, running = rig.job_calling(("send", 1))
     token = rig.start(running, "send")
-    rig.run(jobs.cancel, TENANT, cancelled)
+    rig.run(turns.cancel, TENANT, cancelled)
     rig.pass_time(31 * DAY)
 
     assert prune("--json")["kept"] == {"open_attempt": 1, "unresolved_call": 1, "undelivered_webhook": 1}

@@ -4,7 +4,7 @@ import pytest
 
 from tests.store.rig import Rig
 from toolq.settings import Settings
-from toolq.store.version import migrate
+from toolq.store.engine.version import migrate
 
 
 def new_database(request, kind):

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from toolq.store.tables import AWAITING, FINAL
+from toolq.store.engine.tables import AWAITING, FINAL
 
 
 def check(rows):

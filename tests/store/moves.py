@@ -13,9 +13,11 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, rule
 
 from tests.store.rig import BACKOFF, CRASH, DONE, FOR_EVER, TOOL_ERROR, TOOLS, WORKER_LOST, submission_of
 from tests.store.world import LOOPS, WORKERS, World
-from toolq.definition import Failure
-from toolq.store import attempts, decisions, deletion, jobs, pruning, submission, sweeps, webhooks
-from toolq.store.tables import AWAITING
+from toolq.core.definition import Failure
+from toolq.store.calls import attempts, decisions
+from toolq.store.engine.tables import AWAITING
+from toolq.store.jobs import submission, turns
+from toolq.store.upkeep import deletion, pruning, sweeps, webhooks
 
 PICKS, TENANTS, CONVERSATIONS = range(12), ["acme", "acme", "acme", "other"], "abcd"
 FAILURES = [
@@ -108,7 +110,7 @@ class Moves(RuleBasedStateMachine):
     @move(2, pick=PICKS)
     def cancel(self, pick):
         for job in one_of(self.world.rows.jobs.values(), pick):
-            self.world.run(jobs.cancel, job["tenant"], job["id"], inert=job["finished_at"] is not None)
+            self.world.run(turns.cancel, job["tenant"], job["id"], inert=job["finished_at"] is not None)
             assert self.world.rows.jobs[job["id"]]["finished_at"]
 
     @move(3, pick=PICKS)
@@ -116,7 +118,7 @@ class Moves(RuleBasedStateMachine):
         known = list(self.world.rows.jobs.values())
         for job in one_of([job for job in known if job["status"] == "failed"] or known, pick):
             latest = self.world.rows.conversations[job["conversation_key"]]["turns"] == job["turn"]
-            refusal = self.world.run(jobs.retry, job["tenant"], job["id"])
+            refusal = self.world.run(turns.retry, job["tenant"], job["id"])
             assert (refusal is None) == (job["status"] == "failed" and latest)
             self.seen["retried"] += refusal is None
 
@@ -318,7 +320,7 @@ class Moves(RuleBasedStateMachine):
     @move(1, pick=PICKS)
     def act_on_an_old_survey(self, pick):
         for job in one_of(self.world.rows.jobs.values(), pick):
-            self.world.run(jobs.time_out, job["id"], inert=job["deadline"] is None)
+            self.world.run(turns.time_out, job["id"], inert=job["deadline"] is None)
         for call in one_of(self.world.calls(*AWAITING) or self.world.calls(), pick):
             self.world.run(sweeps.wake_due_call, call["id"], inert=call["due_at"] is None)
 

@@ -9,16 +9,18 @@ from sqlalchemy import Double, delete, select, update
 
 from tests.harness import unique
 from toolq.broker.publishers import Broker
+from toolq.core.definition import Failure, Policy, Success, ToolDefinition
 from toolq.database.sql import Among, Arg, Sql, update_by_id
-from toolq.definition import Failure, Policy, Success, ToolDefinition
 from toolq.orchestrator.catalog import Catalog
-from toolq.orchestrator.decision import Offer, decide
+from toolq.orchestrator.loop.decision import Offer, decide
 from toolq.orchestrator.providers.types import Reply, RequestedCall
 from toolq.orchestrator.sweeper import Sweeper
 from toolq.settings import Settings
-from toolq.store import attempts, steps, submission, tables
-from toolq.store.rows import new_id
-from toolq.store.runner import Store
+from toolq.store.calls import attempts
+from toolq.store.engine import tables
+from toolq.store.engine.rows import new_id
+from toolq.store.engine.store import Store
+from toolq.store.jobs import steps, submission
 
 # Every span of time is many minutes, so that only `pass_time` ever ends one.
 LEASE, BACKOFF, LIFETIME, ACTION_TIMEOUT, FOR_EVER = 1000, 400, 5000, 3000, 10**9

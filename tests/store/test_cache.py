@@ -1,5 +1,6 @@
 from tests.store.rig import LIFETIME, TENANT
-from toolq.store import deletion, jobs
+from toolq.store.jobs import turns
+from toolq.store.upkeep import deletion
 
 
 def is_cached(rig, order=1, **fields):
@@ -18,6 +19,6 @@ def test_a_result_answers_only_equal_arguments_of_the_same_tenant_and_user_for_i
 def test_a_deleted_result_answers_nothing(rig):
     job_id, call_id = rig.job_calling(("lookup", 1), conversation="chat")
     rig.work(call_id, "lookup")
-    rig.run(jobs.cancel, TENANT, job_id)
+    rig.run(turns.cancel, TENANT, job_id)
     rig.run(deletion.delete_conversation, TENANT, "chat")
     assert not is_cached(rig)

@@ -1,5 +1,5 @@
 from toolq.orchestrator.catalog import Catalog
-from toolq.store import registry
+from toolq.store.fleet import registry
 
 
 def test_a_change_during_a_refresh_leaves_the_copy_stale(rig, monkeypatch):

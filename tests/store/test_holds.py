@@ -3,8 +3,8 @@
 import pytest
 
 from tests.store.rig import TOOLS, WORKER_LOST
-from toolq.definition import Failure, Policy, ToolDefinition
-from toolq.store import attempts, effects
+from toolq.core.definition import Failure, Policy, ToolDefinition
+from toolq.store.calls import attempts, effects
 
 UUID = "0f8fad5b-d9cb-469f-a165-70867728950e"
 

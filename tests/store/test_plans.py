@@ -10,8 +10,9 @@ from tests.harness import until
 from tests.store.rig import Rig
 from toolq.database.sql import Sql
 from toolq.settings import Settings
-from toolq.store import steps, tables
-from toolq.store.version import migrate
+from toolq.store.engine import tables
+from toolq.store.engine.version import migrate
+from toolq.store.jobs import steps
 
 JOBS = 400
 RELATIONS = ["toolq_jobs", "toolq_jobs_pkey", *(str(index.name) for index in tables.jobs.indexes)]

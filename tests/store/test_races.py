@@ -20,9 +20,11 @@ from tests.store.rig import (
     reply,
     submission_of,
 )
-from toolq.definition import Success
-from toolq.errors import Refused
-from toolq.store import attempts, decisions, deletion, jobs, pruning, steps, submission, sweeps
+from toolq.core.definition import Success
+from toolq.core.errors import Refused
+from toolq.store.calls import attempts, decisions
+from toolq.store.jobs import steps, submission, turns
+from toolq.store.upkeep import deletion, pruning, sweeps
 
 ROUNDS = range(8)
 
@@ -120,7 +122,7 @@ def test_a_cancel_and_a_result_leave_one_outcome_and_a_whole_history(rig, tool):
             if tool == "ask"
             else (attempts.finish, call_id, rig.start(call_id, tool), DONE)
         )
-        results, rows = race(rig, *in_turn(number, (jobs.cancel, TENANT, job_id), result))
+        results, rows = race(rig, *in_turn(number, (turns.cancel, TENANT, job_id), result))
         call = rows.calls[call_id]
         assert rows.jobs[job_id]["status"] == "cancelled"
         if tool == "send":
@@ -171,7 +173,7 @@ def test_steps_that_name_the_same_effects_in_opposite_orders_run_each_once(rig):
 
 def test_cancelling_a_holder_of_many_effects_as_others_ask_for_them_leaves_each_one_holder(rig):
     job_id, *_ = rig.job_calling(*[("refund", order) for order in (3, 0, 5, 1, 4, 2)])
-    _, rows = race(rig, *steps_naming_the_same_effects(rig, 6), (jobs.cancel, TENANT, job_id))
+    _, rows = race(rig, *steps_naming_the_same_effects(rig, 6), (turns.cancel, TENANT, job_id))
     published = [call for call in rows.calls.values() if call["waits_for"] == "worker"]
     assert sorted(call["arguments"]["order"] for call in published) == list(range(6))
 
@@ -251,7 +253,7 @@ def test_a_job_retried_as_it_is_pruned_is_either_whole_or_gone(rig):
         job_id = rig.submit()
         [job] = [job for job in rig.claim() if job.id == job_id]
         rig.run(steps.fail, job.id, job.claim, TOOL_ERROR, None)
-        retry = partial(rig.run, jobs.retry, TENANT, job_id)
+        retry = partial(rig.run, turns.retry, TENANT, job_id)
         results = at_once(*in_turn(number, retry, lambda: [*pruning.prune(rig.store, -1)]))
         assert (job_id in checked(rig).jobs) == ("not_found" not in results)
 
@@ -260,7 +262,7 @@ def test_an_attempt_that_ends_as_its_conversation_is_deleted_leaves_nothing_behi
     for number in ROUNDS:
         job_id, call_id = rig.job_calling(("plain", 1), conversation="chat")
         ending = attempts.finish, call_id, rig.start(call_id, "plain"), CRASH
-        rig.run(jobs.cancel, TENANT, job_id)
+        rig.run(turns.cancel, TENANT, job_id)
         _, rows = race(rig, *in_turn(number, ending, (deletion.delete_conversation, TENANT, "chat")))
         assert not any(vars(rows).values())
 

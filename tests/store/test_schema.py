@@ -14,9 +14,9 @@ from sqlalchemy import inspect as inspect_database
 import toolq.migrations
 from tests.harness.processes import TOOLQ, clean_environment, free_port
 from tests.store.conftest import new_database
-from toolq.errors import SetupError
-from toolq.store import tables, version
-from toolq.store.rows import Call, Job
+from toolq.core.errors import SetupError
+from toolq.store.engine import tables, version
+from toolq.store.engine.rows import Call, Job
 
 # Reflection leaves out a partial index's predicate on some versions, so the database's own text is read.
 INDEXES = {

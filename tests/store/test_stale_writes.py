@@ -1,8 +1,9 @@
 """The shortest story of each guard against a process that was taken for dead, or a message that was lost."""
 
 from tests.store.rig import DONE, WORKER_LOST
-from toolq.definition import Success
-from toolq.store import attempts, steps
+from toolq.core.definition import Success
+from toolq.store.calls import attempts
+from toolq.store.jobs import steps
 
 
 def test_a_late_result_does_not_close_the_attempt_that_replaced_its_own(rig):

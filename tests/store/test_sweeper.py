@@ -6,11 +6,11 @@ import psycopg
 import pytest
 
 from tests.store.rig import Rig
+from toolq.core.errors import DatabaseUnavailable
 from toolq.database.sql import update_by_id
-from toolq.errors import DatabaseUnavailable
 from toolq.settings import Settings
-from toolq.store import tables
-from toolq.store.version import migrate
+from toolq.store.engine import tables
+from toolq.store.engine.version import migrate
 
 
 def test_a_row_that_cannot_be_swept_holds_up_no_other(rig, caplog):

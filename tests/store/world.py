@@ -9,10 +9,12 @@ from typing import NamedTuple
 from tests.harness import unique
 from tests.store import invariants
 from tests.store.rig import LEASE, LIFETIME, TOOLS, plan_for, reply
-from toolq.definition import Failure, Success
-from toolq.errors import Refused
-from toolq.store import attempts, registry, steps
-from toolq.store.tables import FINAL
+from toolq.core.definition import Failure, Success
+from toolq.core.errors import Refused
+from toolq.store.calls import attempts
+from toolq.store.engine.tables import FINAL
+from toolq.store.fleet import registry
+from toolq.store.jobs import steps
 
 LOOPS, WORKERS = ("loop-1", "loop-2"), ("worker-1", "worker-2")
 

@@ -7,9 +7,9 @@ from dataclasses import fields
 import pytest
 
 from toolq import ToolContext, tool
-from toolq.decorator import ToolOptions
-from toolq.definition import Policy
-from toolq.options import POLICY_RULES, policy_from
+from toolq.core.definition import Policy
+from toolq.tools.decorator import ToolOptions
+from toolq.tools.options import POLICY_RULES, policy_from
 
 
 def refund(order_id: str, ctx: ToolContext) -> str:

@@ -4,8 +4,8 @@ import jsonschema
 import pytest
 
 from toolq import ToolContext
-from toolq.definition import Success
-from toolq.errors import SetupError
+from toolq.core.definition import Success
+from toolq.core.errors import SetupError
 
 CONTEXT = ToolContext(user="ada")
 

@@ -13,7 +13,7 @@ from tornado.options import options
 
 from toolq.broker.celery_app import create_app
 from toolq.broker.publishers import refuse_wrong_broker
-from toolq.errors import SetupError
+from toolq.core.errors import SetupError
 from toolq.network import bind, is_loopback
 
 log = logging.getLogger("toolq.flower")

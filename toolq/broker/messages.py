@@ -4,7 +4,7 @@ import base64
 import os
 from typing import Any, NamedTuple
 
-from toolq import jsontext
+from toolq.core import jsontext
 
 Notice = tuple[Any, ...]
 """A kind and its arguments, sent to every orchestrator:

@@ -14,9 +14,9 @@ import redis
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
-from toolq import jsontext
 from toolq.broker.messages import Delivery, Notice
-from toolq.errors import SetupError
+from toolq.core import jsontext
+from toolq.core.errors import SetupError
 
 log = logging.getLogger("toolq.broker")
 

@@ -5,7 +5,7 @@ import sys
 import typer
 
 from toolq.cli import clients, local, maintenance, servers
-from toolq.errors import DatabaseUnavailable, SetupError
+from toolq.core.errors import DatabaseUnavailable, SetupError
 
 app = typer.Typer(
     help="Runs a language model's tool calls durably. Start with `toolq demo`.",

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import typer
 from typer.core import TyperCommand
 
-from toolq.errors import SetupError
+from toolq.core.errors import SetupError
 
 if TYPE_CHECKING:
     from toolq.client import Client

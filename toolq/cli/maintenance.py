@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from toolq.cli.command import ClientCommand, Status, print_json
-from toolq.errors import DatabaseUnavailable
+from toolq.core.errors import DatabaseUnavailable
 
 if TYPE_CHECKING:
-    from toolq.store.pruning import Tally
+    from toolq.store.upkeep.pruning import Tally
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 
@@ -91,8 +91,9 @@ def prune(
 
     from toolq.broker.publishers import open_broker
     from toolq.settings import load_settings
-    from toolq.store import pruning, version
-    from toolq.store.runner import Store
+    from toolq.store.engine import version
+    from toolq.store.engine.store import Store
+    from toolq.store.upkeep import pruning
 
     _follow_dev()
     settings = load_settings()

@@ -42,7 +42,7 @@ def server_settings() -> "Settings":
 
 def migrate() -> None:
     """Bring the database to this version's schema. Safe to run twice, or twice at once."""
-    from toolq.store import version
+    from toolq.store.engine import version
 
     url = server_settings().database_url
     state = "now" if version.migrate(url) else "already"

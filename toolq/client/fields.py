@@ -6,9 +6,9 @@ from typing import Any, Literal, TypedDict
 
 from pydantic import TypeAdapter, ValidationError
 
-from toolq import jsontext
 from toolq.client.connection import given
 from toolq.client.errors import ApiError
+from toolq.core import jsontext
 from toolq.models import Error, Job, ToolCall
 
 Input = str | Sequence[Mapping[str, Any]]

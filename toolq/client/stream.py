@@ -5,8 +5,8 @@ from datetime import datetime
 
 import httpx2
 
-from toolq import jsontext
 from toolq.client.connection import Connection, given, segment
+from toolq.core import jsontext
 from toolq.models import Event, Job
 
 _RECONNECT_SECONDS = 0.2

@@ -9,9 +9,9 @@ from typing import Any
 import psycopg
 from sqlalchemy import Engine, QueuePool, create_engine, exc, make_url
 
+from toolq.core.errors import DatabaseUnavailable, SetupError
 from toolq.database import postgres, sqlite
 from toolq.database.connection import Connection
-from toolq.errors import DatabaseUnavailable, SetupError
 
 
 def open_engine(url: str, size: int = 1) -> Engine:

@@ -15,9 +15,9 @@ from psycopg.pq.abc import PGresult
 from sqlalchemy import func, text
 from sqlalchemy import select as select_
 
+from toolq.core.errors import DatabaseUnavailable
 from toolq.database.connection import Conflict, Mode
 from toolq.database.sql import Compiled, Query, Record, Sql
-from toolq.errors import DatabaseUnavailable
 
 CONNECT_OPTIONS = {
     "connect_timeout": "3",

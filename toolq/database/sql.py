@@ -11,7 +11,7 @@ from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.types import NullType, TypeEngine
 
-from toolq import jsontext
+from toolq.core import jsontext
 
 Record = dict[str, Any]
 _serials = count()

@@ -3,9 +3,9 @@
 import sqlite3
 from collections.abc import Sequence
 
+from toolq.core.errors import DatabaseUnavailable
 from toolq.database.connection import Conflict, Mode
 from toolq.database.sql import Query, Record
-from toolq.errors import DatabaseUnavailable
 
 CONNECT_OPTIONS = {
     "timeout": 10,

@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from secrets import randbelow
 
-from toolq.errors import SetupError
+from toolq.core.errors import SetupError
 from toolq.network import bind
 
 HOST = "127.0.0.1"

@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 from toolq.cli.attend import show_trace
 from toolq.cli.command import Status, status_of
 from toolq.client import ApiError, Client
-from toolq.errors import SetupError
+from toolq.core.errors import SetupError
 from toolq.local.children import free_port
 from toolq.local.deployment import Deployment, stand_in_model, without_settings
 from toolq.local.terminal import ending_like_ctrl_c, own_settings, say

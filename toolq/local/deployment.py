@@ -12,12 +12,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Self
 from urllib.parse import quote
 
-from toolq.errors import SetupError
+from toolq.core.errors import SetupError
 from toolq.local.children import HOST, POLL_SECONDS, PYTHON, Child, ask_to_stop, free_port
 from toolq.local.worker import Report, WorkerChild
 
 if TYPE_CHECKING:
-    from toolq.store.runner import Store
+    from toolq.store.engine.store import Store
 
 
 class ToolsFailed(SetupError):
@@ -83,8 +83,8 @@ class Deployment:
 
         # These take a second to import, which Flower spends on its own start.
         from toolq.broker.publishers import open_broker
-        from toolq.store.runner import Store
-        from toolq.store.version import migrate
+        from toolq.store.engine.store import Store
+        from toolq.store.engine.version import migrate
 
         migrate(self.addresses["TOOLQ_DATABASE_URL"])
         self._start_server("The orchestrator", "orchestrator", self._port, model_env)
@@ -137,7 +137,7 @@ class Deployment:
         ask_to_stop(children, signal.SIGINT, 2)
 
     def _hand_over(self, worker: WorkerChild, tools: list[str]) -> None:
-        from toolq.store.registry import read_fleet
+        from toolq.store.fleet.registry import read_fleet
 
         previous, self._serving = self._serving, worker
         if previous:
@@ -155,7 +155,7 @@ class Deployment:
         self._offer_only(tools)
 
     def _offer_only(self, tools: list[str]) -> None:
-        from toolq.store.registry import forget_other_tools
+        from toolq.store.fleet.registry import forget_other_tools
 
         assert self._store is not None
         self._store.run(forget_other_tools, tools)

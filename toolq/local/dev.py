@@ -11,7 +11,7 @@ from pathlib import Path
 
 from toolq.cli.terminal import prose
 from toolq.client.connection import DEFAULT_URL
-from toolq.errors import SetupError
+from toolq.core.errors import SetupError
 from toolq.local.children import HOST
 from toolq.local.deployment import Deployment, ToolsFailed
 from toolq.local.terminal import MODEL_ADVICE, ending_like_ctrl_c, own_settings, say

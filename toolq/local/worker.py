@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypedDict
 
-from toolq.errors import SetupError
+from toolq.core.errors import SetupError
 from toolq.local.children import PYTHON, Child
 
 _CONCURRENCY = min(8, max(4, os.cpu_count() or 1))

@@ -5,7 +5,7 @@ import threading
 from collections import OrderedDict
 from typing import Any
 
-from toolq import jsontext
+from toolq.core import jsontext
 from toolq.schemas.budget import Budget, OverBudget
 from toolq.schemas.check import Check
 from toolq.schemas.document import Document, Unusable

@@ -6,7 +6,7 @@ from fractions import Fraction
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from toolq.jsontext import fingerprint
+from toolq.core.jsontext import fingerprint
 from toolq.schemas.document import REFERENCES, Part
 from toolq.schemas.wording import Fault
 

@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
 from opentelemetry.sdk.trace.export import SpanExporter
 
-from toolq.errors import SetupError
+from toolq.core.errors import SetupError
 from toolq.tracing import variable
 
 

@@ -18,7 +18,7 @@ from opentelemetry.sdk.trace.sampling import Decision
 from opentelemetry.trace import NonRecordingSpan, SpanContext, SpanKind, StatusCode, TraceFlags
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
-from toolq import jsontext
+from toolq.core import jsontext
 from toolq.tracing import Place, Span, variable
 from toolq.tracing.exporters import open_exporter
 

@@ -1,0 +1,9 @@
+"""The OpenAI endpoint: Chat Completions in front of jobs.
+
+`request` turns a body into a job, `exchange` starts or resumes it and waits, `replies` reads the
+answer from the store, and `wire` writes it.
+"""
+
+from toolq.orchestrator.api.chat.routes import router
+
+__all__ = ["router"]

@@ -1,0 +1,75 @@
+"""Errors in OpenAI's shape, with the statuses from which its SDK picks an exception."""
+
+import logging
+import re
+from collections.abc import Callable, Coroutine
+from typing import Any
+
+from fastapi import Request, Response
+
+from toolq.core.errors import Refused
+from toolq.orchestrator.api.routing import GuardedRoute, reply
+
+log = logging.getLogger("toolq.api")
+
+_TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
+_FAILURES = {"model_error": 502, "invalid_output": 502, "timeout": 504}
+# A provider's 401 or 403 is about the operator's key and not the caller's, so it stays a 502.
+_PASSED_ON = re.compile(r"The model server answered (400|404|413|422|429)\b")
+_PARAM = re.compile(r"([a-z_]+(?:\[\d+\]|\.\w+)*): ")
+
+
+class OpenAiRoute(GuardedRoute):
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle = super().get_route_handler()
+
+        async def in_openai_terms(request: Request) -> Response:
+            try:
+                return await handle(request)
+            except Exception as error:
+                return error_reply(error)
+
+        return in_openai_terms
+
+
+def error_reply(error: Exception, job_id: str | None = None) -> Response:
+    status, body, headers = describe(error, job_id)
+    if job_id:
+        headers |= job_headers(job_id) | {"x-should-retry": "false"}
+    elif status == 409:
+        headers["x-should-retry"] = "false"  # the SDK takes any other 409 for a lock that will pass
+    return reply(body, status, headers)
+
+
+def describe(error: Exception, job_id: str | None) -> tuple[int, dict[str, Any], dict[str, str]]:
+    from toolq.orchestrator.api.app import as_refusal  # the application imports this package
+
+    refused = as_refusal(error)
+    if refused.status == 500:
+        log.error("A chat completion failed.", exc_info=error)
+    status = 400 if refused.status == 422 else refused.status
+    message = re.sub(r"^output_schema:", "response_format:", refused.message)
+    if refused.code == "unknown_tool":
+        message = re.sub(r"^tools:", "toolq_tools:", message)
+    named = _PARAM.match(message)
+    detail = {
+        "message": message,
+        "type": _TYPES.get(status, "server_error" if status >= 500 else "invalid_request_error"),
+        "param": named[1] if named else None,
+        "code": refused.code,
+        "job_id": job_id,
+    }
+    return status, {"error": detail}, dict(refused.headers)
+
+
+def job_headers(job_id: str) -> dict[str, str]:
+    """The SDK shows the second on every reply and exception, as the request's id."""
+    return {"x-toolq-job-id": job_id, "x-request-id": job_id}
+
+
+def failure_of(job_id: str, error: dict[str, str]) -> Refused:
+    code, message = error["code"], f"{error['message']} (The job is {job_id}.)"
+    if code == "context_length":
+        return Refused(400, "context_length_exceeded", f"messages: {message}")
+    passed_on = _PASSED_ON.match(message) if code == "model_error" else None
+    return Refused(int(passed_on[1]) if passed_on else _FAILURES.get(code, 400), code, message)

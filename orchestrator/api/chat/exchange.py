@@ -1,0 +1,164 @@
+"""One request's part in a job: it starts or resumes the job, and follows it to the next answer."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import aclosing, suppress
+
+from toolq.core.errors import DatabaseUnavailable, Refused
+from toolq.orchestrator.api.access import Caller
+from toolq.orchestrator.api.chat.messages import last_answers
+from toolq.orchestrator.api.chat.replies import Answer, read_answer
+from toolq.orchestrator.api.chat.request import ChatCompletionRequest, invalid
+from toolq.orchestrator.api.chat.text import Transcript
+from toolq.orchestrator.api.events import EventStream
+from toolq.orchestrator.api.messages import Message
+from toolq.orchestrator.api.service import Idempotency, Service
+from toolq.store.engine.rows import new_id
+from toolq.store.engine.store import Store
+from toolq.store.jobs import resumption
+from toolq.store.jobs.resumption import Resumption
+
+_RETRY_SECONDS = 0.25
+_PAST_RESUMING = ("already_decided", "expired", "job_ended", "not_awaiting")
+
+
+class Exchange:
+    def __init__(self, service: Service, caller: Caller, body: ChatCompletionRequest) -> None:
+        self._service, self._caller, self._body = service, caller, body
+        self._early: Resumption | None = None
+        self.job_id = ""
+        """Empty until the request is known to have a job."""
+        self.after_step = 0
+
+    async def begin(self, idempotency: Idempotency | None, traceparent: str | None) -> None:
+        service, (results, remarks) = self._service, last_answers(self._body.history)
+        if service.watches.closed:
+            raise Refused(503, "shutting_down", "This orchestrator is stopping. Send the request again.")
+        if results:
+            resumed = await service.threads.call(self._resume, results, remarks)
+            if resumed:
+                return
+        asked, fresh_id = self._body.job(self._body.toolq_tools), new_id("job")
+        try:
+            self.job_id = await service.submit(self._caller.tenant, fresh_id, asked, idempotency, traceparent)
+        except DatabaseUnavailable:
+            if idempotency is None:  # the commit may have landed, and the SDK's retry will make another job
+                service.abandon(self._caller.tenant, fresh_id)
+            raise
+
+    async def answer(self, send_text: Callable[[str], None]) -> Answer:
+        """If the request streams, `send_text` has had all of the answer's content by the end."""
+        transcript = Transcript(self.job_id)
+        self._service.unanswered_completions += 1
+        try:
+            await self._hand_over()
+            answer = await self._follow_text(transcript, send_text) if self._body.streams_text else None
+            answer = answer or await self._wait()
+        finally:
+            self._service.unanswered_completions -= 1
+        if self._body.stream and (rest := transcript.finish(answer.step, answer.content or "")):
+            send_text(rest)
+        return answer
+
+    def _resume(self, store: Store, results: list[Message], remarks: list[Message]) -> bool:
+        """False where the results are only history, for a new job."""
+        texts = {message.tool_call_id or "": message for message in results}
+        ids = [call_id for call_id in texts if call_id.isascii() and call_id.isidentifier()]
+        known = resumption.client_calls(store, self._caller.tenant, ids)
+        before = resumption.settings_of(store, known[0]["job_id"]) if known else {}
+        if before.get("protocol") != "tools":
+            return False
+        self.job_id, self.after_step = known[0]["job_id"], known[0]["step"]
+        if sum((c["job_id"], c["step"]) == (self.job_id, self.after_step) for c in known) < len(texts):
+            raise invalid("messages: the last tool messages answer calls of different replies.")
+
+        names, catalog = self._body.toolq_tools, self._service.runtime.catalog
+        if names is None:
+            fleet = catalog.fleet if catalog.knows(before["tools"]) else catalog.refresh()
+            names = [name for name in before["tools"] if name in fleet.tools]
+        job = self._body.job(names, self.after_step)
+        settings = self._service.settings_for(job) | {"protocol": "tools"}
+        asked = Resumption(
+            tenant=self._caller.tenant,
+            by=self._caller.name,
+            job_id=self.job_id,
+            step=self.after_step,
+            results={call_id: self._result_text(message) for call_id, message in texts.items()},
+            remarks=[message.stored() for message in remarks],
+            model=job.model or self._service.settings.model,
+            settings={"instructions": before.get("instructions")} | settings,
+        )
+        try:
+            self._early = None if store.run(resumption.resume, asked) else asked
+        except Refused as refused:
+            if refused.code not in _PAST_RESUMING or not any(m.role == "user" for m in remarks):
+                raise
+            # The user has spoken again after a turn that came to nothing, and the chat must go on.
+            self.job_id, self.after_step = "", 0
+            return False
+        return True
+
+    def _result_text(self, message: Message) -> str:
+        parts = message.content if isinstance(message.content, list) else []
+        if any(part["type"] != "text" for part in parts):
+            raise invalid("messages: a tool message may hold only text.")
+        text = "\n".join(part["text"] for part in parts) or message.text()
+        if len(text.encode(errors="replace")) > (most := self._service.settings.max_result_bytes):
+            raise Refused(
+                413, "result_too_large", f"messages: a result is over TOOLQ_MAX_RESULT_BYTES ({most:,})."
+            )
+        return text
+
+    async def _hand_over(self) -> None:
+        """Results with remarks after them wait here for the workers' calls of the same step."""
+        while self._early:
+            self._stop_if_closing("Send this request again.")
+            await asyncio.sleep(_RETRY_SECONDS)
+            with suppress(DatabaseUnavailable):
+                if await self._service.threads.run(resumption.resume, self._early):
+                    self._early = None
+
+    async def _follow_text(self, transcript: Transcript, send_text: Callable[[str], None]) -> Answer | None:
+        """None where the text can no longer be followed, and the answer has to be awaited whole."""
+        with suppress(DatabaseUnavailable):
+            answer, seen = await self._look()
+            if answer:
+                return answer
+            stream = await EventStream.open(self._service, self._caller.tenant, self.job_id, seen)
+            async with aclosing(stream.events()) as events:
+                async for event in events:
+                    if event.name == "text.reset":
+                        transcript.reset()
+                    elif event.name == "text.delta":
+                        if text := transcript.add(event.data["step"], event.data["text"]):
+                            send_text(text)
+                    elif event.name in ("step.completed", "job.requires_action") and (
+                        answer := (await self._look())[0]
+                    ):
+                        return answer
+        return None
+
+    async def _wait(self) -> Answer:
+        with self._service.watches.watch(self.job_id) as watch:
+            while True:
+                closing = self._service.watches.closed  # read first, so that a last look follows it
+                try:
+                    answer, watch.seen = await self._look()
+                except DatabaseUnavailable:
+                    answer, watch.seen = None, -1  # so that the poll wakes this when the database is back
+                if answer:
+                    return answer
+                if closing:
+                    self._stop_if_closing(f"Its answer will be at /v1/jobs/{self.job_id}.")
+                await watch.wait()
+
+    async def _look(self) -> tuple[Answer | None, int]:
+        return await self._service.threads.call(
+            read_answer, self._caller.tenant, self.job_id, self.after_step
+        )
+
+    def _stop_if_closing(self, advice: str) -> None:
+        if self._service.watches.closed:
+            raise Refused(
+                503, "shutting_down", f"This orchestrator is stopping, and the job goes on. {advice}"
+            )

@@ -1,0 +1,242 @@
+"""A Chat Completions request, and the job that it stands for."""
+
+from functools import cached_property
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Discriminator, Field, Tag, field_validator, model_validator
+
+from toolq.core.errors import Refused
+from toolq.orchestrator.api.bodies import (
+    ClientTool,
+    ForcedChoice,
+    ForcedFunction,
+    Function,
+    JobRequest,
+    Label,
+)
+from toolq.orchestrator.api.chat.messages import ChatMessage, modernized
+from toolq.orchestrator.api.messages import Message
+
+
+class ChatFunction(Function):
+    model_config = ConfigDict(extra="ignore")
+
+
+class ChatTool(BaseModel):
+    type: Literal["function"] = "function"
+    function: ChatFunction
+
+
+class AllowedTools(BaseModel):
+    mode: Literal["auto", "required"]
+    tools: list[ForcedChoice]
+
+
+class NarrowedChoice(BaseModel):
+    type: Literal["allowed_tools"]
+    allowed_tools: AllowedTools
+
+
+class NamedSchema(BaseModel):
+    description: str | None = None
+    definition: dict[str, Any] = Field({"type": "object"}, alias="schema")
+
+
+class ResponseFormat(BaseModel):
+    type: Literal["text", "json_object", "json_schema"]
+    json_schema: NamedSchema | None = None
+
+    @model_validator(mode="after")
+    def _has_its_schema(self) -> "ResponseFormat":
+        if self.type == "json_schema" and self.json_schema is None:
+            raise ValueError("the type `json_schema` needs the field `json_schema`")
+        return self
+
+
+class StreamOptions(BaseModel):
+    include_usage: bool | None = None
+
+
+def _kind(choice: Any) -> str:
+    if isinstance(choice, str):
+        return "<text>"
+    return (
+        "allowed_tools" if isinstance(choice, dict) and choice.get("type") == "allowed_tools" else "<object>"
+    )
+
+
+Mode = Annotated[Literal["auto", "none", "required"], Tag("<text>")]
+ChatToolChoice = Annotated[
+    Mode | Annotated[ForcedChoice, Tag("<object>")] | Annotated[NarrowedChoice, Tag("allowed_tools")],
+    Discriminator(_kind),
+]
+FunctionChoice = Annotated[
+    Mode | Annotated[ForcedFunction, Tag("<object>")],
+    Discriminator(lambda choice: "<text>" if isinstance(choice, str) else "<object>"),
+]
+
+
+class ChatJob(JobRequest):
+    default_tools: bool
+    more_settings: dict[str, Any]
+
+    def offers_default_tools(self) -> bool:
+        return self.default_tools
+
+    def loop_settings(self) -> dict[str, Any]:
+        return super().loop_settings() | self.more_settings
+
+
+class ChatCompletionRequest(BaseModel):
+    """As at OpenAI. Any other field, such as `temperature`, is passed to the model's provider."""
+
+    model_config = ConfigDict(
+        extra="allow",
+        use_attribute_docstrings=True,
+        json_schema_extra={
+            "examples": [{"messages": [{"role": "user", "content": "What is 17% of 2,340?"}]}]
+        },
+    )
+
+    messages: list[ChatMessage] = Field(min_length=1)
+    model: Label | None = None
+    """By default `TOOLQ_MODEL`."""
+    tools: list[ChatTool] = []
+    """Functions that the client executes. One hides a worker's tool of the same name."""
+    toolq_tools: list[str] | None = None
+    """The workers' tools to offer. By default `TOOLQ_DEFAULT_TOOLS`."""
+    tool_choice: ChatToolChoice | None = None
+    parallel_tool_calls: bool | None = None
+    functions: list[ChatFunction] = []
+    """The legacy form of `tools`. No worker's tool is offered beside them."""
+    function_call: FunctionChoice | None = None
+    response_format: ResponseFormat | None = None
+    stream: bool = False
+    stream_options: StreamOptions | None = None
+    user: Label | None = None
+    """The end user's id. Tools see it, and cached results are kept apart by it."""
+    metadata: dict[str, Any] = {}
+    """The job's. Tools see it, and the model does not."""
+    n: int = 1
+    """Only 1."""
+    logprobs: bool = False
+    """Only false."""
+    modalities: list[Literal["text"]] = ["text"]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _null_is_unset(cls, body: Any) -> Any:
+        if not isinstance(body, dict):
+            return body
+        return {
+            name: value for name, value in body.items() if value is not None and (name, value) != ("user", "")
+        }
+
+    @field_validator("n")
+    @classmethod
+    def _one_choice(cls, n: int) -> int:
+        if n != 1:
+            raise ValueError("must be 1, since a job has one answer. Send a request for each choice")
+        return n
+
+    @field_validator("logprobs")
+    @classmethod
+    def _no_logprobs(cls, wanted: bool) -> bool:
+        if wanted:
+            raise ValueError("toolq does not keep them. Leave this out")
+        return wanted
+
+    @cached_property
+    def history(self) -> list[Message]:
+        try:
+            return modernized(self.messages)
+        except ValueError as problem:
+            raise invalid(f"messages: {problem}.") from None
+
+    @property
+    def legacy(self) -> bool:
+        return not self.tools and bool(
+            self.functions or self.function_call or any(message.legacy for message in self.messages)
+        )
+
+    @property
+    def streams_text(self) -> bool:
+        """JSON is held back until it is whole: a repair, or a word before a call, would spoil it."""
+        return self.stream and (self.response_format is None or self.response_format.type == "text")
+
+    def job(self, worker_tools: list[str] | None, first_step: int = 0) -> ChatJob:
+        """With the default tools if `worker_tools` is None."""
+        self._check()
+        own, choice = {function.name: function for function in self._functions()}, self._choice()
+        if self.legacy:
+            worker_tools = []
+        more: dict[str, Any] = {"protocol": "functions" if self.legacy else "tools", "first_step": first_step}
+        if isinstance(self.tool_choice, NarrowedChoice):
+            more["allowed_tools"] = [tool.function.name for tool in self.tool_choice.allowed_tools.tools]
+        instructions, messages = self._instructions()
+        # Every part has been validated as a part of this request.
+        return ChatJob.model_construct(
+            input=messages,
+            instructions=instructions,
+            model=self.model,
+            model_params=self._model_params(),
+            user=self.user,
+            metadata=self.metadata,
+            tools=[
+                *(name for name in worker_tools or () if name not in own),
+                *(ClientTool(function=function) for function in own.values()),
+            ],
+            default_tools=worker_tools is None,
+            tool_choice=choice,
+            parallel_tool_calls=self.parallel_tool_calls,
+            output_schema=self._output_schema(),
+            stream=self.streams_text,
+            more_settings=more,
+        )
+
+    def _check(self) -> None:
+        if self.tools and self.functions:
+            raise invalid("functions: give either `tools` or `functions`.")
+        if self.legacy and self.toolq_tools:
+            raise invalid("toolq_tools: workers' tools need the ids of `tools`, which `functions` lack.")
+        seen: set[str] = set()
+        for function in self._functions():
+            if function.name in seen:
+                raise invalid(f"{'tools' if self.tools else 'functions'}: two are called {function.name!r}.")
+            seen.add(function.name)
+        for name in self.model_extra or ():
+            if name.startswith("toolq_"):
+                raise invalid(f"{name[:100]}: there is no such field. toolq adds only `toolq_tools`.")
+
+    def _functions(self) -> list[ChatFunction]:
+        return self.functions or [tool.function for tool in self.tools]
+
+    def _choice(self) -> Literal["auto", "none", "required"] | ForcedChoice | None:
+        choice = self.tool_choice or self.function_call
+        if isinstance(choice, NarrowedChoice):
+            return choice.allowed_tools.mode
+        return ForcedChoice(function=choice) if isinstance(choice, ForcedFunction) else choice
+
+    def _instructions(self) -> tuple[str | None, list[Message]]:
+        """An opening system message is kept out of the history, so that a later request can change it."""
+        first, *rest = self.history
+        if rest and first.role == "system" and isinstance(first.content, str) and not first.name:
+            return first.content, rest
+        return None, self.history
+
+    def _model_params(self) -> dict[str, Any]:
+        params = dict(self.model_extra or {})
+        if self.response_format and self.response_format.type == "json_object":
+            params["response_format"] = {"type": "json_object"}
+        return params
+
+    def _output_schema(self) -> dict[str, Any] | None:
+        wanted = self.response_format
+        if wanted is None or wanted.type != "json_schema" or wanted.json_schema is None:
+            return None
+        described = {"description": wanted.json_schema.description} if wanted.json_schema.description else {}
+        return described | wanted.json_schema.definition
+
+
+def invalid(message: str) -> Refused:
+    return Refused(400, "invalid_request", message)

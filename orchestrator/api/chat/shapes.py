@@ -1,0 +1,63 @@
+"""The endpoint's replies, for the OpenAPI document."""
+
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+from toolq.orchestrator.api.chat.messages import ChatToolCall, FunctionCall
+
+
+class CompletionMessage(BaseModel):
+    role: Literal["assistant"]
+    content: str | None
+    refusal: str | None
+    tool_calls: list[ChatToolCall] | None = None
+    function_call: FunctionCall | None = None
+
+
+class CompletionChoice(BaseModel):
+    index: int
+    message: CompletionMessage
+    logprobs: None
+    finish_reason: Literal["stop", "length", "tool_calls", "function_call", "content_filter"]
+
+
+class CompletionUsage(BaseModel):
+    """Of all the steps that this request took."""
+
+    prompt_tokens: int
+    completion_tokens: int
+    total_tokens: int
+
+
+class ChatCompletion(BaseModel):
+    id: str
+    object: Literal["chat.completion"]
+    created: int
+    model: str
+    choices: list[CompletionChoice]
+    usage: CompletionUsage
+
+
+class ListedModel(BaseModel):
+    id: str
+    object: Literal["model"]
+    created: int
+    owned_by: str
+
+
+class ModelList(BaseModel):
+    object: Literal["list"]
+    data: list[ListedModel]
+
+
+class OpenAiError(BaseModel):
+    message: str
+    type: str = Field(examples=["invalid_request_error"])
+    param: str | None
+    code: str = Field(examples=["approval_required"])
+    job_id: str | None
+
+
+class OpenAiErrorReply(BaseModel):
+    error: OpenAiError

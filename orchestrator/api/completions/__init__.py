@@ -1,9 +1,0 @@
-"""The OpenAI endpoint: Chat Completions in front of jobs.
-
-`request` turns a body into a job, `exchange` starts or resumes it and waits, `replies` reads the
-answer from the store, and `wire` writes it.
-"""
-
-from toolq.orchestrator.api.completions.routes import router
-
-__all__ = ["router"]

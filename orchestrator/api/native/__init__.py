@@ -1,0 +1,1 @@
+"""The routes of toolq's own API."""

@@ -1,0 +1,115 @@
+"""The routes of tool calls, and of the decisions on them."""
+
+import asyncio
+from typing import Literal
+
+from fastapi import Response
+
+from toolq import models
+from toolq.core import jsontext
+from toolq.core.definition import Outcome
+from toolq.core.errors import Refused, not_found
+from toolq.database.sql import Record
+from toolq.orchestrator import views
+from toolq.orchestrator.api.bodies import Approval, GivenOutcome, Rejection
+from toolq.orchestrator.api.parameters import After, Limit, Order, given
+from toolq.orchestrator.api.routing import ApiRequest, needs, new_router, page, reply
+from toolq.schemas import schema_for
+from toolq.store.calls import decisions
+from toolq.store.queries import reads
+
+router = new_router("tool calls")
+
+Status = Literal[
+    "queued", "in_progress", "awaiting_approval", "awaiting_result", "completed", "failed", "cancelled"
+]
+
+
+@router.get("/tool-calls", response_model=models.Page[models.ToolCall])
+async def list_calls(
+    request: ApiRequest,
+    status: Status | None = None,
+    name: str | None = None,
+    job_id: str | None = None,
+    resolvable: bool = False,
+    limit: Limit = 100,
+    after: After = None,
+    order: Order = "desc",
+) -> Response:
+    """With `resolvable`, only the calls whose outcome a person has yet to settle."""
+    filters, service = given(status=status, name=name, job_id=job_id, resolvable=resolvable), request.service
+    found = await service.threads.call(
+        reads.list_calls, request.caller.tenant, filters, after, limit + 1, order == "asc"
+    )
+    return page(
+        found, limit, lambda call: call["id"], lambda call: views.call(call, service.runtime.catalog.fleet)
+    )
+
+
+@router.get("/tool-calls/{call_id}", response_model=models.ToolCall)
+async def get_call(request: ApiRequest, call_id: str) -> Response:
+    return reply(views.call(await _read(request, call_id), request.service.runtime.catalog.fleet))
+
+
+@router.post("/tool-calls/{call_id}/approve", response_model=models.ToolCall, openapi_extra=needs("approve"))
+async def approve_call(request: ApiRequest, call_id: str, body: Approval) -> Response:
+    """Let a call run, with the model's arguments or with others."""
+    service, caller, edit = request.service, request.caller, None
+    if body.arguments is not None:
+        name = (await _read(request, call_id))["name"]
+        tool = (await service.threads.call(lambda _: service.runtime.catalog.refresh())).tools.get(name)
+        if tool is None:
+            raise Refused(
+                409, "unknown_tool", f"`{name}` is no worker's tool, so no arguments can be checked for it."
+            )
+        if problems := await asyncio.to_thread(
+            schema_for(tool.definition.parameters).problems, body.arguments
+        ):
+            raise Refused(422, "invalid_arguments", f"arguments: {' '.join(problems)}")
+        edit = tool.definition, body.arguments
+    await service.threads.run(decisions.approve, caller.tenant, call_id, body.by or caller.name, edit)
+    return await get_call(request, call_id)
+
+
+@router.post("/tool-calls/{call_id}/reject", response_model=models.ToolCall, openapi_extra=needs("approve"))
+async def reject_call(request: ApiRequest, call_id: str, body: Rejection) -> Response:
+    """The call does not run, and the model is told why."""
+    caller = request.caller
+    await request.service.threads.run(
+        decisions.reject, caller.tenant, call_id, body.by or caller.name, body.reason
+    )
+    return await get_call(request, call_id)
+
+
+@router.post("/tool-calls/{call_id}/result", response_model=models.ToolCall, openapi_extra=needs("submit"))
+async def give_result(request: ApiRequest, call_id: str, body: GivenOutcome) -> Response:
+    """The outcome of a call of one of the client's own tools."""
+    caller, outcome = request.caller, _within_limit(request, body)
+    await request.service.threads.run(
+        decisions.give_result, caller.tenant, call_id, body.by or caller.name, outcome
+    )
+    return await get_call(request, call_id)
+
+
+@router.post("/tool-calls/{call_id}/resolve", response_model=models.ToolCall, openapi_extra=needs("approve"))
+async def resolve_call(request: ApiRequest, call_id: str, body: GivenOutcome) -> Response:
+    """Settle an unknown outcome. A result keeps the hold on the call's effect, and an error frees it."""
+    caller, outcome = request.caller, _within_limit(request, body)
+    await request.service.threads.run(
+        decisions.resolve, caller.tenant, call_id, body.by or caller.name, outcome
+    )
+    return await get_call(request, call_id)
+
+
+async def _read(request: ApiRequest, call_id: str) -> Record:
+    found = await request.service.threads.call(reads.call, request.caller.tenant, call_id)
+    if found is None:
+        raise not_found("tool call", call_id)
+    return found
+
+
+def _within_limit(request: ApiRequest, body: GivenOutcome) -> Outcome:
+    most = request.service.settings.max_result_bytes
+    if len(jsontext.for_model(body.result).encode()) > most:
+        raise Refused(413, "result_too_large", f"result: it is over TOOLQ_MAX_RESULT_BYTES ({most:,}).")
+    return body.outcome()

@@ -1,0 +1,24 @@
+"""Probes, which need no key."""
+
+from fastapi import APIRouter, Request
+
+from toolq.models import ErrorReply
+from toolq.orchestrator.api.service import Service
+from toolq.store.engine.store import Store
+from toolq.store.queries import reads
+
+router = APIRouter(tags=["probes"])
+
+
+@router.get("/healthz")
+async def liveness() -> dict[str, str]:
+    """The process answers."""
+    return {"status": "ok"}
+
+
+@router.get("/readyz", responses={503: {"model": ErrorReply, "description": "The database is away."}})
+async def readiness(request: Request) -> dict[str, str]:
+    """Jobs can be accepted. That needs the database, but not the broker."""
+    service: Service = request.app.state.service
+    await service.threads.call(Store.rows, reads.PING())
+    return {"status": "ok", "broker": "ok" if service.runtime.notices.connected else "away"}

@@ -1,0 +1,45 @@
+"""The routes of tools, and of the caller's own key."""
+
+from importlib.metadata import version
+
+from fastapi import Response
+
+from toolq import models
+from toolq.orchestrator import views
+from toolq.orchestrator.api.parameters import Limit
+from toolq.orchestrator.api.routing import ApiRequest, needs, new_router, page, reply
+from toolq.store.fleet import registry
+from toolq.store.queries import reads
+
+router = new_router("tools")
+
+_VERSION = version("toolq")
+
+
+@router.get("/tools", response_model=models.Page[models.Tool])
+async def list_tools(request: ApiRequest, limit: Limit = 1000, after: str = "") -> Response:
+    """By name. Every tenant is offered the same tools."""
+    service, tenant = request.service, request.caller.tenant
+    fleet, backlog = await service.threads.call(
+        lambda store: (service.runtime.catalog.refresh(), reads.backlog(store, tenant))
+    )
+    names = sorted(name for name in fleet.tools if name > after)
+    return page(names, limit, str, lambda name: views.tool(fleet.tools[name], backlog.get(name, 0)))
+
+
+@router.delete("/tools/{name}", status_code=204, openapi_extra=needs("admin"))
+async def remove_tool(request: ApiRequest, name: str) -> Response:
+    """Stop offering a tool that no live worker serves."""
+    await request.service.threads.run(registry.remove_tool, name)
+    return Response(status_code=204)
+
+
+@router.get("/me", response_model=models.Caller)
+async def describe_caller(request: ApiRequest) -> Response:
+    """What the key may do, and what it is talking to."""
+    caller, settings = request.caller, request.service.settings
+    deployment = {"version": _VERSION, "model": settings.model, "flower_url": settings.flower_url}
+    return reply(
+        {"tenant": caller.tenant, "scopes": sorted(caller.scopes), "keys_required": bool(settings.keys)}
+        | deployment
+    )

@@ -1,0 +1,148 @@
+"""From a model's reply to what happens next. It is pure: nothing here reads or writes anything."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from toolq.core import jsontext
+from toolq.core.definition import Failure, ToolDefinition
+from toolq.orchestrator.loop.answers import UnreadableAnswer, read_answer
+from toolq.orchestrator.providers.types import Reply, RequestedCall
+from toolq.schemas import TOO_COSTLY, schema_for
+from toolq.store.calls import effects
+from toolq.store.engine.rows import Job
+from toolq.store.jobs.steps import Plan, PlannedCall
+
+REFUSED = "The model refused: "
+_BAD_ANSWERS = 3
+
+
+@dataclass(frozen=True, slots=True)
+class Offer:
+    """The tools that a step may call."""
+
+    workers: Mapping[str, ToolDefinition]
+    clients: Mapping[str, ToolDefinition]
+
+
+def decide(job: Job, offer: Offer, reply: Reply, max_step_calls: int) -> Plan:
+    legacy = job.settings.get("protocol") == "functions"
+    if legacy and len(reply.calls) > 1:
+        # Its reply has room for one call. The model can ask for the next when it has this one's result.
+        first_only = reply.message | {"tool_calls": reply.message["tool_calls"][:1]}
+        reply = replace(reply, message=first_only, calls=reply.calls[:1])
+    plan = Plan(
+        message=reply.message,
+        raw=reply.raw,
+        input_tokens=reply.input_tokens,
+        output_tokens=reply.output_tokens,
+    )
+    answer: dict[str, Any] = {"output": reply.text, "truncated": reply.truncated}
+    if reply.calls:
+        failure = _past_a_limit(job, reply, max_step_calls)
+        calls = _plan_calls(job, offer, reply, checked=not failure)
+        if not failure and (_stops_at_length(job, reply) or (legacy and not calls[0].failure)):
+            return replace(plan, calls=calls, answer=answer)
+        return replace(plan, calls=calls, failure=failure)
+    if reply.refusal:
+        return replace(plan, failure=Failure("refusal", REFUSED + reply.refusal))
+
+    if (schema := job.settings.get("output_schema")) is None or _stops_at_length(job, reply):
+        return replace(plan, answer=answer)
+    try:
+        return replace(plan, answer=answer | {"parsed": read_answer(reply.text, schema)})
+    except UnreadableAnswer as problem:
+        if job.repairs + 1 >= _BAD_ANSWERS:
+            message = f"{_BAD_ANSWERS} answers broke the output's schema. The last: {problem}"
+            return replace(plan, failure=Failure("invalid_output", message))
+        if failure := _past_a_limit(job, reply, max_step_calls):
+            return replace(plan, failure=failure)
+        return replace(
+            plan,
+            repair=f"Your answer breaks the JSON Schema. {problem}\nAnswer again, with only JSON.",
+        )
+
+
+def _stops_at_length(job: Job, reply: Reply) -> bool:
+    """A Chat Completions client is told `length`. Only calls that met no limit of its own are asked again."""
+    if not reply.truncated or "protocol" not in job.settings:
+        return False
+    params = job.settings["model_params"]
+    return not reply.calls or "max_tokens" in params or "max_completion_tokens" in params
+
+
+def _past_a_limit(job: Job, reply: Reply, max_step_calls: int) -> Failure | None:
+    """Why the job cannot have another step. Its calls are then not run: no model would hear of them."""
+    limits, spent = job.settings, job.spent or {"steps": 0, "calls": 0, "tokens": 0}
+    tokens = job.input_tokens + job.output_tokens + reply.input_tokens + reply.output_tokens - spent["tokens"]
+    if len(reply.calls) > max_step_calls:
+        message = f"A step asked for {len(reply.calls)} calls, past TOOLQ_MAX_STEP_CALLS ({max_step_calls})."
+        return Failure("max_tool_calls", message)
+    if job.call_count + len(reply.calls) - spent["calls"] > limits["max_tool_calls"]:
+        return Failure(
+            "max_tool_calls", f"The job would go past its `max_tool_calls` ({limits['max_tool_calls']})."
+        )
+    if job.steps + 1 - spent["steps"] >= limits["max_steps"]:
+        return Failure(
+            "max_steps", f"The job reached its `max_steps` ({limits['max_steps']}) with no answer."
+        )
+    if (budget := limits.get("max_total_tokens")) and tokens >= budget:
+        return Failure("token_budget", f"The job used {tokens} tokens of its `max_total_tokens` ({budget}).")
+    return None
+
+
+def _plan_calls(job: Job, offer: Offer, reply: Reply, checked: bool) -> list[PlannedCall]:
+    """Each check against a schema has a budget of time. Once one has spent it, no more are begun."""
+    planned: list[PlannedCall] = []
+    too_costly = None
+    for call in reply.calls:
+        each = _plan_call(job, offer, call, reply.truncated, checked and not too_costly)
+        planned.append(replace(each, failure=too_costly) if too_costly else each)
+        if each.failure and each.failure.message.endswith(TOO_COSTLY):
+            too_costly = Failure(
+                "invalid_arguments", "Not run: checking an earlier call of this step took too long."
+            )
+    return planned
+
+
+def _plan_call(job: Job, offer: Offer, call: RequestedCall, truncated: bool, checked: bool) -> PlannedCall:
+    tool = offer.clients.get(call.name) or offer.workers.get(call.name)
+    arguments = call.arguments or {}
+    signature = tool.signature(arguments) if tool else jsontext.fingerprint(call.name, arguments)
+    failure = _refusal(job, offer, tool, call, signature, truncated) if checked else None
+    runs = tool if checked and not failure and call.name not in offer.clients else None
+    return PlannedCall(
+        model_call_id=call.id,
+        name=call.name if tool else ascii(call.name[:100])[1:-1],
+        arguments=arguments,
+        raw_arguments=call.raw_arguments,
+        signature=signature,
+        failure=failure,
+        options=runs.policy.to_stored() if runs else None,
+        effect=effects.key_of(job.tenant, runs, arguments) if runs else None,
+    )
+
+
+def _refusal(
+    job: Job, offer: Offer, tool: ToolDefinition | None, call: RequestedCall, signature: str, truncated: bool
+) -> Failure | None:
+    if truncated:
+        return Failure(
+            "truncated",
+            "Your reply was cut off at the limit on tokens, so this call was not run. Ask for less.",
+        )
+    if tool is None:
+        names = ", ".join([*offer.workers, *offer.clients])
+        known = f"The tools are: {names}." if names else "No tools are offered."
+        return Failure("unknown_tool", f"There is no tool {call.name[:100]!r}. {known}")
+    if call.arguments is None:
+        return Failure("invalid_arguments", call.problem or "The arguments are not a JSON object.")
+    if problems := schema_for(tool.parameters).problems(call.arguments):
+        return Failure("invalid_arguments", "\n".join(problems))
+    most = job.settings["max_repeats"]
+    if not tool.policy.repeatable and (job.streaks or {}).get(signature, (None, 0))[1] >= most:
+        return Failure(
+            "repeated_call",
+            f"This call gave the same result {most} times running. Use that result, or do something else.",
+        )
+    return None

@@ -1,0 +1,88 @@
+"""The Chat Completions API: its requests, and its whole replies."""
+
+from typing import Any
+
+from toolq.core.jsontext import well_formed
+from toolq.orchestrator.providers.openai.failures import failure_from, unusable
+from toolq.orchestrator.providers.openai.messages import calls_in, own_raw, portable, refusal_in, text_of
+from toolq.orchestrator.providers.openai.replies import FILTERED, SentCall, raw_of, read_turn, token_counts
+from toolq.orchestrator.providers.openai.wire import as_dict, as_dicts, as_text, body_with, dump
+from toolq.orchestrator.providers.params import chat_fields
+from toolq.orchestrator.providers.types import ModelRequest, Reply
+
+ECHOED = ("reasoning_content", "reasoning", "reasoning_details", "thinking_blocks", "extra_content")
+_TRUNCATED = ("length", "max_tokens", "model_length", "model_context_window_exceeded")
+_FILTERED = ("content_filter", "refusal", "safety", "recitation", "prohibited_content")
+_BROKEN = ("error", "abort", "insufficient_system_resource")
+
+
+def encode(message: dict[str, Any], raw: dict[str, Any] | None, model: str) -> bytes:
+    result = portable(message, model)
+    if own := own_raw(raw, "chat", model):
+        result |= own["message"]
+        for call, extra in zip(result.get("tool_calls", ()), own["calls"], strict=False):
+            if extra:
+                call["extra_content"] = extra
+    return dump(result)
+
+
+def request_body(request: ModelRequest) -> bytes:
+    fields = chat_fields(request)
+    if request.tools:
+        fields["tools"] = [{"type": "function", "function": tool} for tool in request.tools]
+    if request.stream:
+        fields["stream_options"] = {"include_usage": True}
+    first = [dump({"role": "system", "content": request.instructions})] if request.instructions else []
+    return body_with(fields, "messages", [*first, *request.history])
+
+
+def read_reply(body: Any, request: ModelRequest) -> Reply:
+    choice = first_choice(body)
+    sent = choice.get("message", choice.get("delta"))
+    finish = as_text(choice.get("finish_reason")).lower()
+    if finish in _BROKEN or "malformed_function_call" in finish:
+        raise unusable(f"gave up on the reply (finish_reason: {finish}).")
+    filtered, truncated = finish.startswith(_FILTERED), finish in _TRUNCATED
+    if not isinstance(sent, dict) and not filtered and not truncated:
+        raise failure_from(body) if _may_be_error(body) else unusable("sent a reply with no message.")
+    sent = as_dict(sent)
+    content = sent.get("content")
+    text = well_formed(text_of(content))
+    refusal = well_formed(as_text(sent.get("refusal")).strip() or refusal_in(content))
+    refusal = refusal or (FILTERED if filtered else "")
+    sent_calls = [] if refusal else calls_in(sent)
+    message, calls = read_turn(text or refusal, map(_sent_call, sent_calls), request.used_call_ids)
+    # DeepSeek wants its field back even where it is empty.
+    echoed = {key: sent[key] for key in ECHOED if sent.get(key) or (key == ECHOED[0] and sent.get(key) == "")}
+    extras = [call.get("extra_content") for call in sent_calls]
+    raw = raw_of("chat", request.model, message=echoed, calls=extras if any(extras) else [])
+    return Reply(message, raw, text, refusal or None, calls, truncated, *token_counts(body.get("usage")))
+
+
+def first_choice(body: Any) -> dict[str, Any]:
+    """The choice in a reply or a chunk, or `{}`. Raises the error that either holds instead."""
+    if not isinstance(body, dict):
+        raise failure_from(body)
+    choices = as_dicts(body.get("choices"))
+    choice = choices[0] if choices else {}
+    if error := body.get("error") or choice.get("error"):
+        raise failure_from(error)
+    if "error" in (body.get("object"), body.get("type")):
+        raise failure_from(body)
+    return choice
+
+
+def _may_be_error(body: dict[str, Any]) -> bool:
+    return any(body.get(key) for key in ("message", "detail", "msg", "errors"))
+
+
+def _sent_call(call: dict[str, Any]) -> SentCall:
+    function = call["function"]
+    return SentCall(call.get("id"), function.get("name"), arguments_in(function))
+
+
+def arguments_in(function: dict[str, Any]) -> Any:
+    """Some servers pass on the word that their model's own format uses."""
+    return next(
+        (function[key] for key in ("arguments", "parameters", "args", "input") if key in function), None
+    )

@@ -1,0 +1,143 @@
+"""What went wrong with a model call, and whether another try can help."""
+
+import html
+import math
+import re
+import time
+from collections.abc import Iterable, Mapping
+from datetime import UTC
+from email.utils import parsedate_to_datetime
+from typing import Any
+
+from toolq.core.jsontext import well_formed
+from toolq.orchestrator.providers.openai.wire import as_dict, parse_or_none
+from toolq.orchestrator.providers.types import ModelFailure
+
+MAX_MESSAGE_CHARS = 1000
+_MAX_READ_CHARS = 20_000
+_MAX_RETRY_AFTER = 24 * 3600
+
+_OVERFLOW = re.compile(
+    r"context[_ ](length|window|size|limit)[_ ](has been |is |was )?exceeded|exceed_context_size"
+    r"|maximum (context|model|prompt) (length|size)|max_model_len"
+    r"|(exceed|(longer|greater|larger) than).{0,60}context[_ ](length|window|size|limit)"
+    r"|context length (is|of) only|(prompt|input)( is)? too long|input \(\d+ tokens\) is longer"
+    r"|input token count.{0,40}exceeds|input tokens exceed|reduce the length of the (messages|input|prompt)"
+    r"|exceeded model token limit|tokens \+ `max_new_tokens` must be",
+    re.IGNORECASE,
+)
+_NO_QUOTA = re.compile(
+    r"insufficient[_ ](quota|balance|credits|funds)|billing_(hard_limit|not_active)"
+    r"|exceeded your current quota|credit balance is too low",
+    re.IGNORECASE,
+)
+# Gemini words its limit for a minute as OpenAI words an empty account.
+_PASSING_QUOTA = re.compile(r"RESOURCE_EXHAUSTED|retry in \d")
+# Groq answers 400 where the model wrote a call or JSON badly, which the next sample may not.
+_BAD_SAMPLE = re.compile(r"tool_use_failed|output_parse_failed|json_validate_failed")
+_LASTING = re.compile(
+    r"invalid_(request|api_key|prompt|argument|image)|authentication|permission|not_?found|bad_?request"
+    r"|content_(filter|policy)",
+    re.IGNORECASE,
+)
+_PASSING = re.compile(r"rate_limit|overloaded|server_error|timeout", re.IGNORECASE)
+# The last is a character reference that would make `html.unescape` raise.
+_MARKUP = re.compile(r"<(style|script)\b.*?(</\1>|$)|<[^<>]*>|&#\d{8,};?", re.IGNORECASE | re.DOTALL)
+_URL_CREDENTIALS = re.compile(r"(?<=://)[^/\s]{1,2000}@")
+_CONTROLS = re.compile(r"[\s\x00-\x1f\x7f-\x9f]+")
+
+
+def unusable(what: str) -> ModelFailure:
+    return ModelFailure(f"The model server {what}", retryable=True)
+
+
+def failure_from(body: Any, status: int = 200, headers: Mapping[str, str] | None = None) -> ModelFailure:
+    """The failure that an error's body tells of, be it text or parsed, and whatever its status."""
+    said, labels = _read_error(body)
+    everything = " ".join([*labels, said])
+    heading = "reported an error" if status == 200 else f"answered {status}"
+    message = f"The model server {heading}: {said or ' '.join(labels) or 'no reason given'}"
+    if _OVERFLOW.search(everything) and "rate_limit_exceeded" not in labels:
+        return ModelFailure(message, "context_length")
+    if _NO_QUOTA.search(everything) and not _PASSING_QUOTA.search(everything):
+        return ModelFailure(message)
+    if _may_pass(status, labels):
+        return ModelFailure(message, retryable=True, retry_after=retry_after(headers or {}))
+    return ModelFailure(message)
+
+
+def _may_pass(status: int, labels: list[str]) -> bool:
+    named = " ".join(labels)
+    if _BAD_SAMPLE.search(named):
+        return True
+    if status < 300:
+        # An error inside a 200 may hold the status that it should have had.
+        status = next((int(label) for label in labels if re.fullmatch(r"[45][0-9][0-9]", label)), 0)
+        if not status:
+            return bool(_PASSING.search(named)) or not _LASTING.search(named)
+    return status in (408, 409, 429) or status >= 500
+
+
+def _read_error(body: Any) -> tuple[str, list[str]]:
+    """An error's words, and its codes and types, however proxies have wrapped it."""
+    words: list[str] = []
+    labels: list[str] = []
+    pending = [body]
+    for _ in range(50):
+        if not pending:
+            break
+        value = pending.pop(0)
+        if isinstance(value, str):
+            if isinstance(inner := parse_or_none(value.removeprefix("data:")), dict | list):
+                pending.append(inner)
+            elif text := _plain(value[:_MAX_READ_CHARS]):
+                words.append(text)
+        elif isinstance(value, list):
+            pending += value[:5]
+        elif isinstance(value, dict):
+            codes = (value.get(key) for key in ("code", "type", "status"))
+            labels += [str(code)[:_MAX_READ_CHARS] for code in codes if code and isinstance(code, str | int)]
+            pending += [value[key] for key in ("message", "error", "errors", "detail", "msg") if key in value]
+            pending.append(as_dict(value.get("metadata")).get("raw"))  # OpenRouter's upstream error
+    if not words and not labels and isinstance(body, str):
+        words = [body[:_MAX_READ_CHARS].strip()]
+    return ": ".join(dict.fromkeys(words)), labels
+
+
+def _plain(text: str) -> str:
+    text = text.strip()
+    return html.unescape(_MARKUP.sub(" ", text)).strip() if text.startswith("<") else text
+
+
+def retry_after(headers: Mapping[str, str]) -> float | None:
+    for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1)):
+        if (value := headers.get(name)) is None:
+            continue
+        try:
+            seconds = float(value) * unit
+        except ValueError:
+            seconds = _seconds_until(value)
+        if math.isfinite(seconds):
+            return min(max(seconds, 0), _MAX_RETRY_AFTER)
+    return None
+
+
+def _seconds_until(date: str) -> float:
+    try:
+        moment = parsedate_to_datetime(date)
+        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() - time.time()
+    except (ValueError, OverflowError):
+        return math.nan
+
+
+def presentable(failure: ModelFailure, secrets: Iterable[str]) -> ModelFailure:
+    """The failure with its message on one bounded line that holds no secret."""
+    message = failure.message
+    for secret in sorted(filter(None, secrets), key=len, reverse=True):
+        # A local server's key is often a stand-in such as "x", which is also part of ordinary words.
+        pattern = re.escape(secret) if len(secret) >= 8 else rf"(?<!\w){re.escape(secret)}(?!\w)"
+        message = re.sub(pattern, "***", message)
+    message = well_formed(_CONTROLS.sub(" ", _URL_CREDENTIALS.sub("***@", message))).strip()
+    if len(message) > MAX_MESSAGE_CHARS:
+        message = message[: MAX_MESSAGE_CHARS - 1] + "…"
+    return ModelFailure(message, failure.code, retryable=failure.retryable, retry_after=failure.retry_after)

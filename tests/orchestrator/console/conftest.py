@@ -1,0 +1,93 @@
+"""One deployment with keys. Each test has a tenant of its own, and so an empty console."""
+
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.harness import Stack
+from tests.orchestrator.console.browser import chromium, sign_in
+
+TENANTS = 40
+FLOWER = "http://127.0.0.1:5555/flower"  # only ever read from a link
+
+expect.set_options(timeout=30_000)
+
+
+@pytest.fixture(scope="package")
+def tab():
+    """Shared, since a new one costs more than most tests do."""
+    with chromium() as browser:
+        yield browser.new_page(reduced_motion="reduce")
+
+
+@pytest.fixture(scope="package")
+def deployment(tmp_path_factory):
+    keys = [
+        f"team{number}:secret-{number}{suffix}"
+        for number in range(TENANTS)
+        for suffix in ("", "-read:read", "-approve:approve", "-submit:submit")
+    ]
+    settings = {
+        "TOOLQ_API_KEYS": ",".join(keys),
+        "TOOLQ_FLOWER_URL": FLOWER,
+        "PYTHONPATH": Path(__file__).parents[3],
+    }
+    with closing(Stack(tmp_path_factory.mktemp("console"), redis=False, **settings)) as stack:
+        stack.start(workers=0).start_worker(stack.tools, Path(__file__).with_name("tools.py"))
+        stack.await_workers(1)
+        yield stack, iter(range(TENANTS))
+
+
+@pytest.fixture
+def site(deployment):
+    stack, tenants = deployment
+    stack.key = f"secret-{next(tenants)}"
+    stack.api.headers["authorization"] = f"Bearer {stack.key}"
+    return stack
+
+
+@pytest.fixture
+def page(tab):
+    """A test fails on any script error, policy violation or dialog, and on a key in an address."""
+    faults = []
+
+    def logged(message):
+        # Chromium logs every refused request, which tests of errors make on purpose.
+        refused = message.text.startswith("Failed to load resource") and "/v1/" in message.location["url"]
+        if message.type == "error" and not refused:
+            faults.append(message.text)
+
+    listeners = {
+        "console": logged,
+        "pageerror": lambda error: faults.append(error.stack),
+        "dialog": lambda dialog: (faults.append(dialog.message), dialog.dismiss()),
+        "request": lambda request: "secret" in request.url and faults.append(request.url),
+    }
+    tab.set_viewport_size({"width": 1200, "height": 700})
+    tab.context.set_offline(False)
+    for event, listener in listeners.items():
+        tab.on(event, listener)
+    yield tab
+    for event, listener in listeners.items():
+        tab.remove_listener(event, listener)
+    if (last := tab.url) != "about:blank":
+        tab.evaluate("sessionStorage.clear(), localStorage.clear()")
+        tab.goto("about:blank")
+    assert "secret" not in last
+    assert faults == []
+
+
+@pytest.fixture
+def visit(site, page):
+    """Opens a page of the console, signing in the first time."""
+
+    def open_page(path, scope=None):
+        first = page.url == "about:blank"
+        page.goto(f"{site.url}/#/{path}")
+        if first:
+            sign_in(page, f"{site.key}-{scope}" if scope else site.key)
+        expect(page.get_by_role("navigation", name="Pages")).to_be_visible()
+
+    return open_page

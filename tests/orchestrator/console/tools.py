@@ -1,0 +1,15 @@
+"""Tools that only the console's tests need. One has markup wherever its author can put it."""
+
+from tests.orchestrator.console import MARKUP
+from toolq import ToolError, tool
+
+
+@tool(description=MARKUP, parameters={"type": "object", "properties": {MARKUP: {"description": MARKUP}}})
+def marked(**arguments):
+    raise ToolError(MARKUP)
+
+
+@tool(approval=True)
+def transfer(account: int, amount: int) -> dict:
+    """Give the arguments back."""
+    return {"account": account, "amount": amount}

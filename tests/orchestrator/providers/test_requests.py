@@ -1,0 +1,134 @@
+import pytest
+
+from tests.orchestrator.providers.helpers import SUM, USER, request_body, sent_call
+from toolq.orchestrator.providers import RESERVED_PARAMS
+from toolq.orchestrator.providers.openai.strict import fits_strict_mode
+
+
+def closed(**properties):
+    return {
+        "type": "object",
+        "properties": properties,
+        "required": [*properties],
+        "additionalProperties": False,
+    }
+
+
+def test_only_what_was_asked_for_is_sent():
+    options = {
+        "tool_choice": "auto",
+        "parallel_tool_calls": True,
+        "params": dict.fromkeys(RESERVED_PARAMS, "x"),
+    }
+    assert request_body("chat", **options) == {"model": "m", "messages": [USER]}
+    assert request_body("responses", **options) == {"model": "m", "input": [USER], "store": False}
+
+
+def test_chat_spellings_are_translated_for_responses():
+    params = {
+        "max_tokens": 5,
+        "reasoning_effort": "low",
+        "reasoning": {"summary": "auto"},
+        "verbosity": "high",
+        "response_format": {"type": "json_object"},
+        "temperature": 0,
+    }
+    choice = {"type": "function", "function": {"name": "add"}}
+    body = request_body(
+        "responses", params=params, tools=[{"name": "add"}], tool_choice=choice, instructions="JSON!"
+    )
+    parameters = {"type": "object", "properties": {}}
+    assert body == {
+        "model": "m",
+        "store": False,
+        "max_output_tokens": 5,
+        "temperature": 0,
+        "reasoning": {"summary": "auto", "effort": "low"},
+        "text": {"verbosity": "high", "format": {"type": "json_object"}},
+        "tools": [{"type": "function", "name": "add", "parameters": parameters, "strict": False}],
+        "tool_choice": {"type": "function", "name": "add"},
+        "input": [{"role": "system", "content": "JSON!"}, USER],
+    }
+    assert params["reasoning"] == {"summary": "auto"}
+
+
+def test_the_output_schema_wins_over_a_response_format():
+    options = {"output_schema": closed(), "params": {"response_format": {"type": "json_object"}}}
+    definition = {"name": "output", "schema": closed(), "strict": True}
+    assert request_body("chat", **options)["response_format"] == {
+        "type": "json_schema",
+        "json_schema": definition,
+    }
+    assert request_body("responses", **options)["text"] == {"format": {"type": "json_schema", **definition}}
+
+
+@pytest.mark.parametrize(
+    ("schema", "fits"),
+    [
+        (
+            closed(
+                a={"type": ["string", "null"], "format": "date"}, b={"type": "array", "items": {"$ref": "#"}}
+            ),
+            True,
+        ),
+        (closed(a={"anyOf": [{"$ref": "#/$defs/A"}, {"type": "null"}]}) | {"$defs": {"A": closed()}}, True),
+        (closed(a={"type": "string"}) | {"required": []}, False),
+        (closed(a={"type": "object"}), False),
+        (closed(a={}), False),
+        (closed(a=True), False),
+        (closed(a={"type": "array"}), False),
+        (closed(a={"type": "string", "format": "uri"}), False),
+        (closed(a={"type": "string", "not": {"const": "a"}}), False),
+        (closed(a={"$ref": "#", "description": "more"}), False),
+        ({"type": "array", "items": closed()}, False),
+    ],
+)
+def test_strict_is_claimed_only_within_its_subset(schema, fits):
+    assert fits_strict_mode(schema) is fits
+
+
+def test_a_clients_messages_are_translated_for_responses():
+    parts = [
+        {"type": "text", "text": "see"},
+        {"type": "image_url", "image_url": {"url": "data:image/png;base64,AA", "detail": "low"}},
+        {"type": "file", "file": {"filename": "a.pdf", "file_data": "AA"}},
+    ]
+    assert request_body(
+        "responses",
+        {"role": "developer", "content": "be brief", "name": "ops"},
+        {"role": "user", "content": parts},
+        {"role": "assistant", "content": parts[:1], "tool_calls": [sent_call()]},
+        {"role": "tool", "tool_call_id": "call_1", "content": "3"},
+    )["input"] == [
+        {"role": "developer", "content": "be brief"},
+        {
+            "role": "user",
+            "content": [
+                {"type": "input_text", "text": "see"},
+                {"type": "input_image", "image_url": "data:image/png;base64,AA", "detail": "low"},
+                {"type": "input_file", "filename": "a.pdf", "file_data": "AA"},
+            ],
+        },
+        {"role": "assistant", "content": "see"},
+        {"type": "function_call", "call_id": "call_1", "name": "add", "arguments": SUM},
+        {"type": "function_call_output", "call_id": "call_1", "output": "3"},
+    ]
+
+
+def test_what_a_client_replays_is_cleaned():
+    dumped = {
+        "role": "assistant",
+        "content": "a\ud800\0",
+        "tool_calls": [],
+        "refusal": None,
+        "annotations": [],
+    }
+    assert request_body("chat", dumped)["messages"] == [{"role": "assistant", "content": "a\ufffd\0"}]
+
+
+@pytest.mark.parametrize(("model", "call_id"), [("m", "x" * 50), ("mistral-large", "call_1")])
+def test_an_id_that_a_model_would_refuse_is_changed_in_the_call_and_its_result(model, call_id):
+    asked = {"role": "assistant", "tool_calls": [sent_call(id=call_id)]}
+    answered = {"role": "tool", "tool_call_id": call_id, "content": "3"}
+    asked, answered = request_body("chat", asked, answered, model=model)["messages"]
+    assert asked["tool_calls"][0]["id"] == answered["tool_call_id"] and len(answered["tool_call_id"]) == 9

@@ -1,0 +1,1 @@
+from tests.harness.modules import load, write  # noqa: F401

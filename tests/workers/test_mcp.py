@@ -1,0 +1,210 @@
+import contextlib
+import json
+import multiprocessing
+import os
+import signal
+import socket
+import subprocess
+import sys
+import threading
+import time
+from pathlib import Path
+
+import psutil
+import pytest
+
+from toolq import ToolContext
+from toolq.core.definition import Policy, Success
+from toolq.core.errors import SetupError
+from toolq.workers.sources.loading import load_tools
+
+SERVER = str(Path(__file__).with_name("mcp_server.py"))
+STDIO = {"command": sys.executable, "args": [SERVER]}
+
+
+def load(folder, *sources, **servers):
+    path = folder / "mcp.json"
+    path.write_text(json.dumps({"mcpServers": servers}))
+    return load_tools(sources, mcp_file=path)
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
+def gone(pid):
+    try:
+        return psutil.Process(int(pid)).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+class Child:
+    """A forked process in its own group, which runs calls as a worker's child does."""
+
+    def __init__(self, tools):
+        self.pipe, theirs = multiprocessing.Pipe()
+        self.process = multiprocessing.get_context("fork").Process(target=self.serve, args=(tools, theirs))
+        self.process.start()
+
+    def serve(self, tools, pipe):
+        os.setpgid(0, 0)
+        while True:
+            name, arguments = pipe.recv()
+            pipe.send(tools[name].run(arguments, ToolContext(idempotency_key="key-1")))
+
+    def run(self, name, **arguments):
+        self.pipe.send((name, arguments))
+        assert self.pipe.poll(60)
+        return self.pipe.recv()
+
+    def close(self):
+        self.process.kill()
+        self.process.join()
+
+
+@pytest.fixture(scope="module")
+def tools(tmp_path_factory):
+    entry = STDIO | {
+        "cwd": str(Path(SERVER).parent),
+        "env": {"SHOP_TOKEN": "t-${SHOP_TOKEN}", "PORT": 80},
+        "timeout": 20,
+        "toolq": {"retries": 5, "tools": {"echo": {"approval": True, "retries": 0, "once_per": ["text"]}}},
+    }
+    threads, children = set(threading.enumerate()), set(psutil.Process().children(recursive=True))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SHOP_TOKEN", "42")
+        tools = load(
+            tmp_path_factory.mktemp("mcp"), shop=entry, off={"command": "${UNSET}", "disabled": True}
+        )
+    assert set(threading.enumerate()) <= threads
+    assert set(psutil.Process().children(recursive=True)) <= children
+    return tools
+
+
+@pytest.fixture
+def child(tools, monkeypatch):
+    monkeypatch.setenv("TOOLQ_DATABASE_URL", "postgresql://app:hunter2@db/toolq")
+    with contextlib.closing(Child(tools)) as child:
+        yield child
+
+
+@contextlib.contextmanager
+def http_server(era="sessionless", port=0):
+    with socket.create_server(("127.0.0.1", port)) as listener:
+        port, descriptor = listener.getsockname()[1], listener.fileno()
+        process = subprocess.Popen([sys.executable, SERVER, str(descriptor), era], pass_fds=[descriptor])
+    try:
+        yield {"url": f"http://127.0.0.1:{port}/mcp", "headers": {"Authorization": "Bearer s3cret"}}, port
+    finally:
+        process.kill()
+        process.wait()
+
+
+@pytest.fixture(scope="module")
+def remote():
+    with http_server() as (entry, _):
+        yield entry
+
+
+def test_tools_are_listed_with_valid_names_and_their_own_options_over_the_servers(tools):
+    assert set(tools) == {"echo", "shop_surroundings", "picture", "fail", "linger"}
+    echo = tools["echo"].definition
+    assert (echo.description, echo.parameters["required"]) == ("Say it back.", ["text"])
+    assert echo.policy == Policy(timeout=20, retries=0, approval=True, once_per=["text"])
+    assert tools["fail"].definition.policy == Policy(timeout=20, retries=5)
+
+
+def test_calls_share_one_server_which_sees_only_the_environment_that_it_was_given(child):
+    seen = child.run("shop_surroundings").value
+    assert (seen["env"]["SHOP_TOKEN"], seen["env"]["PORT"], seen["key"]) == ("t-42", "80", "key-1")
+    assert "hunter2" not in str(seen) and Path(seen["cwd"]).samefile(Path(SERVER).parent)
+
+    assert child.run("echo", text="東京\0\ud800") == Success("東京\0\ufffd")
+    assert child.run("picture").value.startswith("A dot.\n[Left out: image/png")
+    refusal, crash = child.run("fail", on_purpose=True), child.run("fail", on_purpose=False)
+    assert "no such order" in refusal.message and (refusal.code, refusal.retry) == ("tool_failed", False)
+    assert (crash.code, crash.retry, crash.definite) == ("tool_failed", True, False)
+    assert child.run("shop_surroundings").value["pid"] == seen["pid"]
+
+
+def test_a_server_that_died_while_idle_is_started_again_at_no_cost_to_the_call(child):
+    pid = child.run("shop_surroundings").value["pid"]
+    os.kill(pid, signal.SIGKILL)
+    wait_until(lambda: gone(pid))
+    assert child.run("echo", text="back") == Success("back")
+
+
+def test_a_server_that_dies_in_a_call_takes_its_children_along_and_is_started_again(child, tmp_path):
+    failure = child.run("linger", report=str(tmp_path / "pids"), then_die=True)
+    assert (failure.code, failure.retry, failure.definite) == ("tool_failed", True, False)
+    wait_until(lambda: all(map(gone, (tmp_path / "pids").read_text().split())))
+    assert child.run("echo", text="back") == Success("back")
+
+
+def test_killing_the_process_group_leaves_no_server_and_none_of_its_children(child, tmp_path):
+    report = tmp_path / "pids"
+    child.pipe.send(("linger", {"report": str(report), "then_die": False}))
+    wait_until(lambda: report.exists() and report.read_text())
+    family = [process.pid for process in psutil.Process(child.process.pid).children(recursive=True)]
+    assert set(map(int, report.read_text().split())) < set(family)
+    os.killpg(child.process.pid, signal.SIGKILL)
+    wait_until(lambda: all(map(gone, family)))
+
+
+@pytest.mark.parametrize("era", ["sessions", "sessionless"])
+def test_an_http_server_is_reached_again_after_a_restart_and_after_an_outage(tmp_path, era):
+    with contextlib.ExitStack() as stack:
+        with http_server(era) as (entry, port):
+            tools = load(tmp_path, shop=entry)
+            idle, busy = (stack.enter_context(contextlib.closing(Child(tools))) for _ in range(2))
+            assert idle.run("echo", text="up") == busy.run("echo", text="up") == Success("up")
+            assert busy.run("echo", text="x" * 1_500_000) == Success("x" * 1_500_000)
+        failure = busy.run("echo", text="down")
+        assert (failure.code, failure.retry, failure.definite) == ("tool_failed", True, True)
+        with http_server(era, port):
+            assert idle.run("echo", text="back") == busy.run("echo", text="back") == Success("back")
+
+
+def test_names_that_clash_are_refused_until_a_prefix_parts_them(tmp_path, remote, write):
+    with pytest.raises(SetupError, match=r"Two tools are called 'echo'.*'a'.*'b'.*prefix"):
+        load(tmp_path, a=remote, b=remote)
+    with pytest.raises(SetupError, match=r"Two tools are called 'echo'.*shop_tools\.py.*'a'"):
+        load(tmp_path, write("shop_tools.py", "@tool\ndef echo(): ..."), a=remote)
+    own = {"echo": {"name": "say"}, "fail": {"disabled": True}}
+    tools = load(tmp_path, a=remote | {"prefix": "a" * 60}, b=remote | {"prefix": "b_", "tools": own})
+    assert len(tools) == 9 and {"say", "b_picture"} < set(tools) and max(map(len, tools)) == 64
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"tools": {"eco": {"approval": True}}}, "no tool 'eco'.*Did you mean 'echo'"),
+        ({"tools": {"echo": {"once_per": ["txt"]}}}, "tool 'echo'.*Did you mean 'text'"),
+        ({"tools": {"echo": {"timeout": "5s"}}}, "tool 'echo'.*seconds"),
+        ({"headers": {"Authorization": "Bearer wrong"}}, "HTTP 401.*headers"),
+    ],
+)
+def test_settings_that_do_not_fit_the_server_stop_the_start(tmp_path, remote, change, message):
+    with pytest.raises(SetupError, match=message):
+        load(tmp_path, shop=remote | change)
+
+
+@pytest.mark.parametrize(
+    ("entry", "message"),
+    [
+        ({"command": "no-such-program -y"}, "no program.*args"),
+        (STDIO | {"cwd": "no-such-folder"}, "no folder"),
+        ({"command": "false"}, "did not start"),
+        ({"command": "sleep", "args": [120], "startup_timeout": 0.2}, "startup_timeout"),
+        (STDIO | {"disabled": True}, "gives no tools"),
+    ],
+)
+def test_a_server_that_does_not_start_is_explained_and_leaves_nothing(tmp_path, entry, message):
+    children = set(psutil.Process().children(recursive=True))
+    with pytest.raises(SetupError, match=rf"mcp\.json.*{message}"):
+        load(tmp_path, shop=entry)
+    assert set(psutil.Process().children(recursive=True)) <= children

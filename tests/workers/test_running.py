@@ -1,0 +1,118 @@
+import pytest
+
+from toolq import ToolContext
+from toolq.core.definition import Failure, Success
+from toolq.core.jsontext import dumps
+from toolq.workers.sources.loading import load_tools
+
+PARTS = """
+import collections, types
+class Reading(BaseModel):
+    value: float
+    note: str = "\\ud800"
+@dataclasses.dataclass
+class Point:
+    x: float
+class Size(enum.StrEnum):
+    BIG = "big"
+async def later(): return "later"
+async def stream(): yield 1
+def broken():
+    yield 1
+    raise ToolError("ran dry", code="dry")
+looped = []; looped.append(looped)
+"""
+
+
+@pytest.fixture
+def run(write):
+    def run(statement):
+        tools = load_tools([write("shop_tools.py", f"{PARTS}\n@tool\ndef act(): {statement}")])
+        return tools["act"].run({}, ToolContext(call_id="call_7"))
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("returned", "stored"),
+    [
+        ("None", None),
+        ("{'\\ud800': '\\0\\udfff'}", {"\ud800": "\0\udfff"}),
+        ("[math.nan, (-math.inf,), {math.inf}]", [None, [None], [None]]),
+        ("[Reading(value=math.nan), Point(math.inf)]", [{"value": None, "note": "\ud800"}, {"x": None}]),
+        ("[decimal.Decimal('1.10'), b'text', Size.BIG, 10**30]", ["1.10", "text", "big", 10**30]),
+        ("{1: 1, datetime.date(2030, 1, 1): 2, Size.BIG: 3}", {"1": 1, "2030-01-01": 2, "big": 3}),
+        ("(n * n for n in range(3))", [0, 1, 4]),
+        ("[{'a': 1}.keys(), range(1), collections.deque([1]), map(str, [1])]", [["a"], [0], [1], ["1"]]),
+        ("[collections.Counter('aa'), types.MappingProxyType({'a': 1})]", [{"a": 2}, {"a": 1}]),
+        ("later()", "later"),
+        ("stream()", [1]),
+    ],
+)
+def test_a_result_becomes_plain_json(run, returned, stored):
+    outcome = run(f"return {returned}")
+    assert outcome == Success(stored)
+    assert dumps(outcome.value) == dumps(stored)
+
+
+@pytest.mark.parametrize(
+    ("returned", "named"),
+    [("{'a': [object()]}", "object"), ("b'\\xff'", "bytes"), ("looped", "itself"), ("10**5000", "digits")],
+)
+def test_a_result_with_no_json_form_fails_without_a_retry(run, returned, named):
+    failure = run(f"return {returned}")
+    assert (failure.code, failure.retry, failure.definite) == ("tool_failed", False, False)
+    assert named in failure.message and "should return" in failure.message
+
+
+@pytest.mark.parametrize(
+    ("statement", "failure"),
+    [
+        ("raise ToolError('no such order')", Failure("tool_failed", "no such order")),
+        ("raise ToolError('later', code='busy', retry=True)", Failure("busy", "later", retry=True)),
+        ("return broken()", Failure("dry", "ran dry")),
+        ("sys.exit(3)", Failure("tool_failed", "SystemExit: 3", retry=True, definite=False)),
+        (
+            "raise asyncio.CancelledError",
+            Failure("tool_failed", "CancelledError", retry=True, definite=False),
+        ),
+    ],
+)
+def test_what_a_tool_raises_becomes_a_failure(run, statement, failure):
+    assert run(statement) == failure
+
+
+def test_a_validation_error_inside_a_tool_is_not_blamed_on_the_arguments(run):
+    failure = run("Reading(value='many')")
+    assert (failure.code, failure.definite) == ("tool_failed", False)
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "postgresql://app:hunter2@db/shop",
+        "redis://:p@ss/hunter2@db:6379",
+        "https://hunter2@db/repo.git",
+        "https://db/v1?q=1&api_key=hunter2",
+    ],
+)
+def test_an_exception_is_logged_in_full_and_told_in_brief_without_credentials(run, caplog, url):
+    failure = run(f"raise OSError('no answer from {url} ' + 'x' * 5000)")
+    assert failure.message.startswith("OSError: no answer from") and len(failure.message) <= 1000
+    assert "Traceback" in caplog.text and "call_7" in caplog.text
+    assert "db" in failure.message and "hunter2" not in failure.message + caplog.text
+
+
+def test_async_tools_share_a_loop_that_outlives_failures_and_other_loops(write):
+    code = """
+        @tool
+        async def which(leave: bool = False):
+            return sys.exit() if leave else id(asyncio.get_running_loop())
+        @tool
+        def own_loop(): return asyncio.run(asyncio.sleep(0, "done"))
+    """
+    tools, context = load_tools([write("shop_tools.py", code)]), ToolContext()
+    first = tools["which"].run({}, context)
+    assert tools["which"].run({"leave": True}, context).message == "SystemExit"
+    assert tools["own_loop"].run({}, context) == Success("done")
+    assert isinstance(first, Success) and tools["which"].run({}, context) == first

@@ -1,0 +1,1 @@
+"""The types that every part shares. Nothing here reads or writes anything."""

@@ -1,0 +1,1 @@
+"""A tool call's transitions, from its step to its answer."""

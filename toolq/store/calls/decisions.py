@@ -1,0 +1,129 @@
+"""What people and clients say of a call. The first decision wins, and saying the same again is no error."""
+
+from typing import Any
+
+from toolq.core import jsontext
+from toolq.core.definition import Failure, Outcome, Success, ToolDefinition
+from toolq.core.errors import Refused, not_found
+from toolq.store.calls import lifecycle
+from toolq.store.engine.locks import lock_call
+from toolq.store.engine.rows import Call, Job
+from toolq.store.engine.transaction import Transaction
+
+
+def approve(
+    tx: Transaction,
+    tenant: str,
+    call_id: str,
+    by: str | None,
+    edit: tuple[ToolDefinition, dict[str, Any]] | None = None,
+) -> None:
+    """`edit` is the tool and new arguments, which must be valid for it."""
+    job, call = _lock_own(tx, tenant, call_id)
+    original = (call.decision or {}).get("original_arguments", call.arguments)
+    if edit and jsontext.fingerprint(edit[1]) == jsontext.fingerprint(original):
+        edit = None
+    decision = _first(tx, call, "awaiting_approval", "approve", edit[1] if edit else None, by)
+    if decision is None:
+        return
+    if edit:
+        tool, arguments = edit
+        before, after = tool.with_defaults(call.arguments), tool.with_defaults(arguments)
+        for name in call.policy.once_per or ():
+            if jsontext.fingerprint(before.get(name)) != jsontext.fingerprint(after.get(name)):
+                message = (
+                    f"arguments.{name} names the call's effect and cannot be edited. Reject the call instead."
+                )
+                raise Refused(422, "invalid_request", message)
+        decision |= {"original_arguments": call.arguments, "arguments": arguments}
+        call.arguments, call.signature = arguments, tool.signature(arguments)
+    call.decision = decision
+    lifecycle.admit(tx, job, call)
+    lifecycle.settle(tx, job)
+
+
+def reject(tx: Transaction, tenant: str, call_id: str, by: str | None, reason: str | None) -> None:
+    job, call = _lock_own(tx, tenant, call_id)
+    if decision := _first(tx, call, "awaiting_approval", "reject", reason, by):
+        call.decision = decision | {"reason": reason}
+        lifecycle.end(
+            tx,
+            job,
+            call,
+            Failure("rejected", f"A person rejected this call{f': {reason}' if reason else '.'}"),
+        )
+        lifecycle.settle(tx, job)
+
+
+def give_result(tx: Transaction, tenant: str, call_id: str, by: str | None, outcome: Outcome) -> None:
+    job, call = _lock_own(tx, tenant, call_id)
+    if decision := _first(tx, call, "awaiting_result", "result", _content(outcome), by):
+        call.decision = decision
+        lifecycle.end(tx, job, call, outcome)
+        lifecycle.settle(tx, job)
+
+
+def resolve(tx: Transaction, tenant: str, call_id: str, by: str | None, outcome: Outcome) -> None:
+    """Settle an unknown outcome. An answer that is already in the history stays as it was told."""
+    job, call = _lock_own(tx, tenant, call_id)
+    resolution = _record(tx, "resolve", _content(outcome), by)
+    if _repeats(call.resolution, resolution):
+        return
+    if not call.resolvable:
+        holder = f" Resolve {call.duplicate_of}, which holds its effect." if call.duplicate_of else ""
+        raise Refused(
+            409, "not_resolvable", f"The call is {call.status}, with no unknown outcome of its own.{holder}"
+        )
+    if call.worker:
+        raise Refused(
+            409, "not_resolvable", "Its attempt is still being stopped. Try again in a few seconds."
+        )
+    call.resolution = resolution
+    lifecycle.end(tx, job, call, outcome)
+    call.resolvable = False
+    if job.unanswered and job.steps == call.step:
+        call.answer = lifecycle.answer_text(call, outcome)
+
+
+def _lock_own(tx: Transaction, tenant: str, call_id: str) -> tuple[Job, Call]:
+    found = lock_call(tx, call_id, with_inputs=True)
+    if found is None or found[1].tenant != tenant:
+        raise not_found("tool call", call_id)
+    return found
+
+
+def _first(
+    tx: Transaction, call: Call, status: str, action: str, content: Any, by: str | None
+) -> dict[str, Any] | None:
+    """The decision to store, or None where the same one is already stored."""
+    decision = _record(tx, action, content, by)
+    if call.duplicate_of is None and _repeats(call.decision, decision):
+        return None
+    # An expiry that the sweeper has not yet stored counts, so that its timing decides nothing.
+    overdue = call.status == status and (call.due_at or 0) <= tx.now
+    if overdue or (call.error and call.error["code"] == "expired"):
+        raise Refused(409, "expired", "The call has expired: its job's `action_timeout` is past.")
+    if call.status != status:
+        raise Refused(409, "not_awaiting", f"The call is {call.status}, not {status}.")
+    return decision
+
+
+def _record(tx: Transaction, action: str, content: Any, by: str | None) -> dict[str, Any]:
+    return {"action": action, "by": by, "at": tx.now, "digest": jsontext.fingerprint(action, content)}
+
+
+def _repeats(earlier: dict[str, Any] | None, decision: dict[str, Any]) -> bool:
+    if earlier and earlier["digest"] != decision["digest"]:
+        message = (
+            f"The call was already decided otherwise: `{earlier['action']}`, by {earlier['by'] or 'someone'}."
+        )
+        raise Refused(409, "already_decided", message)
+    return earlier is not None
+
+
+def _content(outcome: Outcome) -> Any:
+    return (
+        ["result", outcome.value]
+        if isinstance(outcome, Success)
+        else ["error", outcome.code, outcome.message]
+    )

@@ -1,0 +1,1 @@
+"""Tables, rows, locks and transactions: what every transition is made of."""

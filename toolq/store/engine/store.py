@@ -1,0 +1,96 @@
+"""Runs transitions, and tells the broker what they committed."""
+
+import logging
+import time
+from collections import deque
+from collections.abc import Callable
+from typing import Concatenate, ParamSpec, Protocol, TypeVar
+
+from toolq.broker.messages import Delivery, Notice
+from toolq.core.errors import DatabaseUnavailable
+from toolq.database.connection import Conflict
+from toolq.database.pool import Pool
+from toolq.database.sql import Query, Record
+from toolq.store.engine.lanes import Lanes
+from toolq.store.engine.transaction import Transaction
+from toolq.tracing import open_tracer
+
+P = ParamSpec("P")
+T = TypeVar("T")
+log = logging.getLogger("toolq.store")
+
+_CONFLICT_TRIES = 8
+_AT_ONCE = 0.5
+
+
+class Publisher(Protocol):
+    def publish(self, deliveries: list[Delivery], notices: list[Notice]) -> None:
+        """Never raises: the sweeper sends again what is lost."""
+
+
+class Store:
+    def __init__(self, url: str, connections: int, publisher: Publisher) -> None:
+        self.pool = Pool(url, connections)
+        self.lanes = Lanes()
+        self.tracer = open_tracer()
+        self._connections = connections
+        self._publisher = publisher
+
+    def run(
+        self, transition: Callable[Concatenate[Transaction, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        """Run a transition in one transaction. An exception from it undoes all that it did."""
+        result, tx = self._commit(lambda tx: transition(tx, *args, **kwargs))
+        follow_ups = deque(tx.follow_ups)
+        try:
+            while follow_ups:
+                follow_ups += self._commit(follow_ups.popleft())[1].follow_ups
+        except DatabaseUnavailable as error:
+            log.warning("Left to the sweeper, as the database is away: %s", error)
+        return result
+
+    def read(self, *queries: Query) -> list[list[Record]]:
+        """Each query's rows, all as of one moment, with no locks."""
+        several, tries = len(queries) > 1, 0
+        while True:
+            started, tries = time.monotonic(), tries + 1
+            try:
+                with self.pool.connection() as connection:
+                    return connection.exchange(queries, begin="read" if several else None, commit=several)
+            except DatabaseUnavailable:
+                if not self._may_be_stale(started, tries):
+                    raise
+
+    def rows(self, query: Query) -> list[Record]:
+        return self.read(query)[0]
+
+    def close(self) -> None:
+        self.pool.close()
+        if self.tracer:
+            self.tracer.close()
+
+    def _commit(self, transition: Callable[[Transaction], T]) -> tuple[T, Transaction]:
+        tries = 0
+        while True:
+            started, tries, tx = time.monotonic(), tries + 1, None
+            try:
+                with self.pool.connection() as connection:
+                    tx = Transaction(connection, self.lanes, traced=self.tracer is not None)
+                    result = transition(tx)
+                    tx.commit()
+            except Conflict as conflict:
+                if tries >= _CONFLICT_TRIES:
+                    raise DatabaseUnavailable(f"too much contention: {conflict}") from None
+            except DatabaseUnavailable:
+                if tx is None or tx.begun or not self._may_be_stale(started, tries):
+                    raise
+            else:
+                if tx.deliveries or tx.notices:
+                    self._publisher.publish(tx.deliveries, tx.notices)
+                if self.tracer:
+                    self.tracer.send(tx.spans)
+                return result, tx
+
+    def _may_be_stale(self, started: float, tries: int) -> bool:
+        """After the database restarts, each pooled connection fails once, and at once."""
+        return tries <= self._connections and time.monotonic() - started < _AT_ONCE

@@ -1,0 +1,1 @@
+"""The live processes, and what they serve."""

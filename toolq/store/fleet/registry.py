@@ -1,0 +1,181 @@
+"""Which processes are alive, and which tools the workers among them serve."""
+
+import os
+import re
+import socket
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+from sqlalchemy import case, delete, select, update
+
+from toolq.core import jsontext
+from toolq.core.definition import Policy, ToolDefinition
+from toolq.core.errors import Refused, not_found
+from toolq.database.sql import Arg, Now, Record, Sql, arguments_for
+from toolq.store.engine.store import Store
+from toolq.store.engine.tables import processes, tools
+from toolq.store.engine.transaction import Transaction
+
+alive = processes.c.seen_at + processes.c.lease > Now()
+steady = processes.c.seen_at + processes.c.lease / 2 > Now()
+
+_BEAT = Sql(
+    update(processes)
+    .where(processes.c.id == Arg("id"))
+    .values(seen_at=Now(), steady_since=case((steady, processes.c.steady_since), else_=Now()))
+    .returning(processes.c.id)
+)
+_JOIN = Sql(
+    lambda dialect: (
+        dialect.insert(processes)
+        .values(**arguments_for(processes, "id", "role", "tools", "lease"), seen_at=Now(), steady_since=Now())
+        .on_conflict_do_update(index_elements=["id"], set_=arguments_for(processes, "tools"))
+    )
+)
+_PUBLISH_TOOL = Sql(
+    lambda dialect: (
+        dialect.insert(tools)
+        .values(
+            **arguments_for(tools, "name", "digest", "description", "parameters", "options"),
+            first_seen_at=Now(),
+            last_seen_at=Now(),
+        )
+        .on_conflict_do_update(index_elements=["name", "digest"], set_={"last_seen_at": Now()})
+    )
+)
+_LOCK_PROCESS = Sql(
+    select(processes, alive.label("alive")).where(processes.c.id == Arg("id")).with_for_update()
+)
+_LEAVE = Sql(delete(processes).where(processes.c.id == Arg("id")))
+_TOOL_LAST_SEEN = Sql(
+    update(tools)
+    .where(tools.c.name == Arg("name"), tools.c.digest == Arg("digest"))
+    .values(last_seen_at=Now())
+)
+_PROCESSES = Sql(select(*processes.c["role", "tools"], alive.label("alive")))
+_VERSIONS = Sql(select(*tools.c["name", "digest", "first_seen_at", "last_seen_at"]).order_by(tools.c.name))
+_DEFINITION = Sql(select(tools).where(tools.c.name == Arg("name"), tools.c.digest == Arg("digest")))
+_REMOVE_TOOL = Sql(delete(tools).where(tools.c.name == Arg("name")).returning(tools.c.name))
+
+
+def new_process_id() -> str:
+    host = re.sub(r"[^\w.-]", "", socket.gethostname(), flags=re.ASCII)
+    return f"{host}-{os.getpid()}-{os.urandom(3).hex()}"
+
+
+def beat_interval(lease: float) -> float:
+    return min(1.0, lease / 8)
+
+
+def beat(
+    tx: Transaction, process_id: str, role: str, lease: float, served: Iterable[ToolDefinition] = ()
+) -> None:
+    """Say that a process is alive. A beat registers it if it is new, or was taken for dead."""
+    if not tx.rows(_BEAT(id=process_id)):
+        serve(tx, process_id, role, lease, served)
+
+
+def serve(
+    tx: Transaction, process_id: str, role: str, lease: float, served: Iterable[ToolDefinition]
+) -> None:
+    """Set the tools that a process serves."""
+    _note_last_seen(tx, tx.rows(_LOCK_PROCESS(id=process_id)))
+    digests = {}
+    for tool in sorted(served, key=lambda tool: tool.name):
+        stored = {
+            "description": tool.description,
+            "parameters": tool.parameters,
+            "options": tool.policy.to_stored(),
+        }
+        digests[tool.name] = jsontext.fingerprint(stored)
+        tx.write(_PUBLISH_TOOL(name=tool.name, digest=digests[tool.name], **stored))
+    tx.write(_JOIN(id=process_id, role=role, tools=digests, lease=lease))
+    tx.announce("tools")
+
+
+def leave(tx: Transaction, process_id: str, *, only_if_dead: bool = False) -> None:
+    found = tx.rows(_LOCK_PROCESS(id=process_id))
+    if found and not (only_if_dead and found[0]["alive"]):
+        _note_last_seen(tx, found)
+        tx.write(_LEAVE(id=process_id))
+        tx.announce("tools")
+
+
+def remove_tool(tx: Transaction, name: str) -> None:
+    everyone, removed = tx.read(_PROCESSES(), _REMOVE_TOOL(name=name))
+    if not removed:
+        raise not_found("tool", name)
+    if any(process["alive"] and name in process["tools"] for process in everyone):
+        raise Refused(
+            409,
+            "tool_in_use",
+            f"A live worker serves `{name}`. Stop it, or deploy it without the tool, first.",
+        )
+    tx.announce("tools")
+
+
+def forget_other_tools(tx: Transaction, kept: Iterable[str]) -> None:
+    """For `toolq dev`, which offers only the tools that it has loaded."""
+    for name in sorted({version["name"] for version in tx.rows(_VERSIONS())} - set(kept)):
+        tx.write(_REMOVE_TOOL(name=name))
+    tx.announce("tools")
+
+
+def _note_last_seen(tx: Transaction, found: list[Record]) -> None:
+    for process in found:
+        for name, digest in sorted(process["tools"].items()):
+            tx.write(_TOOL_LAST_SEEN(name=name, digest=digest))
+
+
+@dataclass(frozen=True, slots=True)
+class RegisteredTool:
+    definition: ToolDefinition
+    workers: int
+    last_seen_at: float
+    """When a worker that served it last came or went."""
+
+
+@dataclass(frozen=True, slots=True)
+class Fleet:
+    tools: dict[str, RegisteredTool]
+    processes: Counter[str]
+    """How many are alive, by role."""
+
+
+def read_fleet(store: Store, definitions: dict[tuple[str, str], ToolDefinition]) -> Fleet:
+    """Each tool as it is offered now. `definitions` keeps those already read, which never change."""
+    everyone, versions = store.read(_PROCESSES(), _VERSIONS())
+    living = [process for process in everyone if process["alive"]]
+    workers = Counter(version for process in living for version in process["tools"].items())
+    by_name = defaultdict(list)
+    for version in versions:
+        by_name[version["name"]].append(version)
+
+    offered = {}
+    for name, known in by_name.items():
+        live = sorted((v for v in known if workers[name, v["digest"]]), key=lambda v: v["first_seen_at"])
+        latest = max(known, key=lambda v: (v["last_seen_at"], v["first_seen_at"]))
+        keys = [(name, version["digest"]) for version in live or [latest]]
+        for key in set(keys) - definitions.keys():
+            for row in store.rows(_DEFINITION(name=name, digest=key[1])):
+                policy = Policy.from_stored(row["options"])
+                definitions[key] = ToolDefinition(name, row["description"], row["parameters"], policy)
+        if found := [definitions[key] for key in keys if key in definitions]:
+            offered[name] = RegisteredTool(
+                _strictest(found), sum(workers[key] for key in keys), latest["last_seen_at"]
+            )
+    return Fleet(offered, Counter(process["role"] for process in living))
+
+
+def _strictest(versions: list[ToolDefinition]) -> ToolDefinition:
+    """The newest definition, with any safeguard that another live one has."""
+    newest = versions[-1]
+    if len(versions) == 1:
+        return newest
+    policy = replace(
+        newest.policy,
+        approval=any(version.policy.approval for version in versions),
+        at_most_once=any(version.policy.at_most_once for version in versions),
+    )
+    return replace(newest, policy=policy)

@@ -1,0 +1,1 @@
+"""A job's transitions: its submission, its steps, and its turn in its conversation."""

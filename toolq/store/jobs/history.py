@@ -1,0 +1,55 @@
+"""A conversation's messages. They are only ever appended, by the job whose turn it is."""
+
+from typing import Any
+
+from sqlalchemy import select
+
+from toolq.core import jsontext
+from toolq.database.sql import Arg, Query, Record, Sql, insert_into
+from toolq.store.engine.rows import Job
+from toolq.store.engine.tables import calls, messages
+from toolq.store.engine.transaction import Transaction
+
+_APPEND = insert_into(messages)
+_SINCE = Sql(
+    select(messages.c.position, messages.c.message, messages.c.raw)
+    .where(messages.c.conversation_key == Arg("key"), messages.c.position >= Arg("position"))
+    .order_by(messages.c.position)
+)
+_ANSWERS = Sql(
+    select(calls.c.model_call_id, calls.c.signature, calls.c.answer, calls.c.error)
+    .where(calls.c.job_id == Arg("job_id"), calls.c.step == Arg("step"))
+    .order_by(calls.c.position)
+)
+
+
+def append(tx: Transaction, job: Job, message: dict[str, Any], raw: dict[str, Any] | None = None) -> Record:
+    entry = {"position": job.message_count, "message": message, "raw": raw}
+    tx.write(_APPEND(conversation_key=job.conversation_key, job_id=job.id, **entry))
+    job.message_count += 1
+    return entry
+
+
+def messages_since(job: Job, position: int) -> Query:
+    return _SINCE(key=job.conversation_key, position=position)
+
+
+def answers_of(job: Job) -> Query:
+    return _ANSWERS(job_id=job.id, step=job.steps)
+
+
+def append_answers(tx: Transaction, job: Job, answers: list[Record]) -> list[Record]:
+    """Add the last step's answers in the order of its calls, and note which of them repeat."""
+    before, streaks = job.streaks or {}, {}
+    for call in answers:
+        signature, digest = call["signature"], jsontext.digest(call["answer"])
+        previous, length = before.get(signature, (None, 0))
+        if call["error"] and call["error"]["code"] == "repeated_call":
+            streaks[signature] = [previous, length]
+        else:
+            streaks[signature] = [digest, length + 1 if digest == previous else 1]
+    job.streaks, job.unanswered = streaks, False
+    return [
+        append(tx, job, {"role": "tool", "tool_call_id": call["model_call_id"], "content": call["answer"]})
+        for call in answers
+    ]

@@ -1,0 +1,113 @@
+"""A Chat Completions request that answers a job's calls, and so takes that job on."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import select
+
+from toolq.core import jsontext
+from toolq.core.definition import Success
+from toolq.core.errors import Refused, not_found
+from toolq.database.sql import Among, Arg, Record, Sql, unindexed
+from toolq.store.calls import decisions
+from toolq.store.engine.locks import CALL_STATE, lock_job
+from toolq.store.engine.rows import Call, Job
+from toolq.store.engine.store import Store
+from toolq.store.engine.tables import calls, jobs
+from toolq.store.engine.transaction import Transaction
+from toolq.store.jobs import history
+
+_CLIENT_CALLS = Sql(
+    select(calls.c.id, calls.c.job_id, calls.c.step).where(
+        Among(calls.c.id, "ids"), unindexed(calls.c.tenant) == Arg("tenant"), calls.c.options.is_(None)
+    )
+)
+_SETTINGS = Sql(select(jobs.c.settings).where(jobs.c.id == Arg("id")))
+_CALLS_OF_STEP = Sql(
+    select(*CALL_STATE)
+    .where(calls.c.job_id == Arg("job_id"), calls.c.step == Arg("step"))
+    .order_by(calls.c.position)
+)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Resumption:
+    tenant: str
+    by: str
+    job_id: str
+    step: int
+    results: dict[str, str]
+    """By the call's id."""
+    remarks: list[dict[str, Any]]
+    """The messages that follow the results."""
+    model: str
+    settings: dict[str, Any]
+
+
+def client_calls(store: Store, tenant: str, ids: list[str]) -> list[Record]:
+    """Those of these ids that name calls of the tenant's which no worker runs."""
+    return store.rows(_CLIENT_CALLS(tenant=tenant, ids=ids))
+
+
+def settings_of(store: Store, job_id: str) -> dict[str, Any]:
+    return next((found["settings"] for found in store.rows(_SETTINGS(id=job_id))), {})
+
+
+def resume(tx: Transaction, asked: Resumption) -> bool:
+    """Store all of the results or none. Doing the same again changes nothing, and is no error.
+
+    Remarks can only follow the whole step's answers. While a worker's is missing this gives False, and
+    has stored nothing.
+    """
+    job = lock_job(tx, asked.job_id)
+    if job is None:
+        raise not_found("job", asked.job_id)
+    step = [tx.load(Call, record) for record in tx.rows(_CALLS_OF_STEP(job_id=job.id, step=asked.step))]
+    given = [call for call in step if call.id in asked.results]
+    others = [call for call in step if call.id not in asked.results and not call.answered]
+    if missing := [call.id for call in others if call.status == "awaiting_result"]:
+        message = (
+            f"messages: each call of a reply needs a tool message. These have none: {', '.join(missing)}."
+        )
+        raise Refused(400, "invalid_request", message)
+    fresh = [call for call in given if call.status == "awaiting_result"]
+    if job.final and not all(call.decision for call in given):
+        raise Refused(409, "job_ended", f"The job {job.id} was {job.status} before it had these results.")
+    if fresh and asked.remarks and others:
+        if approvals := [call.id for call in others if call.status == "awaiting_approval"]:
+            raise awaits_approval(job.id, approvals)
+        return False
+
+    for call in given:
+        decisions.give_result(tx, asked.tenant, call.id, asked.by, Success(asked.results[call.id]))
+    remarks = jsontext.fingerprint(asked.remarks) if asked.remarks else None
+    if not fresh and not any((call.decision or {}).get("remarks") == remarks for call in given):
+        raise Refused(409, "already_decided", "These calls were answered, with other messages after them.")
+    for call in fresh:
+        call.decision = (call.decision or {}) | {"remarks": remarks}
+        call.answer = jsontext.well_formed(asked.results[call.id])  # uncut, as it would be at OpenAI
+    if fresh:
+        _take_on(tx, job, asked)
+    return True
+
+
+def awaits_approval(job_id: str, call_ids: list[str]) -> Refused:
+    message = (
+        f"The job {job_id} waits for a person to approve or reject {', '.join(call_ids)}. "
+        f"Follow it at /v1/jobs/{job_id}."
+    )
+    return Refused(409, "approval_required", message)
+
+
+def _take_on(tx: Transaction, job: Job, asked: Resumption) -> None:
+    """From here the job runs as this request says, and with fresh limits: the client's loop has its own."""
+    job.model, job.settings, job.repairs = asked.model, asked.settings, 0
+    job.spent = {"steps": job.steps, "calls": job.call_count, "tokens": job.input_tokens + job.output_tokens}
+    if job.deadline is None:
+        job.time_left = asked.settings["timeout"]
+    else:
+        job.deadline = tx.now + asked.settings["timeout"]
+    if asked.remarks:
+        history.append_answers(tx, job, tx.rows(history.answers_of(job)))
+        for message in asked.remarks:
+            history.append(tx, job, message)

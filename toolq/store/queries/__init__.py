@@ -1,0 +1,1 @@
+"""What the API reads, with no locks."""

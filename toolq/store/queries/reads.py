@@ -1,0 +1,181 @@
+"""What the API reads. Every query that a request can reach names the tenant."""
+
+from functools import cache
+from typing import Any
+
+from sqlalchemy import ColumnElement, Select, func, select, text, update
+
+from toolq.database.sql import Among, Arg, Query, Record, Sql, unindexed
+from toolq.store.engine.rows import Call, Job
+from toolq.store.engine.store import Store
+from toolq.store.engine.tables import calls, conversations, events, jobs, messages
+from toolq.store.engine.transaction import Transaction
+from toolq.store.jobs.submission import lookup_of
+
+_JOB_COLUMNS = Job.columns(
+    "turn_start", "conversation_id", "model", "metadata", "preview", "output", "parsed", "truncated"
+)
+_CALL_COLUMNS = Call.columns("cached", "arguments", "raw_arguments", "resolution", "result")
+_own_job = (jobs.c.id == Arg("id"), unindexed(jobs.c.tenant) == Arg("tenant"))
+_conversation = select(conversations.c.key).where(conversations.c.lookup == Arg("lookup")).scalar_subquery()
+_in_order = (calls.c.job_id, calls.c.step, calls.c.position)
+
+_JOB = Sql(select(*_JOB_COLUMNS).where(*_own_job))
+_CALLS_OF_JOB = Sql(select(*_CALL_COLUMNS).where(calls.c.job_id == Arg("id")).order_by(*_in_order))
+_CALLS_OF_JOBS = Sql(select(*_CALL_COLUMNS).where(Among(calls.c.job_id, "ids")).order_by(*_in_order))
+_CALLS = Sql(select(*_CALL_COLUMNS).where(Among(calls.c.id, "ids")))
+_EVENTS = Sql(
+    select(*events.c["last", "at", "items"])
+    .where(events.c.job_id == Arg("id"), events.c.last > Arg("after"))
+    .order_by(events.c.last)
+    .limit(Arg("count"))
+)
+_PROGRESS = Sql(select(*jobs.c["id", "status", "event_count"]).where(Among(jobs.c.id, "ids")))
+_CONVERSATION = Sql(select(conversations.c.key).where(conversations.c.lookup == Arg("lookup")))
+_MESSAGES = Sql(
+    select(*messages.c["position", "message"])
+    .where(messages.c.conversation_key == _conversation, messages.c.position > Arg("after"))
+    .order_by(messages.c.position)
+    .limit(Arg("count"))
+)
+MESSAGE = Sql(
+    select(messages.c.message).where(
+        messages.c.conversation_key == Arg("key"), messages.c.position == Arg("position")
+    )
+)
+_BACKLOG = Sql(
+    select(calls.c.name, func.count().label("count"))
+    .where(calls.c.status == "queued", calls.c.tenant == Arg("tenant"))
+    .group_by(calls.c.name)
+)
+_of_tool = (calls.c.tenant == Arg("tenant"), calls.c.name == Arg("tool"))
+_HAS_MANY_CALLS = Sql(select(calls.c.job_id).where(*_of_tool).order_by(calls.c.job_id).offset(2000).limit(1))
+_SETTINGS = Sql(select(*jobs.c["settings", "watched", "status"]).where(*_own_job))
+_WATCH = Sql(update(jobs).where(jobs.c.id == Arg("id")).values(watched=True))
+PING = Sql(select(func.count().label("count")).where(jobs.c.id == ""))
+
+
+def job_with_calls(store: Store, tenant: str, job_id: str) -> tuple[Record, list[Record]] | None:
+    found, its_calls = store.read(_JOB(id=job_id, tenant=tenant), _CALLS_OF_JOB(id=job_id))
+    return (found[0], its_calls) if found else None
+
+
+def job_with_events(
+    store: Store, tenant: str, job_id: str, after: int, count: int
+) -> tuple[Record, list[Record]] | None:
+    """The job, and up to `count` transitions' events, each with its `number` and its time `at`."""
+    found, rows = store.read(_JOB(id=job_id, tenant=tenant), _EVENTS(id=job_id, after=after, count=count))
+    numbered = [
+        item | {"number": number, "at": row["at"]}
+        for row in rows
+        for number, item in enumerate(row["items"], start=row["last"] - len(row["items"]) + 1)
+        if number > after
+    ]
+    return (found[0], numbered) if found else None
+
+
+def calls_of_job(job_id: str) -> Query:
+    return _CALLS_OF_JOB(id=job_id)
+
+
+def calls_by_id(ids: list[str]) -> Query:
+    return _CALLS(ids=ids)
+
+
+def call(store: Store, tenant: str, call_id: str) -> Record | None:
+    return next((found for found in store.rows(_CALLS(ids=[call_id])) if found["tenant"] == tenant), None)
+
+
+def progress(store: Store, job_ids: list[str]) -> list[Record]:
+    return store.rows(_PROGRESS(ids=job_ids))
+
+
+def start_watching(store: Store, tenant: str, job_id: str) -> dict[str, Any] | None:
+    """Have each of the job's events announced from now on, and give its settings."""
+    found = store.rows(_SETTINGS(id=job_id, tenant=tenant))
+    if found and not found[0]["watched"] and found[0]["status"] != "completed":
+        store.run(_watch, job_id)
+    return found[0]["settings"] if found else None
+
+
+def _watch(tx: Transaction, job_id: str) -> None:
+    tx.write(_WATCH(id=job_id))
+    tx.announce("ready", 0)  # a loop may have skipped the job while this had it locked
+
+
+def list_jobs(
+    store: Store, tenant: str, filters: dict[str, str], after: str | None, count: int, oldest_first: bool
+) -> list[tuple[Record, list[Record]]]:
+    lookup = lookup_of(tenant, filters.get("conversation_id", ""))
+    from_calls = "tool" in filters and "conversation_id" not in filters
+    if from_calls and "status" in filters:
+        from_calls = not store.rows(_HAS_MANY_CALLS(tenant=tenant, tool=filters["tool"]))
+    statement = _job_list(frozenset(filters), after is not None, oldest_first, from_calls)
+    found = store.rows(statement(tenant=tenant, lookup=lookup, after=after, count=count, **filters))
+    by_job: dict[str, list[Record]] = {job["id"]: [] for job in found}
+    for each in store.rows(_CALLS_OF_JOBS(ids=list(by_job))):
+        by_job[each["job_id"]].append(each)
+    return [(job, by_job[job["id"]]) for job in found]
+
+
+def list_calls(
+    store: Store, tenant: str, filters: dict[str, Any], after: str | None, count: int, oldest_first: bool
+) -> list[Record]:
+    statement = _call_list(frozenset(filters), after is not None, oldest_first)
+    return store.rows(statement(tenant=tenant, after=after, count=count, **filters))
+
+
+def list_messages(
+    store: Store, tenant: str, conversation_id: str, after: int, count: int
+) -> list[Record] | None:
+    lookup = lookup_of(tenant, conversation_id)
+    found, page = store.read(_CONVERSATION(lookup=lookup), _MESSAGES(lookup=lookup, after=after, count=count))
+    return page if found else None
+
+
+def backlog(store: Store, tenant: str) -> dict[str, int]:
+    return {row["name"]: row["count"] for row in store.rows(_BACKLOG(tenant=tenant))}
+
+
+@cache
+def _job_list(filters: frozenset[str], paged: bool, oldest_first: bool, from_calls: bool) -> Sql:
+    """It starts from one index: the conversation's, the tool's calls', or the tenant's jobs'."""
+    statement = select(*_JOB_COLUMNS)
+    status: ColumnElement[str] = unindexed(jobs.c.status)
+    if "conversation_id" in filters:
+        statement = statement.where(jobs.c.conversation_key == _conversation)
+    elif from_calls:
+        using = select(calls.c.job_id).distinct().where(*_of_tool)
+        using = using if "status" in filters else _page(using, calls.c.job_id, paged, oldest_first)
+        statement = statement.where(jobs.c.id.in_(using))
+    else:
+        statement, status = statement.where(jobs.c.tenant == Arg("tenant")), jobs.c.status
+    if "status" in filters:
+        statement = statement.where(status == Arg("status"))
+    if "tool" in filters and not from_calls:
+        # Not EXISTS, which may be planned as a join that reads every call.
+        uses = select(calls.c.id).where(calls.c.job_id == jobs.c.id, unindexed(calls.c.name) == Arg("tool"))
+        statement = statement.where(uses.limit(1).scalar_subquery().is_not(None))
+    return Sql(_page(statement, unindexed(jobs.c.id) if from_calls else jobs.c.id, paged, oldest_first))
+
+
+@cache
+def _call_list(filters: frozenset[str], paged: bool, oldest_first: bool) -> Sql:
+    if "job_id" in filters:
+        conditions = [
+            unindexed(calls.c[name]) == Arg(name)
+            for name in sorted(filters - {"job_id", "resolvable"} | {"tenant"})
+        ]
+        conditions.append(calls.c.job_id == Arg("job_id"))
+    else:
+        conditions = [calls.c[name] == Arg(name) for name in sorted(filters - {"resolvable"} | {"tenant"})]
+    statement = select(*_CALL_COLUMNS).where(*conditions)
+    if "resolvable" in filters:
+        statement = statement.where(text("resolvable = true"))  # SQLite needs the index's own words
+    return Sql(_page(statement, calls.c.id, paged, oldest_first))
+
+
+def _page(statement: Select[Any], key: Any, paged: bool, oldest_first: bool) -> Select[Any]:
+    if paged:
+        statement = statement.where(key > Arg("after") if oldest_first else key < Arg("after"))
+    return statement.order_by(key if oldest_first else key.desc()).limit(Arg("count"))

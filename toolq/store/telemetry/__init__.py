@@ -1,0 +1,1 @@
+"""Metrics and spans, which commit with the transition that they describe."""

@@ -1,0 +1,1 @@
+"""Work that belongs to no request: sweeping, pruning, deleting and webhooks."""

@@ -1,0 +1,59 @@
+"""Removing content for good. Holds on effects stay: they are only hashes."""
+
+from sqlalchemy import delete, select
+
+from toolq.core.errors import Refused, not_found
+from toolq.database.sql import Among, Arg, Sql, unindexed
+from toolq.store.engine.tables import calls, conversations, events, jobs, messages, webhooks
+from toolq.store.engine.transaction import Transaction
+from toolq.store.jobs.submission import lookup_of
+
+_LOCK_CONVERSATION = Sql(
+    select(conversations).where(conversations.c.lookup == Arg("lookup")).with_for_update()
+)
+# A worker that is closing an attempt holds only its job's lock, and must not add an event afterwards.
+_LOCK_JOBS = Sql(
+    select(jobs.c.id).where(jobs.c.conversation_key == Arg("key")).order_by(jobs.c.turn).with_for_update()
+)
+_STILL_RUNNING = Sql(
+    select(calls.c.id).where(Among(calls.c.job_id, "ids"), unindexed(calls.c.status) == "in_progress")
+)
+_DELETE_JOBS = [
+    Sql(delete(column.table).where(Among(column, "ids")))
+    for column in (calls.c.job_id, events.c.job_id, webhooks.c.job_id, jobs.c.id)
+]
+_DELETE_HISTORIES = [
+    Sql(delete(column.table).where(Among(column, "keys")))
+    for column in (messages.c.conversation_key, conversations.c.key)
+]
+
+
+def delete_conversation(tx: Transaction, tenant: str, conversation_id: str) -> None:
+    found = tx.rows(_LOCK_CONVERSATION(lookup=lookup_of(tenant, conversation_id)))
+    if not found:
+        raise not_found("conversation", conversation_id)
+    if found[0]["open_jobs"]:
+        raise Refused(
+            409, "conversation_busy", "The conversation has an open job. Cancel it, or wait for its end."
+        )
+    key = found[0]["key"]
+    job_ids = [job["id"] for job in tx.rows(_LOCK_JOBS(key=key))]
+    if tx.rows(_STILL_RUNNING(ids=job_ids)):
+        message = "An `at_most_once` call of the conversation is still running. Wait for its outcome."
+        raise Refused(409, "conversation_busy", message)
+    delete_jobs(tx, job_ids)
+    delete_histories(tx, [key])
+
+
+def delete_jobs(tx: Transaction, job_ids: list[str]) -> None:
+    """Needs the jobs' locks."""
+    for statement in _DELETE_JOBS:
+        tx.write(statement(ids=job_ids))
+
+
+def delete_histories(tx: Transaction, conversation_keys: list[str]) -> None:
+    """Needs the locks of the conversations, which must have no job left."""
+    for statement in _DELETE_HISTORIES:
+        tx.write(statement(keys=conversation_keys))
+    for key in conversation_keys:
+        tx.announce("forget", key)

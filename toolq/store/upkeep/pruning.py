@@ -1,0 +1,117 @@
+"""Retention: removes old jobs a batch at a time, beside live traffic.
+
+Ids sort by age, so the walk goes along the primary key and stops where the jobs are too young to have
+finished before the cutoff. It costs what it removes, and live traffic pays for no index on `finished_at`.
+"""
+
+import time
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from sqlalchemy import ColumnElement, Double, FromClause, case, exists, or_, select, true
+
+from toolq.database.sql import Among, Arg, Now, Record, Sql
+from toolq.store.engine.store import Store
+from toolq.store.engine.tables import calls, conversations, jobs, webhooks
+from toolq.store.engine.transaction import Transaction
+from toolq.store.upkeep.deletion import delete_histories, delete_jobs
+
+_cutoff = Arg("cutoff", Double())
+
+
+def _needed_for(job: FromClause) -> ColumnElement[str]:
+    """Why a final job has to stay, or NULL."""
+    its_call = calls.c.job_id == job.c.id
+    return case(
+        (exists().where(its_call, calls.c.worker.is_not(None)), "open_attempt"),
+        (exists().where(its_call, calls.c.resolvable == true()), "unresolved_call"),
+        (exists().where(webhooks.c.job_id == job.c.id), "undelivered_webhook"),
+    )
+
+
+_CLOCK = Sql(select(Now().label("now")))
+_PAGE = Sql(
+    select(*jobs.c["id", "created_at"])
+    .where(jobs.c.id > Arg("after"))
+    .order_by(jobs.c.id)
+    .limit(Arg("count"))
+)
+_OLD_JOBS = Sql(
+    select(*jobs.c["id", "conversation_key", "call_count"], _needed_for(jobs).label("needed_for")).where(
+        Among(jobs.c.id, "ids"), jobs.c.finished_at < _cutoff
+    )
+)
+_given = Among(conversations.c.key, "keys")
+_its_job = jobs.c.conversation_key == conversations.c.key
+_LOCK_CONVERSATIONS = Sql(
+    select(conversations.c.key).where(_given).order_by(conversations.c.key).with_for_update()
+)
+_LOCK_JOBS = Sql(select(jobs.c.id).where(Among(jobs.c.id, "ids")).with_for_update())
+_any_job = select(jobs.c.id).where(_its_job).limit(1)
+_EMPTY = Sql(select(conversations.c.key).where(_given, _any_job.scalar_subquery().is_(None)))
+_would_remain = or_(
+    jobs.c.id > Arg("last"),
+    jobs.c.finished_at.is_(None),
+    jobs.c.finished_at >= _cutoff,
+    _needed_for(jobs).is_not(None),
+)
+_WOULD_BE_EMPTY = Sql(
+    select(conversations.c.key).where(_given, _any_job.where(_would_remain).scalar_subquery().is_(None))
+)
+
+
+@dataclass(slots=True)
+class Tally:
+    cutoff: float
+    reached: float | None = None
+    """When the last job that was looked at was created."""
+    jobs: int = 0
+    calls: int = 0
+    conversations: int = 0
+    kept: Counter[str] = field(default_factory=Counter)
+    """The jobs that are old enough but still needed, by the first reason for each."""
+
+
+def prune(store: Store, age: float, *, dry_run: bool = False, batch: int = 200) -> Iterator[Tally]:
+    """Remove the jobs that finished over `age` seconds ago. Gives the tally first, and after each batch."""
+    tally, after = Tally(store.rows(_CLOCK())[0]["now"] - age), ""
+    yield tally
+    while page := store.rows(_PAGE(after=after, count=batch)):
+        if all(job["created_at"] >= tally.cutoff for job in page):
+            return
+        after = page[-1]["id"]
+        old = store.rows(_OLD_JOBS(ids=[job["id"] for job in page], cutoff=tally.cutoff))
+        unneeded = [job for job in old if not job["needed_for"]]
+        kept = [job for job in old if job["needed_for"]]
+        emptied, started = 0, time.monotonic()
+        if unneeded and dry_run:
+            emptied = len(store.rows(_WOULD_BE_EMPTY(keys=_keys(unneeded), last=after, cutoff=tally.cutoff)))
+        elif unneeded:
+            unneeded, emptied = store.run(_remove, unneeded, tally.cutoff)
+        tally.reached = min(page[-1]["created_at"], tally.cutoff)
+        tally.jobs += len(unneeded)
+        tally.calls += sum(job["call_count"] for job in unneeded)
+        tally.conversations += emptied
+        tally.kept.update(job["needed_for"] for job in kept)
+        busy_for = time.monotonic() - started
+        yield tally
+        if store.pool.dialect == "sqlite" and unneeded and not dry_run:
+            time.sleep(busy_for)  # its writers poll for the one lock, and would never find it free
+
+
+def _remove(tx: Transaction, found: list[Record], cutoff: float) -> tuple[list[Record], int]:
+    """Looks again under the locks: a job may have been retried, or its conversation taken up, since."""
+    ids = [job["id"] for job in found]
+    *_, old = tx.read(
+        _LOCK_CONVERSATIONS(keys=_keys(found)), _LOCK_JOBS(ids=ids), _OLD_JOBS(ids=ids, cutoff=cutoff)
+    )
+    removed = [job for job in old if not job["needed_for"]]
+    delete_jobs(tx, [job["id"] for job in removed])
+    emptied = [conversation["key"] for conversation in tx.rows(_EMPTY(keys=_keys(removed)))]
+    delete_histories(tx, emptied)
+    return removed, len(emptied)
+
+
+def _keys(found: list[Record]) -> list[str]:
+    return list({job["conversation_key"] for job in found})

@@ -1,0 +1,223 @@
+"""Finds the work that no process is going to do by itself.
+
+A survey takes no locks. Each thing that it finds is then mended by an ordinary transition, which
+looks again under the lock, so any number of sweepers may run at once.
+"""
+
+from contextlib import suppress
+from dataclasses import dataclass
+
+import psycopg
+from sqlalchemy import Double, column, delete, exists, func, select, table, update
+
+from toolq.broker.messages import Delivery
+from toolq.core.definition import Failure
+from toolq.database.sql import Among, Arg, Now, Record, Sql
+from toolq.store.calls import lifecycle
+from toolq.store.engine.locks import lock_call
+from toolq.store.engine.store import Store
+from toolq.store.engine.tables import AWAITING, FINAL, cache, calls, effects, jobs, processes
+from toolq.store.engine.transaction import Transaction
+from toolq.store.fleet.registry import alive, steady
+from toolq.store.jobs import turns
+
+BATCH = 200
+_lease = Arg("lease", Double())
+_living = select(processes.c.id).where(alive)
+_holder = calls.alias("holder")
+_oldest = func.min(calls.c.published_at)
+
+# Silence means death only if the database was there to hear: some process has reached it, with no
+# gap, for a whole lease. After an outage that gives every live process a lease in which to report.
+_WITNESS = Sql(
+    select(processes.c.id).where(steady, processes.c.seen_at - processes.c.steady_since >= _lease).limit(1)
+)
+_PROCESSES = Sql(select(processes.c.id, processes.c.tools, alive.label("alive")))
+_ORPHANED_ATTEMPTS = Sql(
+    select(*calls.c["id", "job_id", "token", "worker", "attempts"]).where(
+        calls.c.worker.is_not(None), calls.c.worker.not_in(_living)
+    )
+)
+_ORPHANED_STEPS = Sql(
+    select(jobs.c.id, jobs.c.claim).where(
+        jobs.c.owner.is_not(None), jobs.c.owner.not_in(_living), jobs.c.claimed_at < Now() - _lease
+    )
+)
+_DUE_CALLS = Sql(
+    select(calls.c.id, calls.c.due_at)
+    .where(calls.c.due_at <= Now() + 2)
+    .order_by(calls.c.due_at)
+    .limit(BATCH)
+)
+_OVERDUE_JOBS = Sql(select(jobs.c.id).where(jobs.c.deadline <= Now()).order_by(jobs.c.deadline).limit(BATCH))
+_BACKLOG = Sql(
+    select(
+        *calls.c["waits_for", "name", "queue", "tenant"], func.count().label("count"), _oldest.label("oldest")
+    )
+    .where(calls.c.waits_for.is_not(None))
+    .group_by(*calls.c["waits_for", "name", "queue", "tenant"])
+)
+_FORSAKEN_FOLLOWERS = Sql(
+    select(calls.c.id)
+    .where(
+        calls.c.waits_for == "duplicate",
+        func.coalesce(
+            select(_holder.c.status).where(_holder.c.id == calls.c.duplicate_of).scalar_subquery(), "failed"
+        ).in_(FINAL),
+    )
+    .limit(BATCH)
+)
+_CLOCK = Sql(select(Now().label("now")))
+
+
+@dataclass(frozen=True, slots=True)
+class Survey:
+    now: float
+    witnessed: bool
+    served: set[str]
+    """The tools of every worker that has not yet been given up for dead."""
+    dead_processes: list[Record]
+    orphaned_attempts: list[Record]
+    orphaned_steps: list[Record]
+    due_calls: list[Record]
+    """Those that are due within the next moments too, so that the sweeper can wake in time."""
+    overdue_jobs: list[Record]
+    backlog: list[Record]
+    forsaken_followers: list[Record]
+
+
+def survey(store: Store, lease: float) -> Survey:
+    [clock], everyone, attempts, steps, *rest, witness = store.read(
+        _CLOCK(),
+        _PROCESSES(),
+        _ORPHANED_ATTEMPTS(),
+        _ORPHANED_STEPS(lease=lease),
+        _DUE_CALLS(),
+        _OVERDUE_JOBS(),
+        _BACKLOG(),
+        _FORSAKEN_FOLLOWERS(),
+        # Last, since a database that stalls in the survey makes everyone look silent from then on.
+        _WITNESS(lease=lease),
+    )
+    # A claim is a sign of life too, from a process that is back but has not yet had its heartbeat.
+    attempts = [call for call in attempts if call["attempts"][-1]["started_at"] < clock["now"] - lease]
+    dead = [process for process in everyone if not process["alive"]]
+    served = {name for process in everyone for name in process["tools"]}
+    if not witness:
+        dead, attempts, steps = [], [], []
+    return Survey(clock["now"], bool(witness), served, dead, attempts, steps, *rest)
+
+
+_STALLED = (
+    column("datname") == func.current_database(),
+    column("usename") == func.current_user(),
+    column("application_name") == "toolq",
+    column("state") == "active",
+    column("wait_event_type") == "Client",
+    column("backend_xid").is_not(None),
+    func.date_part("epoch", column("query_start")) < Now() - Arg("seconds", Double()),
+)
+_pid = table("pg_stat_activity", column("pid")).c.pid
+_STALLED_SESSIONS = Sql(select(_pid).where(*_STALLED))
+_END_STALLED_SESSIONS = Sql(select(func.pg_terminate_backend(_pid).label("ended")).where(*_STALLED))
+_SHORTEST_STALL = 4
+
+
+def end_stalled_sessions(store: Store, lease: float) -> None:
+    """Free the locks of a process that froze or vanished halfway through a request or its reply.
+
+    PostgreSQL's own timeout covers only the time between two requests. This acts just before the lease
+    ends, when that process's work is taken over.
+    """
+    seconds = max(_SHORTEST_STALL, 0.7 * lease)
+    if store.pool.dialect == "postgresql":
+        with suppress(psycopg.DatabaseError):  # where this role is denied it, the rest of the sweep goes on
+            if store.rows(_STALLED_SESSIONS(seconds=seconds)):
+                store.rows(_END_STALLED_SESSIONS(seconds=seconds))
+
+
+_SETTINGS = Sql(select(jobs.c.settings).where(jobs.c.id == Arg("id")))
+
+
+def wake_due_call(tx: Transaction, call_id: str) -> None:
+    """Publish a call whose backoff is over, or expire one that nobody answered."""
+    found = lock_call(tx, call_id)
+    if found is None or found[1].due_at is None or found[1].due_at > tx.now:
+        return
+    job, call = found
+    if call.status == "awaiting_result" and "protocol" in tx.rows(_SETTINGS(id=job.id))[0]["settings"]:
+        # A Chat Completions client need never answer, and then nobody is left for the job to go on for.
+        tx.then(turns.cancel, job.tenant, job.id)
+    elif call.status in AWAITING:
+        missing = "approved or rejected it" if call.status == "awaiting_approval" else "sent its result"
+        failure = Failure(
+            "expired", f"Nobody {missing} within {job.action_timeout:g} seconds.", definite=False
+        )
+        lifecycle.end(tx, job, call, failure)
+        lifecycle.settle(tx, job)
+    else:
+        lifecycle.enqueue(tx, call)
+
+
+WAITING_SINCE = Sql(
+    select(calls.c.id)
+    .where(
+        calls.c.waits_for.in_(["worker", "limit"]),
+        calls.c.name == Arg("name"),
+        calls.c.queued_at < Arg("before"),
+    )
+    .limit(BATCH)
+)
+
+
+def give_up_on_worker(tx: Transaction, call_id: str, seconds: float) -> None:
+    if (found := lock_call(tx, call_id)) and found[1].waits_for in ("worker", "limit"):
+        job, call = found
+        message = f"No worker has served `{call.name}` for {seconds:g} seconds."
+        lifecycle.end(tx, job, call, Failure("unavailable", message, definite=False))
+        lifecycle.settle(tx, job)
+
+
+_LOST = Sql(
+    select(calls.c.id)
+    .where(
+        calls.c.waits_for == "worker",
+        calls.c.name == Arg("name"),
+        calls.c.queue == Arg("queue"),
+        calls.c.published_at < Arg("before"),
+    )
+    .order_by(calls.c.id)
+    .limit(10 * BATCH)
+    .with_for_update(skip_locked=True)
+)
+_MARK_PUBLISHED = Sql(update(calls).where(Among(calls.c.id, "ids")).values(published_at=Arg("now", Double())))
+
+
+def publish_again(tx: Transaction, name: str, queue: str, before: float) -> int:
+    """Send the queue's calls that were published before a time, and so are known not to be in it."""
+    ids = [call["id"] for call in tx.rows(_LOST(name=name, queue=queue, before=before))]
+    tx.write(_MARK_PUBLISHED(ids=ids, now=tx.now))
+    tx.deliveries += [Delivery(queue, name, call_id, tx.now) for call_id in ids]
+    return len(ids)
+
+
+_STALE_ENTRIES = Sql(
+    select(cache.c.key).where(cache.c.expires_at < Now()).limit(10 * BATCH).with_for_update(skip_locked=True)
+)
+_open_holder = exists().where(calls.c.id == effects.c.call_id, calls.c.finished_at.is_(None))
+_LAPSED_HOLDS = Sql(
+    select(effects.c.key)
+    .where(effects.c.expires_at < Now(), ~_open_holder)
+    .limit(10 * BATCH)
+    .with_for_update(skip_locked=True)
+)
+_DROP_ENTRIES = Sql(delete(cache).where(Among(cache.c.key, "keys")))
+_DROP_HOLDS = Sql(delete(effects).where(Among(effects.c.key, "keys")))
+
+
+def drop_expired(tx: Transaction) -> None:
+    # As a subquery of its DELETE, each search may be planned to run again for every row.
+    found = tx.read(_STALE_ENTRIES(), _LAPSED_HOLDS())
+    for drop, rows in zip((_DROP_ENTRIES, _DROP_HOLDS), found, strict=True):
+        if rows:
+            tx.write(drop(keys=[row["key"] for row in rows]))

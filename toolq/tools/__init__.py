@@ -1,0 +1,1 @@
+"""What a tool's author writes, and how it becomes a definition."""

@@ -1,0 +1,171 @@
+"""What a tool's author imports. It stays light: the worker that loads a tool builds its schema."""
+
+import functools
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, ParamSpec, TypedDict, TypeVar, Unpack, overload
+
+from toolq.core.definition import Policy
+from toolq.tools.options import InvalidTool, check_name, policy_from
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+DECLARATION = "__toolq_declaration__"
+"""The attribute of a tool that holds its `Declaration`."""
+MODULE_TOOLS = "__toolq_tools__"
+"""The attribute of a module that lists the tools made while it was imported, kept in a variable or not."""
+
+
+class ToolError(Exception):
+    """A failure that the model should read. Raising it says that the tool changed nothing.
+
+    Args:
+        message: What went wrong, in words that help the model to go on.
+        code: A short, stable name for this kind of failure.
+        retry: Whether to make another attempt, if the tool has `retries` left.
+    """
+
+    code = "tool_failed"
+    retry = False
+
+    def __init__(self, message: str, code: str = "tool_failed", retry: bool = False) -> None:
+        super().__init__(message)
+        self.message, self.code, self.retry = message, code, retry
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class ToolContext:
+    """The call that a tool is serving. A parameter of this type is filled in, and hidden from the model."""
+
+    job_id: str = ""
+    conversation_id: str = ""
+    call_id: str = ""
+    attempt: int = 1
+    """Counted from 1."""
+    tenant: str = "default"
+    user: str | None = None
+    """The end user's id, as the job gave it."""
+    metadata: dict[str, Any] = field(default_factory=dict)
+    """The job's metadata."""
+    idempotency_key: str = ""
+    """The same on every attempt. Pass it to whatever the tool changes."""
+
+
+class ToolOptions(TypedDict, total=False):
+    name: str | None
+    description: str | None
+    parameters: Mapping[str, Any] | None
+    timeout: float
+    retries: int
+    backoff: float
+    cache_ttl: float | None
+    repeatable: bool
+    max_result_chars: int
+    at_most_once: bool
+    once_per: list[str] | tuple[str, ...] | None
+    once_ttl: float | None
+    approval: bool
+    max_concurrency: int | None
+    rate_limit: str | None
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Declaration:
+    name: str
+    description: str | None
+    parameters: Mapping[str, Any] | None
+    policy: Policy
+    place: str
+    """The file and line, for error messages."""
+    scope: Mapping[str, Any]
+    """The local names at that place, which postponed annotations may use."""
+
+
+@overload
+def tool(function: Callable[P, R], /, **options: Unpack[ToolOptions]) -> Callable[P, R]: ...
+@overload
+def tool(**options: Unpack[ToolOptions]) -> Callable[[Callable[P, R]], Callable[P, R]]: ...
+def tool(function: Callable[..., Any] | None = None, /, **options: Any) -> Callable[..., Any]:
+    """Offer a function to models, as `@tool`, `@tool(...)` or `tool(function, ...)`.
+
+    The result can be called just as the function can.
+
+    Args:
+        function: Any callable, sync or async.
+        name: What the model calls it. By default, the function's name.
+        description: By default, the docstring without its list of arguments.
+        parameters: A JSON Schema. By default it is made from the signature.
+        timeout: Seconds until the tool and its child processes are killed. 60 by default.
+        retries: Further attempts after an exception, a timeout or a lost worker. 2 by default.
+        backoff: Seconds before the first retry, doubling after that. 1 by default.
+        cache_ttl: Seconds for which a result answers equal arguments of the same tenant and user.
+        repeatable: Lets the model poll: the job's `max_repeats` does not apply.
+        max_result_chars: How much of a result the model sees. 32,000 by default.
+        at_most_once: Never start a call twice, even if its outcome is unknown.
+        once_per: The parameters that name an effect, which then happens once for the same values.
+        once_ttl: Seconds for which `once_per` remembers. For ever by default.
+        approval: A person decides before each call runs.
+        max_concurrency: How many calls may run at once, across all workers.
+        rate_limit: How many calls may start across all workers: "10/s", "100/m" or "1000/h".
+    """
+    if function is None:
+        return functools.partial(tool, **options)
+    if not callable(function):
+        raise InvalidTool(
+            f"tool() takes a function, not {function!r}. Give options by name: @tool(name=...)."
+        )
+
+    name, description, parameters = (options.pop(key, None) for key in ("name", "description", "parameters"))
+    if name is None:
+        name = _name_of(function)
+    try:
+        check_name(name)
+        if not isinstance(description, str | None):
+            raise InvalidTool(f"description is {description!r}. Make it a string.")
+        if not isinstance(parameters, Mapping | None):
+            raise InvalidTool(
+                "parameters must be a JSON Schema in a dict, such as Model.model_json_schema()."
+            )
+        policy = policy_from(options)
+    except InvalidTool as error:
+        raise InvalidTool(f"tool {name!r}: {error}") from None
+
+    # A stand-in carries the mark: a builtin or a bound method cannot, and one function may be two tools.
+    marked = _stand_in(function)
+    place, scope, module = _call_site()
+    setattr(marked, DECLARATION, Declaration(name, description, parameters, policy, place, scope))
+    module.setdefault(MODULE_TOOLS, []).append(marked)
+    return marked
+
+
+def _name_of(function: Callable[..., Any]) -> str:
+    if isinstance(function, functools.partial) and not hasattr(function, "__name__"):
+        return _name_of(function.func)
+    return getattr(function, "__name__", type(function).__name__)
+
+
+def _stand_in(function: Callable[..., Any]) -> Callable[..., Any]:
+    def call(*args: Any, **kwargs: Any) -> Any:
+        return function(*args, **kwargs)
+
+    async def call_async(*args: Any, **kwargs: Any) -> Any:
+        return await function(*args, **kwargs)
+
+    wraps = functools.wraps(function, updated=() if inspect.isclass(function) else functools.WRAPPER_UPDATES)
+    return wraps(call_async if inspect.iscoroutinefunction(function) else call)
+
+
+def _call_site() -> tuple[str, dict[str, Any], dict[str, Any]]:
+    """Where `tool` was called, the local names there, and the namespace of the module being imported."""
+    frame = inspect.currentframe()
+    while frame is not None and frame.f_globals is globals():
+        frame = frame.f_back
+    if frame is None:
+        return "an unknown file", {}, {}
+    place = f"{frame.f_code.co_filename}, line {frame.f_lineno}"
+    scope = {} if frame.f_locals is frame.f_globals else dict(frame.f_locals)
+    while frame is not None and frame.f_code.co_name != "<module>":
+        frame = frame.f_back
+    return place, scope, {} if frame is None else frame.f_globals

@@ -1,0 +1,97 @@
+"""Checks a tool's name and options, whether they come from `@tool` or from an MCP file."""
+
+import difflib
+import math
+import re
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from toolq.core.definition import Policy, ToolDefinition
+
+VALID_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
+
+_RATE = re.compile(r"\s*([0-9]{1,9})\s*/\s*(s(?:ec(?:ond)?)?|m(?:in(?:ute)?)?|h(?:r|our)?)\s*", re.IGNORECASE)
+
+
+class InvalidTool(ValueError):
+    """A tool cannot be served as it is written. The message names the fix."""
+
+
+def _seconds(value: Any) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool) and 0 <= value < math.inf
+
+
+def _count(value: Any) -> bool:
+    return isinstance(value, int) and _seconds(value)
+
+
+def _names(value: Any) -> bool:
+    return isinstance(value, list | tuple) and bool(value) and all(isinstance(name, str) for name in value)
+
+
+def _rate(value: Any) -> bool:
+    return isinstance(value, str) and (match := _RATE.fullmatch(value)) is not None and int(match[1]) > 0
+
+
+_Rule = tuple[Callable[[Any], bool], str]
+_FLAG: _Rule = (lambda value: isinstance(value, bool), "a boolean")
+_DURATION: _Rule = (lambda value: _seconds(value) and value > 0, "a number of seconds above 0")
+_AT_LEAST_ONE: _Rule = (lambda value: _count(value) and value > 0, "a whole number, 1 or more")
+
+POLICY_RULES: dict[str, _Rule] = {
+    "timeout": _DURATION,
+    "retries": (_count, "a whole number, 0 or more"),
+    "backoff": (_seconds, "a number of seconds, 0 or more"),
+    "cache_ttl": _DURATION,
+    "repeatable": _FLAG,
+    "max_result_chars": _AT_LEAST_ONE,
+    "at_most_once": _FLAG,
+    "once_per": (_names, 'a list of one or more parameters\' names, such as ["order_id"]'),
+    "once_ttl": _DURATION,
+    "approval": _FLAG,
+    "max_concurrency": _AT_LEAST_ONE,
+    "rate_limit": (_rate, 'a count for each second, minute or hour, such as "10/s", "100/m" or "1000/h"'),
+}
+
+
+def policy_from(options: Mapping[str, Any]) -> Policy:
+    defaults = Policy()
+    for option, value in options.items():
+        if option not in POLICY_RULES:
+            known = ["name", "description", *POLICY_RULES]
+            raise InvalidTool(f"there is no option {option!r}. {suggestion(option, known)}")
+        accepts, wanted = POLICY_RULES[option]
+        if not (accepts(value) or (value is None and getattr(defaults, option) is None)):
+            raise InvalidTool(f"{option} is {value!r}. Make it {wanted}.")
+    checked = dict(options)
+    if once_per := checked.get("once_per"):
+        checked["once_per"] = list(dict.fromkeys(once_per))
+    elif checked.get("once_ttl"):
+        raise InvalidTool("once_ttl does nothing alone. Name the effect's parameters in once_per.")
+    if rate := _RATE.fullmatch(checked.get("rate_limit") or ""):
+        checked["rate_limit"] = f"{int(rate[1])}/{rate[2][0].lower()}"
+    return Policy(**checked)
+
+
+def check_name(name: object) -> None:
+    if not (isinstance(name, str) and VALID_NAME.fullmatch(name)):
+        raise InvalidTool(
+            "models do not accept this name. "
+            "Set the option name to between 1 and 64 ASCII letters, digits, _ or -."
+        )
+
+
+def check_once_per(definition: ToolDefinition) -> None:
+    parameters = definition.parameters.get("properties", {})
+    for name in definition.policy.once_per or ():
+        if name not in parameters:
+            raise InvalidTool(
+                f"once_per names {name!r}, which is not one of its parameters. {suggestion(name, parameters)}"
+            )
+
+
+def suggestion(wrong: str, known: Iterable[str]) -> str:
+    names = list(known)
+    if close := difflib.get_close_matches(wrong, names, n=1):
+        return f"Did you mean {close[0]!r}?"
+    return f"Choose from: {', '.join(names)}." if names else "There are none."

@@ -1,0 +1,221 @@
+"""A function's signature as a JSON Schema, and a model's arguments as a call of that function."""
+
+import contextlib
+import inspect
+import json
+from collections.abc import Callable, Mapping
+from inspect import Parameter
+from typing import Annotated, Any, NotRequired, get_args, get_origin
+
+from pydantic import TypeAdapter, ValidationError
+from pydantic.fields import FieldInfo
+from pydantic_core import to_jsonable_python
+from typing_extensions import Unpack
+
+from toolq.tools.annotations import admit_typed_dicts, is_context, keys_of, origin_of, resolved, typed_dict
+from toolq.tools.decorator import Declaration, ToolContext
+from toolq.tools.docstrings import read_docstring
+from toolq.tools.options import InvalidTool
+from toolq.tools.schema import simplified
+
+_ANY_KEYWORDS = Parameter("keywords", Parameter.VAR_KEYWORD)
+_VARIADIC = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
+
+
+class InvalidArguments(Exception):
+    """The arguments do not fit the function, which was not called."""
+
+
+class Signature:
+    """Raises `InvalidTool` where a model could not call the function."""
+
+    def __init__(self, function: Callable[..., Any], declaration: Declaration) -> None:
+        self._origin, self._scope = origin_of(function), declaration.scope
+        text, self._described = read_docstring(self._origin.docstring)
+        self.description = text if declaration.description is None else declaration.description
+
+        try:
+            parameters = list(inspect.signature(function).parameters.values())
+        except (TypeError, ValueError):
+            if declaration.parameters is None:
+                raise InvalidTool("it has no signature to read. Give a JSON Schema in parameters=.") from None
+            parameters = [_ANY_KEYWORDS]
+        self._positional = [each for each in parameters if each.kind is Parameter.POSITIONAL_ONLY]
+        self._contexts = [each.name for each in parameters if self._takes_context(each)]
+        self._reserved = self._origin.fixed.union(self._contexts)
+        offered = [each for each in parameters if each.name not in self._reserved]
+        named = [each for each in offered if each.kind not in _VARIADIC]
+        self._names = {each.name for each in named}
+        self._required = [each.name for each in named if each.default is Parameter.empty]
+        self._open = any(each.kind is Parameter.VAR_KEYWORD for each in offered)
+
+        self._adapter: TypeAdapter[dict[str, Any]] | None = None
+        if declaration.parameters is None:
+            self._adapter, self.schema = self._derive(offered)
+        else:
+            self.schema = self._adopt(declaration.parameters)
+
+    def bind(self, arguments: dict[str, Any], context: ToolContext) -> tuple[list[Any], dict[str, Any]]:
+        """The positional and keyword arguments of the call."""
+        problems = [f"{name}: There is no such parameter" for name in arguments if name in self._reserved]
+        keywords = dict(arguments)
+        if self._adapter is not None:
+            try:
+                # Not strict, even where a model is: in JSON, a date or a tuple has no other way to arrive.
+                keywords = self._adapter.validate_python(arguments, strict=False)
+            except ValidationError as error:
+                problems += [
+                    f"{'.'.join(map(str, each['loc']))}: {each['msg']}"
+                    for each in error.errors(include_url=False, include_input=False)
+                ]
+        else:
+            problems += [f"{name}: Field required" for name in self._required if name not in arguments]
+            if not self._open:
+                problems += [f"{name}: There is no such parameter" for name in arguments.keys() - self._names]
+        if problems:
+            raise InvalidArguments("; ".join(dict.fromkeys(problems)))
+        for name in self._contexts:
+            keywords[name] = context
+        return [keywords.pop(each.name, each.default) for each in self._positional], keywords
+
+    def _takes_context(self, parameter: Parameter) -> bool:
+        try:
+            return is_context(resolved(parameter.annotation, self._origin.namespace, self._scope))
+        except Exception:
+            return False  # reported later, if the type is needed at all
+
+    def _adopt(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        from toolq.schemas import schema_problem
+
+        try:
+            schema: dict[str, Any] = json.loads(json.dumps({"type": "object", **given}, allow_nan=False))
+        except (TypeError, ValueError) as error:
+            raise InvalidTool(f"parameters must hold only JSON data: {error}.") from None
+        if problem := schema_problem(schema):
+            raise InvalidTool(f"parameters is not a usable JSON Schema: {problem}")
+        if schema["type"] != "object":
+            raise InvalidTool('parameters must have "type": "object", with a property for each argument.')
+        properties = schema.setdefault("properties", {})
+        for name in properties:
+            if name in self._reserved or not (self._open or name in self._names):
+                raise InvalidTool(
+                    f"parameters has the property {name!r}, which the function does not take from a model. "
+                    "Remove it, or add a parameter of that name."
+                )
+        if not schema.keys() & {"$ref", "allOf", "anyOf", "oneOf"}:
+            for name in self._required:
+                if name not in properties and name not in schema.get("required", ()):
+                    raise InvalidTool(
+                        f"parameter {name!r} is missing from the schema in parameters. Add it there, "
+                        "or give it a default."
+                    )
+        return schema
+
+    def _derive(self, offered: list[Parameter]) -> tuple[TypeAdapter[dict[str, Any]], dict[str, Any]]:
+        keys: dict[str, Any] = {}
+        rest: dict[str, Any] = {"closed": True}
+        for parameter in offered:
+            annotation = self._type_of(parameter)
+            if parameter.kind is not Parameter.VAR_KEYWORD:
+                keys[parameter.name] = _as_key(annotation, parameter.default)
+            elif _is_unpacked(annotation):
+                keys |= keys_of(get_args(annotation)[0])
+            else:
+                rest = {"extra_items": annotation}
+        try:
+            adapter, schema = _compiled(keys, rest)
+        except Exception as error:
+            raise _unsupported(offered, keys, error) from None
+
+        defaults = {each.name: each.default for each in offered if each.default is not Parameter.empty}
+        for name, entry in schema["properties"].items():
+            if name in self._described and not _describes_itself(keys.get(name)):
+                entry["description"] = self._described[name]
+            if name in defaults and not isinstance(defaults[name], FieldInfo):
+                with contextlib.suppress(ValueError, TypeError):  # a sentinel or an infinity has no JSON form
+                    entry["default"] = json.loads(
+                        json.dumps(to_jsonable_python(defaults[name]), allow_nan=False)
+                    )
+        return adapter, schema
+
+    def _type_of(self, parameter: Parameter) -> Any:
+        name = parameter.name
+        if parameter.kind is Parameter.VAR_POSITIONAL:
+            raise InvalidTool(
+                f"a model gives arguments by name, so it cannot fill *{name}. Use a list, as in "
+                f"`{name}: list[str]`. If a decorator added *{name}, have it use functools.wraps."
+            )
+        if parameter.annotation is Parameter.empty:
+            if parameter.kind is Parameter.VAR_KEYWORD:
+                return Any
+            if name in ("self", "cls"):
+                raise InvalidTool(
+                    f"parameter {name!r} needs an object. Remove @tool from the method, and write "
+                    "`tool(instance.method)` below the class."
+                )
+            example = "ToolContext" if name in ("ctx", "context") else "str"
+            raise InvalidTool(f"parameter {name!r} has no type. Annotate it, as in `{name}: {example}`.")
+        try:
+            annotation = resolved(parameter.annotation, self._origin.namespace, self._scope)
+        except Exception as error:
+            raise InvalidTool(
+                f"the type of parameter {name!r} cannot be evaluated: {error}. Define or import it at the "
+                "top of the module, outside `if TYPE_CHECKING:`."
+            ) from None
+        admit_typed_dicts(annotation, set())
+        for note in get_args(annotation)[1:] if get_origin(annotation) is Annotated else ():
+            if isinstance(note, str):  # as other agent frameworks describe a parameter
+                self._described[name] = note
+        return annotation
+
+
+def _is_unpacked(annotation: Any) -> bool:
+    return str(get_origin(annotation)) in ("typing.Unpack", str(Unpack))
+
+
+def _as_key(annotation: Any, default: Any) -> Any:
+    """An argument that is left out stays out, so that the function's own default applies, as it is."""
+    if isinstance(default, FieldInfo):
+        return Annotated[annotation, default]
+    if default is Parameter.empty:
+        return annotation
+    if default is None and not _admits_none(annotation):  # `limit: int = None` is still often written
+        annotation = annotation | None
+    return NotRequired[annotation]
+
+
+def _admits_none(annotation: Any) -> bool:
+    if get_origin(annotation) is Annotated:
+        return _admits_none(get_args(annotation)[0])
+    return annotation in (Any, object, type(None))
+
+
+def _describes_itself(key: Any) -> bool:
+    """Whether a `Field` describes the parameter. A description that its type brings is less particular."""
+    if isinstance(key, FieldInfo):
+        return key.description is not None
+    return get_origin(key) not in (list, set, dict, tuple) and any(map(_describes_itself, get_args(key)))
+
+
+def _compiled(keys: dict[str, Any], rest: dict[str, Any]) -> tuple[TypeAdapter[Any], dict[str, Any]]:
+    adapter: TypeAdapter[Any] = TypeAdapter(typed_dict("Arguments", keys, **rest))
+    schema = simplified(adapter.json_schema())
+    json.dumps(schema, allow_nan=False)
+    return adapter, schema
+
+
+def _unsupported(offered: list[Parameter], keys: dict[str, Any], error: Exception) -> InvalidTool:
+    """Pydantic does not say which parameter it stumbled on, so each is tried alone."""
+    culprit = offered[-1].name
+    for name, key in keys.items():
+        try:
+            _compiled({name: key}, {})
+        except Exception as own:
+            culprit, error = name, own
+            break
+    reason = str(error).partition("\n")[0].partition(". Set `arbitrary_types_allowed")[0].rstrip(".")
+    return InvalidTool(
+        f"parameter {culprit!r} has a type that a model cannot send as JSON ({reason}). Use str, int, float, "
+        "bool, list, dict, an enum, a date, a dataclass or a Pydantic model, or fix the argument with "
+        "functools.partial."
+    )

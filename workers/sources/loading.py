@@ -1,0 +1,83 @@
+"""Finds the tools that a worker is to serve."""
+
+import inspect
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from types import MethodType, ModuleType
+from typing import Any
+
+from toolq.core.errors import SetupError
+from toolq.tools.decorator import DECLARATION, MODULE_TOOLS, Declaration
+from toolq.tools.options import InvalidTool, suggestion
+from toolq.workers.sources.function import FunctionTool, ProcessLoop
+from toolq.workers.sources.importing import import_source
+from toolq.workers.sources.runnable import Runnable
+
+
+def load_tools(
+    sources: Sequence[str], only: Sequence[str] | None = None, mcp_file: Path | None = None
+) -> dict[str, Runnable]:
+    """The tools by name. It leaves no thread, loop or process of its own, so the caller may fork."""
+    tools: dict[str, Runnable] = {}
+    places: dict[str, str] = {}
+    for place, runnable in _every_tool(sources, mcp_file):
+        name = runnable.definition.name
+        if only and name not in only:
+            places[name] = place
+            continue
+        if name in tools:
+            fix = ', or give the MCP server a "prefix"' if mcp_file else ""
+            raise SetupError(
+                f"Two tools are called {name!r}: one from {places[name]}, and one from {place}. "
+                f"Rename one with the option name{fix}."
+            )
+        tools[name], places[name] = runnable, place
+    for name in only or ():
+        if name not in tools:
+            raise SetupError(f"--only names {name!r}, but there is no such tool. {suggestion(name, places)}")
+    if mcp_file is not None and not tools:
+        raise SetupError(f"{mcp_file} gives no tools. Add a server that has some, or enable one.")
+    return tools
+
+
+def _every_tool(sources: Sequence[str], mcp_file: Path | None) -> Iterator[tuple[str, Runnable]]:
+    functions: dict[tuple[Declaration, int], Callable[..., Any]] = {}
+    for source in sources:
+        found = _tools_in(import_source(source))
+        if not found:
+            raise SetupError(
+                f"{source} has no tools. Put @tool (`from toolq import tool`) above a function there, "
+                "or import tools into it."
+            )
+        functions = functions | found
+
+    loop = ProcessLoop()
+    for (declaration, _), function in functions.items():
+        try:
+            yield declaration.place, FunctionTool(function, declaration, loop)
+        except InvalidTool as error:
+            raise SetupError(f"{declaration.place}: tool {declaration.name!r}: {error}") from None
+
+    if mcp_file is not None:
+        from toolq.workers.sources.mcp.listing import load_mcp_tools
+
+        yield from load_mcp_tools(mcp_file)
+
+
+def _tools_in(module: ModuleType) -> dict[tuple[Declaration, int], Callable[..., Any]]:
+    """Each tool once, however many variables hold it; a method is one tool for each of its objects.
+
+    Variables come first, since they hold a tool together with any decorators above `@tool`.
+    """
+    found: dict[tuple[Declaration, int], Callable[..., Any]] = {}
+    for value in list(vars(module).values()):
+        function, owner = (value.__func__, id(value.__self__)) if type(value) is MethodType else (value, 0)
+        # Statically, because a lazy proxy among the variables may act or raise on any attribute.
+        declaration = inspect.getattr_static(function, DECLARATION, None)
+        if isinstance(declaration, Declaration):
+            found.setdefault((declaration, owner), value)
+    named = {declaration for declaration, _ in found}
+    for function in vars(module).get(MODULE_TOOLS, ()):
+        if (declaration := getattr(function, DECLARATION)) not in named:
+            found[declaration, 0] = function
+    return found

@@ -1,0 +1,98 @@
+"""Asks each server of an MCP file for its tools."""
+
+import asyncio
+import hashlib
+import re
+import threading
+from pathlib import Path
+
+import anyio
+from mcp import types
+
+from toolq.core.definition import ToolDefinition
+from toolq.core.errors import SetupError
+from toolq.schemas import schema_problem
+from toolq.tools.options import InvalidTool, check_name, check_once_per, policy_from, suggestion
+from toolq.workers.sources.failures import describe, logger
+from toolq.workers.sources.function import ProcessLoop
+from toolq.workers.sources.mcp.config import Server, read_servers
+from toolq.workers.sources.mcp.connection import Connection, Unreachable
+from toolq.workers.sources.mcp.tool import McpTool
+
+
+def load_mcp_tools(path: Path) -> list[tuple[str, McpTool]]:
+    """Each tool, with where it is from. The servers are stopped again: connections do not survive a fork."""
+    servers = read_servers(path)
+    threads = set(threading.enumerate())
+    listings = asyncio.run(_list_all(servers))
+    for thread in set(threading.enumerate()) - threads:  # asyncio's, which waited for the servers to end
+        thread.join(timeout=1)
+
+    loop = ProcessLoop()
+    tools = []
+    for server, listing in zip(servers, listings, strict=True):
+        place = f"{path}: server {server.name!r}"
+        if isinstance(listing, BaseException):
+            reason = (
+                listing if isinstance(listing, Unreachable) else f"it lists no tools ({describe(listing)})."
+            )
+            raise SetupError(f'{place}: {reason} To go on without it, set "disabled": true.')
+        names = [listed.name for listed in listing]
+        if not names:
+            logger.warning("%s has no tools.", place)
+        for name in server.tools:
+            if name not in names:
+                raise SetupError(
+                    f"{place} has no tool {name!r} to set options for. {suggestion(name, names)}"
+                )
+        connection = Connection(server)
+        for listed in listing:
+            try:
+                if definition := _definition(server, listed):
+                    tool = McpTool(definition, listed, connection, loop)
+                    tools.append((f"{place}, tool {listed.name!r}", tool))
+            except InvalidTool as error:
+                raise SetupError(f"{place}: tool {listed.name!r}: {error}") from None
+    return tools
+
+
+async def _list_all(servers: list[Server]) -> list[list[types.Tool] | BaseException]:
+    return await asyncio.gather(*map(_list, servers), return_exceptions=True)
+
+
+async def _list(server: Server) -> list[types.Tool]:
+    connection = Connection(server)
+    try:
+        client = await connection.client()
+        with anyio.fail_after(server.startup_timeout):
+            page = await client.list_tools()
+            tools = list(page.tools)
+            while page.next_cursor:
+                page = await client.list_tools(cursor=page.next_cursor)
+                tools += page.tools
+        return tools
+    finally:
+        await connection.close()
+
+
+def _definition(server: Server, listed: types.Tool) -> ToolDefinition | None:
+    options = server.options | server.tools.get(listed.name, {})
+    if options.pop("disabled", False) or listed.name in server.disabled_tools:
+        return None
+    name = options.pop("name", None) or _valid_name(server.prefix + listed.name)
+    check_name(name)
+    description = options.pop("description", None) or listed.description or listed.title or ""
+    schema = {"type": "object", "properties": {}, **listed.input_schema}
+    if problem := schema_problem(schema):
+        raise InvalidTool(f'its schema is unusable: {problem} Set "disabled": true for it, under "tools".')
+    definition = ToolDefinition(name, description.strip(), schema, policy_from(options))
+    check_once_per(definition)
+    return definition
+
+
+def _valid_name(name: str) -> str:
+    """MCP allows longer names and more characters than models do. A hash keeps cut names apart."""
+    valid = re.sub(r"[^A-Za-z0-9_-]", "_", name)
+    if len(valid) <= 64 and name.isascii():
+        return valid
+    return f"{valid[:55]}_{hashlib.sha256(name.encode()).hexdigest()[:8]}"

@@ -1,0 +1,81 @@
+"""Runs an MCP server's tool."""
+
+import json
+from typing import Any
+
+from mcp import Client, types
+from mcp.shared.exceptions import MCPError
+
+from toolq.core.definition import Failure, Outcome, ToolDefinition
+from toolq.core.jsontext import for_model
+from toolq.tools.decorator import ToolContext
+from toolq.workers.sources.failures import bounded, describe, logger, masked
+from toolq.workers.sources.function import ProcessLoop
+from toolq.workers.sources.mcp.connection import Connection, Unreachable
+from toolq.workers.sources.results import outcome_of
+
+
+class McpTool:
+    def __init__(
+        self, definition: ToolDefinition, listed: types.Tool, connection: Connection, loop: ProcessLoop
+    ) -> None:
+        self.definition = definition
+        self._listed, self._connection, self._loop = listed, connection, loop
+        self._prepared: Client | None = None
+
+    def prepare(self) -> Failure | None:
+        self._prepared = None
+        try:
+            self._prepared = self._loop.wait(self._connection.client())
+        except BaseException as error:
+            reason = str(error) if isinstance(error, Unreachable) else describe(error)
+            return self._failed(f"cannot be reached: {reason}", definite=True)
+        return None
+
+    def run(self, arguments: dict[str, Any], context: ToolContext) -> Outcome:
+        if self._prepared is None and (failure := self.prepare()):
+            return failure
+        client, self._prepared = self._prepared, None
+        assert client is not None
+        meta: Any = {"toolq/idempotency_key": context.idempotency_key}
+        try:
+            sendable = json.loads(for_model(arguments))  # the protocol is UTF-8, which has no lone surrogates
+            return self._outcome(self._loop.wait(client.call_tool(self._listed.name, sendable, meta=meta)))
+        except BaseException as error:
+            if isinstance(error, MCPError) and error.code == types.INVALID_PARAMS:
+                return Failure("invalid_arguments", masked(bounded(error.message, 4000)))
+            return self._failed(f"failed during the call: {describe(error)}", definite=False)
+
+    def _failed(self, what: str, definite: bool) -> Failure:
+        message = f"The MCP server {self._connection.server.name!r} {what}"
+        logger.error("Tool %s: %r", self.definition.name, message)
+        return Failure("tool_failed", message, retry=True, definite=definite)
+
+    def _outcome(self, result: types.CallToolResult) -> Outcome:
+        text = "\n".join(map(_as_text, result.content))
+        data = result.structured_content
+        if result.is_error:
+            # The Python SDK answers an unexpected exception with just these words. Other errors are meant
+            # for the model. Neither kind promises that nothing was changed.
+            crashed = text == f"Error executing tool {self._listed.name}"
+            text = text or (for_model(data) if data else "The tool failed, and gave no reason.")
+            return Failure("tool_failed", masked(bounded(text, 4000)), retry=crashed, definite=False)
+        if data is None:
+            return outcome_of(text)
+        return outcome_of(data["result"] if self._is_wrapped(data) else data)
+
+    def _is_wrapped(self, data: Any) -> bool:
+        """Older protocols allow only objects here, so servers send other values as {"result": ...}."""
+        declared = (self._listed.output_schema or {}).get("properties", ())
+        return isinstance(data, dict) and list(data) == list(declared) == ["result"]
+
+
+def _as_text(block: types.ContentBlock) -> str:
+    if isinstance(block, types.TextContent):
+        return block.text
+    if isinstance(block, types.ResourceLink):
+        return f"[{block.name}]({block.uri})"
+    content = block.resource if isinstance(block, types.EmbeddedResource) else block
+    if isinstance(content, types.TextResourceContents):
+        return content.text
+    return f"[Left out: {content.mime_type or 'binary'} content, which cannot be passed on as text.]"
