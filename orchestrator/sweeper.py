@@ -8,8 +8,8 @@ from typing import Any
 
 from toolq import logs
 from toolq.broker.publishers import BrokerUnavailable
-from toolq.core.definition import Failure
 from toolq.core.errors import DatabaseUnavailable
+from toolq.core.outcome import Effect, Failure
 from toolq.orchestrator.runtime import Alarm, Runtime, repeat
 from toolq.store.calls import attempts, lifecycle, limits
 from toolq.store.engine.store import Store
@@ -24,7 +24,7 @@ from toolq.store.upkeep.sweeps import Survey
 log = logging.getLogger("toolq.sweeper")
 
 _WORKER_LOST = Failure(
-    "worker_lost", "The worker stopped answering while it ran the call.", True, definite=False
+    "worker_lost", "The worker stopped answering while it ran the call.", True, effect=Effect.UNKNOWN
 )
 # Time for a message to reach its queue after the commit, and a worker's claim after leaving it.
 _IN_TRANSIT = 3

@@ -5,14 +5,13 @@ import os
 import time
 from collections.abc import Callable
 from contextlib import nullcontext
-from dataclasses import replace
 from typing import TypeVar
 
 from toolq import logs
 from toolq.broker.publishers import open_broker
 from toolq.core import jsontext
-from toolq.core.definition import Failure, Outcome, Success
 from toolq.core.errors import DatabaseUnavailable
+from toolq.core.outcome import Effect, Failure, Outcome, Success
 from toolq.settings import Settings
 from toolq.store.calls import attempts
 from toolq.store.engine.store import Store
@@ -56,7 +55,7 @@ class Executor:
 
     def _run(self, tool: Runnable, started: attempts.Started, token: str) -> Outcome:
         if failure := tool.prepare():
-            return replace(failure, ran=False)
+            return failure
         timeout = tool.definition.policy.timeout
         self._slots.set(
             self._slot, State(self._pid, token, time.monotonic() + timeout, timeout, started.at_most_once)
@@ -74,7 +73,7 @@ class Executor:
             message = (
                 f"The tool ran, but its result of {size:,} bytes is over TOOLQ_MAX_RESULT_BYTES ({most:,})."
             )
-            return Failure("tool_failed", message, definite=False, returned=True)
+            return Failure("tool_failed", message, effect=Effect.DONE)
         return outcome
 
 

@@ -19,7 +19,7 @@ from celery.worker.state import maybe_shutdown
 from toolq import tracing
 from toolq.broker.celery_app import create_app
 from toolq.broker.messages import queues_of, task_of
-from toolq.core.definition import Failure
+from toolq.core.outcome import Failure
 from toolq.settings import Settings
 from toolq.workers.execution import Executor
 from toolq.workers.slots import Slots

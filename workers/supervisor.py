@@ -11,8 +11,9 @@ from collections.abc import Callable, Iterable, Sequence
 import psutil
 
 from toolq import logs
-from toolq.core.definition import Failure, ToolDefinition
+from toolq.core.definition import ToolDefinition
 from toolq.core.errors import DatabaseUnavailable
+from toolq.core.outcome import Effect, Failure
 from toolq.store.calls import attempts
 from toolq.store.engine.store import Store
 from toolq.store.fleet import registry
@@ -21,10 +22,12 @@ from toolq.workers.slots import Slots, kill_group
 log = logging.getLogger("toolq.worker")
 
 _PROCESS_ENDED = Failure(
-    "worker_lost", "The tool's process ended before it had a result.", True, definite=False
+    "worker_lost", "The tool's process ended before it had a result.", True, effect=Effect.UNKNOWN
 )
-_PROCESS_FROZE = Failure("worker_lost", "The tool's process froze, and was killed.", True, definite=False)
-_STOPPED = Failure("cancelled", "The attempt was stopped, as its call had ended.", definite=False)
+_PROCESS_FROZE = Failure(
+    "worker_lost", "The tool's process froze, and was killed.", True, effect=Effect.UNKNOWN
+)
+_STOPPED = Failure("cancelled", "The attempt was stopped, as its call had ended.", effect=Effect.UNKNOWN)
 
 
 class _Freezes:
@@ -134,7 +137,7 @@ class Supervisor:
                     self._causes[state.token] = _STOPPED
             elif state.deadline and state.deadline <= now and self._slots.kill(slot, state):
                 message = f"The tool did not finish within {state.timeout:g} seconds."
-                self._causes[state.token] = Failure("timeout", message, True, definite=False)
+                self._causes[state.token] = Failure("timeout", message, True, effect=Effect.UNKNOWN)
 
     def stop_serving(self) -> None:
         """No longer count as a worker for any tool, while the heartbeats for running calls go on."""

@@ -14,7 +14,7 @@ from pydantic import (
     model_validator,
 )
 
-from toolq.core.definition import Failure, Outcome, Success
+from toolq.core.outcome import Failure, Outcome, Success
 from toolq.orchestrator.api.messages import Message, ToolName, check_answers
 
 Count = Annotated[int, Field(ge=1, le=10**9)]

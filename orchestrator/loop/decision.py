@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from toolq.core import jsontext
-from toolq.core.definition import Failure, ToolDefinition
+from toolq.core.definition import ToolDefinition
+from toolq.core.outcome import Failure
 from toolq.orchestrator.loop.answers import UnreadableAnswer, read_answer
 from toolq.orchestrator.providers.types import Reply, RequestedCall
 from toolq.schemas import TOO_COSTLY, schema_for

@@ -14,8 +14,8 @@ from functools import partial
 from typing import TypeVar
 
 from toolq import logs
-from toolq.core.definition import Failure
 from toolq.core.errors import DatabaseUnavailable
+from toolq.core.outcome import Failure
 from toolq.orchestrator.loop.context import offer_for, request_for
 from toolq.orchestrator.loop.decision import decide
 from toolq.orchestrator.loop.histories import Histories, History

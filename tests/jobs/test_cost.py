@@ -5,7 +5,8 @@ from contextlib import closing
 
 import pytest
 
-from toolq.core.definition import Success, ToolDefinition
+from toolq.core.definition import ToolDefinition
+from toolq.core.outcome import Success
 from toolq.database.postgres import PostgresConnection
 from toolq.orchestrator.loop.decision import Offer, decide
 from toolq.orchestrator.providers.types import Reply, RequestedCall

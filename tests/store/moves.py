@@ -13,7 +13,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, rule
 
 from tests.store.rig import BACKOFF, CRASH, DONE, FOR_EVER, TOOL_ERROR, TOOLS, WORKER_LOST, submission_of
 from tests.store.world import LOOPS, WORKERS, World
-from toolq.core.definition import Failure
+from toolq.core.outcome import Effect, Failure
 from toolq.store.calls import attempts, decisions
 from toolq.store.engine.tables import AWAITING
 from toolq.store.jobs import submission, turns
@@ -25,8 +25,8 @@ FAILURES = [
     CRASH,
     TOOL_ERROR,
     Failure("tool_failed", "Busy.", retry=True),
-    Failure("timeout", "Too slow.", retry=True, definite=False),
-    Failure("tool_failed", "Its result is too large.", definite=False, returned=True),
+    Failure("timeout", "Too slow.", retry=True, effect=Effect.UNKNOWN),
+    Failure("tool_failed", "Its result is too large.", effect=Effect.DONE),
 ]
 SUBMISSIONS = {
     "conversation": CONVERSATIONS,

@@ -9,7 +9,8 @@ from sqlalchemy import Double, delete, select, update
 
 from tests.harness import unique
 from toolq.broker.publishers import Broker
-from toolq.core.definition import Failure, Policy, Success, ToolDefinition
+from toolq.core.definition import Policy, ToolDefinition
+from toolq.core.outcome import Effect, Failure, Success
 from toolq.database.sql import Among, Arg, Sql, update_by_id
 from toolq.orchestrator.catalog import Catalog
 from toolq.orchestrator.loop.decision import Offer, decide
@@ -53,8 +54,8 @@ OUTDATED_OFFER = Offer({name: replace(TOOLS["plain"], name=name) for name in TOO
 
 DONE = Success("done")
 TOOL_ERROR = Failure("tool_failed", "No such order.")
-CRASH = Failure("tool_failed", "It raised.", retry=True, definite=False)
-WORKER_LOST = Failure("worker_lost", "The worker is gone.", retry=True, definite=False)
+CRASH = Failure("tool_failed", "It raised.", retry=True, effect=Effect.UNKNOWN)
+WORKER_LOST = Failure("worker_lost", "The worker is gone.", retry=True, effect=Effect.UNKNOWN)
 
 _KEYS = {
     "conversations": "key",

@@ -3,7 +3,8 @@
 import pytest
 
 from tests.store.rig import TOOLS, WORKER_LOST
-from toolq.core.definition import Failure, Policy, ToolDefinition
+from toolq.core.definition import Policy, ToolDefinition
+from toolq.core.outcome import Failure
 from toolq.store.calls import attempts, effects
 
 UUID = "0f8fad5b-d9cb-469f-a165-70867728950e"
@@ -27,9 +28,7 @@ def test_values_that_reach_the_tool_as_one_name_one_effect(schema, same, other):
     assert len(keys) == 1 and effects.key_of("shop", tool, {"order": other}) not in keys
 
 
-@pytest.mark.parametrize(
-    "last", [Failure("invalid_arguments", "No."), Failure("tool_failed", "No server.", ran=False)]
-)
+@pytest.mark.parametrize("last", [Failure("invalid_arguments", "No."), Failure("tool_failed", "No server.")])
 def test_an_attempt_that_never_ran_does_not_free_what_an_earlier_one_may_have_done(rig, last):
     _, call_id = rig.job_calling(("reserve", 1))
     rig.run(attempts.finish, call_id, rig.start(call_id, "reserve"), WORKER_LOST, taken_over=True)

@@ -20,8 +20,8 @@ from tests.store.rig import (
     reply,
     submission_of,
 )
-from toolq.core.definition import Success
 from toolq.core.errors import Refused
+from toolq.core.outcome import Success
 from toolq.store.calls import attempts, decisions
 from toolq.store.jobs import steps, submission, turns
 from toolq.store.upkeep import deletion, pruning, sweeps

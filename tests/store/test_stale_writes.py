@@ -1,7 +1,7 @@
 """The shortest story of each guard against a process that was taken for dead, or a message that was lost."""
 
 from tests.store.rig import DONE, WORKER_LOST
-from toolq.core.definition import Success
+from toolq.core.outcome import Success
 from toolq.store.calls import attempts
 from toolq.store.jobs import steps
 

@@ -9,8 +9,8 @@ from typing import NamedTuple
 from tests.harness import unique
 from tests.store import invariants
 from tests.store.rig import LEASE, LIFETIME, TOOLS, plan_for, reply
-from toolq.core.definition import Failure, Success
 from toolq.core.errors import Refused
+from toolq.core.outcome import Effect, Failure, Success
 from toolq.store.calls import attempts
 from toolq.store.engine.tables import FINAL
 from toolq.store.fleet import registry
@@ -158,7 +158,12 @@ class World:
             attempts.finish, attempt.call_id, attempt.token, outcome, inert=not is_open, **options
         )
         assert closed == is_open
-        if closed and failure and failure.definite and self.rows.calls[attempt.call_id]["status"] == "failed":
+        if (
+            closed
+            and failure
+            and failure.effect == Effect.NONE
+            and self.rows.calls[attempt.call_id]["status"] == "failed"
+        ):
             self.free_effect_of(attempt.call_id)
 
     def free_effect_of(self, call_id):

@@ -4,8 +4,8 @@ import jsonschema
 import pytest
 
 from toolq import ToolContext
-from toolq.core.definition import Success
 from toolq.core.errors import SetupError
+from toolq.core.outcome import Effect, Success
 
 CONTEXT = ToolContext(user="ada")
 
@@ -202,7 +202,7 @@ def test_an_explicit_schema_is_published_as_it_is_and_its_arguments_are_not_conv
 def test_invalid_arguments_name_each_bad_field(load):
     show = load(f"{TYPES}\n@tool\ndef show(books: list[Book], day: datetime.date): ...")["show"]
     failure = show.run({"books": [{"title": 1}], "day": "2023-02-29"}, CONTEXT)
-    assert (failure.code, failure.retry, failure.definite) == ("invalid_arguments", False, True)
+    assert (failure.code, failure.retry, failure.effect) == ("invalid_arguments", False, Effect.NONE)
     assert "books.0.title: " in failure.message and "day: " in failure.message
 
 

@@ -3,8 +3,8 @@ import sys
 import pytest
 
 from toolq import ToolContext
-from toolq.core.definition import Success
 from toolq.core.errors import SetupError
+from toolq.core.outcome import Success
 from toolq.workers.sources.loading import load_tools
 
 PING = "@tool\ndef ping(): return 'pong'\n"

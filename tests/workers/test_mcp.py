@@ -14,8 +14,9 @@ import psutil
 import pytest
 
 from toolq import ToolContext
-from toolq.core.definition import Policy, Success
+from toolq.core.definition import Policy
 from toolq.core.errors import SetupError
+from toolq.core.outcome import Effect, Success
 from toolq.workers.sources.loading import load_tools
 
 SERVER = str(Path(__file__).with_name("mcp_server.py"))
@@ -127,7 +128,7 @@ def test_calls_share_one_server_which_sees_only_the_environment_that_it_was_give
     assert child.run("picture").value.startswith("A dot.\n[Left out: image/png")
     refusal, crash = child.run("fail", on_purpose=True), child.run("fail", on_purpose=False)
     assert "no such order" in refusal.message and (refusal.code, refusal.retry) == ("tool_failed", False)
-    assert (crash.code, crash.retry, crash.definite) == ("tool_failed", True, False)
+    assert (crash.code, crash.retry, crash.effect) == ("tool_failed", True, Effect.UNKNOWN)
     assert child.run("shop_surroundings").value["pid"] == seen["pid"]
 
 
@@ -140,7 +141,7 @@ def test_a_server_that_died_while_idle_is_started_again_at_no_cost_to_the_call(c
 
 def test_a_server_that_dies_in_a_call_takes_its_children_along_and_is_started_again(child, tmp_path):
     failure = child.run("linger", report=str(tmp_path / "pids"), then_die=True)
-    assert (failure.code, failure.retry, failure.definite) == ("tool_failed", True, False)
+    assert (failure.code, failure.retry, failure.effect) == ("tool_failed", True, Effect.UNKNOWN)
     wait_until(lambda: all(map(gone, (tmp_path / "pids").read_text().split())))
     assert child.run("echo", text="back") == Success("back")
 
@@ -164,7 +165,7 @@ def test_an_http_server_is_reached_again_after_a_restart_and_after_an_outage(tmp
             assert idle.run("echo", text="up") == busy.run("echo", text="up") == Success("up")
             assert busy.run("echo", text="x" * 1_500_000) == Success("x" * 1_500_000)
         failure = busy.run("echo", text="down")
-        assert (failure.code, failure.retry, failure.definite) == ("tool_failed", True, True)
+        assert (failure.code, failure.retry, failure.effect) == ("tool_failed", True, Effect.NONE)
         with http_server(era, port):
             assert idle.run("echo", text="back") == busy.run("echo", text="back") == Success("back")
 

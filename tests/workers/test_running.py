@@ -1,8 +1,8 @@
 import pytest
 
 from toolq import ToolContext
-from toolq.core.definition import Failure, Success
 from toolq.core.jsontext import dumps
+from toolq.core.outcome import Effect, Failure, Success
 from toolq.workers.sources.loading import load_tools
 
 PARTS = """
@@ -61,7 +61,7 @@ def test_a_result_becomes_plain_json(run, returned, stored):
 )
 def test_a_result_with_no_json_form_fails_without_a_retry(run, returned, named):
     failure = run(f"return {returned}")
-    assert (failure.code, failure.retry, failure.definite) == ("tool_failed", False, False)
+    assert (failure.code, failure.retry, failure.effect) == ("tool_failed", False, Effect.DONE)
     assert named in failure.message and "should return" in failure.message
 
 
@@ -71,10 +71,10 @@ def test_a_result_with_no_json_form_fails_without_a_retry(run, returned, named):
         ("raise ToolError('no such order')", Failure("tool_failed", "no such order")),
         ("raise ToolError('later', code='busy', retry=True)", Failure("busy", "later", retry=True)),
         ("return broken()", Failure("dry", "ran dry")),
-        ("sys.exit(3)", Failure("tool_failed", "SystemExit: 3", retry=True, definite=False)),
+        ("sys.exit(3)", Failure("tool_failed", "SystemExit: 3", retry=True, effect=Effect.UNKNOWN)),
         (
             "raise asyncio.CancelledError",
-            Failure("tool_failed", "CancelledError", retry=True, definite=False),
+            Failure("tool_failed", "CancelledError", retry=True, effect=Effect.UNKNOWN),
         ),
     ],
 )
@@ -84,7 +84,7 @@ def test_what_a_tool_raises_becomes_a_failure(run, statement, failure):
 
 def test_a_validation_error_inside_a_tool_is_not_blamed_on_the_arguments(run):
     failure = run("Reading(value='many')")
-    assert (failure.code, failure.definite) == ("tool_failed", False)
+    assert (failure.code, failure.effect) == ("tool_failed", Effect.UNKNOWN)
 
 
 @pytest.mark.parametrize(

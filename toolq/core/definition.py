@@ -1,4 +1,4 @@
-"""What a worker publishes about a tool, and what one run of a tool comes to."""
+"""What a worker publishes about a tool."""
 
 from dataclasses import dataclass, field, fields
 from typing import Any
@@ -70,26 +70,3 @@ class ToolDefinition:
     def signature(self, arguments: dict[str, Any]) -> str:
         """A hash that is equal for calls that ask for the same."""
         return jsontext.fingerprint(self.name, self.with_defaults(arguments))
-
-
-@dataclass(frozen=True, slots=True)
-class Success:
-    value: Any
-    """Plain JSON data: dicts, lists, strings, finite numbers, booleans and None."""
-
-
-@dataclass(frozen=True, slots=True)
-class Failure:
-    code: str
-    message: str
-    retry: bool = False
-    """Whether another attempt is worth making, where the tool's policy allows one."""
-    definite: bool = True
-    """Whether the tool is known to have changed nothing: it said so, or it never ran."""
-    ran: bool = True
-    """False where the attempt failed before it reached the tool."""
-    returned: bool = False
-    """Whether the tool ran to its end, and only its result is of no use."""
-
-
-Outcome = Success | Failure

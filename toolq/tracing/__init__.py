@@ -11,8 +11,8 @@ import re
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from toolq.core.definition import Failure
 from toolq.core.errors import SetupError
+from toolq.core.outcome import Failure
 
 if TYPE_CHECKING:
     from toolq.tracing.tracer import Tracer

@@ -4,7 +4,7 @@ import logging
 import re
 import traceback
 
-from toolq.core.definition import Failure
+from toolq.core.outcome import Effect, Failure
 from toolq.tools.decorator import ToolContext
 
 logger = logging.getLogger("toolq.worker")
@@ -41,4 +41,4 @@ def describe(error: BaseException) -> str:
 def unexpected(name: str, error: BaseException, context: ToolContext) -> Failure:
     trace = masked(bounded("".join(traceback.format_exception(error)).rstrip(), 100_000))
     logger.error("Tool %s failed in attempt %d of call %s\n%s", name, context.attempt, context.call_id, trace)
-    return Failure("tool_failed", describe(error), retry=True, definite=False)
+    return Failure("tool_failed", describe(error), retry=True, effect=Effect.UNKNOWN)

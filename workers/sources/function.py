@@ -7,7 +7,8 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from types import AsyncGeneratorType, GeneratorType
 from typing import Any
 
-from toolq.core.definition import Failure, Outcome, ToolDefinition
+from toolq.core.definition import ToolDefinition
+from toolq.core.outcome import Failure, Outcome
 from toolq.tools.decorator import Declaration, ToolContext, ToolError
 from toolq.tools.options import check_once_per
 from toolq.tools.signature import InvalidArguments, Signature

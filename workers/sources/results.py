@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
-from toolq.core.definition import Failure, Outcome, Success
+from toolq.core.outcome import Effect, Failure, Outcome, Success
 from toolq.workers.sources.failures import describe
 
 _LONGEST_INTEGER_BITS = 14_000  # Python neither writes nor reads an integer of over 4,300 digits
@@ -24,7 +24,7 @@ def outcome_of(value: Any) -> Outcome:
             f"({reason}). It should return text, numbers, lists, dicts, dataclasses or Pydantic models, "
             "and binary data in base64."
         )
-        return Failure("tool_failed", message, definite=False, returned=True)
+        return Failure("tool_failed", message, effect=Effect.DONE)
 
 
 def plain(value: Any) -> Any:

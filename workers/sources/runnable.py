@@ -2,7 +2,8 @@
 
 from typing import Any, Protocol
 
-from toolq.core.definition import Failure, Outcome, ToolDefinition
+from toolq.core.definition import ToolDefinition
+from toolq.core.outcome import Failure, Outcome
 from toolq.tools.decorator import ToolContext
 
 

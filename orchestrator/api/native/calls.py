@@ -7,8 +7,8 @@ from fastapi import Response
 
 from toolq import models
 from toolq.core import jsontext
-from toolq.core.definition import Outcome
 from toolq.core.errors import Refused, not_found
+from toolq.core.outcome import Outcome
 from toolq.database.sql import Record
 from toolq.orchestrator import views
 from toolq.orchestrator.api.bodies import Approval, GivenOutcome, Rejection

@@ -6,7 +6,8 @@ from typing import Any
 
 from sqlalchemy import select
 
-from toolq.core.definition import Failure, Outcome, Success, ToolDefinition
+from toolq.core.definition import ToolDefinition
+from toolq.core.outcome import Effect, Failure, Outcome, Success
 from toolq.database.sql import Arg, Sql
 from toolq.store.calls import cache, effects, lifecycle, limits
 from toolq.store.engine import tables
@@ -80,7 +81,7 @@ def finish(tx: Transaction, call_id: str, token: str, outcome: Outcome, *, taken
         if policy.cache_ttl:
             cache.put(tx, job, call, policy.cache_ttl)
         lifecycle.end(tx, job, call, outcome)
-    elif policy.at_most_once and not (outcome.definite or outcome.returned):
+    elif policy.at_most_once and outcome.effect == Effect.UNKNOWN:
         lifecycle.end(tx, job, call, _unknown(outcome.message))
     elif outcome.retry and not policy.at_most_once and len(call.attempts) <= policy.retries:
         doubled = policy.backoff * 2 ** min(len(call.attempts) - 1, 32)
@@ -88,9 +89,9 @@ def finish(tx: Transaction, call_id: str, token: str, outcome: Outcome, *, taken
             0 if taken_over else min(doubled, max(policy.backoff, _LONGEST_BACKOFF)) * random.uniform(1, 1.25)
         )
         _retry(tx, job, call, delay, error)
-    elif len(call.attempts) > 1 and (not outcome.ran or outcome.code == "invalid_arguments"):
+    elif len(call.attempts) > 1 and outcome.effect == Effect.NONE:
         # That this attempt changed nothing says nothing of the earlier ones.
-        lifecycle.end(tx, job, call, replace(outcome, definite=False))
+        lifecycle.end(tx, job, call, replace(outcome, effect=Effect.UNKNOWN))
     else:
         lifecycle.end(tx, job, call, outcome)
     lifecycle.settle(tx, job)
@@ -137,4 +138,4 @@ def _retry(tx: Transaction, job: Job, call: Call, delay: float, error: dict[str,
 
 
 def _unknown(cause: str) -> Failure:
-    return Failure("outcome_unknown", f"{cause.rstrip('.')}. {lifecycle.UNKNOWN}", definite=False)
+    return Failure("outcome_unknown", f"{cause.rstrip('.')}. {lifecycle.UNKNOWN}", effect=Effect.UNKNOWN)

@@ -3,7 +3,7 @@
 from sqlalchemy import select
 
 from toolq.core import jsontext
-from toolq.core.definition import Success
+from toolq.core.outcome import Success
 from toolq.database.sql import Arg, Sql, arguments_for
 from toolq.store.engine.rows import Call, Job
 from toolq.store.engine.tables import cache, calls

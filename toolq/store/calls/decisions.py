@@ -3,8 +3,9 @@
 from typing import Any
 
 from toolq.core import jsontext
-from toolq.core.definition import Failure, Outcome, Success, ToolDefinition
+from toolq.core.definition import ToolDefinition
 from toolq.core.errors import Refused, not_found
+from toolq.core.outcome import Failure, Outcome, Success
 from toolq.store.calls import lifecycle
 from toolq.store.engine.locks import lock_call
 from toolq.store.engine.rows import Call, Job

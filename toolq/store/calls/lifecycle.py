@@ -4,7 +4,7 @@ from typing import Any
 
 from toolq.broker.messages import Delivery
 from toolq.core import jsontext
-from toolq.core.definition import Failure, Outcome, Success
+from toolq.core.outcome import Effect, Failure, Outcome, Success
 from toolq.database.sql import Record
 from toolq.store.calls import cache, effects, limits
 from toolq.store.engine.locks import lock_call
@@ -69,7 +69,7 @@ def end(tx: Transaction, job: Job, call: Call, outcome: Outcome, *, cancelled: b
         answer(job, call, outcome)
 
     holds_effect = call.effect is not None and call.duplicate_of is None
-    changed_nothing = isinstance(outcome, Failure) and (outcome.definite or not call.attempts)
+    changed_nothing = isinstance(outcome, Failure) and (outcome.effect == Effect.NONE or not call.attempts)
     if isinstance(outcome, Failure):
         call.resolvable = not changed_nothing and (holds_effect or outcome.code == "outcome_unknown")
     if holds_effect:

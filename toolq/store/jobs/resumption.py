@@ -6,8 +6,8 @@ from typing import Any
 from sqlalchemy import select
 
 from toolq.core import jsontext
-from toolq.core.definition import Success
 from toolq.core.errors import Refused, not_found
+from toolq.core.outcome import Success
 from toolq.database.sql import Among, Arg, Record, Sql, unindexed
 from toolq.store.calls import decisions
 from toolq.store.engine.locks import CALL_STATE, lock_job

@@ -7,7 +7,7 @@ from typing import Any
 
 from sqlalchemy import select
 
-from toolq.core.definition import Failure
+from toolq.core.outcome import Failure
 from toolq.database.sql import Arg, Now, Record, Sql, unindexed
 from toolq.store.calls import lifecycle
 from toolq.store.engine import tables

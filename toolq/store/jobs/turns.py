@@ -4,8 +4,8 @@ from typing import Any
 
 from sqlalchemy import select, update
 
-from toolq.core.definition import Failure
 from toolq.core.errors import Refused, not_found
+from toolq.core.outcome import Effect, Failure
 from toolq.database.sql import Arg, Record, Sql, arguments_for
 from toolq.store.calls import lifecycle
 from toolq.store.engine import tables
@@ -145,5 +145,9 @@ def _stop_calls(tx: Transaction, job: Job, cause: Failure) -> None:
                 "The call was stopped before it had a result." if call.attempts else "The call was not run."
             )
             lifecycle.end(
-                tx, job, call, Failure("cancelled", f"{cause.message} {what}", definite=False), cancelled=True
+                tx,
+                job,
+                call,
+                Failure("cancelled", f"{cause.message} {what}", effect=Effect.UNKNOWN),
+                cancelled=True,
             )

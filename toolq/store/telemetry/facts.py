@@ -6,7 +6,7 @@ later. `metrics.py` adds the facts up. Every label here is from a fixed set or n
 
 from typing import TYPE_CHECKING
 
-from toolq.core.definition import Failure, Outcome
+from toolq.core.outcome import Failure, Outcome
 from toolq.store.engine.rows import Call, Job
 from toolq.store.engine.transaction import Transaction
 from toolq.store.telemetry import spans

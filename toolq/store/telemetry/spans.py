@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 from sqlalchemy import select
 
-from toolq.core.definition import Failure, Outcome, Success
+from toolq.core.outcome import Failure, Outcome, Success
 from toolq.database.sql import Arg, Sql
 from toolq.store.engine.rows import Call, Job
 from toolq.store.engine.tables import calls

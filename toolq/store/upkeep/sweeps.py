@@ -11,7 +11,7 @@ import psycopg
 from sqlalchemy import Double, column, delete, exists, func, select, table, update
 
 from toolq.broker.messages import Delivery
-from toolq.core.definition import Failure
+from toolq.core.outcome import Effect, Failure
 from toolq.database.sql import Among, Arg, Now, Record, Sql
 from toolq.store.calls import lifecycle
 from toolq.store.engine.locks import lock_call
@@ -151,7 +151,7 @@ def wake_due_call(tx: Transaction, call_id: str) -> None:
     elif call.status in AWAITING:
         missing = "approved or rejected it" if call.status == "awaiting_approval" else "sent its result"
         failure = Failure(
-            "expired", f"Nobody {missing} within {job.action_timeout:g} seconds.", definite=False
+            "expired", f"Nobody {missing} within {job.action_timeout:g} seconds.", effect=Effect.UNKNOWN
         )
         lifecycle.end(tx, job, call, failure)
         lifecycle.settle(tx, job)
@@ -174,7 +174,7 @@ def give_up_on_worker(tx: Transaction, call_id: str, seconds: float) -> None:
     if (found := lock_call(tx, call_id)) and found[1].waits_for in ("worker", "limit"):
         job, call = found
         message = f"No worker has served `{call.name}` for {seconds:g} seconds."
-        lifecycle.end(tx, job, call, Failure("unavailable", message, definite=False))
+        lifecycle.end(tx, job, call, Failure("unavailable", message, effect=Effect.UNKNOWN))
         lifecycle.settle(tx, job)
 
 

@@ -6,8 +6,9 @@ from typing import Any
 from mcp import Client, types
 from mcp.shared.exceptions import MCPError
 
-from toolq.core.definition import Failure, Outcome, ToolDefinition
+from toolq.core.definition import ToolDefinition
 from toolq.core.jsontext import for_model
+from toolq.core.outcome import Effect, Failure, Outcome
 from toolq.tools.decorator import ToolContext
 from toolq.workers.sources.failures import bounded, describe, logger, masked
 from toolq.workers.sources.function import ProcessLoop
@@ -29,7 +30,7 @@ class McpTool:
             self._prepared = self._loop.wait(self._connection.client())
         except BaseException as error:
             reason = str(error) if isinstance(error, Unreachable) else describe(error)
-            return self._failed(f"cannot be reached: {reason}", definite=True)
+            return self._failed(f"cannot be reached: {reason}", effect=Effect.NONE)
         return None
 
     def run(self, arguments: dict[str, Any], context: ToolContext) -> Outcome:
@@ -44,12 +45,12 @@ class McpTool:
         except BaseException as error:
             if isinstance(error, MCPError) and error.code == types.INVALID_PARAMS:
                 return Failure("invalid_arguments", masked(bounded(error.message, 4000)))
-            return self._failed(f"failed during the call: {describe(error)}", definite=False)
+            return self._failed(f"failed during the call: {describe(error)}", effect=Effect.UNKNOWN)
 
-    def _failed(self, what: str, definite: bool) -> Failure:
+    def _failed(self, what: str, effect: Effect) -> Failure:
         message = f"The MCP server {self._connection.server.name!r} {what}"
         logger.error("Tool %s: %r", self.definition.name, message)
-        return Failure("tool_failed", message, retry=True, definite=definite)
+        return Failure("tool_failed", message, retry=True, effect=effect)
 
     def _outcome(self, result: types.CallToolResult) -> Outcome:
         text = "\n".join(map(_as_text, result.content))
@@ -59,7 +60,7 @@ class McpTool:
             # for the model. Neither kind promises that nothing was changed.
             crashed = text == f"Error executing tool {self._listed.name}"
             text = text or (for_model(data) if data else "The tool failed, and gave no reason.")
-            return Failure("tool_failed", masked(bounded(text, 4000)), retry=crashed, definite=False)
+            return Failure("tool_failed", masked(bounded(text, 4000)), retry=crashed, effect=Effect.UNKNOWN)
         if data is None:
             return outcome_of(text)
         return outcome_of(data["result"] if self._is_wrapped(data) else data)
