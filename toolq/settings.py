@@ -16,6 +16,13 @@ from toolq.core.errors import SetupError
 DATA_FOLDER = Path(".toolq")
 SCOPES = frozenset({"submit", "approve", "admin"})
 _SIGNING_SECRET = r"(whsec_)?([A-Za-z0-9+/]{4}){4,}([A-Za-z0-9+/]{2,3}={0,2})?"
+_RESPONSES_HOSTS = (
+    ".openai.com",
+    ".openai.azure.com",
+    ".services.ai.azure.com",
+    ".cognitiveservices.azure.com",
+)
+_CHAT_ONLY_PATH = re.compile(r"/(openai/deployments|models)(/|$)")
 MIB = 1024 * 1024
 
 Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
@@ -67,6 +74,8 @@ class Settings(BaseSettings):
     max_input_messages: Count = 10_000
     max_tools: Count = 128
     max_step_calls: Count = 128
+    max_reply_bytes: Count = 32 * MIB
+    max_reply_values: Count = 1_000_000
     max_result_bytes: Count = 8 * MIB
     max_wait_seconds: Seconds = 300
     max_open_jobs: Count = 100_000
@@ -158,8 +167,9 @@ class Settings(BaseSettings):
 
     @property
     def chosen_model_api(self) -> Literal["chat", "responses"]:
-        host = urlsplit(self.openai_base_url or "https://api.openai.com").hostname or ""
-        return self.model_api or ("responses" if host.endswith((".openai.com", ".azure.com")) else "chat")
+        url = urlsplit(self.openai_base_url or "https://api.openai.com")
+        known = (url.hostname or "").endswith(_RESPONSES_HOSTS) and not _CHAT_ONLY_PATH.match(url.path)
+        return self.model_api or ("responses" if known else "chat")
 
 
 def _check_address(url: str) -> None:
