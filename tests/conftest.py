@@ -6,6 +6,8 @@ from contextlib import ExitStack, closing
 import pytest
 
 from tests.harness import Stack
+from tests.harness.preloaded import Parent
+from tests.harness.processes import clean_environment
 from tests.harness.services import Postgres
 
 
@@ -15,6 +17,12 @@ def signals_reach_children():
     for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
         if signal.getsignal(number) == signal.SIG_IGN:
             signal.signal(number, lambda *_: None)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def preloaded():
+    with closing(Parent(clean_environment())) as Stack.preloaded:
+        yield
 
 
 @pytest.fixture(scope="session")

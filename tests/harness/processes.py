@@ -1,9 +1,9 @@
 """Starting, signalling and awaiting processes."""
 
+import math
 import os
 import signal
 import socket
-import subprocess
 import sys
 import time
 import uuid
@@ -53,19 +53,7 @@ def clean_environment():
     }
 
 
-class Process(psutil.Popen):
-    def __init__(self, command, log, **options):
-        self.log_file = log
-        with open(log, "a") as output:
-            super().__init__(
-                command,
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=output,
-                start_new_session=True,
-                **options,
-            )
-
+class LoggedProcess(psutil.Process):
     def log(self):
         return self.log_file.read_text()
 
@@ -79,3 +67,31 @@ class Process(psutil.Popen):
     def destroy(self):
         self.signal_all(signal.SIGKILL)
         self.wait()
+
+
+class Process(LoggedProcess, psutil.Popen):
+    def __init__(self, command, log, stdin=os.devnull, errors=None, **options):
+        """It writes to the file `log`, and its errors too unless they have a file of their own."""
+        self.log_file = log
+        with open(stdin) as given, open(log, "a") as output, open(errors or log, "a") as error_output:
+            super().__init__(
+                command, stdin=given, stdout=output, stderr=error_output, start_new_session=True, **options
+            )
+
+
+class Fork(LoggedProcess):
+    """A toolq command that was forked from a preloaded parent."""
+
+    def __init__(self, parent, arguments, log, env, cwd, stdin=os.devnull, errors=None):
+        self._preloaded, self.log_file, self.returncode = parent, log, None
+        log.touch()
+        super().__init__(parent.fork(arguments, env, cwd, [stdin, log, errors or log]))
+
+    def poll(self):
+        if self.returncode is None:
+            self.returncode = self._preloaded.poll(self.pid)
+        return self.returncode
+
+    def wait(self, timeout=math.inf):
+        until(lambda: self.poll() is not None, timeout)
+        return self.returncode

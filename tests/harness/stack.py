@@ -3,11 +3,12 @@
 import json
 import subprocess
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import httpx2
 import psutil
 
-from tests.harness.processes import TOOLQ, Process, clean_environment, free_port, until
+from tests.harness.processes import TOOLQ, Fork, Process, clean_environment, free_port, until
 from tests.harness.services import Redis
 from toolq.settings import Settings
 from toolq.store.engine.version import migrate
@@ -28,6 +29,9 @@ def error_codes(job):
 
 class Stack:
     """SQLite without a `database_url`, and the filesystem with `redis=False`. Settings are variables."""
+
+    preloaded = None
+    """The parent to fork commands from. Without one, as in a benchmark, each starts an interpreter."""
 
     def __init__(self, folder, database_url=None, redis=True, tools=TOOLS, **settings):
         self.folder, self.tools = Path(folder), tools
@@ -75,17 +79,26 @@ class Stack:
     def spawn(self, *arguments, **env):
         """Start a toolq command. Its output is in `.log()`."""
         log = self.folder / f"{arguments[0]}-{len(self.processes)}.log"
-        self.processes.append(
-            Process([*TOOLQ, *map(str, arguments)], log, env=self.env | env, cwd=self.folder)
-        )
+        self.processes.append(self._start_command(arguments, log, self.env | env))
         return self.processes[-1]
 
     def command(self, *arguments, stdin="", **env):
         """Run a toolq command to its end."""
-        command, env = [*TOOLQ, *map(str, arguments)], self.env | env
-        return subprocess.run(
-            command, env=env, cwd=self.folder, input=stdin, capture_output=True, text=True, timeout=90
-        )
+        with TemporaryDirectory() as folder:
+            given, output, errors = (Path(folder, name) for name in ("stdin", "stdout", "stderr"))
+            given.write_text(stdin)
+            process = self._start_command(arguments, output, self.env | env, stdin=given, errors=errors)
+            try:
+                status = process.wait(90)
+            finally:
+                process.destroy()
+            return subprocess.CompletedProcess(arguments, status, output.read_text(), errors.read_text())
+
+    def _start_command(self, arguments, log, env, **streams):
+        arguments, env = list(map(str, arguments)), {name: str(value) for name, value in env.items()}
+        if self.preloaded and self.preloaded.can_fork(env):
+            return Fork(self.preloaded, arguments, log, env, self.folder, **streams)
+        return Process([*TOOLQ, *arguments], log, env=env, cwd=self.folder, **streams)
 
     def start_worker(self, *arguments, concurrency=4, **env):
         """The arguments, if any, take the place of the stack's file of tools."""
