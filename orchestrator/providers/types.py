@@ -4,6 +4,8 @@ from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
+from toolq.core.codes import Code
+
 
 @dataclass(frozen=True, slots=True)
 class ModelRequest:
@@ -17,6 +19,8 @@ class ModelRequest:
     """In the Chat Completions form."""
     parallel_tool_calls: bool | None = None
     output_schema: dict[str, Any] | None = None
+    repairing: bool = False
+    """The last answer broke `output_schema`, and this request asks for it again."""
     params: dict[str, Any] = field(default_factory=dict)
     """The job's `model_params`."""
     stream: bool = False
@@ -56,7 +60,7 @@ class ModelFailure(Exception):
     def __init__(
         self,
         message: str,
-        code: str = "model_error",
+        code: Code = Code.MODEL_ERROR,
         *,
         retryable: bool = False,
         retry_after: float | None = None,

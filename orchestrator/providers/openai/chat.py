@@ -3,16 +3,28 @@
 from typing import Any
 
 from toolq.core.jsontext import well_formed
+from toolq.orchestrator.providers.openai import output
 from toolq.orchestrator.providers.openai.failures import failure_from, unusable
 from toolq.orchestrator.providers.openai.messages import calls_in, own_raw, portable, refusal_in, text_of
+from toolq.orchestrator.providers.openai.params import chat_fields
 from toolq.orchestrator.providers.openai.replies import FILTERED, SentCall, raw_of, read_turn, token_counts
-from toolq.orchestrator.providers.openai.wire import as_dict, as_dicts, as_text, body_with, dump
-from toolq.orchestrator.providers.params import chat_fields
+from toolq.orchestrator.providers.openai.wire import as_dict, as_dicts, as_text, body_with, dump, parse
 from toolq.orchestrator.providers.types import ModelRequest, Reply
 
 ECHOED = ("reasoning_content", "reasoning", "reasoning_details", "thinking_blocks", "extra_content")
 _TRUNCATED = ("length", "max_tokens", "model_length", "model_context_window_exceeded")
-_FILTERED = ("content_filter", "refusal", "safety", "recitation", "prohibited_content")
+_FILTERED = (
+    "content_filter",
+    "refusal",
+    "safety",
+    "recitation",
+    "prohibited_content",
+    "blocklist",
+    "spii",
+    "image_safety",
+    "guardrail",
+    "sensitive",
+)
 _BROKEN = ("error", "abort", "insufficient_system_resource")
 
 
@@ -27,19 +39,27 @@ def encode(message: dict[str, Any], raw: dict[str, Any] | None, model: str) -> b
 
 
 def request_body(request: ModelRequest) -> bytes:
-    fields = chat_fields(request)
-    if request.tools:
-        fields["tools"] = [{"type": "function", "function": tool} for tool in request.tools]
+    fields = chat_fields(request, [{"type": "function", "function": tool} for tool in request.tools])
     if request.stream:
         fields["stream_options"] = {"include_usage": True}
-    first = [dump({"role": "system", "content": request.instructions})] if request.instructions else []
-    return body_with(fields, "messages", [*first, *request.history])
+    instructions, history = request.instructions, list(request.history)
+    if (schema := request.output_schema) is not None and request.tools and request.tool_choice != "none":
+        # vLLM and Ollama hold the whole reply to `response_format`, which forbids every call.
+        if request.repairing:
+            schema = output.with_object_root(schema)
+        else:
+            del fields["response_format"]
+        if not instructions and history and history[0].startswith(b'{"role":"system","content":"'):
+            instructions = parse(history.pop(0).decode())["content"]  # many templates take only one
+        instructions = "\n\n".join(filter(None, [instructions, output.instruction(schema)]))
+    first = [dump({"role": "system", "content": instructions})] if instructions else []
+    return body_with(fields, "messages", [*first, *history])
 
 
 def read_reply(body: Any, request: ModelRequest) -> Reply:
     choice = first_choice(body)
     sent = choice.get("message", choice.get("delta"))
-    finish = as_text(choice.get("finish_reason")).lower()
+    finish = finish_reason(choice)
     if finish in _BROKEN or "malformed_function_call" in finish:
         raise unusable(f"gave up on the reply (finish_reason: {finish}).")
     filtered, truncated = finish.startswith(_FILTERED), finish in _TRUNCATED
@@ -70,6 +90,12 @@ def first_choice(body: Any) -> dict[str, Any]:
     if "error" in (body.get("object"), body.get("type")):
         raise failure_from(body)
     return choice
+
+
+def finish_reason(choice: dict[str, Any]) -> str:
+    """OpenRouter calls some safety stops an error, and gives the real reason beside it."""
+    native = as_text(choice.get("native_finish_reason")).lower()
+    return native if native.startswith(_FILTERED) else as_text(choice.get("finish_reason")).lower()
 
 
 def _may_be_error(body: dict[str, Any]) -> bool:

@@ -34,7 +34,7 @@ class ChatStream:
         self._usage |= {key: count for key, count in usage.items() if count}
         # Some servers follow the real reason with a chunk that says "stop".
         if self._finish_reason in ("", "stop", "tool_calls"):
-            self._finish_reason = as_text(choice.get("finish_reason")) or self._finish_reason
+            self._finish_reason = chat.finish_reason(choice) or self._finish_reason
         delta = as_dict(choice.get("delta") or (None if self._began else choice.get("message")))
         self._began = self._began or bool(delta)
         for key, value in delta.items():

@@ -1,92 +1,116 @@
-"""Model calls over HTTP, through the `openai` SDK."""
+"""Calls to a server that speaks one of OpenAI's two APIs."""
 
 import asyncio
 from collections.abc import Callable
 from typing import Any
 
 import aiohttp
-import httpx2
-import openai
 
+from toolq.orchestrator.providers.openai.connection import NETWORK_ERRORS, Connection
 from toolq.orchestrator.providers.openai.failures import failure_from, presentable, retry_after, unusable
 from toolq.orchestrator.providers.openai.reading import APIS, ReplyReader
-from toolq.orchestrator.providers.openai.sdk import Client
 from toolq.orchestrator.providers.openai.wire import as_dict, as_dicts, as_text, parse_or_none
 from toolq.orchestrator.providers.types import ModelFailure, ModelRequest, Reply
-from toolq.settings import Settings
+from toolq.settings import MIB, Settings
 
 _CHECK_SECONDS = 15
 # How long a finished stream gets to end its response, so that the connection can serve again.
 _DRAIN_SECONDS = 0.25
-_FAULTS = (ModelFailure, openai.APIError, httpx2.HTTPError, aiohttp.ClientError, OSError)
+# More than this is parsed in a thread, so that other jobs' steps go on meanwhile.
+_LARGE_BYTES = MIB // 8
+_FAULTS = (ModelFailure, *NETWORK_ERRORS)
 
 
-class SdkProvider:
+class OpenAiProvider:
     def __init__(self, settings: Settings) -> None:
-        self._api = APIS[settings.chosen_model_api]
-        self._timeout, self._has_model = settings.model_timeout, settings.has_model
-        self._client = Client(settings, self._api.path)
+        self._settings, self._api = settings, APIS[settings.chosen_model_api]
+        key = settings.openai_api_key.get_secret_value().strip() if settings.openai_api_key else ""
+        self._connection = Connection(settings.openai_base_url or "https://api.openai.com/v1", key)
 
     def encode(self, message: dict[str, Any], raw: dict[str, Any] | None, model: str) -> bytes:
         return self._api.encode(message, raw, model)
 
     async def ask(self, request: ModelRequest, on_text: Callable[[str], None]) -> Reply:
-        if not self._has_model:
+        settings = self._settings
+        if not settings.has_model:
             raise ModelFailure("No model is set. Set OPENAI_API_KEY, or OPENAI_BASE_URL for a local server.")
         body = self._api.request_body(request)
-        reader = ReplyReader(self._api, request, on_text)
+        reader = ReplyReader(self._api, request, settings.max_reply_bytes, settings.max_reply_values)
         response = None
         try:
             try:
-                async with asyncio.timeout(self._timeout) as deadline:
-                    response = await self._client.post_body(body)
-                    try:
-                        await _read(response, reader, deadline)
-                    finally:
-                        await response.aclose()
+                async with (
+                    asyncio.timeout(settings.model_timeout) as deadline,
+                    self._connection.send(self._api.path, body) as response,
+                ):
+                    await _raise_for_status(response)
+                    await _read(response, reader, on_text, deadline)
             except _FAULTS:
                 if not reader.ended:
                     raise
-            return reader.reply()
+            reply = await asyncio.to_thread(reader.reply) if reader.size > _LARGE_BYTES else reader.reply()
         except _FAULTS as fault:
-            failure = self._failure(fault, self._timeout)
+            failure = self._failure(fault, settings.model_timeout)
             if response is not None and failure.retryable:
                 failure.retry_after = retry_after(response.headers)
             raise failure from None
+        for text in reader.take_texts():
+            on_text(text)
+        return reply
 
     async def check(self) -> list[str]:
-        seconds = min(self._timeout, _CHECK_SECONDS)
+        seconds = min(self._settings.model_timeout, _CHECK_SECONDS)
         try:
-            async with asyncio.timeout(seconds):
-                response = await self._client.get("models", cast_to=httpx2.Response)
-            body = parse_or_none(response.text)
+            async with asyncio.timeout(seconds), self._connection.send("models") as response:
+                await _raise_for_status(response)
+                text = await _text(response, self._settings.max_reply_bytes)
+            body = parse_or_none(text)
             models = body if isinstance(body, list) else as_dict(body).get("data", False)
             if not isinstance(models, list | None):  # Ollama's is null until a model is pulled
-                raise failure_from(response.text)
+                raise failure_from(text)
         except _FAULTS as fault:
             raise self._failure(fault, seconds) from None
         return [name for model in as_dicts(models) if (name := as_text(model.get("id")))]
 
     async def close(self) -> None:
-        await self._client.close()
+        await self._connection.close()
 
     def _failure(self, fault: Exception, seconds: float) -> ModelFailure:
-        if isinstance(fault, ModelFailure):
-            failure = fault
-        elif isinstance(fault, openai.APIStatusError):
-            failure = failure_from(fault.response.text, fault.status_code, fault.response.headers)
-        elif type(fault) is TimeoutError:
-            failure = unusable(f"at {self._client.origin} did not answer within {seconds:g} s.")
+        origin = self._connection.origin
+        if type(fault) is TimeoutError:
+            fault = unusable(f"at {origin} did not answer within {seconds:g} s.")
+        elif not isinstance(fault, ModelFailure):
+            cause = fault.message if isinstance(fault, aiohttp.ClientResponseError) else str(fault)
+            fault = unusable(f"at {origin} could not be reached, or hung up: {cause or type(fault).__name__}")
+        return presentable(fault, self._connection.secrets)
+
+
+async def _read(
+    response: aiohttp.ClientResponse,
+    reader: ReplyReader,
+    on_text: Callable[[str], None],
+    deadline: asyncio.Timeout,
+) -> None:
+    async for chunk in response.content.iter_any():
+        if reader.ended:
+            continue
+        if reader.would_parse(chunk) > _LARGE_BYTES:
+            await asyncio.to_thread(reader.feed, chunk)
         else:
-            # The SDK's own message is the same for every cause.
-            cause = str(fault.__cause__ or fault) or type(fault.__cause__ or fault).__name__
-            failure = unusable(f"at {self._client.origin} could not be reached, or hung up: {cause}")
-        return presentable(failure, self._client.secrets)
-
-
-async def _read(response: httpx2.Response, reader: ReplyReader, deadline: asyncio.Timeout) -> None:
-    async for chunk in response.aiter_bytes():
-        if not reader.ended:
             reader.feed(chunk)
-            if reader.ended and not deadline.expired():
-                deadline.reschedule(asyncio.get_running_loop().time() + _DRAIN_SECONDS)
+        for text in reader.take_texts():
+            on_text(text)
+        if reader.ended and not deadline.expired():
+            deadline.reschedule(asyncio.get_running_loop().time() + _DRAIN_SECONDS)
+
+
+async def _raise_for_status(response: aiohttp.ClientResponse) -> None:
+    if response.status >= 300:
+        raise failure_from(await _text(response, _LARGE_BYTES), response.status)
+
+
+async def _text(response: aiohttp.ClientResponse, max_bytes: int) -> str:
+    body = bytearray()
+    while len(body) < max_bytes and (chunk := await response.content.read(max_bytes - len(body))):
+        body += chunk
+    return body.decode("utf-8-sig", "replace")

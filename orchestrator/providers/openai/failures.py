@@ -9,11 +9,13 @@ from datetime import UTC
 from email.utils import parsedate_to_datetime
 from typing import Any
 
+from toolq.core.codes import Code
 from toolq.core.jsontext import well_formed
 from toolq.orchestrator.providers.openai.wire import as_dict, parse_or_none
 from toolq.orchestrator.providers.types import ModelFailure
 
 MAX_MESSAGE_CHARS = 1000
+NO_QUOTA = "insufficient_quota"
 _MAX_READ_CHARS = 20_000
 _MAX_RETRY_AFTER = 24 * 3600
 
@@ -36,8 +38,12 @@ _PASSING_QUOTA = re.compile(r"RESOURCE_EXHAUSTED|retry in \d")
 # Groq answers 400 where the model wrote a call or JSON badly, which the next sample may not.
 _BAD_SAMPLE = re.compile(r"tool_use_failed|output_parse_failed|json_validate_failed")
 _LASTING = re.compile(
-    r"invalid_(request|api_key|prompt|argument|image)|authentication|permission|not_?found|bad_?request"
-    r"|content_(filter|policy)",
+    r"invalid_(request|api_key|argument)|authentication|permission|not_?found|bad_?request",
+    re.IGNORECASE,
+)
+# A safety stop or an unusable image. To ask again would be to sample until the check is passed.
+_FINAL = re.compile(
+    r"\w*(policy|content_filter|moderation|safety|guardrail|data_residency|invalid_prompt|image)\w*",
     re.IGNORECASE,
 )
 _PASSING = re.compile(r"rate_limit|overloaded|server_error|timeout", re.IGNORECASE)
@@ -51,19 +57,22 @@ def unusable(what: str) -> ModelFailure:
     return ModelFailure(f"The model server {what}", retryable=True)
 
 
-def failure_from(body: Any, status: int = 200, headers: Mapping[str, str] | None = None) -> ModelFailure:
+def failure_from(body: Any, status: int = 200) -> ModelFailure:
     """The failure that an error's body tells of, be it text or parsed, and whatever its status."""
     said, labels = _read_error(body)
     everything = " ".join([*labels, said])
     heading = "reported an error" if status == 200 else f"answered {status}"
-    message = f"The model server {heading}: {said or ' '.join(labels) or 'no reason given'}"
+    reason = said or " ".join(labels) or "no reason given"
     if _OVERFLOW.search(everything) and "rate_limit_exceeded" not in labels:
-        return ModelFailure(message, "context_length")
+        return ModelFailure(f"The model server {heading}: {reason}", Code.CONTEXT_LENGTH)
+    final = next((label for label in labels if _FINAL.fullmatch(label[:100])), None)
     if _NO_QUOTA.search(everything) and not _PASSING_QUOTA.search(everything):
-        return ModelFailure(message)
-    if _may_pass(status, labels):
-        return ModelFailure(message, retryable=True, retry_after=retry_after(headers or {}))
-    return ModelFailure(message)
+        final = NO_QUOTA
+    elif status == 429:
+        final = None  # a rate limit may be named after its policy
+    if final:
+        return ModelFailure(f"The model server {heading} ({final[:100]}): {reason}")
+    return ModelFailure(f"The model server {heading}: {reason}", retryable=_may_pass(status, labels))
 
 
 def _may_pass(status: int, labels: list[str]) -> bool:

@@ -2,16 +2,17 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
-from toolq.orchestrator.providers.openai import chat, responses, responses_reply
+from toolq.orchestrator.providers.openai import chat, output, responses, responses_reply
 from toolq.orchestrator.providers.openai.chat_stream import ChatStream
 from toolq.orchestrator.providers.openai.failures import failure_from, unusable
 from toolq.orchestrator.providers.openai.wire import EventDecoder, parse_or_none
 from toolq.orchestrator.providers.types import ModelFailure, ModelRequest, Reply
 
-MAX_REPLY_BYTES = 256 * 1024 * 1024
+# A stream wraps each token in an event of its own, so it may be this many times a whole reply's limits.
+_STREAM_ALLOWANCE = 8
 # The first line tells. Servers ignore `stream`, and mislabel what they send.
 _EVENT_STREAM = re.compile(rb"(\xef\xbb\xbf)?\s*(data|event|id|retry|error|):")
 _SNIFFED_BYTES = 10
@@ -32,6 +33,7 @@ class Api:
     request_body: Callable[[ModelRequest], bytes]
     read_reply: Callable[[Any, ModelRequest], Reply]
     stream: Callable[[ModelRequest, Callable[[str], None]], Stream]
+    has_stop: bool = True
 
 
 APIS = {
@@ -42,6 +44,7 @@ APIS = {
         responses.request_body,
         responses_reply.read_reply,
         responses_reply.ResponsesStream,
+        has_stop=False,
     ),
 }
 
@@ -49,32 +52,50 @@ APIS = {
 class ReplyReader:
     """Takes a body in chunks. `feed` and `reply` raise only `ModelFailure`."""
 
-    def __init__(self, api: Api, request: ModelRequest, on_text: Callable[[str], None]) -> None:
+    def __init__(self, api: Api, request: ModelRequest, max_bytes: int, max_values: int) -> None:
         self._api, self._request = api, request
-        self._on_text = on_text if request.stream else lambda text: None
-        self._size = 0
+        self._max_bytes, self._max_values = max_bytes, max_values
+        self._stops = [] if api.has_stop else _stop_sequences(request)
+        self.size = self._values = self._line_bytes = 0
         self._body = bytearray()
         self._is_document = False
         self._streamed: tuple[EventDecoder, Stream] | None = None
+        self._texts: list[str] = []
+        # Text that may yet be cut or unwrapped is given only once it is whole.
+        self._live = request.stream and not self._stops and not output.needs_wrapper(request.output_schema)
+        self._gave_text = False
 
     @property
     def ended(self) -> bool:
         """A stream has said that it is complete."""
         return self._streamed is not None and self._streamed[1].ended
 
+    def take_texts(self) -> list[str]:
+        """What has come of the answer since this was last called, if the request streams."""
+        texts, self._texts = self._texts, []
+        return texts
+
+    def would_parse(self, chunk: bytes) -> int:
+        """How many bytes `feed` would parse for this chunk."""
+        ends_a_line = not self._is_document and (b"\n" in chunk or b"\r" in chunk)
+        return self._line_bytes + len(chunk) if ends_a_line else 0
+
     def feed(self, chunk: bytes) -> None:
-        self._size += len(chunk)
-        if self._size > MAX_REPLY_BYTES:
-            raise ModelFailure(f"The model server sent a reply of more than {MAX_REPLY_BYTES >> 20} MiB.")
+        self.size += len(chunk)
+        # Marks inside strings count too, since a call's arguments are JSON in a string.
+        self._values += len(chunk) - len(chunk.translate(None, b",[{"))
+        self._line_bytes = len(chunk) if self.would_parse(chunk) else self._line_bytes + len(chunk)
         if self._streamed is None:
             self._body += chunk
-            if self._is_document:
-                return
-            if not _EVENT_STREAM.match(self._body):
-                self._is_document = len(self._body.lstrip()) >= _SNIFFED_BYTES
-                return
-            self._streamed = EventDecoder(), self._api.stream(self._request, self._on_text)
-            chunk = bytes(self._body)
+            if not self._is_document and _EVENT_STREAM.match(self._body):
+                self._streamed = EventDecoder(), self._api.stream(self._request, self._add_text)
+                chunk = bytes(self._body)
+            elif not self._is_document:
+                self._body = self._body.lstrip()  # some servers send blanks while they think
+                self._is_document = len(self._body) >= _SNIFFED_BYTES
+        self._check_limits()
+        if self._streamed is None:
+            return
         decoder, stream = self._streamed
         for name, data in decoder.feed(chunk):
             if stream.ended:
@@ -90,6 +111,21 @@ class ReplyReader:
                 raise failure_from(data) if isinstance(data, list) else unusable("streamed broken JSON.")
 
     def reply(self) -> Reply:
+        reply = self._as_sent()
+        text = reply.text
+        for stop in self._stops:
+            text = text.partition(stop)[0]
+        if output.needs_wrapper(self._request.output_schema):
+            text = output.unwrapped(text)
+        if text != reply.text:
+            # `raw` has the text as it was sent, which only a reply with calls needs to keep.
+            raw = reply.raw if reply.calls else None
+            reply = replace(reply, text=text, message=reply.message | {"content": text}, raw=raw)
+        if self._request.stream and text and not self._gave_text:
+            self._texts.append(text)
+        return reply
+
+    def _as_sent(self) -> Reply:
         if self._streamed is not None:
             self.feed(b"\n\n")
             return self._streamed[1].reply()
@@ -98,7 +134,23 @@ class ReplyReader:
             if text.lstrip().startswith("{") or not text.strip():
                 raise unusable("sent a reply that is empty, or is broken JSON.")
             raise failure_from(text)
-        reply = self._api.read_reply(body, self._request)
-        if reply.text:
-            self._on_text(reply.text)
-        return reply
+        return self._api.read_reply(body, self._request)
+
+    def _add_text(self, text: str) -> None:
+        if self._live:
+            self._texts.append(text)
+            self._gave_text = True
+
+    def _check_limits(self) -> None:
+        allowance = _STREAM_ALLOWANCE if self._streamed else 1
+        for count, most, setting in (
+            (self.size, self._max_bytes, "TOOLQ_MAX_REPLY_BYTES"),
+            (self._values, self._max_values, "TOOLQ_MAX_REPLY_VALUES"),
+        ):
+            if count > most * allowance:
+                raise ModelFailure(f"The model server sent a reply that is past {setting} ({most:,}).")
+
+
+def _stop_sequences(request: ModelRequest) -> list[str]:
+    stop = request.params.get("stop")
+    return [each for each in (stop if isinstance(stop, list) else [stop]) if each and isinstance(each, str)]

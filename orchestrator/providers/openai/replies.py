@@ -66,10 +66,10 @@ def raw_of(api: str, model: str, **parts: Any) -> dict[str, Any] | None:
 
 def token_counts(sent: Any) -> tuple[int, int]:
     usage = as_dict(sent)
-    return (
-        _count(usage.get("prompt_tokens") or usage.get("input_tokens")),
-        _count(usage.get("completion_tokens") or usage.get("output_tokens")),
-    )
+    read = _count(usage.get("prompt_tokens") or usage.get("input_tokens"))
+    written = _count(usage.get("completion_tokens") or usage.get("output_tokens"))
+    # Some providers count thinking only in the total, and bill it as output.
+    return read, max(written, _count(usage.get("total_tokens")) - read)
 
 
 def _count(sent: Any) -> int:

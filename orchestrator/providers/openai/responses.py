@@ -3,11 +3,13 @@
 from typing import Any
 
 from toolq.orchestrator.providers.openai.messages import own_raw, portable
+from toolq.orchestrator.providers.openai.params import chat_fields
 from toolq.orchestrator.providers.openai.wire import as_dict, body_with, dump
-from toolq.orchestrator.providers.params import chat_fields
 from toolq.orchestrator.providers.types import ModelRequest
 
 _NO_PARAMETERS = {"type": "object", "properties": {}}
+# This API refuses them. Some only nudge the sampling, and `stop` is applied to the reply instead.
+_CHAT_ONLY_PARAMS = ("seed", "frequency_penalty", "presence_penalty", "logit_bias", "prediction", "stop")
 _NESTED_PARAMS = {
     "reasoning_effort": ("reasoning", "effort"),
     "verbosity": ("text", "verbosity"),
@@ -56,19 +58,15 @@ def _input_part(part: Any) -> Any:
 
 
 def request_body(request: ModelRequest) -> bytes:
-    fields = chat_fields(request)
-    fields["store"] = False
-    for key in ("frequency_penalty", "presence_penalty", "logit_bias", "stop"):
-        if not fields.get(key, True):  # Chat programs send these idle, and this API has none of them
-            del fields[key]
+    fields = chat_fields(request, [_tool(tool) for tool in request.tools]) | {"store": False}
+    for key in _CHAT_ONLY_PARAMS:
+        fields.pop(key, None)
     for key in ("max_tokens", "max_completion_tokens"):
         if key in fields:
             fields["max_output_tokens"] = fields.pop(key)
     for key, (group, name) in _NESTED_PARAMS.items():
         if key in fields:
             fields[group] = as_dict(fields.get(group)) | {name: _flat(fields.pop(key))}
-    if request.tools:
-        fields["tools"] = [_tool(tool) for tool in request.tools]
     if "tool_choice" in fields:
         choice = fields["tool_choice"] = _flat(fields["tool_choice"])
         if isinstance(as_dict(choice).get("tools"), list):

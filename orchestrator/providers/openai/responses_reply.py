@@ -15,9 +15,17 @@ from toolq.orchestrator.providers.openai.replies import (
     token_counts,
 )
 from toolq.orchestrator.providers.openai.wire import as_dict, as_dicts, as_text, joined
-from toolq.orchestrator.providers.types import ModelRequest, Reply
+from toolq.orchestrator.providers.types import ModelFailure, ModelRequest, Reply
 
 _LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed", "response.done")
+# Built-in tools that leave the work to the caller.
+_FOR_THE_CALLER = (
+    "computer_call",
+    "custom_tool_call",
+    "local_shell_call",
+    "apply_patch_call",
+    "mcp_approval_request",
+)
 
 
 def read_reply(body: Any, request: ModelRequest) -> Reply:
@@ -35,6 +43,11 @@ def read_reply(body: Any, request: ModelRequest) -> Reply:
     items = [
         {**item, "type": as_text(item.get("type")) or _kind(item)} for item in as_dicts(body.get("output"))
     ]
+    if unanswerable := next((item["type"] for item in items if item["type"] in _FOR_THE_CALLER), None):
+        raise ModelFailure(
+            f"The model sent a {unanswerable}, which toolq cannot answer. "
+            "`model_params.tools` takes only tools that the provider runs by itself."
+        )
     messages = [item for item in items if item["type"] == "message"]
     # Commentary leads up to an answer, and would spoil one that has to be JSON.
     answers = [item for item in messages if item.get("phase") != "commentary"] or messages
@@ -87,12 +100,16 @@ class ResponsesStream:
         self._text = LiveText(on_text)
         self._items: list[dict[str, Any]] = []
         self._arguments: dict[str, list[str]] = {}
+        self._in_commentary = False
         self._response: dict[str, Any] | None = None
 
     def add(self, event: dict[str, Any]) -> None:
         kind = event.get("type")
         if kind == "response.output_text.delta":
-            self._text.add(as_text(event.get("delta")))
+            if not self._in_commentary:
+                self._text.add(as_text(event.get("delta")))
+        elif kind == "response.output_item.added":
+            self._in_commentary = as_dict(event.get("item")).get("phase") == "commentary"
         elif kind == "response.function_call_arguments.delta":
             self._arguments.setdefault(as_text(event.get("item_id")), []).append(as_text(event.get("delta")))
         elif kind == "response.output_item.done":

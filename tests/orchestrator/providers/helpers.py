@@ -57,10 +57,14 @@ def chunk(finish_reason=None, **delta):
 def read(body, api="chat", on_text=len, size=1 << 30, **fields):
     """The reply in a body that arrives `size` bytes at a time, checked to be safe to store and to replay."""
     data = body if isinstance(body, bytes) else json.dumps(body).encode()
-    reader = ReplyReader(APIS[api], ModelRequest("m", [], **fields), on_text)
+    reader = ReplyReader(APIS[api], ModelRequest("m", [], **fields), 1 << 30, 1 << 30)
     for start in range(0, len(data), size):
         reader.feed(data[start : start + size])
+        for text in reader.take_texts():
+            on_text(text)
     reply = reader.reply()
+    for text in reader.take_texts():
+        on_text(text)
     assert_sound(reply)
     return reply
 

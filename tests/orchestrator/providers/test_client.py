@@ -12,6 +12,7 @@ import pytest
 
 from tests.orchestrator.providers.helpers import ask, ask_once, chunk, completion, events, provider_at
 from toolq.core.errors import SetupError
+from toolq.orchestrator.providers.openai import wire
 from toolq.orchestrator.providers.types import ModelFailure, ModelRequest
 from toolq.testing import RESULTS, Disconnect, HttpError, Turn, call
 
@@ -152,6 +153,7 @@ def test_the_proxy_the_query_and_the_sdks_variables_are_honoured(model, monkeypa
             monkeypatch.setenv("no_proxy", "")
             monkeypatch.delenv("NO_PROXY", raising=False)
             monkeypatch.setenv("OPENAI_ORG_ID", "org-1")
+            monkeypatch.setenv("OPENAI_PROJECT_ID", "proj-1")
             monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "X-Team: blue")
             url = f"{model.url}/chat/completions?api-version=1"
             async with provider_at(url, openai_api_key="sk-1") as provider:
@@ -160,7 +162,65 @@ def test_the_proxy_the_query_and_the_sdks_variables_are_honoured(model, monkeypa
 
     lines = asyncio.run(run()).splitlines()
     assert lines[0] == f"post {model.url}/chat/completions?api-version=1 http/1.1"
-    assert {"authorization: bearer sk-1", "openai-organization: org-1", "x-team: blue"} <= set(lines)
+    assert {
+        "authorization: bearer sk-1",
+        "openai-organization: org-1",
+        "openai-project: proj-1",
+        "x-team: blue",
+    } <= set(lines)
+
+
+@pytest.mark.parametrize("exempt", ["a.example, 127.0.0.0/8", "127.0.0.1", "a.example,*"])
+def test_no_proxy_exempts_the_server(model, monkeypatch, exempt):
+    with socket.socket() as unheard:
+        unheard.bind(("127.0.0.1", 0))
+        monkeypatch.setenv("http_proxy", f"127.0.0.1:{unheard.getsockname()[1]}")
+        monkeypatch.setenv("no_proxy", exempt)
+        assert ask_once(model.url, model.script("ok")).text == "ok"
+
+
+def test_a_socks_proxy_is_used(model, monkeypatch):
+    async def socks(reader, writer):
+        await reader.readexactly(3)
+        writer.write(b"\5\0")
+        await reader.readexactly(10)
+        writer.write(b"\5\0\0\1" + bytes(6))
+        await reader.readuntil(b"\r\n\r\n")
+        writer.write(OK)
+        await reader.read()
+        writer.close()
+
+    async def run():
+        async with await asyncio.start_server(socks, "127.0.0.1", 0) as proxy:
+            monkeypatch.setenv("http_proxy", f"socks5h://127.0.0.1:{proxy.sockets[0].getsockname()[1]}")
+            monkeypatch.setenv("no_proxy", "a.example")
+            async with provider_at(model.url) as provider:
+                return await ask(provider, "no script has this prompt")
+
+    assert asyncio.run(run()).text == "ok"
+
+
+@pytest.mark.parametrize("setting", ["max_reply_bytes", "max_reply_values"])
+def test_a_reply_past_a_limit_is_refused_for_good(model, api, stream, setting):
+    prompt = model.script("1," * 100_000)
+    with pytest.raises(ModelFailure, match=setting.upper()) as raised:
+        ask_once(model.url, prompt, api, {setting: 10_000}, stream=stream)
+    assert not raised.value.retryable
+
+
+def test_a_large_reply_is_parsed_off_the_event_loop(model, api, stream, monkeypatch):
+    threads, parse = [], wire.parse
+
+    def watched(text):
+        if len(text) > 500_000:
+            threads.append(threading.current_thread())
+        return parse(text)
+
+    monkeypatch.setattr(wire, "parse", watched)
+    pieces, answer = [], "x" * 1_000_000
+    assert ask_once(model.url, model.script(answer), api, on_text=pieces.append, stream=stream).text == answer
+    assert "".join(pieces) == (answer if stream else "")
+    assert threads and threading.current_thread() not in threads
 
 
 @pytest.mark.skipif(not shutil.which("openssl"), reason="needs openssl to make a certificate")
@@ -207,6 +267,7 @@ def test_check_lists_the_models_or_says_why_not(model):
         asyncio.run(check(model.url.removesuffix("/v1")))
 
 
-def test_the_types_and_the_scripted_model_do_not_import_the_sdk():
-    code = "import sys, toolq.orchestrator.providers.types, toolq.testing; print('openai' in sys.modules)"
+def test_the_provider_and_the_scripted_model_do_not_import_the_sdk():
+    code = "import sys, toolq.orchestrator.providers.openai.client, toolq.testing"
+    code += "; print('openai' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"

@@ -51,6 +51,19 @@ def test_an_overflow_is_known_however_it_is_worded(status, error):
         (200, {"message": "no", "type": "invalid_request_error"}, False),
         (400, {"message": "no", "code": "tool_use_failed"}, True),
         (504, "context deadline exceeded", True),
+        *(
+            (200, {"message": "no", "code": code, "type": "server_error"}, False)
+            for code in (
+                "bio_policy",
+                "misalignment_policy_violation",
+                "data_residency_mismatch",
+                "image_too_large",
+                "failed_to_download_image",
+                "invalid_prompt",
+            )
+        ),
+        (500, {"message": "no", "code": "content_filter"}, False),
+        (429, {"message": "no", "code": "rate_policy"}, True),
     ],
 )
 def test_only_faults_that_may_pass_are_retried(status, error, retryable):

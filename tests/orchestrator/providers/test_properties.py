@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from tests.orchestrator.providers.helpers import chunk, completion, events, read, read_or_fail
 from toolq.orchestrator.providers.openai.arguments import UnreadableArguments, for_replay, read_arguments
-from toolq.orchestrator.providers.openai.failures import failure_from, presentable
+from toolq.orchestrator.providers.openai.failures import failure_from, presentable, retry_after
 from toolq.orchestrator.providers.openai.strict import fits_strict_mode
 
 quick = settings(
@@ -91,10 +91,10 @@ def test_any_body_gives_a_sound_reply_or_a_failure(body, api):
 @quick
 @given(anything, st.integers(200, 599), texts)
 def test_any_error_gives_a_bounded_message_without_the_key(body, status, wait):
-    failure = failure_from([body, "sk-secret-1"], status, {"retry-after": wait})
+    failure = failure_from([body, "sk-secret-1"], status)
     failure = presentable(failure, ["sk-secret-1"])
     assert failure.message.encode() and len(failure.message) <= 1000 and "sk-secret-1" not in failure.message
-    assert 0 <= (failure.retry_after or 0) <= 86400
+    assert 0 <= (retry_after({"retry-after": wait}) or 0) <= 86400
 
 
 @quick

@@ -217,3 +217,38 @@ def test_commentary_is_no_part_of_the_answer():
 def test_a_result_that_the_server_made_up_is_not_replayed():
     reply = read({"output": [ITEM, {"type": "function_call_output", "call_id": "call_1"}]}, "responses")
     assert request_body("responses", reply)["input"] == [ITEM]
+
+
+def test_thinking_that_is_only_in_the_total_counts_as_output():
+    usage = {"prompt_tokens": 100, "completion_tokens": 10, "total_tokens": 2030}
+    reply = read(completion(content="ok") | {"usage": usage})
+    assert (reply.input_tokens, reply.output_tokens) == (100, 1930)
+
+
+def test_a_safety_stop_that_is_called_an_error_is_a_refusal():
+    body = completion("error", content="")
+    body["choices"][0]["native_finish_reason"] = "PROHIBITED_CONTENT"
+    assert read(body).refusal
+
+
+def test_stop_sequences_cut_a_reply_of_the_api_that_has_none():
+    pieces = []
+    reply = read(
+        {"output": [said("a, b. c")]}, "responses", pieces.append, params={"stop": [".", ","]}, stream=True
+    )
+    assert (reply.text, pieces) == ("a", ["a"])
+    assert request_body("responses", reply)["input"] == [{"role": "assistant", "content": "a"}]
+
+
+@pytest.mark.parametrize(
+    "text", ['{"wrapped_answer": [1, 2]}', '<think>Two.</think>{"wrapped_answer":[1,2]}', "[1, 2]"]
+)
+def test_a_wrapped_answer_is_unwrapped(text):
+    reply = read(completion(content=text), output_schema={"type": "array"})
+    assert reply.text == reply.message["content"] == "[1, 2]"
+
+
+def test_a_built_in_tool_that_the_caller_must_run_fails_the_job():
+    with pytest.raises(ModelFailure, match="computer_call") as raised:
+        read({"output": [{"type": "computer_call"}]}, "responses")
+    assert not raised.value.retryable

@@ -1,8 +1,9 @@
 import pytest
 
 from tests.orchestrator.providers.helpers import SUM, USER, request_body, sent_call
-from toolq.orchestrator.providers import RESERVED_PARAMS
+from toolq.orchestrator.providers.openai.params import RESERVED_PARAMS
 from toolq.orchestrator.providers.openai.strict import fits_strict_mode
+from toolq.schemas import schema_for
 
 
 def closed(**properties):
@@ -32,6 +33,10 @@ def test_chat_spellings_are_translated_for_responses():
         "verbosity": "high",
         "response_format": {"type": "json_object"},
         "temperature": 0,
+        "seed": 7,
+        "stop": ["END"],
+        "frequency_penalty": 0.5,
+        "presence_penalty": 0.5,
     }
     choice = {"type": "function", "function": {"name": "add"}}
     body = request_body(
@@ -60,6 +65,38 @@ def test_the_output_schema_wins_over_a_response_format():
         "json_schema": definition,
     }
     assert request_body("responses", **options)["text"] == {"format": {"type": "json_schema", **definition}}
+
+
+def test_beside_tools_the_schema_is_an_instruction_until_an_answer_breaks_it():
+    options = {"output_schema": closed(total={"type": "number"}), "tools": [{"name": "add"}]}
+    system = {"role": "system", "content": "Be brief."}
+    for first in (
+        request_body("chat", instructions="Be brief.", **options),
+        request_body("chat", system, USER, **options),
+    ):
+        told, asked = first["messages"]
+        assert "response_format" not in first and asked == USER
+        assert told["content"].startswith("Be brief.") and '"total"' in told["content"]
+    assert "response_format" in request_body("chat", repairing=True, **options)
+    assert "response_format" in request_body("chat", tool_choice="none", **options)
+    assert "format" in request_body("responses", **options)["text"]
+
+
+def test_a_schema_whose_root_is_no_object_is_wrapped_with_its_references():
+    item = {"anyOf": [{"$ref": "#"}, {"$ref": "#/$defs/leaf"}]}
+    tree = {"type": "array", "items": item, "$defs": {"leaf": {"type": "integer"}}}
+    sent = request_body("responses", output_schema=tree)["text"]["format"]["schema"]
+    [name] = sent["required"]
+    assert sent["type"] == "object" and item["anyOf"][0] == {"$ref": "#"}
+    assert not schema_for(sent).problems({name: [1, [2, []]]})
+    assert schema_for(sent).problems({name: [1, ["2"]]})
+
+
+def test_a_providers_own_tools_are_offered_beside_the_jobs(api):
+    params = {"tools": [{"type": "web_search"}, {"type": "function", "function": {"name": "unserved"}}]}
+    assert request_body(api, params=params)["tools"] == [{"type": "web_search"}]
+    both = request_body(api, params=params, tools=[{"name": "add"}])["tools"]
+    assert [tool["type"] for tool in both] == ["function", "web_search"]
 
 
 @pytest.mark.parametrize(

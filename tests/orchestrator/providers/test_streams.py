@@ -134,3 +134,16 @@ def test_what_the_last_event_leaves_out_is_taken_from_the_stream():
     )
     reply = read(body, "responses")
     assert (reply.text, reply.calls[0].arguments) == ("hi", {"a": 1})
+
+
+def test_commentary_is_not_streamed_as_the_answer():
+    pieces, sent = [], []
+    items = [
+        {"type": "message", "phase": phase, "content": text}
+        for phase, text in (("commentary", "Let me see."), ("final_answer", "Four."))
+    ]
+    for item in items:
+        sent.append({"type": "response.output_item.added", "item": item | {"content": []}})
+        sent.append({"type": "response.output_text.delta", "delta": item["content"]})
+    body = events(*sent, {"type": "response.completed", "response": {"output": items}})
+    assert read(body, "responses", pieces.append, stream=True).text == "Four." == "".join(pieces)

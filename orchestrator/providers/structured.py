@@ -1,0 +1,28 @@
+"""An answer in JSON, as models write it."""
+
+import re
+from typing import Any
+
+from toolq.core import jsontext
+
+_FENCED = re.compile(r"```[A-Za-z]{0,10}(.*)```", re.DOTALL)
+# Some chat templates write the opening tag into the prompt, so only the closing one is sure to come.
+_END_OF_THINKING = re.compile(r"</(?:think|thinking|thought|reasoning)>|\[/THINK\]|◁/think▷")
+
+
+def parse_answer(text: str) -> Any:
+    """The JSON in an answer, after any thinking and inside any code fence. Raises `ValueError`."""
+    try:
+        return _parse(text)
+    except ValueError:
+        if end := _END_OF_THINKING.search(text):
+            return _parse(text[end.end() :])
+        raise
+
+
+def _parse(text: str) -> Any:
+    fenced = _FENCED.fullmatch(text := text.strip())
+    try:
+        return jsontext.parse(fenced[1] if fenced else text)
+    except RecursionError:
+        raise ValueError("it is nested too deeply") from None
