@@ -1,8 +1,9 @@
-"""The `.env` file in the working folder."""
+"""Files of variables, such as the `.env` in the working folder."""
 
+from io import StringIO
 from pathlib import Path
 
-from dotenv import load_dotenv
+from dotenv import dotenv_values, load_dotenv
 from dotenv.parser import parse_stream
 
 from toolq.core.errors import SetupError
@@ -10,15 +11,25 @@ from toolq.core.errors import SetupError
 
 def load_env_file(path: Path = Path(".env")) -> None:
     """Add its variables to the environment, where tools and libraries see them too. Set ones win."""
-    if not path.is_file():
-        return
+    if path.is_file():
+        load_dotenv(stream=_checked(path))
+
+
+def read_env_file(path: Path) -> dict[str, str]:
+    return {name: value for name, value in dotenv_values(stream=_checked(path)).items() if value is not None}
+
+
+def _checked(path: Path) -> StringIO:
+    """python-dotenv would pass over a line that it cannot read."""
     try:
-        with path.open(encoding="utf-8-sig") as file:
-            for binding in parse_stream(file):
-                if binding.error:
-                    raise SetupError(f"{path}, line {binding.original.line}: write it as NAME=value.")
-        load_dotenv(path, encoding="utf-8-sig")
-    except ValueError:
-        raise SetupError(f"{path} is not UTF-8 text. Save it again as UTF-8.") from None
+        text = path.read_text(encoding="utf-8-sig")
+    except UnicodeError:
+        text = None
     except OSError as error:
         raise SetupError(f"{path} cannot be read: {error.strerror}.") from None
+    if text is None or "\0" in text:
+        raise SetupError(f"{path} is not UTF-8 text. Save it again as UTF-8.")
+    for binding in parse_stream(StringIO(text)):
+        if binding.error:
+            raise SetupError(f"{path}, line {binding.original.line}: write it as NAME=value.")
+    return StringIO(text)

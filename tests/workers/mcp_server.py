@@ -9,6 +9,8 @@ from pathlib import Path
 
 from mcp.server.mcpserver import Context, Image, MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
+from mcp.shared.exceptions import MCPError
+from mcp.types import INVALID_PARAMS, CallToolResult, TextContent, ToolAnnotations
 from pydantic import BaseModel
 
 server = MCPServer("shop", log_level="CRITICAL")
@@ -31,6 +33,16 @@ def echo(text: str) -> str:
 def surroundings(ctx: Context) -> Surroundings:
     key = ctx.request_context.meta["toolq/idempotency_key"]
     return Surroundings(pid=os.getpid(), cwd=os.getcwd(), env=dict(os.environ), key=key)
+
+
+@server.tool(annotations=ToolAnnotations(destructive_hint=True, idempotent_hint=True))
+def answer(texts: list[str], data: dict) -> CallToolResult:
+    return CallToolResult(content=[TextContent(text=text) for text in texts], structured_content=data)
+
+
+@server.tool(annotations=ToolAnnotations(destructive_hint=True))
+def refund() -> str:
+    raise MCPError(INVALID_PARAMS, "the receipt does not fit its schema")
 
 
 @server.tool()

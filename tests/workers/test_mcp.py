@@ -112,7 +112,7 @@ def remote():
 
 
 def test_tools_are_listed_with_valid_names_and_their_own_options_over_the_servers(tools):
-    assert set(tools) == {"echo", "shop_surroundings", "picture", "fail", "linger"}
+    assert set(tools) == {"echo", "shop_surroundings", "picture", "fail", "linger", "answer", "refund"}
     echo = tools["echo"].definition
     assert (echo.description, echo.parameters["required"]) == ("Say it back.", ["text"])
     assert echo.policy == Policy(timeout=20, retries=0, approval=True, once_per=["text"])
@@ -130,6 +130,25 @@ def test_calls_share_one_server_which_sees_only_the_environment_that_it_was_give
     assert "no such order" in refusal.message and (refusal.code, refusal.retry) == ("tool_failed", False)
     assert (crash.code, crash.retry, crash.effect) == ("tool_failed", True, Effect.UNKNOWN)
     assert child.run("shop_surroundings").value["pid"] == seen["pid"]
+
+
+def test_text_reaches_the_model_beside_the_data_unless_it_repeats_the_data(child):
+    data = {"body": "Dear Ann", "pages": 1}
+    repeats = [json.dumps(data, indent=2, sort_keys=True), "Dear Ann", ""]
+    assert child.run("answer", texts=repeats, data=data) == Success(data)
+    told = 'Page 1 of 9.\n{"body": "Dear Ann", "pages": 1}'
+    assert child.run("answer", texts=[*repeats, "Page 1 of 9."], data=data) == Success(data, told)
+
+
+def test_invalid_params_does_not_prove_that_nothing_ran(child):
+    failure = child.run("refund")
+    assert (failure.code, failure.retry, failure.effect) == ("invalid_arguments", False, Effect.UNKNOWN)
+
+
+def test_a_destructive_tool_runs_at_most_once_unless_the_file_says_otherwise(tools, tmp_path, remote):
+    assert [name for name, tool in tools.items() if tool.definition.policy.at_most_once] == ["refund"]
+    entry = remote | {"tools": ["refund"], "toolq": {"tools": {"refund": {"at_most_once": False}}}}
+    assert [tool.definition.policy for tool in load(tmp_path, shop=entry).values()] == [Policy()]
 
 
 def test_a_server_that_died_while_idle_is_started_again_at_no_cost_to_the_call(child):
@@ -177,13 +196,14 @@ def test_names_that_clash_are_refused_until_a_prefix_parts_them(tmp_path, remote
         load(tmp_path, write("shop_tools.py", "@tool\ndef echo(): ..."), a=remote)
     own = {"echo": {"name": "say"}, "fail": {"disabled": True}}
     tools = load(tmp_path, a=remote | {"prefix": "a" * 60}, b=remote | {"prefix": "b_", "tools": own})
-    assert len(tools) == 9 and {"say", "b_picture"} < set(tools) and max(map(len, tools)) == 64
+    assert len(tools) == 13 and {"say", "b_picture"} < set(tools) and max(map(len, tools)) == 64
 
 
 @pytest.mark.parametrize(
     ("change", "message"),
     [
         ({"tools": {"eco": {"approval": True}}}, "no tool 'eco'.*Did you mean 'echo'"),
+        ({"tools": ["eco"]}, "no tool 'eco'.*Did you mean 'echo'"),
         ({"tools": {"echo": {"once_per": ["txt"]}}}, "tool 'echo'.*Did you mean 'text'"),
         ({"tools": {"echo": {"timeout": "5s"}}}, "tool 'echo'.*seconds"),
         ({"headers": {"Authorization": "Bearer wrong"}}, "HTTP 401.*headers"),

@@ -22,11 +22,42 @@ def test_a_file_from_another_client_or_editor_is_read(tmp_path, monkeypatch, enc
     assert server.options == {"approval": True}
 
 
+def test_an_editors_comments_variables_and_env_file_are_read(tmp_path):
+    (tmp_path / "shop.env").write_text("TOKEN='a b'\r\nMODE=test\r\n", encoding="utf-8-sig")
+    (tmp_path / ".vscode").mkdir()
+    (tmp_path / ".vscode/mcp.json").write_text(r"""{ // the "shop
+        "inputs": [],
+        "servers": {"shop": {
+            "command": "${workspaceFolder}${/}run", /* "approval": true, */
+            "args": ["http://a/*b*/", "\\", "c,]\"//", /* last */ ],
+            "envFile": "${workspaceFolder}/shop.env", "env": {"MODE": "live"}, "tools": ["*"],
+        }},
+    } // end""")
+    (server,) = read_servers(tmp_path / ".vscode/mcp.json")
+    assert server.transport.command == str(tmp_path / "run")
+    assert server.transport.args == ["http://a/*b*/", "\\", 'c,]"//']
+    assert server.transport.env == {"TOKEN": "a b", "MODE": "live"}
+    assert server.serves("anything") and server.options == {}
+
+
+@pytest.mark.parametrize(
+    ("entry", "asked"),
+    [({"timeout": 30000}, True), ({"timeout": 3600}, False), ({"toolq": {"timeout": 30000}}, False)],
+)
+def test_a_timeout_that_looks_like_milliseconds_is_asked_about(tmp_path, caplog, entry, asked):
+    (tmp_path / "mcp.json").write_text(shop(command="x", **entry))
+    assert read_servers(tmp_path / "mcp.json")[0].options == entry.get("toolq", entry)
+    assert ("Did you mean milliseconds? Then write 30." in caplog.text) == asked
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
         ("", "line 1"),
-        ('{\n"mcpServers": {},\n}', "line [23].*no comma"),
+        ('{ // a\n/* b\nc */ "mcpServers": {}\n"x": 1}', "line 4, column 1.*comma"),
+        (shop(command="x", env={"KEY": "${input:api-key}"}), r"cannot ask: write \$\{env:API_KEY\}"),
+        (shop(command="x", envFile="absent.env"), "'shop': absent.env cannot be read"),
+        (shop(command="x", tools=[{"name": "pay"}]), "only their names"),
         ('{"shop": {"command": "x"}}', "must have the form"),
         ('{"mcpServers": {}, "approval": true}', "Move it"),
         ('{"mcpServers": {}, "aproval": true}', "Move it"),

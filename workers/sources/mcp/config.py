@@ -5,19 +5,28 @@ import json
 import os
 import re
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from toolq.core.errors import SetupError
+from toolq.envfile import read_env_file
 from toolq.tools.options import POLICY_RULES, InvalidTool, policy_from, suggestion
+from toolq.workers.sources.failures import logger
 
-_STDIO_KEYS = ("command", "args", "env", "cwd")
+_STDIO_KEYS = ("command", "args", "env", "envFile", "cwd")
 _HTTP_KEYS = ("url", "headers")
-_SERVER_KEYS = ("type", "disabled", "disabledTools", "prefix", "startup_timeout", "tools")
+_SERVER_KEYS = ("type", "disabled", "disabledTools", "includeTools", "prefix", "startup_timeout", "tools")
 _TOOL_KEYS = ("name", "description", "disabled")
 _TYPE_KEYS = ("type", "transport", "transportType")
 # Other clients' keys that a shared file may have. None of them restricts a tool, so none need be obeyed.
-_FOREIGN_KEYS = ("alwaysAllow", "autoApprove", "description", "name", "trust", "comment", *_TYPE_KEYS)
+_FOREIGN_KEYS = (
+    *("alwaysAllow", "autoApprove", "trust", "description", "name", "comment", "dev", "gallery", "version"),
+    *_TYPE_KEYS,
+)
+_STRING = r'("(?:[^"\\]|\\.)*")'
+_COMMENT = re.compile(rf"{_STRING}|//[^\r\n]*|/\*.*?\*/", re.DOTALL)
+_LAST_COMMA = re.compile(rf"{_STRING}|,(?=\s*[\]}}])")
 _VARIABLE = re.compile(r"\$\{(?:env:)?([^}]*?)(?::-([^}]*))?\}")
 _KINDS = {dict: "an object, in { }", list: "a list, in [ ]", str: "a string", bool: "true or false"}
 
@@ -46,18 +55,23 @@ class Server:
     tools: dict[str, dict[str, Any]] = field(default_factory=dict)
     """Each tool's own options, by the server's name for it."""
     disabled_tools: list[str] = field(default_factory=list)
+    included_tools: list[str] = field(default_factory=lambda: ["*"])
+
+    def serves(self, tool: str) -> bool:
+        included = "*" in self.included_tools or tool in self.included_tools
+        return included and tool not in self.disabled_tools and not self.tools.get(tool, {}).get("disabled")
 
 
 def read_servers(path: Path) -> list[Server]:
     """The servers that are not disabled."""
     try:
-        document = json.loads(path.read_bytes(), object_pairs_hook=_without_repeats)
+        document = json.loads(_plain_json(path.read_bytes()), object_pairs_hook=_without_repeats)
     except OSError as error:
         raise SetupError(f"{path} cannot be read: {error.strerror}.") from None
     except json.JSONDecodeError as error:
         raise SetupError(
             f"{path}, line {error.lineno}, column {error.colno}: {error.msg}. "
-            "Write plain JSON: straight double quotes, no comments, and no comma before a } or ]."
+            "Write JSON, with straight double quotes and a comma between entries."
         ) from None
     except UnicodeError:
         raise SetupError(f"{path} is not UTF-8 text. Save it again as UTF-8.") from None
@@ -73,11 +87,42 @@ def read_servers(path: Path) -> list[Server]:
     servers = []
     for name, entry in entries.items():
         try:
-            if not _get(entry := _flattened(entry), "disabled", False):
-                servers.append(_server(name, entry))
-        except InvalidTool as error:
+            if not _get(flat := _flattened(entry), "disabled", False):
+                servers.append(_server(name, flat, _editor_variables(path) | dict(os.environ)))
+                _ask_about_milliseconds(f"{path}: server {name!r}", entry.get("timeout"))
+        except (InvalidTool, SetupError) as error:
             raise SetupError(f"{path}: server {name!r}: {error}") from None
     return servers
+
+
+def _plain_json(data: bytes) -> str:
+    """Editors allow comments and a last comma. They become spaces, so that an error keeps its place."""
+    text = data.decode(json.detect_encoding(data))
+    for extra in (_COMMENT, _LAST_COMMA):
+        text = extra.sub(lambda found: found[1] or re.sub(r"[^\n]", " ", found[0]), text)
+    return text
+
+
+def _editor_variables(path: Path) -> dict[str, str]:
+    folder = Path(os.path.abspath(path)).parent
+    workspace = folder.parent if folder.name in (".vscode", ".cursor", ".roo") else folder
+    return {
+        "workspaceFolder": str(workspace),
+        "workspaceFolderBasename": workspace.name,
+        "userHome": os.path.expanduser("~"),
+        "pathSeparator": os.sep,
+        "/": os.sep,
+    }
+
+
+def _ask_about_milliseconds(place: str, timeout: float | None) -> None:
+    """Several other clients read the same key in milliseconds."""
+    if timeout and timeout % 1000 == 0:
+        logger.warning(
+            '%s: "timeout" is in seconds, so %d is %d minutes. Did you mean milliseconds? Then write %d. '
+            'If not, move it under "toolq".',
+            *(place, timeout, timeout / 60, timeout / 1000),
+        )
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -94,7 +139,12 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 def _flattened(entry: Any) -> dict[str, Any]:
     if not isinstance(entry, dict):
         raise InvalidTool(f"its entry must be {_KINDS[dict]}.")
-    direct = [(key, value) for key, value in entry.items() if key != "toolq"]
+    # Other clients list the tools to serve under "tools", where toolq has their options.
+    direct = [
+        ("includeTools" if key == "tools" and isinstance(value, list) else key, value)
+        for key, value in entry.items()
+        if key != "toolq"
+    ]
     return _without_repeats([*direct, *_get(entry, "toolq", {}).items()])
 
 
@@ -112,7 +162,7 @@ def _check_keys(entry: dict[str, Any], known: tuple[str, ...], ignored: tuple[st
             raise InvalidTool(f"there is no option {key!r}. {suggestion(key, (*known, *POLICY_RULES))}")
 
 
-def _server(name: str, entry: dict[str, Any]) -> Server:
+def _server(name: str, entry: dict[str, Any], variables: dict[str, str]) -> Server:
     _check_keys(entry, (*_STDIO_KEYS, *_HTTP_KEYS, *_SERVER_KEYS), _FOREIGN_KEYS)
     options = {key: value for key, value in entry.items() if key in POLICY_RULES}
     policy_from(options)
@@ -130,11 +180,16 @@ def _server(name: str, entry: dict[str, Any]) -> Server:
     if not accepts(startup_timeout):
         raise InvalidTool(f"startup_timeout is {startup_timeout!r}. Make it {wanted}.")
     prefix, disabled = _get(entry, "prefix", ""), _get(entry, "disabledTools", [])
-    return Server(name, _transport(entry), prefix, startup_timeout, options, tools, disabled)
+    included = _get(entry, "includeTools", ["*"])
+    if not all(isinstance(tool, str) for tool in included):
+        raise InvalidTool('a list of tools must hold only their names, or "*".')
+    transport = _transport(entry, variables)
+    return Server(name, transport, prefix, startup_timeout, options, tools, disabled, included)
 
 
-def _transport(entry: dict[str, Any]) -> Stdio | Http:
-    command, url = (_expanded(key, _get(entry, key, "")).strip() for key in ("command", "url"))
+def _transport(entry: dict[str, Any], variables: dict[str, str]) -> Stdio | Http:
+    expanded = partial(_expanded, variables)
+    command, url = (expanded(key, _get(entry, key, "")).strip() for key in ("command", "url"))
     if bool(command) == bool(url):
         raise InvalidTool('give either "command", to start a server, or "url", to reach a running one.')
     given, other_keys = ("command", _HTTP_KEYS) if command else ("url", _STDIO_KEYS)
@@ -150,28 +205,36 @@ def _transport(entry: dict[str, Any]) -> Stdio | Http:
             )
 
     if command:
-        args = [_expanded("args", each) for each in _get(entry, "args", [])]
-        env = {name: _expanded(f"env.{name}", value) for name, value in _get(entry, "env", {}).items()}
-        cwd = os.path.abspath(os.path.expanduser(_expanded("cwd", _get(entry, "cwd", ""))))
+        args = [expanded("args", each) for each in _get(entry, "args", [])]
+        env = {name: expanded(f"env.{name}", value) for name, value in _get(entry, "env", {}).items()}
+        if env_file := expanded("envFile", _get(entry, "envFile", "")):
+            env = read_env_file(Path(os.path.expanduser(env_file))) | env
+        cwd = os.path.abspath(os.path.expanduser(expanded("cwd", _get(entry, "cwd", ""))))
         return Stdio(os.path.expanduser(command), args, env, cwd)
     if not url.lower().startswith(("http://", "https://")):
         raise InvalidTool('"url" must start with http:// or https://.')
     headers = {}
     for name, value in _get(entry, "headers", {}).items():
-        headers[name] = value = _expanded(f"headers.{name}", value).strip()
+        headers[name] = value = expanded(f"headers.{name}", value).strip()
         if not (value.isascii() and value.isprintable()):  # the HTTP library's own error would quote it
             raise InvalidTool(f"the header {name!r} must be one line of ASCII text.")
     return Http(url, headers)
 
 
-def _expanded(key: str, value: Any) -> str:
+def _expanded(variables: dict[str, str], key: str, value: Any) -> str:
     def variable(match: re.Match[str]) -> str:
         name, default = match.groups()
         if default is not None:
-            return os.environ.get(name) or str(default)
-        if name not in os.environ:
+            return variables.get(name) or str(default)
+        if name.startswith("input:"):
+            instead = re.sub(r"\W", "_", name.removeprefix("input:")).upper()
+            raise InvalidTool(
+                f"{key} uses ${{{name}}}, which an editor asks its user for. A worker cannot ask: "
+                f"write ${{env:{instead}}}, and export {instead} or put it in .env."
+            )
+        if name not in variables:
             raise InvalidTool(f"{key} uses ${{{name}}}, which is not set. Export it, or use .env.")
-        return os.environ[name]
+        return variables[name]
 
     if isinstance(value, int | float):
         return json.dumps(value)

@@ -5,6 +5,7 @@ import hashlib
 import re
 import threading
 from pathlib import Path
+from typing import Any
 
 import anyio
 from mcp import types
@@ -45,11 +46,14 @@ def load_mcp_tools(path: Path) -> list[tuple[str, McpTool]]:
                 raise SetupError(
                     f"{place} has no tool {name!r} to set options for. {suggestion(name, names)}"
                 )
+        for name in server.included_tools:
+            if name not in (*names, "*"):
+                raise SetupError(f"{place} has no tool {name!r} to serve. {suggestion(name, names)}")
         connection = Connection(server)
         for listed in listing:
             try:
-                if definition := _definition(server, listed):
-                    tool = McpTool(definition, listed, connection, loop)
+                if server.serves(listed.name):
+                    tool = McpTool(_definition(server, listed), listed, connection, loop)
                     tools.append((f"{place}, tool {listed.name!r}", tool))
             except InvalidTool as error:
                 raise SetupError(f"{place}: tool {listed.name!r}: {error}") from None
@@ -75,10 +79,10 @@ async def _list(server: Server) -> list[types.Tool]:
         await connection.close()
 
 
-def _definition(server: Server, listed: types.Tool) -> ToolDefinition | None:
-    options = server.options | server.tools.get(listed.name, {})
-    if options.pop("disabled", False) or listed.name in server.disabled_tools:
-        return None
+def _definition(server: Server, listed: types.Tool) -> ToolDefinition:
+    hinted: dict[str, Any] = {"at_most_once": _is_unsafe_to_repeat(listed)}
+    options = hinted | server.options | server.tools.get(listed.name, {})
+    options.pop("disabled", None)
     name = options.pop("name", None) or _valid_name(server.prefix + listed.name)
     check_name(name)
     description = options.pop("description", None) or listed.description or listed.title or ""
@@ -88,6 +92,12 @@ def _definition(server: Server, listed: types.Tool) -> ToolDefinition | None:
     definition = ToolDefinition(name, description.strip(), schema, policy_from(options))
     check_once_per(definition)
     return definition
+
+
+def _is_unsafe_to_repeat(listed: types.Tool) -> bool:
+    """The protocol also takes a tool that says nothing for destructive, but most of those only read."""
+    hints = listed.annotations
+    return bool(hints and hints.destructive_hint and not (hints.idempotent_hint or hints.read_only_hint))
 
 
 def _valid_name(name: str) -> str:

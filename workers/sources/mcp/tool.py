@@ -1,14 +1,16 @@
 """Runs an MCP server's tool."""
 
 import json
+from contextlib import suppress
 from typing import Any
 
 from mcp import Client, types
 from mcp.shared.exceptions import MCPError
 
+from toolq.core.codes import Code
 from toolq.core.definition import ToolDefinition
-from toolq.core.jsontext import for_model
-from toolq.core.outcome import Effect, Failure, Outcome
+from toolq.core.jsontext import fingerprint, for_model
+from toolq.core.outcome import Effect, Failure, Outcome, Success
 from toolq.tools.decorator import ToolContext
 from toolq.workers.sources.failures import bounded, describe, logger, masked
 from toolq.workers.sources.function import ProcessLoop
@@ -44,31 +46,53 @@ class McpTool:
             return self._outcome(self._loop.wait(client.call_tool(self._listed.name, sendable, meta=meta)))
         except BaseException as error:
             if isinstance(error, MCPError) and error.code == types.INVALID_PARAMS:
-                return Failure("invalid_arguments", masked(bounded(error.message, 4000)))
+                # Servers also send this after the tool has run, such as for a result that breaks its schema.
+                message = masked(bounded(error.message, 4000))
+                return Failure(Code.INVALID_ARGUMENTS, message, effect=Effect.UNKNOWN)
             return self._failed(f"failed during the call: {describe(error)}", effect=Effect.UNKNOWN)
 
     def _failed(self, what: str, effect: Effect) -> Failure:
         message = f"The MCP server {self._connection.server.name!r} {what}"
         logger.error("Tool %s: %r", self.definition.name, message)
-        return Failure("tool_failed", message, retry=True, effect=effect)
+        return Failure(Code.TOOL_FAILED, message, retry=True, effect=effect)
 
     def _outcome(self, result: types.CallToolResult) -> Outcome:
-        text = "\n".join(map(_as_text, result.content))
+        blocks = [_as_text(block) for block in result.content]
+        text = "\n".join(blocks)
         data = result.structured_content
         if result.is_error:
             # The Python SDK answers an unexpected exception with just these words. Other errors are meant
             # for the model. Neither kind promises that nothing was changed.
             crashed = text == f"Error executing tool {self._listed.name}"
             text = text or (for_model(data) if data else "The tool failed, and gave no reason.")
-            return Failure("tool_failed", masked(bounded(text, 4000)), retry=crashed, effect=Effect.UNKNOWN)
+            return Failure(
+                Code.TOOL_FAILED, masked(bounded(text, 4000)), retry=crashed, effect=Effect.UNKNOWN
+            )
         if data is None:
             return outcome_of(text)
-        return outcome_of(data["result"] if self._is_wrapped(data) else data)
+        outcome = outcome_of(data["result"] if self._is_wrapped(data) else data)
+        if isinstance(outcome, Success) and (remarks := _not_in(outcome.value, blocks)):
+            return Success(outcome.value, text="\n".join([*remarks, for_model(outcome.value)]))
+        return outcome
 
     def _is_wrapped(self, data: Any) -> bool:
         """Older protocols allow only objects here, so servers send other values as {"result": ...}."""
         declared = (self._listed.output_schema or {}).get("properties", ())
         return isinstance(data, dict) and list(data) == list(declared) == ["result"]
+
+
+def _not_in(value: Any, blocks: list[str]) -> list[str]:
+    """The blocks that say more than the value. Servers repeat it as text, whole or a block for each item."""
+    items = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    known = {fingerprint(each) for each in (value, {"result": value}, *items)}
+
+    def is_repeat(block: str) -> bool:
+        with suppress(ValueError, RecursionError):
+            if fingerprint(json.loads(block)) in known:
+                return True
+        return fingerprint(block) in known
+
+    return [block for block in blocks if block.strip() and not is_repeat(block)]
 
 
 def _as_text(block: types.ContentBlock) -> str:
