@@ -27,6 +27,14 @@ def error_codes(job):
     return [json.loads(answer)["error"] for answer in told(job)]
 
 
+def lines_of(reply):
+    """Of any length, which `iter_lines` allows in different ways in different versions."""
+    rest = ""
+    for text in reply.iter_text():
+        *lines, rest = (rest + text).split("\n")
+        yield from (line.removesuffix("\r") for line in lines)
+
+
 class Stack:
     """SQLite without a `database_url`, and the filesystem with `redis=False`. Settings are variables."""
 
@@ -173,7 +181,7 @@ class Stack:
         with self.api.stream("GET", f"{url}/v1/jobs/{job['id']}/events", headers=headers) as reply:
             assert reply.status_code == 200
             event = {}
-            for line in reply.iter_lines(max_line_length=None):
+            for line in lines_of(reply):
                 field, _, value = line.partition(": ")
                 if field:
                     event[field] = json.loads(value) if field == "data" else value
