@@ -57,6 +57,12 @@ def test_a_bad_option_names_the_tool_and_the_fix(options, fix):
     assert fix in str(raised.value)
 
 
+def test_caching_an_effect_warns_at_the_tools_line():
+    with pytest.warns(UserWarning, match="Remove cache_ttl") as caught:
+        tool(cache_ttl=60, at_most_once=True)(refund)
+    assert caught[0].filename == __file__
+
+
 def test_a_name_in_place_of_the_function_is_explained():
     with pytest.raises(ValueError, match="name="):
         tool("refund")
@@ -76,6 +82,6 @@ def test_every_option_of_a_policy_is_typed_and_checked():
 def test_declaring_tools_imports_no_library_and_loading_them_no_mcp():
     code = (
         "import sys; from toolq import tool; assert 'pydantic' not in sys.modules;"
-        "import toolq.workers.loading; assert 'mcp' not in sys.modules"
+        "import toolq.workers.sources.loading; assert 'mcp' not in sys.modules"
     )
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

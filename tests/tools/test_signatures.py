@@ -12,6 +12,12 @@ CONTEXT = ToolContext(user="ada")
 TYPES = """
 class Colour(enum.Enum):
     RED = "red"
+class Shift(enum.IntEnum):
+    LATE = 2
+class Floor(enum.Enum):
+    TOP = 9
+class Rota(BaseModel):
+    hours: dict[Floor, dict[Literal[1, 2], int]] | int
 class Book(BaseModel):
     title: str
     colour: Colour = Colour.RED
@@ -56,6 +62,12 @@ def call(runnable, **arguments):
         ("tuple[int, str]", [1, "a"], "(1, 'a')"),
         ("set[int]", [1], "{1}"),
         ("dict[int, float]", {"1": 2}, "{1: 2.0}"),
+        ("dict[Shift, float]", {"2": 1}, "{<Shift.LATE: 2>: 1.0}"),
+        ("dict[Colour, int]", {"red": 1}, "{<Colour.RED: 'red'>: 1}"),
+        ("dict[Literal[1, 'a'], int]", {"1": 1}, "{1: 1}"),
+        ("dict[Annotated[int, Field(gt=0)], int]", {"1": 1}, "{1: 1}"),
+        ("dict[Shift | None, int]", {"2": 1}, "{<Shift.LATE: 2>: 1}"),
+        ("list[Rota]", [{"hours": {"9": {"2": 5}}}], "[Rota(hours={<Floor.TOP: 9>: {2: 5}})]"),
         ("int", 2.0, "2"),
         ("str", "\0\ud800", r"'\x00\ud800'"),
         ("Any", [None], "[None]"),
@@ -113,6 +125,22 @@ def test_docstrings_of_each_style_describe_the_parameters(load, section, rest):
     docstring = f"The weather.\n\nNote: slow.\n\n{section}\n{rest}"
     definition = load(f"@tool\ndef weather(city: str): {docstring!r}")["weather"].definition
     assert definition.description == f"The weather.\n\nNote: slow.\n\n{rest}"
+    assert definition.parameters["properties"]["city"]["description"] == "Its name."
+
+
+@pytest.mark.parametrize(
+    ("docstring", "description"),
+    [
+        ("Args:\n        city: Its\n            name.\n    ", ""),
+        ("\n    Args:\n        city: Its name.\n    ", ""),
+        ("Args:\n        city: Its name.\n\n    Returns:\n        Degrees.", "Returns:\n    Degrees."),
+        ("\n    Parameters\n    ----------\n    city : str\n        Its name.\n    ", ""),
+        ("\n    :param city: Its\n        name.\n    ", ""),
+    ],
+)
+def test_a_docstring_may_open_with_its_parameters(load, docstring, description):
+    definition = load(f"@tool\ndef weather(city: str): {docstring!r}")["weather"].definition
+    assert definition.description == description
     assert definition.parameters["properties"]["city"]["description"] == "Its name."
 
 

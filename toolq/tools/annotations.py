@@ -46,7 +46,8 @@ def origin_of(function: Any) -> Origin:
         function = inspect.unwrap(function.__call__)
     module = sys.modules.get(getattr(function, "__module__", ""))
     namespace = getattr(function, "__globals__", None) or getattr(module, "__dict__", {})
-    return Origin(docstring or inspect.getdoc(function) or "", namespace, frozenset(fixed))
+    text = inspect.cleandoc(docstring) if docstring else inspect.getdoc(function)
+    return Origin(text or "", namespace, frozenset(fixed))
 
 
 def resolved(annotation: Any, namespace: dict[str, Any], scope: Mapping[str, Any]) -> Any:

@@ -4,13 +4,13 @@ import functools
 import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, ParamSpec, TypedDict, TypeVar, Unpack, overload
+from typing import Any, TypedDict, TypeVar, Unpack, overload
 
 from toolq.core.definition import Policy
 from toolq.tools.options import InvalidTool, check_name, policy_from
+from toolq.tools.tasks import is_task, task_with
 
-P = ParamSpec("P")
-R = TypeVar("R")
+F = TypeVar("F", bound=Callable[..., Any])
 
 DECLARATION = "__toolq_declaration__"
 """The attribute of a tool that holds its `Declaration`."""
@@ -73,7 +73,8 @@ class ToolOptions(TypedDict, total=False):
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Declaration:
-    name: str
+    function: Callable[..., Any]
+    given_name: str | None
     description: str | None
     parameters: Mapping[str, Any] | None
     policy: Policy
@@ -82,15 +83,28 @@ class Declaration:
     scope: Mapping[str, Any]
     """The local names at that place, which postponed annotations may use."""
 
+    @property
+    def name(self) -> str:
+        return _name_of(self.function) if self.given_name is None else self.given_name
+
+
+def declaration_of(value: object) -> Declaration | None:
+    """What `@tool` said of the value, if it is a tool."""
+    # Statically, because a lazy proxy may act or raise on any attribute.
+    found = inspect.getattr_static(value, DECLARATION, None)
+    if found is None and is_task(value):  # with `@tool` below the task's decorator
+        found = getattr(getattr(value, "run", None), DECLARATION, None)
+    return found if isinstance(found, Declaration) else None
+
 
 @overload
-def tool(function: Callable[P, R], /, **options: Unpack[ToolOptions]) -> Callable[P, R]: ...
+def tool(function: F, /, **options: Unpack[ToolOptions]) -> F: ...
 @overload
-def tool(**options: Unpack[ToolOptions]) -> Callable[[Callable[P, R]], Callable[P, R]]: ...
+def tool(**options: Unpack[ToolOptions]) -> Callable[[F], F]: ...
 def tool(function: Callable[..., Any] | None = None, /, **options: Any) -> Callable[..., Any]:
     """Offer a function to models, as `@tool`, `@tool(...)` or `tool(function, ...)`.
 
-    The result can be called just as the function can.
+    The result can be called just as the function can, and a Celery task stays a task.
 
     Args:
         function: Any callable, sync or async.
@@ -118,10 +132,11 @@ def tool(function: Callable[..., Any] | None = None, /, **options: Any) -> Calla
         )
 
     name, description, parameters = (options.pop(key, None) for key in ("name", "description", "parameters"))
-    if name is None:
+    if name is None and not is_task(function):
         name = _name_of(function)
     try:
-        check_name(name)
+        if name is not None:
+            check_name(name)
         if not isinstance(description, str | None):
             raise InvalidTool(f"description is {description!r}. Make it a string.")
         if not isinstance(parameters, Mapping | None):
@@ -130,12 +145,11 @@ def tool(function: Callable[..., Any] | None = None, /, **options: Any) -> Calla
             )
         policy = policy_from(options)
     except InvalidTool as error:
-        raise InvalidTool(f"tool {name!r}: {error}") from None
+        raise InvalidTool(f"tool {_name_of(function) if name is None else name!r}: {error}") from None
 
-    # A stand-in carries the mark: a builtin or a bound method cannot, and one function may be two tools.
-    marked = _stand_in(function)
     place, scope, module = _call_site()
-    setattr(marked, DECLARATION, Declaration(name, description, parameters, policy, place, scope))
+    declaration = Declaration(function, name, description, parameters, policy, place, scope)
+    marked = _wrapper(function, declaration)
     module.setdefault(MODULE_TOOLS, []).append(marked)
     return marked
 
@@ -146,7 +160,11 @@ def _name_of(function: Callable[..., Any]) -> str:
     return getattr(function, "__name__", type(function).__name__)
 
 
-def _stand_in(function: Callable[..., Any]) -> Callable[..., Any]:
+def _wrapper(function: Callable[..., Any], declaration: Declaration) -> Callable[..., Any]:
+    """It holds the declaration: a builtin or a bound method cannot, and one function may be two tools."""
+    if is_task(function):
+        return task_with(function, {DECLARATION: declaration})
+
     def call(*args: Any, **kwargs: Any) -> Any:
         return function(*args, **kwargs)
 
@@ -154,7 +172,9 @@ def _stand_in(function: Callable[..., Any]) -> Callable[..., Any]:
         return await function(*args, **kwargs)
 
     wraps = functools.wraps(function, updated=() if inspect.isclass(function) else functools.WRAPPER_UPDATES)
-    return wraps(call_async if inspect.iscoroutinefunction(function) else call)
+    wrapper = wraps(call_async if inspect.iscoroutinefunction(function) else call)
+    setattr(wrapper, DECLARATION, declaration)
+    return wrapper
 
 
 def _call_site() -> tuple[str, dict[str, Any], dict[str, Any]]:

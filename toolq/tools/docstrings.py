@@ -1,7 +1,7 @@
 """Reads a tool's description, and its parameters', from a Google, NumPy or Sphinx docstring."""
 
-import inspect
 import re
+import textwrap
 
 import docstring_parser
 
@@ -14,15 +14,17 @@ _PARAMETER_SECTIONS = re.compile(
 )
 
 
-def read_docstring(docstring: str) -> tuple[str, dict[str, str]]:
-    """The text without its list of parameters, and that list.
+def read_docstring(text: str) -> tuple[str, dict[str, str]]:
+    """A dedented docstring without its list of parameters, and that list.
 
     The rest stays as written, since what a tool returns and when to use it matter to a model. So does a
     list that cannot be parsed.
     """
-    text = inspect.cleandoc(docstring)
+    heading, _, rest = text.partition("\n")
+    if re.fullmatch(rf"{_GOOGLE}:\s*", heading) and not rest.lstrip("\n")[:1].isspace():
+        text = f"{heading}\n{textwrap.indent(rest, '    ')}"  # a list that stood alone lost its indent
     try:
-        listed = docstring_parser.parse(text).params
+        listed = docstring_parser.parse(f"Summary.\n\n{text}").params  # it never parses the first line
     except (docstring_parser.ParseError, IndexError):
         listed = []
     described = {

@@ -3,6 +3,7 @@
 import difflib
 import math
 import re
+import warnings
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
@@ -68,6 +69,12 @@ def policy_from(options: Mapping[str, Any]) -> Policy:
         checked["once_per"] = list(dict.fromkeys(once_per))
     elif checked.get("once_ttl"):
         raise InvalidTool("once_ttl does nothing alone. Name the effect's parameters in once_per.")
+    if checked.get("cache_ttl") and checked.get("at_most_once"):
+        warnings.warn(
+            "cache_ttl is for tools that change nothing, but at_most_once is set too: a second call with "
+            "equal arguments would succeed without running. Remove cache_ttl; once_per stops repeats.",
+            stacklevel=3,  # the line with @tool
+        )
     if rate := _RATE.fullmatch(checked.get("rate_limit") or ""):
         checked["rate_limit"] = f"{int(rate[1])}/{rate[2][0].lower()}"
     return Policy(**checked)

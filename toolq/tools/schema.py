@@ -1,5 +1,6 @@
 """Rewrites the JSON Schema that Pydantic generates into the plain form that model providers take well."""
 
+import json
 from typing import Any
 
 _ONE_SCHEMA = {"items", "additionalProperties", "propertyNames", "contains", "contentSchema", "not"}
@@ -31,6 +32,9 @@ def simplified(schema: dict[str, Any]) -> dict[str, Any]:
         if result.get("type") == "array":  # OpenAI refuses an array without `items`, as a tuple's schema is
             result.setdefault("items", {})
 
+        if names := result.get("propertyNames"):
+            result["propertyNames"] = _as_text(names)
+
         name = result.get("$ref", "").removeprefix(_LOCAL)
         if name not in definitions or name in recursive:
             return result
@@ -46,3 +50,14 @@ def simplified(schema: dict[str, Any]) -> dict[str, Any]:
 
     root: dict[str, Any] = rewrite(schema, ())
     return root | {"$defs": recursive} if recursive else root
+
+
+def _as_text(keys: dict[str, Any]) -> dict[str, Any]:
+    """The schema of a dict's keys, which are text in JSON whatever they are in Python."""
+    if choices := keys.get("enum"):
+        return {
+            **keys,
+            "type": "string",
+            "enum": [c if isinstance(c, str) else json.dumps(c) for c in choices],
+        }
+    return keys if keys.get("type", "string") == "string" else {"type": "string"}

@@ -1,6 +1,7 @@
 """A function's signature as a JSON Schema, and a model's arguments as a call of that function."""
 
 import contextlib
+import copy
 import inspect
 import json
 from collections.abc import Callable, Mapping
@@ -17,6 +18,7 @@ from toolq.tools.decorator import Declaration, ToolContext
 from toolq.tools.docstrings import read_docstring
 from toolq.tools.options import InvalidTool
 from toolq.tools.schema import simplified
+from toolq.tools.tasks import is_task
 
 _ANY_KEYWORDS = Parameter("keywords", Parameter.VAR_KEYWORD)
 _VARIADIC = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
@@ -30,6 +32,7 @@ class Signature:
     """Raises `InvalidTool` where a model could not call the function."""
 
     def __init__(self, function: Callable[..., Any], declaration: Declaration) -> None:
+        function = function.run if is_task(function) else function  # type: ignore[attr-defined]
         self._origin, self._scope = origin_of(function), declaration.scope
         text, self._described = read_docstring(self._origin.docstring)
         self.description = text if declaration.description is None else declaration.description
@@ -61,8 +64,7 @@ class Signature:
         keywords = dict(arguments)
         if self._adapter is not None:
             try:
-                # Not strict, even where a model is: in JSON, a date or a tuple has no other way to arrive.
-                keywords = self._adapter.validate_python(arguments, strict=False)
+                keywords = _validated(self._adapter, arguments)
             except ValidationError as error:
                 problems += [
                     f"{'.'.join(map(str, each['loc']))}: {each['msg']}"
@@ -167,6 +169,28 @@ class Signature:
             if isinstance(note, str):  # as other agent frameworks describe a parameter
                 self._described[name] = note
         return annotation
+
+
+def _validated(adapter: TypeAdapter[dict[str, Any]], arguments: dict[str, Any]) -> dict[str, Any]:
+    """Not strict, even where a model is: in JSON, a date or a tuple has no other way to arrive."""
+    try:
+        return adapter.validate_python(arguments, strict=False)
+    except ValidationError as error:
+        bad_keys = [each["loc"][:-1] for each in error.errors() if each["loc"][-1:] == ("[key]",)]
+        if not bad_keys:
+            raise
+    # Keys are text in JSON, and Pydantic does not take "1" for a 1 in a `Literal` or a plain `Enum`.
+    arguments = copy.deepcopy(arguments)
+    for *path, key in sorted(bad_keys, key=len, reverse=True):
+        holder: Any = arguments
+        for step in path:
+            with contextlib.suppress(LookupError, TypeError):  # some steps name a branch of a union
+                holder = holder[step]
+        with contextlib.suppress(LookupError, TypeError, ValueError):
+            parsed = json.loads(str(key))
+            holder[parsed] = holder[key]
+            del holder[key]
+    return adapter.validate_python(arguments, strict=False)
 
 
 def _is_unpacked(annotation: Any) -> bool:
