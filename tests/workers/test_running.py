@@ -6,7 +6,7 @@ from toolq.core.outcome import Effect, Failure, Success
 from toolq.workers.sources.loading import load_tools
 
 PARTS = """
-import collections, types
+import collections, itertools, sqlite3, types
 class Reading(BaseModel):
     value: float
     note: str = "\\ud800"
@@ -20,6 +20,15 @@ async def stream(): yield 1
 def broken():
     yield 1
     raise ToolError("ran dry", code="dry")
+async def endless():
+    while True: yield "page"
+async def throw(error): raise error
+async def side_by_side(*errors):
+    async with asyncio.TaskGroup() as group:
+        for error in errors: group.create_task(throw(error))
+def wrapped(error):
+    try: raise error
+    except Exception as cause: raise RuntimeError(f"not saved: {cause}") from None
 looped = []; looped.append(looped)
 """
 
@@ -27,7 +36,9 @@ looped = []; looped.append(looped)
 @pytest.fixture
 def run(write):
     def run(statement):
-        tools = load_tools([write("shop_tools.py", f"{PARTS}\n@tool\ndef act(): {statement}")])
+        tools = load_tools(
+            [write("shop_tools.py", f"{PARTS}\n@tool\ndef act(): {statement}")], max_result_bytes=10_000
+        )
         return tools["act"].run({}, ToolContext(call_id="call_7"))
 
     return run
@@ -80,6 +91,87 @@ def test_a_result_with_no_json_form_fails_without_a_retry(run, returned, named):
 )
 def test_what_a_tool_raises_becomes_a_failure(run, statement, failure):
     assert run(statement) == failure
+
+
+@pytest.mark.parametrize(
+    ("returned", "stored"),
+    [
+        (
+            "[np.int64(1), np.float32(0.5), np.bool_(1), np.float32('nan'), np.str_('a')]",
+            [1, 0.5, True, None, "a"],
+        ),
+        ("{np.int64(1): np.eye(2, dtype=int)}", {"1": [[1, 0], [0, 1]]}),
+        ("np.array(['2030-01-01', 'NaT'], 'datetime64[ns]')", ["2030-01-01T00:00:00", None]),
+        ("Point(np.int8(3))", {"x": 3}),
+        ("sales[sales.n > 1]", [{"city": "a", "n": 2}]),
+        ("sales.groupby('city').sum()", [{"city": "a", "n": 3}]),
+        ("[sales.n, sales.city.value_counts(), sales.columns]", [[1, 2], {"a": 2}, ["city", "n"]]),
+        ("sales.set_index('city').n", [{"city": "a", "n": 1}, {"city": "a", "n": 2}]),
+        ("[pd.NA, pd.NaT, pd.Timestamp(2030, 1, 1)]", [None, None, "2030-01-01T00:00:00"]),
+    ],
+)
+def test_arrays_and_tables_are_results(run, returned, stored):
+    sales = "sales = pd.DataFrame({'city': ['a', 'a'], 'n': [1, 2]})"
+    outcome = run(f"import numpy as np, pandas as pd; {sales}; return {returned}")
+    assert isinstance(outcome, Success), outcome
+    assert dumps(outcome.value) == dumps(stored)
+
+
+@pytest.mark.parametrize(
+    ("statement", "effect"),
+    [
+        ("yield from itertools.repeat('')", Effect.UNKNOWN),
+        ("return endless()", Effect.UNKNOWN),
+        ("return {'rows': itertools.count()}", Effect.DONE),
+        ("return Point(range(10**12))", Effect.DONE),
+        ("return [[[[None] * 1000] * 1000] * 1000] * 1000", Effect.DONE),
+    ],
+)
+def test_an_endless_result_stops_at_the_limit(run, statement, effect):
+    failure = run(statement)
+    assert "TOOLQ_MAX_RESULT_BYTES (10,000)" in failure.message
+    assert (failure.code, failure.retry, failure.effect) == ("tool_failed", False, effect)
+
+
+@pytest.mark.parametrize("returned", ["'x' * 10_000", "[1] * 3333", "(0 for _ in range(3333))"])
+def test_a_result_just_within_the_limit_passes(run, returned):
+    assert isinstance(run(f"return {returned}"), Success)
+
+
+def test_a_tool_errors_code_and_message_are_bounded(run):
+    failure = run("raise ToolError('m' * 10**6, code='c' * 10**6)")
+    assert (len(failure.code), len(failure.message)) == (100, 32_000)
+
+
+@pytest.mark.parametrize(
+    ("errors", "told"),
+    [
+        ("ToolError('no', 'gone')", ("gone", "no", False)),
+        ("ExceptionGroup('', [ToolError('later', 'busy', True)])", ("busy", "later", True)),
+        ("ToolError('later', 'busy', True), ToolError('no', 'gone')", ("gone", "no", False)),
+        ("ToolError('no', 'gone'), KeyError(1)", ("tool_failed", "KeyError: 1", True)),
+    ],
+)
+def test_a_tool_error_in_a_group_keeps_its_code_but_does_not_speak_for_other_tasks(run, errors, told):
+    assert run(f"return side_by_side({errors})") == Failure(*told, effect=Effect.UNKNOWN)
+
+
+@pytest.mark.parametrize(
+    ("statement", "told"),
+    [
+        ("sqlite3.connect(':memory:').execute('select ada')", "OperationalError"),
+        ("raise sqlite3.Error('ada')", "Error"),
+        ("import psycopg; raise psycopg.errors.UniqueViolation('ada')", "UniqueViolation"),
+        ("import sqlalchemy.exc as e; raise e.StatementError('', 'select', ['ada'], None)", "StatementError"),
+        ("import django.db; raise django.db.IntegrityError('ada')", "IntegrityError"),
+        ("wrapped(sqlite3.IntegrityError('ada'))", "RuntimeError, caused by IntegrityError"),
+        ("return side_by_side(sqlite3.DataError('ada'))", "DataError"),
+        ("import shutil; raise shutil.Error('ada')", "Error: ada"),
+    ],
+)
+def test_of_a_database_error_the_model_learns_only_the_type(run, caplog, statement, told):
+    assert run(statement).message == told
+    assert "ada" in caplog.text
 
 
 def test_a_validation_error_inside_a_tool_is_not_blamed_on_the_arguments(run):

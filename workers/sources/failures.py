@@ -3,9 +3,11 @@
 import logging
 import re
 import traceback
+from collections.abc import Iterator
 
+from toolq.core.codes import Code
 from toolq.core.outcome import Effect, Failure
-from toolq.tools.decorator import ToolContext
+from toolq.tools.decorator import ToolContext, ToolError
 
 logger = logging.getLogger("toolq.worker")
 
@@ -14,6 +16,7 @@ _URL_SECRET = re.compile(
     r"([?&;][\w.-]{0,40}(?:key|token|secret|password|passwd|pwd|sig|signature|credential|auth|appid)=)[^\s&#'\"]+",
     re.IGNORECASE,
 )
+_DATABASE_ERRORS = {"DatabaseError", "InterfaceError", "SQLAlchemyError", "PostgresError", "PyMongoError"}
 
 
 def masked(text: str) -> str:
@@ -27,8 +30,7 @@ def bounded(text: str, limit: int) -> str:
 
 def describe(error: BaseException) -> str:
     """ "Type: message", fit to be stored and shown."""
-    while isinstance(error, BaseExceptionGroup):
-        error = error.exceptions[0]
+    error = next(_leaves(error))
     try:
         # Process pools and RPC clients put the other side's traceback in the message.
         message = str(error).partition("Traceback (most recent call last)")[0].strip()
@@ -38,7 +40,49 @@ def describe(error: BaseException) -> str:
     return bounded(masked(f"{name}: {message[:10_000]}"), 1000) if message else name
 
 
-def unexpected(name: str, error: BaseException, context: ToolContext) -> Failure:
-    trace = masked(bounded("".join(traceback.format_exception(error)).rstrip(), 100_000))
-    logger.error("Tool %s failed in attempt %d of call %s\n%s", name, context.attempt, context.call_id, trace)
-    return Failure("tool_failed", describe(error), retry=True, effect=Effect.UNKNOWN)
+def for_model(error: BaseException) -> str:
+    """As `describe`, but only types where a database is behind the error: its messages quote other rows."""
+    error, seen = next(_leaves(error)), set()
+    causes = [error]
+    for cause in causes:
+        if any(map(_is_database_error, type(cause).__mro__)):
+            return type(error).__name__ + ("" if cause is error else f", caused by {type(cause).__name__}")
+        if id(cause) not in seen:
+            seen.add(id(cause))
+            causes += [each for each in (cause.__cause__, cause.__context__) if each is not None]
+            causes += _leaves(cause)
+    return describe(error)
+
+
+def failure_of(name: str, error: BaseException, context: ToolContext) -> Failure:
+    """What an exception from the tool of that name comes to."""
+    errors = list(_leaves(error))
+    if bugs := [each for each in errors if not isinstance(each, ToolError)]:
+        trace = masked(bounded("".join(traceback.format_exception(error)).rstrip(), 100_000))
+        logger.error(
+            "Tool %s failed in attempt %d of call %s\n%s", name, context.attempt, context.call_id, trace
+        )
+        return Failure(Code.TOOL_FAILED, for_model(bugs[0]), retry=True, effect=Effect.UNKNOWN)
+    refusals = [each for each in errors if isinstance(each, ToolError)]
+    first = min(refusals, key=lambda each: bool(each.retry))  # one that is final makes a retry useless
+    return Failure(
+        bounded(str(getattr(first.code, "value", first.code)), 100),  # codes are often kept in an enum
+        bounded(str(getattr(first, "message", first)), 32_000),
+        retry=bool(first.retry),
+        # A group does not show the tasks that finished or were cancelled, which may have acted.
+        effect=Effect.NONE if first is error else Effect.UNKNOWN,
+    )
+
+
+def _leaves(error: BaseException) -> Iterator[BaseException]:
+    if isinstance(error, BaseExceptionGroup):
+        for each in error.exceptions:
+            yield from _leaves(each)
+    else:
+        yield error
+
+
+def _is_database_error(kind: type) -> bool:
+    """Every DB-API driver has an `Error` with a `DatabaseError` below it."""
+    kinds = kind.__subclasses__() if kind.__name__ == "Error" else [kind]
+    return any(each.__name__ in _DATABASE_ERRORS for each in kinds)

@@ -1,13 +1,13 @@
 """Finds the tools that a worker is to serve."""
 
-import inspect
+import math
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from types import MethodType, ModuleType
 from typing import Any
 
 from toolq.core.errors import SetupError
-from toolq.tools.decorator import DECLARATION, MODULE_TOOLS, Declaration
+from toolq.tools.decorator import MODULE_TOOLS, Declaration, declaration_of
 from toolq.tools.options import InvalidTool, suggestion
 from toolq.workers.sources.function import FunctionTool, ProcessLoop
 from toolq.workers.sources.importing import import_source
@@ -15,12 +15,15 @@ from toolq.workers.sources.runnable import Runnable
 
 
 def load_tools(
-    sources: Sequence[str], only: Sequence[str] | None = None, mcp_file: Path | None = None
+    sources: Sequence[str],
+    only: Sequence[str] | None = None,
+    mcp_file: Path | None = None,
+    max_result_bytes: float = math.inf,
 ) -> dict[str, Runnable]:
     """The tools by name. It leaves no thread, loop or process of its own, so the caller may fork."""
     tools: dict[str, Runnable] = {}
     places: dict[str, str] = {}
-    for place, runnable in _every_tool(sources, mcp_file):
+    for place, runnable in _every_tool(sources, mcp_file, max_result_bytes):
         name = runnable.definition.name
         if only and name not in only:
             places[name] = place
@@ -40,7 +43,9 @@ def load_tools(
     return tools
 
 
-def _every_tool(sources: Sequence[str], mcp_file: Path | None) -> Iterator[tuple[str, Runnable]]:
+def _every_tool(
+    sources: Sequence[str], mcp_file: Path | None, max_result_bytes: float
+) -> Iterator[tuple[str, Runnable]]:
     functions: dict[tuple[Declaration, int], Callable[..., Any]] = {}
     for source in sources:
         found = _tools_in(import_source(source))
@@ -54,7 +59,7 @@ def _every_tool(sources: Sequence[str], mcp_file: Path | None) -> Iterator[tuple
     loop = ProcessLoop()
     for (declaration, _), function in functions.items():
         try:
-            yield declaration.place, FunctionTool(function, declaration, loop)
+            yield declaration.place, FunctionTool(function, declaration, loop, max_result_bytes)
         except InvalidTool as error:
             raise SetupError(f"{declaration.place}: tool {declaration.name!r}: {error}") from None
 
@@ -72,12 +77,10 @@ def _tools_in(module: ModuleType) -> dict[tuple[Declaration, int], Callable[...,
     found: dict[tuple[Declaration, int], Callable[..., Any]] = {}
     for value in list(vars(module).values()):
         function, owner = (value.__func__, id(value.__self__)) if type(value) is MethodType else (value, 0)
-        # Statically, because a lazy proxy among the variables may act or raise on any attribute.
-        declaration = inspect.getattr_static(function, DECLARATION, None)
-        if isinstance(declaration, Declaration):
+        if declaration := declaration_of(function):
             found.setdefault((declaration, owner), value)
     named = {declaration for declaration, _ in found}
     for function in vars(module).get(MODULE_TOOLS, ()):
-        if (declaration := getattr(function, DECLARATION)) not in named:
+        if (declaration := declaration_of(function)) and declaration not in named:
             found[declaration, 0] = function
     return found

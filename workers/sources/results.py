@@ -1,58 +1,150 @@
-"""Turns what a tool returned into plain JSON data."""
+"""Turns what a tool returned into plain JSON data, and stops as soon as that is too large."""
 
+import dataclasses
 import math
+import sys
 from collections import deque
-from collections.abc import Mapping, MappingView
+from collections.abc import AsyncGenerator, Iterator, Mapping, MappingView
+from contextlib import aclosing, closing
+from types import GeneratorType
 from typing import Any
 
 from pydantic_core import to_jsonable_python
 
+from toolq.core.codes import Code
 from toolq.core.outcome import Effect, Failure, Outcome, Success
-from toolq.workers.sources.failures import describe
+from toolq.workers.sources.failures import for_model
 
 _LONGEST_INTEGER_BITS = 14_000  # Python neither writes nor reads an integer of over 4,300 digits
+_SEQUENCES = (list, tuple, set, frozenset, range, deque, MappingView, Iterator)
 
 
-def outcome_of(value: Any) -> Outcome:
+def outcome_of(value: Any, max_bytes: float = math.inf) -> Outcome:
+    """A generator is the tool still running, so what it raises is passed on."""
+    converter = _Converter(max_bytes)
     try:
-        return Success(plain(value))
-    except Exception as error:
-        looped = isinstance(error, RecursionError)
-        reason = "it holds itself, or is nested too deeply" if looped else describe(error)
-        message = (
-            f"The tool ran, but its result, of type {type(value).__name__}, cannot be written as JSON "
-            f"({reason}). It should return text, numbers, lists, dicts, dataclasses or Pydantic models, "
-            "and binary data in base64."
-        )
-        return Failure("tool_failed", message, effect=Effect.DONE)
+        if not isinstance(value, GeneratorType):
+            return Success(converter.convert(value))
+        with closing(value):
+            return Success([converter.convert(item) for item in value])
+    except _BadResult as error:
+        return error.failure(finished=not isinstance(value, GeneratorType))
 
 
-def plain(value: Any) -> Any:
-    """Walks the builtin containers itself, because Pydantic keeps NaN and refuses lone surrogates in keys."""
-    kind = type(value)
-    if kind is str or kind is bool or value is None:
-        return value
-    if kind is int:
-        if value.bit_length() > _LONGEST_INTEGER_BITS:
-            raise ValueError("an integer has too many digits")
-        return value
-    if isinstance(value, float):
-        return float(value) if math.isfinite(value) else None
-    if kind is dict:
-        return {key if type(key) is str else _key(key): plain(item) for key, item in value.items()}
-    if kind is list or kind is tuple:
-        return [plain(item) for item in value]
-    return plain(to_jsonable_python(value, fallback=_builtin_container))
+async def outcome_of_async(items: AsyncGenerator[Any, None], max_bytes: float = math.inf) -> Outcome:
+    converter = _Converter(max_bytes)
+    try:
+        async with aclosing(items):
+            return Success([converter.convert(item) async for item in items])
+    except _BadResult as error:
+        return error.failure(finished=False)
+
+
+class _BadResult(Exception):
+    def failure(self, finished: bool) -> Failure:
+        if finished:
+            return Failure(Code.TOOL_FAILED, f"The tool ran, but {self}", effect=Effect.DONE)
+        return Failure(Code.TOOL_FAILED, f"The tool was stopped, because {self}", effect=Effect.UNKNOWN)
+
+
+class _Converter:
+    """Counts no more bytes than the JSON will have, so a result within the limit always passes."""
+
+    def __init__(self, max_bytes: float) -> None:
+        self._max_bytes, self._bytes = max_bytes, -2  # the outermost value has no separator
+
+    def convert(self, value: Any) -> Any:
+        try:
+            return self._plain(value)
+        except Exception as error:
+            if self._bytes > self._max_bytes:
+                raise _BadResult(
+                    f"its result is over TOOLQ_MAX_RESULT_BYTES ({self._max_bytes:,})."
+                ) from None
+            looped = isinstance(error, RecursionError)
+            reason = "it holds itself, or is nested too deeply" if looped else for_model(error)
+            raise _BadResult(
+                f"its result, of type {type(value).__name__}, cannot be written as JSON ({reason}). "
+                "It should return text, numbers, lists, dicts, dataclasses or Pydantic models, "
+                "and binary data in base64."
+            ) from None
+
+    def _plain(self, value: Any) -> Any:
+        """Walks containers itself, as Pydantic keeps NaN, refuses lone surrogates and reads without end."""
+        kind = type(value)
+        if kind is str:
+            self._count(len(value))
+            return value
+        if kind is int or kind is bool or value is None:
+            if value and value.bit_length() > _LONGEST_INTEGER_BITS:
+                raise ValueError("an integer has too many digits")
+            self._count(1 + (value or 0).bit_length() // 5)
+            return value
+        if isinstance(value, float):
+            self._count(3)
+            return float(value) if math.isfinite(value) else None
+        if kind is dict:
+            self._count(0)
+            return {self._plain(_key(key)): self._plain(item) for key, item in value.items()}
+        if kind is list or (isinstance(value, _SEQUENCES) and not _has_serializer(value)):
+            self._count(0)
+            return [self._plain(item) for item in value]
+        if (builtin := _as_builtin(value)) is value:
+            builtin = to_jsonable_python(value, fallback=_fallback)
+        return self._plain(builtin)
+
+    def _count(self, size: int) -> None:
+        self._bytes += size + 2  # with its separator
+        if self._bytes > self._max_bytes:
+            raise OverflowError
 
 
 def _key(key: Any) -> str:
-    (text,) = to_jsonable_python({key: None})
-    return str(text)
+    if type(key) is not str:
+        parts = tuple(map(_as_builtin, key)) if type(key) is tuple else _as_builtin(key)
+        (key,) = to_jsonable_python({parts: None})
+    return str(key)
 
 
-def _builtin_container(value: Any) -> Any:
+def _has_serializer(value: Any) -> bool:
+    return hasattr(type(value), "__pydantic_serializer__")
+
+
+def _fallback(value: Any) -> Any:
+    """For what Pydantic finds inside a model, and does not know."""
+    if (builtin := list(value) if isinstance(value, _SEQUENCES) else _as_builtin(value)) is value:
+        raise TypeError(f"{type(value).__name__} has no JSON form")
+    return builtin
+
+
+def _as_builtin(value: Any) -> Any:
+    """The value as one of Python's own types, or else itself."""
+    if _has_serializer(value) or isinstance(value, type):
+        return value
     if isinstance(value, Mapping):
         return dict(value)
-    if isinstance(value, MappingView | range | deque):
-        return list(value)  # type: ignore[arg-type]
-    raise TypeError(f"{type(value).__name__} has no JSON form")
+    if dataclasses.is_dataclass(value):
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    # A library that the tool has not imported made none of its values.
+    if (numpy := sys.modules.get("numpy")) and isinstance(value, numpy.generic | numpy.ndarray):
+        if value.dtype.str.endswith("[ns]"):  # or a time would become an integer
+            value = value.astype(value.dtype.str.replace("[ns]", "[us]"))
+        return value.tolist()
+    if pandas := sys.modules.get("pandas"):
+        if value is pandas.NA or value is pandas.NaT:
+            return None
+        if isinstance(value, pandas.DataFrame | pandas.Series):
+            return _from_pandas(value)
+    for method in ("to_dicts", "to_pylist", "to_list", "tolist"):  # Polars, Arrow and other arrays
+        if hasattr(type(value), method):
+            return getattr(value, method)()
+    return value
+
+
+def _from_pandas(table: Any) -> Any:
+    """The index is kept unless it only numbers the rows: after a `groupby`, it says what each row is."""
+    if table.index.names == [None] and table.index.dtype.kind == "i":
+        return table.tolist() if table.ndim == 1 else table.to_dict("records")
+    if table.ndim == 1 and table.index.is_unique:
+        return table.to_dict()
+    return table.reset_index(allow_duplicates=True).to_dict("records")
