@@ -38,6 +38,7 @@ def lines_of(reply):
 class Stack:
     """SQLite without a `database_url`, and the filesystem with `redis=False`. Settings are variables."""
 
+    executable = TOOLQ
     preloaded = None
     """The parent to fork commands from. Without one, as in a benchmark, each starts an interpreter."""
 
@@ -106,7 +107,7 @@ class Stack:
         arguments, env = list(map(str, arguments)), {name: str(value) for name, value in env.items()}
         if self.preloaded and self.preloaded.can_fork(env):
             return Fork(self.preloaded, arguments, log, env, self.folder, **streams)
-        return Process([*TOOLQ, *arguments], log, env=env, cwd=self.folder, **streams)
+        return Process([*self.executable, *arguments], log, env=env, cwd=self.folder, **streams)
 
     def start_worker(self, *arguments, concurrency=4, **env):
         """The arguments, if any, take the place of the stack's file of tools."""
