@@ -1,3 +1,4 @@
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from datetime import date
@@ -11,7 +12,8 @@ from hypothesis import strategies as st
 from jsonschema import Draft202012Validator
 from pydantic import BaseModel, Field
 
-from toolq.schemas import Schema, schema_for, schema_problem
+from toolq.schemas import schema_for, schema_problem
+from toolq.schemas.patterns import compile_pattern
 
 DRAFT_4 = "http://json-schema.org/draft-04/schema#"
 DRAFT_7 = "http://json-schema.org/draft-07/schema#"
@@ -66,7 +68,7 @@ def test_each_bad_field_is_named_with_what_is_wrong(fields, lines):
 
 
 def test_problems_are_few_short_and_printable():
-    schema = Schema({"additionalProperties": {"enum": [f"choice {n}" for n in range(1000)]}})
+    schema = schema_for({"additionalProperties": {"enum": [f"choice {n}" for n in range(1000)]}})
     lines = schema.problems({f"{n}\x1b\ud800" + "k" * 1000: "\0" * 1000 for n in range(1000)})
     assert len(lines) == 21
     assert all(len(line) <= 500 and line.isprintable() for line in lines)
@@ -90,13 +92,15 @@ def test_problems_are_few_short_and_printable():
         ({"pattern": r"^(?!\.)(?!.*\.\.)([A-Za-z0-9_'+\-\.]*)[A-Za-z0-9_+-]@"}, "a.b@c", "a..b@c"),
         ({"pattern": r"^(\p{Extended_Pictographic}|\p{Emoji_Component})+$"}, "😀", "a"),
         ({"pattern": r"^\u{1F600}[^](?<x>[$a])\k<x>\cJ\$$"}, "😀\n$$\n$", "😀\n$a\n$"),
+        ({"pattern": "(?xi) ^ [ #]{2} # a comment\n a(?#another) $"}, " #A", " # a"),
+        ({"pattern": r"^[[:alpha:][]{e}[]\u{41}]x{,2}$"}, "[{e}A", "1{e}A"),
         ({"pattern": r"(?i)^[a-z]{1,100000}$"}, "Ab", "1"),
     ],
 )
 def test_schemas_mean_what_their_writers_meant(schema, good, bad):
     assert schema_problem(schema) is None
-    assert Schema(schema).problems(good) == []
-    assert Schema(schema).problems(bad) != []
+    assert schema_for(schema).problems(good) == []
+    assert schema_for(schema).problems(bad) != []
 
 
 def nested(depth, wrap, core):
@@ -118,6 +122,9 @@ def nested(depth, wrap, core):
         ({"pattern": "(?x)(a{1 000}) #\n {1 000}"}, "too large"),
         ({"pattern": "(" * 30 + "a" + ")+" * 30}, "too large"),
         ({"anyOf": [{"pattern": f"a{{{20_000 + n}}}"} for n in range(20)]}, "too large in all"),
+        ({"pattern": "(a{1000}[)(]\\))(?i)(?#){1000}"}, "too large"),
+        ({"pattern": "(a{1000}[[:alpha:])]){1000,}"}, "too large"),
+        ({"pattern": "(?V1)[[a]]"}, "flags"),
         ({"pattern": "(?R)"}, "recursion"),
         ({"not": {"$ref": "#/$defs/a"}}, 'At #/not/$ref: "#/$defs/a" does not lead to a schema'),
         ({"$ref": "#/title", "title": "a"}, "does not lead to a schema"),
@@ -135,7 +142,7 @@ def nested(depth, wrap, core):
 )
 def test_an_unusable_schema_is_refused_with_its_place(schema, words):
     assert words in schema_problem(schema)
-    assert words in Schema(schema).problems({})[0]
+    assert words in schema_for(schema).problems({})[0]
 
 
 def test_no_reference_is_fetched(tmp_path):
@@ -159,8 +166,8 @@ def test_no_reference_is_fetched(tmp_path):
                 {"$ref": (tmp_path / "schema.json").as_uri()},
             ):
                 assert "never fetched" in schema_problem(schema)
-                assert "never fetched" in Schema(schema).problems(1)[0]
-            assert Schema({"$schema": url, "$id": url}).problems(1) == []
+                assert "never fetched" in schema_for(schema).problems(1)[0]
+            assert schema_for({"$schema": url, "$id": url}).problems(1) == []
         finally:
             server.shutdown()
     assert requests == []
@@ -186,11 +193,11 @@ def fan_out(keyword, leaf):
     ],
 )
 def test_a_check_that_would_spin_is_stopped(schema, value):
-    assert "took too long" in Schema(schema).problems(value)[-1]
+    assert "took too long" in schema_for(schema).problems(value)[-1]
 
 
 def test_a_value_that_is_too_deep_gets_a_line():
-    lines = Schema({"items": {"$ref": "#"}}).problems(nested(5000, lambda inner: [inner], []))
+    lines = schema_for({"items": {"$ref": "#"}}).problems(nested(5000, lambda inner: [inner], []))
     assert lines == ["The value or its schema is nested too deeply to check."]
 
 
@@ -199,17 +206,17 @@ def test_honest_values_of_megabytes_pass():
         "properties": {"id": {"type": "integer"}, "text": {"anyOf": [{"type": "null"}, {"pattern": "^a"}]}}
     }
     rows = [{"id": n, "text": "a" * 50} for n in range(50_000)]
-    assert Schema({"uniqueItems": True, "items": row}).problems(rows) == []
-    assert Schema({"pattern": "^(?:[A-Za-z0-9+/]{4})*$"}).problems("QUJD" * 750_000) == []
+    assert schema_for({"uniqueItems": True, "items": row}).problems(rows) == []
+    assert schema_for({"pattern": "^(?:[A-Za-z0-9+/]{4})*$"}).problems("QUJD" * 750_000) == []
 
 
 def test_a_deep_recursive_union_is_not_mistaken_for_an_attack():
     schema = {"oneOf": [{"properties": {"of": {"$ref": "#"}, "op": {"const": op}}} for op in "abcd"]}
-    assert Schema(schema).problems(nested(40, lambda inner: {"op": "d", "of": inner}, {"op": "a"})) == []
+    assert schema_for(schema).problems(nested(40, lambda inner: {"op": "d", "of": inner}, {"op": "a"})) == []
 
 
 def test_a_costly_check_does_not_spend_the_time_of_other_threads():
-    schema = Schema({"items": {"pattern": BACKTRACKS}})
+    schema = schema_for({"items": {"pattern": BACKTRACKS}})
     with ThreadPoolExecutor(4) as pool:
         costly, *honest = pool.map(schema.problems, [[BAIT], *[["a" * 100_000] * 3] * 3])
     assert "took too long" in costly[0]
@@ -225,6 +232,19 @@ def test_schemas_are_cached_by_their_text_within_a_bound():
     for n in range(10):
         schema_for({"title": str(n) * 900_000})
     assert schema_for({"enum": [1]}) is not first
+
+
+PIECES = ["(", ")", "(?:", "(?i)", "(?#", "[", "]", "[^", "[:alpha:]", "[:", "\\", "\\p", "a", "|", "{", "+"]
+
+
+@settings(derandomize=True, deadline=None, database=None, max_examples=300)
+@given(st.lists(st.sampled_from(PIECES), max_size=6).map("".join))
+def test_no_spelling_hides_a_large_repeat(middle):
+    try:
+        pattern, size = compile_pattern(f"(a{{100}}{middle}){{100}}")
+    except ValueError:
+        return
+    assert sys.getsizeof(pattern) < 10_000 + 500 * size
 
 
 NAMES, COUNTS = st.sampled_from("abc"), st.integers(0, 2)
@@ -256,6 +276,6 @@ def schemas_around(inner):
 )
 def test_verdicts_agree_with_the_plain_library(schema, values):
     for value in values:
-        lines = Schema(schema).problems(value)
+        lines = schema_for(schema).problems(value)
         assert (lines == []) == Draft202012Validator(schema).is_valid(value)
         assert all(": " in line for line in lines[:20])

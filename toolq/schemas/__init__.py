@@ -2,8 +2,9 @@
 
 import json
 import threading
-from collections import OrderedDict
 from typing import Any
+
+from cachetools import LRUCache, cached
 
 from toolq.core import jsontext
 from toolq.schemas.budget import Budget, OverBudget
@@ -12,7 +13,7 @@ from toolq.schemas.document import Document, Unusable
 from toolq.schemas.drafts import draft_of, meta_schema
 from toolq.schemas.wording import MAX_PROBLEMS, describe, pointer
 
-__all__ = ["TOO_COSTLY", "Schema", "schema_for", "schema_problem"]
+__all__ = ["TOO_COSTLY", "schema_for", "schema_problem"]
 
 TOO_COSTLY = "Checking the value took too long: the schema is too costly for a value like this."
 MAX_SCHEMA_CHARS = 1_000_000
@@ -21,18 +22,13 @@ MAX_SCHEMA_CHARS = 1_000_000
 class Schema:
     """A schema, read once, that any number of threads check values against. `format` is not asserted."""
 
-    def __init__(self, schema: dict[str, Any]) -> None:
-        self._document: Document | None = None
-        self._problem: str | None = None
-        try:
-            self._document = _read(_text(schema))
-        except Unusable as error:
-            self._problem = str(error)
+    def __init__(self, document: Document | None, problem: str | None = None, size: int = 0) -> None:
+        self._document, self.problem, self.size = document, problem, size
 
     def problems(self, value: Any) -> list[str]:
         """What is wrong with a JSON value, a line for each bad field; empty if nothing is. Never raises."""
         if self._document is None:
-            return [f"The schema cannot be used. {self._problem}"]
+            return [f"The schema cannot be used. {self.problem}"]
         lines: list[str] = []
         try:
             for fault in Check(self._document, Budget(value)).explain(value):
@@ -52,14 +48,14 @@ class Schema:
 def schema_for(schema: dict[str, Any]) -> Schema:
     """The `Schema` of that text, from a cache of bounded size."""
     try:
-        return _recent.get(_text(schema), schema)
-    except Unusable:
-        return Schema(schema)
+        return _cached(_text(schema))
+    except Unusable as error:
+        return Schema(None, str(error))
 
 
 def schema_problem(schema: Any) -> str | None:
     """Why this is no usable schema, in a sentence that names the place; None if it is one."""
-    return schema_for(schema)._problem
+    return schema_for(schema).problem
 
 
 def _text(schema: Any) -> str:
@@ -74,6 +70,16 @@ def _text(schema: Any) -> str:
     if len(text) > MAX_SCHEMA_CHARS:
         raise Unusable(f"The schema is longer than {MAX_SCHEMA_CHARS:,} characters.")
     return text
+
+
+# Bounded by size, since one schema may be a thousand times another.
+@cached(LRUCache(8_000_000, getsizeof=lambda schema: schema.size), lock=threading.Lock())
+def _cached(text: str) -> Schema:
+    try:
+        document = _read(text)
+    except Unusable as error:
+        return Schema(None, str(error), size=500 + len(text))
+    return Schema(document, size=500 + len(text) + 10 * document.pattern_size)
 
 
 def _read(text: str) -> Document:
@@ -91,32 +97,3 @@ def _read(text: str) -> Document:
         raise Unusable("The schema took too long to read: make it smaller or simpler.") from None
     except RecursionError:
         raise Unusable("The schema is nested too deeply.") from None
-
-
-class _Recent:
-    """The schemas used last. The bound is on their size, since one may be a thousand times another."""
-
-    CAPACITY = 8_000_000
-
-    def __init__(self) -> None:
-        self._entries: OrderedDict[str, tuple[Schema, int]] = OrderedDict()
-        self._size = 0
-        self._lock = threading.Lock()
-
-    def get(self, text: str, source: dict[str, Any]) -> Schema:
-        with self._lock:
-            if text in self._entries:
-                self._entries.move_to_end(text)
-                return self._entries[text][0]
-        schema = Schema(source)
-        size = 500 + len(text) + (10 * schema._document.pattern_size if schema._document else 0)
-        with self._lock:
-            if text not in self._entries:
-                self._entries[text] = schema, size
-                self._size += size
-            while self._size > self.CAPACITY:
-                self._size -= self._entries.popitem(last=False)[1][1]
-        return schema
-
-
-_recent = _Recent()

@@ -1,23 +1,25 @@
 """A schema's regular expressions, which are costly neither to compile nor to match."""
 
 import re
-from importlib import import_module
 from time import thread_time
-from typing import Any
 
 import regex
 
 from toolq.schemas.budget import Budget, OverBudget
 
-_regex_core = import_module("regex._regex_core")  # the parser, which has no type stubs
-
 MAX_PATTERN_CHARS = 10_000
 MAX_PATTERN_SIZE = 50_000  # in nodes of the compiled form, of about 100 bytes each
 
-_ESCAPE = re.compile(
-    r"\\(?:u\{(?P<code>[0-9a-fA-F]{1,6})\}|k<(?P<group>\w+)>|c(?P<control>[A-Za-z])|.)", re.S
+_SET = r"\[(?:\^\]|\^?\]?(?:\[:\^?[a-z]+:\]|\\.|[^]\\])*+\]?)"
+_TOKEN = re.compile(
+    rf"(?P<set>{_SET})|(?P<flags>\(\?[aimsu-]+\))"
+    r"|(?P<open>\((?:\?(?:[:=!>|<]|P[<=]|[aimsu-]+:|(?=\())|(?!\?)))"
+    r"|(?P<repeat>[*+?]|\{(?:(?P<exactly>[0-9]+)|(?P<least>[0-9]*),[0-9]*)\})[?+]?"
+    r"|\\[pPNu]\{[\w =:^&./-]*\}|\\k<\w+>|\\c[A-Za-z]|\\.|.",
+    re.S,
 )
-_TOKEN = re.compile(r"\\.|\[(?:\\.|[^]\\])*+\]?|\$", re.S)
+_SET_MEMBER = re.compile(r"\[:\^?[a-z]+:\]|\\u\{\w+\}|\\c[A-Za-z]|\\.|\[", re.S)
+_VERBOSE = re.compile(r"\s*\(\?([a-wyz]*)x([a-z]*)\)")
 _MULTILINE = re.compile(r"\(\?[a-z]*m[a-z]*[:)]")
 
 
@@ -25,12 +27,13 @@ def compile_pattern(source: str) -> tuple["regex.Pattern[str]", int]:
     """The pattern and its size. A ValueError says why it cannot be used."""
     if len(source) > MAX_PATTERN_CHARS:
         raise ValueError(f"it is longer than {MAX_PATTERN_CHARS:,} characters")
-    source = _from_javascript(source)
+    tokens = list(_TOKEN.finditer(_without_comments(source)))
+    if (size := _size(tokens)) > MAX_PATTERN_SIZE:
+        raise ValueError("its repeats are too large; minLength and maxLength can bound a length")
+    end = "$" if _MULTILINE.search(source) else r"\Z"
+    text = "".join(end if token[0] == "$" else _translated(token[0]) for token in tokens)
     try:
-        size = _size(_parse(source))
-        if size > MAX_PATTERN_SIZE:
-            raise ValueError("its repeats are too large; minLength and maxLength can bound a length")
-        return regex.compile(source), size
+        return regex.compile(text), size
     except RecursionError:
         raise ValueError("it is nested too deeply") from None
     except Exception as error:  # the parser reports some mistakes as KeyError, OverflowError and the like
@@ -60,45 +63,54 @@ def matches(pattern: "regex.Pattern[str]", text: str, budget: Budget) -> bool:
             timeout *= 2
 
 
-def _from_javascript(source: str) -> str:
-    """Schemas use JavaScript's syntax, which differs from Python's in a few places."""
-    tokens = {"[^]": r"[\s\S]", "$": "$" if _MULTILINE.search(source) else r"\Z"}
-    return _ESCAPE.sub(_escape, _TOKEN.sub(lambda token: tokens.get(token[0], token[0]), source))
+def _without_comments(source: str) -> str:
+    comment = r"\(\?#[^)]*\)"
+    if verbose := _VERBOSE.match(source):
+        flags = "".join(verbose.groups())
+        source = (flags and f"(?{flags})") + source[verbose.end() :]
+        comment += r"|\s|#[^\n]*"
+    return re.sub(rf"(\\N\{{[\w -]*\}}|\\.|{_SET})|{comment}", r"\1", source, flags=re.S)
 
 
-def _escape(match: re.Match[str]) -> str:
-    if match["code"]:
-        return rf"\U{match['code']:0>8}"
-    if match["group"]:
-        return rf"\g<{match['group']}>"
-    if match["control"]:
-        return rf"\x{ord(match['control']) % 32:02x}"
-    return match[0]
-
-
-def _parse(source: str, flags: int = 0) -> Any:
-    """The library's own syntax tree: any other parser could be made to see a different pattern."""
-    reader = _regex_core.Source(source)
-    info = _regex_core.Info(flags, reader.char_type, {})
-    info.guess_encoding = regex.UNICODE
-    reader.ignore_space = bool(info.flags & regex.VERBOSE)
-    try:
-        return _regex_core._parse_pattern(reader, info)
-    except _regex_core._UnscopedFlagSet:
-        return _parse(source, info.global_flags)
-
-
-def _size(node: Any) -> int:
+def _size(tokens: list[re.Match[str]]) -> int:
     """Compiling writes out a copy of a repeat's body for each time that it must match."""
-    if isinstance(node, list | tuple):
-        return sum(map(_size, node))
-    if not isinstance(node, _regex_core.RegexBase):
-        return 0
-    if isinstance(node, _regex_core.CallGroup | _regex_core.Fuzzy):
-        raise ValueError("recursion and fuzzy matching are not part of JSON Schema")
-    if getattr(node, "case_flags", 0) & regex.FULLCASE:
-        raise ValueError("full case folding is not part of JSON Schema")
-    size = sum(_size(part) for name, part in vars(node).items() if name != "_key")
-    if isinstance(node, _regex_core.GreedyRepeat):
-        size *= max(1, node.min_count + (node.max_count != node.min_count))
-    return size + 1
+    total, last = 0, 0  # the size so far, and that of what a repeat would apply to
+    starts: list[int] = []
+    for token in tokens:
+        if token["open"]:
+            starts.append(total)
+            total, last = total + 1, 0
+        elif token[0] == "(":
+            raise ValueError("recursion and flags other than i, m and s are not part of JSON Schema")
+        elif token[0] == ")" and starts:
+            last = total - starts.pop()
+        elif token["repeat"]:
+            copies = int(token["exactly"] or 0) or int(token["least"] or token["repeat"] == "+") + 1
+            total, last = total + last * (copies - 1), last * copies
+        elif not token["flags"]:
+            last = 1 + len(token["set"] or "") // 3
+            total += last
+        if total > MAX_PATTERN_SIZE:
+            break
+    return total
+
+
+def _in_set(member: str) -> str:
+    if member == "[":
+        return r"\["
+    return member if member.startswith("[:") else _translated(member)
+
+
+def _translated(token: str) -> str:
+    """From JavaScript's syntax, which schemas use. `regex` must find no structure that `_size` did not."""
+    if token == "{":
+        return r"\{"
+    if token == "[^]":
+        return r"[\s\S]"
+    if token[0] == "[":
+        return "[" + _SET_MEMBER.sub(lambda member: _in_set(member[0]), token[1:])
+    if token.startswith(r"\u{"):
+        return rf"\U{token[3:-1]:0>8}"
+    if token.startswith(r"\k<"):
+        return rf"\g{token[2:]}"
+    return rf"\x{ord(token[2]) % 32:02x}" if token[:2] == r"\c" and token[2:] else token
