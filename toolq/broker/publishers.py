@@ -85,7 +85,7 @@ class RedisBroker(Broker):
         self._redis: Any = redis.Redis.from_url(url, **CLIENT_OPTIONS, retry=Retry(NoBackoff(), 0))
         self._sender: Any = self._redis.connection_pool.make_connection()
         self._lock = threading.Lock()
-        self._unread, self._read_at = 0, 0.0
+        self._last_send_worked, self._unread, self._read_at = False, 0, 0.0
 
     def _send(self, deliveries: list[Delivery], notices: list[Notice]) -> None:
         by_queue: dict[str, list[str]] = {}
@@ -97,17 +97,19 @@ class RedisBroker(Broker):
         if notices:
             commands.append(("PUBLISH", self.channel, jsontext.dumps([self.origin, notices])))
         with self._lock:
-            self._check_connection()
+            connected, self._last_send_worked = self._last_send_worked, False
+            self._check_connection(connected)
             self._sender.send_packed_command(self._sender.pack_commands(commands), check_health=False)
             self._unread += len(commands)
+            self._last_send_worked = True
 
-    def _check_connection(self) -> None:
+    def _check_connection(self, connected: bool) -> None:
         """Replace a connection that has closed or gone silent, before anything more is lost in it.
 
         A send does not wait for its reply, which would change nothing. Replies are read here, in bulk.
         """
         try:
-            if self._sender.is_connected:
+            if connected:
                 self._sender.can_read(0)  # raises if the server has closed it
                 if time.monotonic() - self._read_at > _READ_INTERVAL:
                     self._read_replies()

@@ -15,6 +15,9 @@ if TYPE_CHECKING:
     from toolq.client import Client
     from toolq.models import Job
 
+# Click's in an older Typer and its own in a newer one, and neither exports it.
+_UsageError: Any = typer.BadParameter.__base__
+
 
 class Status(IntEnum):
     OK = 0
@@ -60,7 +63,7 @@ class ClientCommand(TyperCommand):
         as_json = "--json" in args
         try:
             return super().parse_args(ctx, args)
-        except typer.TyperException as error:
+        except _UsageError as error:
             if not as_json:
                 raise
             _fail(as_json, Status.BAD_USAGE, "bad_usage", error.format_message())
