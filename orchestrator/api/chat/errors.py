@@ -7,15 +7,17 @@ from typing import Any
 
 from fastapi import Request, Response
 
+from toolq.core.codes import Code
 from toolq.core.errors import Refused
 from toolq.orchestrator.api.routing import GuardedRoute, reply
+from toolq.orchestrator.providers.openai.failures import NO_QUOTA, status_and_label
 
 log = logging.getLogger("toolq.api")
 
 _TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
-_FAILURES = {"model_error": 502, "invalid_output": 502, "timeout": 504}
+_FAILURES: dict[str, int] = {Code.MODEL_ERROR: 502, Code.INVALID_OUTPUT: 502, Code.TIMEOUT: 504}
 # A provider's 401 or 403 is about the operator's key and not the caller's, so it stays a 502.
-_PASSED_ON = re.compile(r"The model server answered (400|404|413|422|429)\b")
+_PASSED_ON = (400, 404, 413, 422, 429)
 _PARAM = re.compile(r"([a-z_]+(?:\[\d+\]|\.\w+)*): ")
 
 
@@ -52,9 +54,10 @@ def describe(error: Exception, job_id: str | None) -> tuple[int, dict[str, Any],
     if refused.code == "unknown_tool":
         message = re.sub(r"^tools:", "toolq_tools:", message)
     named = _PARAM.match(message)
+    kind = _TYPES.get(status, "server_error" if status >= 500 else "invalid_request_error")
     detail = {
         "message": message,
-        "type": _TYPES.get(status, "server_error" if status >= 500 else "invalid_request_error"),
+        "type": NO_QUOTA if refused.code == NO_QUOTA else kind,
         "param": named[1] if named else None,
         "code": refused.code,
         "job_id": job_id,
@@ -69,7 +72,12 @@ def job_headers(job_id: str) -> dict[str, str]:
 
 def failure_of(job_id: str, error: dict[str, str]) -> Refused:
     code, message = error["code"], f"{error['message']} (The job is {job_id}.)"
-    if code == "context_length":
+    if code == Code.CONTEXT_LENGTH:
         return Refused(400, "context_length_exceeded", f"messages: {message}")
-    passed_on = _PASSED_ON.match(message) if code == "model_error" else None
-    return Refused(int(passed_on[1]) if passed_on else _FAILURES.get(code, 400), code, message)
+    status, label = status_and_label(message) if code == Code.MODEL_ERROR else (0, None)
+    if label == NO_QUOTA:
+        return Refused(429, NO_QUOTA, message)
+    if status not in _PASSED_ON:
+        # A label marks a refusal of this very request, such as a safety stop.
+        status = 400 if label else _FAILURES.get(code, 400)
+    return Refused(status, code, message)

@@ -36,8 +36,17 @@ router = APIRouter(
 @router.get("/models", response_model=shapes.ModelList)
 async def list_models(request: ApiRequest) -> Response:
     """The default model. A request may name any other that the provider has."""
-    model = {"id": request.service.settings.model, "object": "model", "created": 0, "owned_by": "toolq"}
-    return reply({"object": "list", "data": [model]})
+    return reply({"object": "list", "data": [_model(request.service.settings.model)]})
+
+
+@router.get("/models/{model:path}", response_model=shapes.ListedModel)
+async def get_model(model: str) -> Response:
+    """Any name is taken, as a request may name any. Only the provider can refuse one."""
+    return reply(_model(model))
+
+
+def _model(name: str) -> dict[str, str | int]:
+    return {"id": name, "object": "model", "created": 0, "owned_by": "toolq"}
 
 
 @router.post(

@@ -75,6 +75,12 @@ def failure_from(body: Any, status: int = 200) -> ModelFailure:
     return ModelFailure(f"The model server {heading}: {reason}", retryable=_may_pass(status, labels))
 
 
+def status_and_label(message: str) -> tuple[int, str | None]:
+    """What `failure_from` wrote at the start of a message, which is all that a job keeps of a failure."""
+    found = re.match(r"The model server (?:answered (\d+)|reported an error)(?: \((\w+)\))?:", message)
+    return (int(found[1] or 200), found[2]) if found else (0, None)
+
+
 def _may_pass(status: int, labels: list[str]) -> bool:
     named = " ".join(labels)
     if _BAD_SAMPLE.search(named):

@@ -145,7 +145,8 @@ def test_a_bad_request_is_a_400_that_names_its_field(stack, chat, fields, param)
     [
         (400, "context_length_exceeded", openai.BadRequestError, "context_length_exceeded"),
         (404, "model_not_found", openai.NotFoundError, "model_error"),
-        (429, "insufficient_quota", openai.RateLimitError, "model_error"),
+        (429, "insufficient_quota", openai.RateLimitError, "insufficient_quota"),
+        (200, "bio_policy", openai.BadRequestError, "model_error"),
         (401, "invalid_api_key", openai.InternalServerError, "model_error"),
     ],
 )
@@ -180,5 +181,6 @@ def test_an_approval_is_a_409_and_the_same_key_gets_the_answer_afterwards(stack,
 @on_chat
 def test_the_default_model_is_listed_and_the_routes_are_documented(stack, client):
     assert [model.id for model in client.models.list()] == ["scripted"]
+    assert [client.models.retrieve(name).id for name in ("scripted", "org/m")] == ["scripted", "org/m"]
     paths = stack.get("/openapi.json")["paths"]
     assert "ChatCompletionRequest" in json.dumps(paths["/v1/chat/completions"]) and "/v1/models" in paths
