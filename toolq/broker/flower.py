@@ -19,7 +19,7 @@ from toolq.network import bind, is_loopback
 log = logging.getLogger("toolq.flower")
 
 # Kubernetes sets FLOWER_PORT=tcp://... wherever a service is called "flower".
-_OURS = ("FLOWER_PORT", "FLOWER_ADDRESS", "FLOWER_UNIX_SOCKET", "FLOWER_READ_ONLY")
+_IGNORED_VARIABLES = ("FLOWER_PORT", "FLOWER_ADDRESS", "FLOWER_UNIX_SOCKET", "FLOWER_READ_ONLY")
 
 
 def run_flower(broker_url: str, host: str, port: int) -> NoReturn:
@@ -46,9 +46,9 @@ def run_flower(broker_url: str, host: str, port: int) -> NoReturn:
 
 
 def _read_options() -> None:
-    """Flower's own FLOWER_ variables, but for those that decide where it listens and what it may do."""
+    """Flower's own FLOWER_ variables, except those that decide where it listens and what it may do."""
     for name, value in list(os.environ.items()):
-        if name in _OURS or (name.startswith("FLOWER_") and not value.strip()):
+        if name in _IGNORED_VARIABLES or (name.startswith("FLOWER_") and not value.strip()):
             del os.environ[name]
     try:
         command.apply_env_options()

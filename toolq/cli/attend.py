@@ -1,4 +1,4 @@
-"""Seeing a job through from a terminal or a script: its trace, its approvals, its answer, and Ctrl-C."""
+"""Following a job from a terminal or a script: its trace, its approvals, its answer, and Ctrl-C."""
 
 import shlex
 import sys
@@ -25,7 +25,7 @@ def show_trace(client: Client, job: Job | str) -> Job:
     """
     screen = console()
     job = _watch(client, client.get(job), screen)
-    _conclude(job, screen, totals=True, can_retry=False)
+    _print_ending(job, screen, totals=True, can_retry=False)
     return job
 
 
@@ -50,7 +50,7 @@ def attend(client: Client, job: Job, as_json: bool, *, own: bool) -> Status:
     if as_json:
         print_json(job)
     else:
-        _conclude(job, screen, totals=watched)
+        _print_ending(job, screen, totals=watched)
     return Status.INTERRUPTED if interrupted else status_of(job)
 
 
@@ -79,25 +79,25 @@ def _watch(client: Client, job: Job, screen: Console) -> Job:
     trace = Trace(screen)
     with trace.showing(client, job), closing(client.events(job)) as events:
         for event in events:
-            trace.take(event)
+            trace.handle(event)
             needs_someone = event.event.startswith(("job.requires_action", "tool_call.awaiting_"))
-            if needs_someone and trace.status == "requires_action" and not _settle(client, trace):
+            if needs_someone and trace.status == "requires_action" and not _ask_approvals(client, trace):
                 break
     return client.get(job)
 
 
-def _settle(client: Client, trace: Trace) -> bool:
+def _ask_approvals(client: Client, trace: Trace) -> bool:
     """Ask about the calls that await approval. False if one is left waiting."""
-    settled = True
+    decided = True
     for seen in list(trace.open_calls.values()):
         # An event tells of the past: the call may have been decided since.
         if seen.status.startswith("awaiting_") and (call := client.get_tool_call(seen)).status == seen.status:
             if call.status == "awaiting_approval" and sys.stdin.isatty() and trace.console.is_terminal:
                 with trace.paused():
-                    settled &= approvals.ask(client, call, trace.console)
+                    decided &= approvals.ask(client, call, trace.console)
             else:
-                settled = False
-    return settled
+                decided = False
+    return decided
 
 
 def _cancel(client: Client, job: Job, screen: Console) -> Job:
@@ -109,7 +109,7 @@ def _cancel(client: Client, job: Job, screen: Console) -> Job:
         raise
 
 
-def _conclude(job: Job, screen: Console, totals: bool, can_retry: bool = True) -> None:
+def _print_ending(job: Job, screen: Console, totals: bool, can_retry: bool = True) -> None:
     """The answer goes to stdout, and whatever else there is to say to `screen`."""
     notes: list[Text] = []
     if job.status == "completed":

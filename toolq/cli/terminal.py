@@ -11,7 +11,7 @@ from rich.text import Text
 from toolq.models import ToolCall
 
 # Control codes but tab and newline, bidi embeddings, overrides and isolates, and lone surrogates.
-_ACTIVE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _COLOURS = {
     "completed": "green",
     "failed": "red",
@@ -32,8 +32,8 @@ def console(stderr: bool = False) -> Console:
 
 
 def prose(text: str) -> str:
-    """The text with its lines kept, and with each character that a terminal would obey spelled out."""
-    return _ACTIVE.sub(lambda found: _spelled(found[0]), text.replace("\r\n", "\n"))
+    """The text with its lines kept, and with each character that a terminal would obey escaped."""
+    return _CONTROL.sub(lambda found: _escaped(found[0]), text.replace("\r\n", "\n"))
 
 
 def line(*parts: Part, cut: bool = False) -> Text:
@@ -53,7 +53,7 @@ def literal(value: Any, indent: int | None = None) -> str:
     text = json.dumps(value, ensure_ascii=False, indent=indent)
     if text.isprintable():
         return text
-    return re.sub(r"[^\n -~]", lambda found: found[0] if found[0].isprintable() else _spelled(found[0]), text)
+    return re.sub(r"[^\n -~]", lambda found: found[0] if found[0].isprintable() else _escaped(found[0]), text)
 
 
 def signature(call: ToolCall) -> Text:
@@ -80,5 +80,5 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def _spelled(character: str) -> str:
+def _escaped(character: str) -> str:
     return json.dumps(character)[1:-1]

@@ -28,9 +28,9 @@ class Trace:
         self.open_calls: dict[str, ToolCall] = {}
         self._failure: Error | None = None
         self._text = ""
-        self._remark = ""  # a step's text, which is the answer unless calls follow it
-        self._hold_up = ""
-        self._heard_at = time.monotonic()
+        self._step_text = ""  # the answer, unless calls follow it
+        self._delay_reason = ""
+        self._updated_at = time.monotonic()
         self._printed = False
         self._spinner = Spinner("dots", style="cyan")
         self._live: Live | None = None
@@ -55,26 +55,26 @@ class Trace:
         yield
         self._start()
 
-    def take(self, event: Event) -> None:
-        self._heard_at = time.monotonic()
+    def handle(self, event: Event) -> None:
+        self._updated_at = time.monotonic()
         kind, _, name = event.event.partition(".")
         data = event.data
         if kind == "text":
             self._text = self._text + data["text"] if name == "delta" else ""
         elif kind == "tool_call":
-            self._take_call(event)
+            self._handle_call(event)
         elif kind == "job":
             if self._failure:
                 self._print(("↻ ", "yellow"), "The job was retried after ", views.failure(self._failure))
             self.status = name
             self._failure = Error(**data["error"]) if name == "failed" and data.get("error") else None
         elif event.event == "step.completed":
-            self._text, self._remark = "", data.get("text") or ""
+            self._text, self._step_text = "", data.get("text") or ""
         elif event.event == "step.retrying":
             self._text = ""
             self._print(("↻ ", "yellow"), ("model", "bold"), (f"  {_next_try(event)}", "dim"))
             self._print("  ", views.failure(Error(**data["error"])))
-        self._hold_up = ""
+        self._delay_reason = ""
 
     def __rich__(self) -> Group:
         # Drawn on Rich's thread, so it works on copies.
@@ -92,25 +92,25 @@ class Trace:
             rows += [Text()] * self._printed + list(tail)[-max(height - 4, 1) :]
         elif not calls:
             rows.append(line(mark, (" queued" if self.status == "queued" else " thinking", "dim")))
-        silent = time.monotonic() - self._heard_at > 3 * _POLL_SECONDS
-        if hold_up := "The orchestrator is not answering. Trying again." if silent else self._hold_up:
-            rows.append(line((f"  {hold_up}", "yellow")))
+        silent = time.monotonic() - self._updated_at > 3 * _POLL_SECONDS
+        if reason := "The orchestrator is not answering. Trying again." if silent else self._delay_reason:
+            rows.append(line((f"  {reason}", "yellow")))
         return Group(*rows)
 
-    def _take_call(self, event: Event) -> None:
+    def _handle_call(self, event: Event) -> None:
         call = ToolCall.model_validate(event.data)
-        if self._remark.strip():
-            self.console.print(Text(prose(self._remark.strip()), "dim italic"))
-        self._remark = ""
+        if self._step_text.strip():
+            self.console.print(Text(prose(self._step_text.strip()), "dim italic"))
+        self._step_text = ""
         known = self.open_calls.get(call.id)
         if known is None and call.status not in FINAL:
             self._print(("→ ", "cyan"), signature(call))
         if call.status in FINAL:
             self.open_calls.pop(call.id, None)
             mark = ("✓ ", "green") if call.status == "completed" else ("✗ ", "red")
-            named, cost = signature(call), _cost(call)
-            named.truncate(max(self.console.width - len(cost) - 4, 20), overflow="ellipsis")
-            self._print(mark, named, (f"  {cost}" if cost else "", "dim"))
+            named, timing = signature(call), _timing(call)
+            named.truncate(max(self.console.width - len(timing) - 4, 20), overflow="ellipsis")
+            self._print(mark, named, (f"  {timing}" if timing else "", "dim"))
             self._print("  ", views.outcome(call))
             return
         self.open_calls[call.id] = call
@@ -135,16 +135,13 @@ class Trace:
 
     def _poll(self, client: Client, job: Job, done: threading.Event) -> None:
         """No event says that nothing is happening, so ask why: a tool may have no worker."""
-        with suppress(
-            ApiError, RuntimeError
-        ):  # the reader of the events reports errors, and closes the client
+        with suppress(ApiError, RuntimeError):  # the events' reader reports errors, and closes the client
             while not done.wait(_POLL_SECONDS):
-                if time.monotonic() - self._heard_at >= _POLL_SECONDS / 2:
+                if time.monotonic() - self._updated_at >= _POLL_SECONDS / 2:
                     waiting = client.get(job).waiting
-                    self._heard_at = time.monotonic()
-                    self._hold_up = (
-                        waiting.message if waiting and waiting.reason not in _ORDINARY_WAITS else ""
-                    )
+                    self._updated_at = time.monotonic()
+                    unusual = waiting and waiting.reason not in _ORDINARY_WAITS
+                    self._delay_reason = waiting.message if waiting and unusual else ""
 
 
 def _state(call: ToolCall) -> str:
@@ -158,7 +155,7 @@ def _next_try(event: Event) -> str:
     return f"trying again in {duration(at, retry_at)}"
 
 
-def _cost(call: ToolCall) -> str:
+def _timing(call: ToolCall) -> str:
     if call.cached or call.duplicate_of:
         return "cached" if call.cached else "same effect as an earlier call"
     if not call.attempts or not (last := call.attempts[-1]).finished_at:

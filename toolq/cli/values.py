@@ -1,11 +1,12 @@
 """Reading what people type or pipe into a command. A `ValueError` here is shown as bad usage."""
 
 import getpass
-import json
 import sys
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
+
+from toolq.core import jsontext
 
 
 def text_of(given: str) -> str:
@@ -49,11 +50,8 @@ def decider(by: str | None) -> str | None:
 
 
 def _json(text: str, what: str) -> Any:
-    def refuse(constant: str) -> None:
-        raise ValueError(f"it has no {constant}")
-
     try:
-        return json.loads(text, parse_constant=refuse)
+        return jsontext.parse(text)
     except (ValueError, RecursionError) as error:
         raise ValueError(f"{what} is not valid JSON: {error}.") from None
 

@@ -1,4 +1,7 @@
-"""Validation against JSON Schemas that clients and tools supply, in bounded time and memory."""
+"""Validation against JSON Schemas that clients and tools supply, in bounded time and memory.
+
+Neither jsonschema's own validator nor jsonschema-rs can be stopped midway, and the latter holds the GIL.
+"""
 
 import json
 import threading
@@ -85,14 +88,14 @@ def _cached(text: str) -> Schema:
 def _read(text: str) -> Document:
     budget = Budget()
 
-    def vet(part: Any) -> tuple[str, str] | None:
+    def first_mistake(part: Any) -> tuple[str, str] | None:
         fault = next(Check(meta_schema(draft), budget).explain(part), None)
         return None if fault is None else (pointer(fault.path), describe(fault, with_path=False))
 
     try:
         root = json.loads(text)  # a copy, which the caller cannot change later
         draft = draft_of(root)
-        return Document(root, draft, budget, vet)
+        return Document(root, draft, budget, first_mistake)
     except OverBudget:
         raise Unusable("The schema took too long to read: make it smaller or simpler.") from None
     except RecursionError:

@@ -18,18 +18,18 @@ class Budget:
     def __init__(self, value: Any = None) -> None:
         self._uncounted = value
         self._cpu_deadline = thread_time() + BASE_SECONDS
-        self._look_at = monotonic() + BASE_SECONDS
+        self._next_check = monotonic() + BASE_SECONDS
 
     def check(self) -> None:
         # The CPU clock costs a system call, and never runs ahead of the wall clock, which costs none.
-        if monotonic() < self._look_at:
+        if monotonic() < self._next_check:
             return
         self._cpu_deadline += SECONDS_PER_ITEM * _count_items(self._uncounted)
         self._uncounted = None
         left = self._cpu_deadline - thread_time()
         if left <= 0:
             raise OverBudget
-        self._look_at = monotonic() + left
+        self._next_check = monotonic() + left
 
 
 def _count_items(value: Any) -> int:

@@ -109,14 +109,14 @@ def _distance(faults: list[Fault]) -> tuple[bool, bool, int, int]:
 def _merged(branches: list[list[Fault]]) -> list[Fault]:
     """One fault with all of the choices, where the branches fail alike on a type, a value or a tag."""
     fitting = [faults for faults in branches if not any(f.keyword == "type" and not f.path for f in faults)]
-    telling: list[Fault] = []
+    matching: list[Fault] = []
     for faults in fitting or branches:
         alike = (f for f in faults if _is_tag(f) or (f.keyword == "enum" and not f.path))
         if not fitting:
             alike = (f for f in faults if f.keyword == "type" and not f.path)
         found = next(alike, None)
-        if found is None or (telling and found.path != telling[0].path):
+        if found is None or (matching and found.path != matching[0].path):
             return []
-        telling.append(found)
-    choices = [choice for fault in telling for choice in fault.expected[:100]]
-    return [Fault(telling[0].keyword, choices, telling[0].value, telling[0].path)]
+        matching.append(found)
+    choices = [choice for fault in matching for choice in fault.expected[:100]]
+    return [Fault(matching[0].keyword, choices, matching[0].value, matching[0].path)]

@@ -21,11 +21,11 @@ REFERENCES = ("$ref", "$dynamicRef", "$recursiveRef")
 MAX_URI_CHARS = 2000
 MAX_TOTAL_PATTERN_SIZE = 200_000
 
-_SAME_VALUE = {"allOf", "anyOf", "oneOf", "not", "if", "then", "else", "dependentSchemas", "dependencies"}
+_IN_PLACE = {"allOf", "anyOf", "oneOf", "not", "if", "then", "else", "dependentSchemas", "dependencies"}
 _BY_NAME = {"properties", "patternProperties", "dependentSchemas", "dependencies", "$defs", "definitions"}
-_INNER_VALUE = {"items", "prefixItems", "additionalItems", "unevaluatedItems", "contains"}
-_INNER_VALUE |= {"additionalProperties", "unevaluatedProperties", "propertyNames"}
-_WITH_PARTS = _SAME_VALUE | _BY_NAME | _INNER_VALUE
+_ON_CHILDREN = {"items", "prefixItems", "additionalItems", "unevaluatedItems", "contains"}
+_ON_CHILDREN |= {"additionalProperties", "unevaluatedProperties", "propertyNames"}
+_WITH_SUBSCHEMAS = _IN_PLACE | _BY_NAME | _ON_CHILDREN
 
 
 class Unusable(Exception):
@@ -33,14 +33,14 @@ class Unusable(Exception):
 
 
 class Document:
-    """`vet` holds a part against the meta-schema, and gives the place and the text of its first mistake."""
+    """`first_mistake` checks a part against the meta-schema, and gives a place and a message."""
 
     def __init__(
         self,
         root: Part,
         draft: Draft,
         budget: Budget,
-        vet: Callable[[Any], tuple[str, str] | None],
+        first_mistake: Callable[[Any], tuple[str, str] | None],
         others: Iterable[Part] = (),
     ) -> None:
         self.root, self.draft = root, draft
@@ -48,7 +48,7 @@ class Document:
         self.targets: dict[tuple[int, str], Any] = {}
         self.patterns: dict[str, regex.Pattern[str]] = {}
         self.pattern_size = 0
-        self._budget, self._vet = budget, vet
+        self._budget, self._first_mistake = budget, first_mistake
         self._before_2019 = "dependencies" in draft.VALIDATORS
         self._parts: list[Part] = []
         self._bases: dict[int, str] = {}
@@ -59,14 +59,14 @@ class Document:
         for part in self._parts:  # which grows where a reference leads outside the usual keywords
             for keyword, reference in self.keywords[id(part)]:
                 if keyword in REFERENCES:
-                    self.targets[id(part), keyword] = self._follow(part, keyword, reference)
+                    self.targets[id(part), keyword] = self._resolve(part, keyword, reference)
         self._refuse_cycles()
 
     def _add(self, part: Part, base: str) -> None:
         self._budget.check()
         if id(part) in self._bases:
             return
-        self._bases[id(part)] = base = self._name(part, base)
+        self._bases[id(part)] = base = self._register(part, base)
         self._parts.append(part)
         applied = {"$ref": part["$ref"]} if self._before_2019 and "$ref" in part else part
         self.keywords[id(part)] = [
@@ -76,7 +76,7 @@ class Document:
             self._compile(part, "pattern", part["pattern"])
         for source in part.get("patternProperties", ()):
             self._compile(part, "patternProperties", source)
-        for child in self._children(part, _WITH_PARTS):
+        for child in self._children(part, _WITH_SUBSCHEMAS):
             self._add(child, base)
 
     def _children(self, part: Part, keywords: set[str]) -> Iterator[Part]:
@@ -95,18 +95,18 @@ class Document:
             ("if" if keyword in ("then", "else") else keyword) in self.draft.VALIDATORS
         )
 
-    def _name(self, part: Part, base: str) -> str:
+    def _register(self, part: Part, base: str) -> str:
         """Note the names that references may call the part by, and give its base URI."""
         keyword = "$id" if "const" in self.draft.VALIDATORS else "id"
         if keyword in part and not (self._before_2019 and "$ref" in part):
-            base, anchor = self._join(part, keyword, base)
+            base, anchor = self._absolute_uri(part, keyword, base)
             self._named.setdefault((base, anchor), part)
         for anchor in (part.get("$anchor", ""), part.get("$dynamicAnchor", "")):
             if anchor and isinstance(anchor, str):
                 self._named.setdefault((base, anchor), part)
         return base
 
-    def _join(self, part: Part, keyword: str, base: str) -> tuple[str, str]:
+    def _absolute_uri(self, part: Part, keyword: str, base: str) -> tuple[str, str]:
         uri = part[keyword]
         if not isinstance(uri, str) or len(base) + len(uri) > MAX_URI_CHARS:
             raise self._unusable(part, f"/{keyword}", f"must be a URI of at most {MAX_URI_CHARS} characters")
@@ -115,9 +115,9 @@ class Document:
         except ValueError:
             raise self._unusable(part, f"/{keyword}", f"{show(uri)} is not a URI") from None
 
-    def _follow(self, part: Part, keyword: str, reference: str) -> Any:
+    def _resolve(self, part: Part, keyword: str, reference: str) -> Any:
         self._budget.check()
-        base, fragment = self._join(part, keyword, self._bases[id(part)])
+        base, fragment = self._absolute_uri(part, keyword, self._bases[id(part)])
         if (base, "") not in self._named:
             problem = f"{show(reference)} is outside the schema and is never fetched; put it under $defs"
             raise self._unusable(part, f"/{keyword}", problem)
@@ -164,7 +164,7 @@ class Document:
             raise self._unusable(part, f"/{keyword}", "the schema's patterns are too large in all")
 
     def _refuse_cycles(self) -> None:
-        graph = {id(part): list(map(id, self._children(part, _SAME_VALUE))) for part in self._parts}
+        graph = {id(part): list(map(id, self._children(part, _IN_PLACE))) for part in self._parts}
         for (source, _), target in self.targets.items():
             graph[source].append(id(target))
         try:
@@ -179,7 +179,7 @@ class Document:
             raise self._unusable(part, f"/{keyword}", problem) from None
 
     def _require_valid(self, part: Part) -> None:
-        if mistake := self._vet(part):
+        if mistake := self._first_mistake(part):
             raise self._unusable(part, *mistake)
 
     def _unusable(self, part: Part, below: str, problem: str) -> Unusable:

@@ -32,4 +32,4 @@ def draft_of(schema: dict[str, Any]) -> Draft:
 def meta_schema(draft: Draft) -> Document:
     folder = draft.META_SCHEMA["$schema"].rpartition("/")[0]
     vocabularies = [REGISTRY.contents(uri) for uri in REGISTRY if uri.startswith(f"{folder}/meta/")]
-    return Document(draft.META_SCHEMA, draft, Budget(), vet=lambda part: None, others=vocabularies)
+    return Document(draft.META_SCHEMA, draft, Budget(), first_mistake=lambda part: None, others=vocabularies)

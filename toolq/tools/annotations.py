@@ -75,8 +75,8 @@ def keys_of(dictionary: Any) -> dict[str, Any]:
     }
 
 
-def admit_typed_dicts(annotation: Any, seen: set[type]) -> None:
-    """On Python 3.11 Pydantic refuses `typing.TypedDict`, so each one is pointed at a twin that it takes."""
+def support_typed_dicts(annotation: Any, seen: set[type]) -> None:
+    """On Python 3.11 Pydantic refuses `typing.TypedDict`, so each one is pointed at a copy that it takes."""
     if sys.version_info >= (3, 12):
         return
     members = list(get_args(annotation))
@@ -88,9 +88,9 @@ def admit_typed_dicts(annotation: Any, seen: set[type]) -> None:
         except NameError:
             return  # Pydantic has more places to look, and reports the name if it finds it in none
         if typing.is_typeddict(annotation):
-            twin = typed_dict(annotation.__name__, keys_of(annotation))
-            twin.__doc__ = annotation.__doc__
-            hook = staticmethod(lambda _source, handler: handler.generate_schema(twin))
+            copy = typed_dict(annotation.__name__, keys_of(annotation))
+            copy.__doc__ = annotation.__doc__
+            hook = staticmethod(lambda _source, handler: handler.generate_schema(copy))
             annotation.__get_pydantic_core_schema__ = hook  # type: ignore[attr-defined]
     for member in members:
-        admit_typed_dicts(member, seen)
+        support_typed_dicts(member, seen)

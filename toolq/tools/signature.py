@@ -13,11 +13,11 @@ from pydantic.fields import FieldInfo
 from pydantic_core import to_jsonable_python
 from typing_extensions import Unpack
 
-from toolq.tools.annotations import admit_typed_dicts, is_context, keys_of, origin_of, resolved, typed_dict
+from toolq.tools.annotations import is_context, keys_of, origin_of, resolved, support_typed_dicts, typed_dict
 from toolq.tools.decorator import Declaration, ToolContext
 from toolq.tools.docstrings import read_docstring
 from toolq.tools.options import InvalidTool
-from toolq.tools.schema import simplified
+from toolq.tools.simplify import simplified
 from toolq.tools.tasks import is_task
 
 _ANY_KEYWORDS = Parameter("keywords", Parameter.VAR_KEYWORD)
@@ -50,13 +50,13 @@ class Signature:
         named = [each for each in offered if each.kind not in _VARIADIC]
         self._names = {each.name for each in named}
         self._required = [each.name for each in named if each.default is Parameter.empty]
-        self._open = any(each.kind is Parameter.VAR_KEYWORD for each in offered)
+        self._takes_any_keyword = any(each.kind is Parameter.VAR_KEYWORD for each in offered)
 
         self._adapter: TypeAdapter[dict[str, Any]] | None = None
         if declaration.parameters is None:
-            self._adapter, self.schema = self._derive(offered)
+            self._adapter, self.schema = self._derived_schema(offered)
         else:
-            self.schema = self._adopt(declaration.parameters)
+            self.schema = self._given_schema(declaration.parameters)
 
     def bind(self, arguments: dict[str, Any], context: ToolContext) -> tuple[list[Any], dict[str, Any]]:
         """The positional and keyword arguments of the call."""
@@ -72,7 +72,7 @@ class Signature:
                 ]
         else:
             problems += [f"{name}: Field required" for name in self._required if name not in arguments]
-            if not self._open:
+            if not self._takes_any_keyword:
                 problems += [f"{name}: There is no such parameter" for name in arguments.keys() - self._names]
         if problems:
             raise InvalidArguments("; ".join(dict.fromkeys(problems)))
@@ -86,7 +86,7 @@ class Signature:
         except Exception:
             return False  # reported later, if the type is needed at all
 
-    def _adopt(self, given: Mapping[str, Any]) -> dict[str, Any]:
+    def _given_schema(self, given: Mapping[str, Any]) -> dict[str, Any]:
         from toolq.schemas import schema_problem
 
         try:
@@ -99,7 +99,7 @@ class Signature:
             raise InvalidTool('parameters must have "type": "object", with a property for each argument.')
         properties = schema.setdefault("properties", {})
         for name in properties:
-            if name in self._reserved or not (self._open or name in self._names):
+            if name in self._reserved or not (self._takes_any_keyword or name in self._names):
                 raise InvalidTool(
                     f"parameters has the property {name!r}, which the function does not take from a model. "
                     "Remove it, or add a parameter of that name."
@@ -113,7 +113,7 @@ class Signature:
                     )
         return schema
 
-    def _derive(self, offered: list[Parameter]) -> tuple[TypeAdapter[dict[str, Any]], dict[str, Any]]:
+    def _derived_schema(self, offered: list[Parameter]) -> tuple[TypeAdapter[dict[str, Any]], dict[str, Any]]:
         keys: dict[str, Any] = {}
         rest: dict[str, Any] = {"closed": True}
         for parameter in offered:
@@ -164,7 +164,7 @@ class Signature:
                 f"the type of parameter {name!r} cannot be evaluated: {error}. Define or import it at the "
                 "top of the module, outside `if TYPE_CHECKING:`."
             ) from None
-        admit_typed_dicts(annotation, set())
+        support_typed_dicts(annotation, set())
         for note in get_args(annotation)[1:] if get_origin(annotation) is Annotated else ():
             if isinstance(note, str):  # as other agent frameworks describe a parameter
                 self._described[name] = note

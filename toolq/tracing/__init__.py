@@ -34,7 +34,7 @@ class Place:
     retried_at: float | None
     """Each run of a job has a span of its own."""
     child: str | None = None
-    """What tells the span from the others below the job's, or None for the job's own."""
+    """The span's key among the job's children, or None for the job's own span."""
 
 
 @dataclass(frozen=True, slots=True)

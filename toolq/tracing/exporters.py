@@ -12,11 +12,11 @@ from toolq.tracing import variable
 
 def open_exporter(name: str) -> SpanExporter:
     if name != "otlp":
-        return _installed(name, f"OTEL_TRACES_EXPORTER names {name!r}: install its package, or use otlp.")
+        return _load_plugin(name, f"OTEL_TRACES_EXPORTER names {name!r}: install its package, or use otlp.")
     protocol = variable("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL", "OTEL_EXPORTER_OTLP_PROTOCOL").lower()
     if protocol == "grpc":
         advice = "install opentelemetry-exporter-otlp-proto-grpc, or use http/protobuf"
-        return _installed("otlp_proto_grpc", f"OTEL_EXPORTER_OTLP_PROTOCOL is grpc: {advice}.")
+        return _load_plugin("otlp_proto_grpc", f"OTEL_EXPORTER_OTLP_PROTOCOL is grpc: {advice}.")
     if protocol not in ("", "http/protobuf"):
         raise SetupError("OTEL_EXPORTER_OTLP_PROTOCOL must be http/protobuf or grpc.")
     endpoint = variable("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", "OTEL_EXPORTER_OTLP_ENDPOINT")
@@ -25,8 +25,8 @@ def open_exporter(name: str) -> SpanExporter:
     return OTLPSpanExporter()
 
 
-def _installed(name: str, otherwise: str) -> SpanExporter:
+def _load_plugin(name: str, missing_message: str) -> SpanExporter:
     for entry in entry_points(group="opentelemetry_traces_exporter", name=name):
         exporter: SpanExporter = entry.load()()
         return exporter
-    raise SetupError(otherwise)
+    raise SetupError(missing_message)

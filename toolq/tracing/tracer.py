@@ -27,24 +27,24 @@ log = logging.getLogger("toolq.tracing")
 # A tool process may be killed at any moment, and the spans that it has not sent die with it.
 _BATCH_MILLIS = 250
 _LAST_FLUSH_SECONDS = 3
-_LONGEST_NAME = 256
-_LONGEST_CONTENT = 32_000
+_MAX_NAME = 256
+_MAX_CONTENT = 32_000
 
 
-class _Ids(threading.local, RandomIdGenerator):
-    """The SDK takes a span's ids only from a generator. This one is random unless it is told."""
+class _PresetIds(threading.local, RandomIdGenerator):
+    """The SDK takes a span's ids only from a generator. These are random unless preset."""
 
-    told: SpanContext | None = None
+    preset: SpanContext | None = None
 
     def generate_trace_id(self) -> int:
-        return self.told.trace_id if self.told else super().generate_trace_id()
+        return self.preset.trace_id if self.preset else super().generate_trace_id()
 
     def generate_span_id(self) -> int:
-        return self.told.span_id if self.told else super().generate_span_id()
+        return self.preset.span_id if self.preset else super().generate_span_id()
 
 
 class _ContentFreeProvider(TracerProvider):
-    """Leaves out the MCP client's spans, which quote a server's errors and are no user's own choice."""
+    """Leaves out the MCP client's spans: they quote a server's errors, and no user asked for them."""
 
     def get_tracer(self, instrumenting_module_name: str, *args: Any, **kwargs: Any) -> trace.Tracer:
         if instrumenting_module_name == "mcp-python-sdk":
@@ -58,7 +58,7 @@ class Tracer:
     def __init__(self, exporter_names: list[str]) -> None:
         capture = variable("OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT").lower()
         self.captures_content = capture in ("true", "span_only", "span_and_event")
-        self._ids = _Ids()
+        self._ids = _PresetIds()
         resource = Resource.create({SERVICE_NAME: "toolq"}).merge(OTELResourceDetector().detect())
         provider = TracerProvider if self.captures_content else _ContentFreeProvider
         self._provider = provider(resource=resource, id_generator=self._ids, shutdown_on_exit=False)
@@ -69,7 +69,7 @@ class Tracer:
         atexit.register(self.close)
 
     def send(self, spans: Iterable[Span]) -> None:
-        """Never raises or waits: what the spans tell of is already committed."""
+        """Never raises or waits: what the spans describe is already committed."""
         for span in spans:
             try:
                 self._send(span)
@@ -84,7 +84,7 @@ class Tracer:
     @contextmanager
     def inside(self, place: Place) -> Iterator[None]:
         """Make a span that is yet to be sent the parent of those started within, by any provider."""
-        token = context.attach(_under(self._locate(place)[1]))
+        token = context.attach(_as_parent(self._contexts_of(place)[1]))
         try:
             yield
         finally:
@@ -105,48 +105,48 @@ class Tracer:
         for thread in threads:
             thread.join(_LAST_FLUSH_SECONDS)
 
-    def _locate(self, place: Place) -> tuple[context.Context, SpanContext]:
+    def _contexts_of(self, place: Place) -> tuple[context.Context, SpanContext]:
         """A span's parent and its own ids. The standard samplers decide the same in every process."""
         carrier = {"traceparent": place.traceparent} if place.traceparent else {}
         caller = TraceContextTextMapPropagator().extract(carrier, context.Context())
-        trace_id = trace.get_current_span(caller).get_span_context().trace_id or _id(16, place.job_id)
+        trace_id = trace.get_current_span(caller).get_span_context().trace_id or _hash(16, place.job_id)
         decision = self._provider.sampler.should_sample(caller, trace_id, "invoke_agent").decision
         flags = TraceFlags(
             TraceFlags.SAMPLED if decision is Decision.RECORD_AND_SAMPLE else TraceFlags.DEFAULT
         )
-        job = SpanContext(trace_id, _id(8, place.job_id, place.retried_at), False, flags)
+        job = SpanContext(trace_id, _hash(8, place.job_id, place.retried_at), False, flags)
         if place.child is None:
             return caller, job
-        return _under(job), SpanContext(trace_id, _id(8, place.job_id, place.child), False, flags)
+        return _as_parent(job), SpanContext(trace_id, _hash(8, place.job_id, place.child), False, flags)
 
     def _send(self, span: Span) -> None:
-        parent, own = self._locate(span.place)
+        parent, own = self._contexts_of(span.place)
         if not own.trace_flags.sampled:
             return
         given = span.attributes | {"error.type": span.failure and span.failure.code}
-        attributes = {name: _fit(value, _LONGEST_NAME) for name, value in given.items() if value is not None}
+        attributes = {name: _clip(value, _MAX_NAME) for name, value in given.items() if value is not None}
         if self.captures_content:
             for name, value in span.content.items():
-                attributes[name] = _fit(jsontext.for_model(value), _LONGEST_CONTENT)
+                attributes[name] = _clip(jsontext.for_model(value), _MAX_CONTENT)
         kind = SpanKind.CLIENT if attributes["gen_ai.operation.name"] == "chat" else SpanKind.INTERNAL
-        self._ids.told = own
+        self._ids.preset = own
         try:
             started = self._tracer.start_span(
-                _fit(span.name, _LONGEST_NAME), parent, kind, attributes, start_time=_nanos(span.started_at)
+                _clip(span.name, _MAX_NAME), parent, kind, attributes, start_time=_nanos(span.started_at)
             )
         finally:
-            self._ids.told = None
+            self._ids.preset = None
         if span.failure:
-            message = _fit(span.failure.message, _LONGEST_CONTENT) if self.captures_content else None
+            message = _clip(span.failure.message, _MAX_CONTENT) if self.captures_content else None
             started.set_status(StatusCode.ERROR, message)
         started.end(_nanos(max(span.started_at, span.finished_at)))
 
 
-def _under(parent: SpanContext) -> context.Context:
+def _as_parent(parent: SpanContext) -> context.Context:
     return trace.set_span_in_context(NonRecordingSpan(parent), context.Context())
 
 
-def _id(size: int, *parts: object) -> int:
+def _hash(size: int, *parts: object) -> int:
     return int.from_bytes(hashlib.blake2b(repr(parts).encode(), digest_size=size).digest())
 
 
@@ -154,6 +154,6 @@ def _nanos(seconds: float) -> int:
     return round(seconds * 1e6) * 1000
 
 
-def _fit(value: Any, most: int) -> Any:
+def _clip(value: Any, limit: int) -> Any:
     """One lone surrogate would make its whole batch impossible to encode."""
-    return value[:most].encode(errors="replace").decode() if isinstance(value, str) else value
+    return value[:limit].encode(errors="replace").decode() if isinstance(value, str) else value

@@ -16,7 +16,7 @@ from toolq.core.outcome import Effect, Failure, Outcome, Success
 from toolq.workers.sources.failures import for_model
 
 _LONGEST_INTEGER_BITS = 14_000  # Python neither writes nor reads an integer of over 4,300 digits
-_SEQUENCES = (list, tuple, set, frozenset, range, deque, MappingView, Iterator)
+_SEQUENCES: Any = (list, tuple, set, frozenset, range, deque, MappingView, Iterator)
 
 
 def outcome_of(value: Any, max_bytes: float = math.inf) -> Outcome:
