@@ -22,16 +22,8 @@ x-database: &database
 x-broker: &broker
   TOOLQ_BROKER_URL: redis://:${REDIS_PASSWORD:?set REDIS_PASSWORD in .env (see .env.example)}@redis:6379/0
 
-# A variable with no value is passed on from .env, if it is set there.
-x-common: &common
-  TOOLQ_LOG_FORMAT:
-  TOOLQ_LOG_LEVEL:
-  TOOLQ_LEASE_SECONDS:
-  TOOLQ_SHUTDOWN_SECONDS:
-  TOOLQ_DATABASE_POOL_SIZE:
-  TOOLQ_MAX_RESULT_BYTES:
-  OTEL_EXPORTER_OTLP_ENDPOINT:
-  OTEL_EXPORTER_OTLP_HEADERS:
+x-settings: &settings
+  - {path: .env, required: false}
 
 x-probe: &probe
   interval: 5s
@@ -82,27 +74,17 @@ services:
   orchestrator:
     <<: *toolq
     command: [toolq, orchestrator, --host, 0.0.0.0, --port, "8000"]
+    env_file: *settings
     environment:
-      <<: [*database, *broker, *common]
+      <<: [*database, *broker]
       TOOLQ_API_KEYS: ${TOOLQ_API_KEYS:?set TOOLQ_API_KEYS in .env, as tenant:key (see .env.example)}
       TOOLQ_FLOWER_URL: http://127.0.0.1:${COMPOSE_FLOWER_PORT:-5555}
+      # With no value, these come from the shell if they are set there.
       OPENAI_API_KEY:
       OPENAI_BASE_URL:
       TOOLQ_MODEL:
-      TOOLQ_MODEL_API:
-      TOOLQ_MODEL_RETRIES:
-      TOOLQ_MODEL_TIMEOUT:
-      TOOLQ_DEFAULT_TOOLS:
-      TOOLQ_UNAVAILABLE_SECONDS:
       TOOLQ_WEBHOOK_URL:
       TOOLQ_WEBHOOK_SECRET:
-      TOOLQ_WEBHOOK_RETRY_SECONDS:
-      TOOLQ_MAX_BODY_BYTES:
-      TOOLQ_MAX_NESTING:
-      TOOLQ_MAX_OPEN_JOBS:
-      TOOLQ_MAX_STEP_CALLS:
-      TOOLQ_MAX_TOOLS:
-      TOOLQ_MAX_WAIT_SECONDS:
     extra_hosts: ["host.docker.internal:host-gateway"]  # for a model that runs on the host
     ports: ["127.0.0.1:${COMPOSE_API_PORT:-8000}:8000"]
     healthcheck:
@@ -115,8 +97,19 @@ services:
     working_dir: /tools
     volumes:
       - ${COMPOSE_TOOLS_FOLDER:-./tools}:/tools:ro
+    env_file: *settings
     environment:
-      <<: [*database, *broker, *common]
+      <<: [*database, *broker]
+      # Tools get none of the other services' secrets.
+      OPENAI_API_KEY: ""
+      OPENAI_BASE_URL: ""
+      TOOLQ_API_KEY: ""
+      TOOLQ_API_KEYS: ""
+      TOOLQ_WEBHOOK_URL: ""
+      TOOLQ_WEBHOOK_SECRET: ""
+      FLOWER_BASIC_AUTH: ""
+    # Left empty, these would hide the tools' own values in tools/.env.
+    entrypoint: [env, -u, OPENAI_API_KEY, -u, OPENAI_BASE_URL, -u, TOOLQ_API_KEY]
     healthcheck:
       <<: *probe
       interval: 30s

@@ -9,10 +9,11 @@ from typing import Any
 
 import redis.asyncio
 from redis.asyncio.retry import Retry
+from redis.asyncio.sentinel import Sentinel
 from redis.backoff import NoBackoff
 
 from toolq.broker.messages import Notice
-from toolq.broker.publishers import CLIENT_OPTIONS, Broker, RedisBroker
+from toolq.broker.publishers import Broker, RedisBroker, redis_client
 from toolq.core import jsontext
 
 log = logging.getLogger("toolq.broker")
@@ -49,21 +50,21 @@ class Notices:
     async def listen(self) -> None:
         if not isinstance(broker := self._broker, RedisBroker):
             return
-        options: dict[str, Any] = CLIENT_OPTIONS | {"socket_timeout": None, "retry": Retry(NoBackoff(), 0)}
-        while True:
-            try:
-                async with (
-                    redis.asyncio.Redis.from_url(broker.url, **options) as client,
-                    client.pubsub() as subscription,
-                ):
-                    async with asyncio.timeout(_PING_INTERVAL):
-                        await subscription.subscribe(broker.channel)
-                    await self._hear(subscription)
-            except (redis.RedisError, OSError) as error:
-                if self.connected:
-                    log.warning("Polling until the broker is back: %s", str(error) or "it does not answer")
-                self.connected = False
-                await asyncio.sleep(0.5)
+        options = {"socket_timeout": None, "retry": Retry(NoBackoff(), 0)}
+        async with redis_client(broker.address, redis.asyncio.Redis, Sentinel, **options) as client:
+            while True:
+                try:
+                    async with client.pubsub() as subscription:
+                        async with asyncio.timeout(_PING_INTERVAL):
+                            await subscription.subscribe(broker.channel)
+                        await self._hear(subscription)
+                except (redis.RedisError, OSError) as error:
+                    if self.connected:
+                        log.warning(
+                            "Polling until the broker is back: %s", str(error) or "it does not answer"
+                        )
+                    self.connected = False
+                    await asyncio.sleep(0.5)
 
     async def _hear(self, subscription: Any) -> None:
         """Raises `TimeoutError` if the server has frozen or vanished, which a subscriber is not told."""

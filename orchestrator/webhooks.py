@@ -31,17 +31,17 @@ _REPLY_BYTES = 64 * 1024
 
 
 async def deliver_webhooks(runtime: Runtime) -> None:
-    url, secret = runtime.settings.webhook_url, runtime.settings.webhook_secret
-    if url and secret:
+    if url := runtime.settings.webhook_url:
         async with httpx2.AsyncClient(follow_redirects=False, timeout=None) as client:
-            await _Sender(runtime, client, url, Webhook(secret.get_secret_value())).run()
+            await _Sender(runtime, client, url).run()
 
 
 class _Sender:
     """Only `_round` writes, so a claim's renewal can never overtake the record of its outcome."""
 
-    def __init__(self, runtime: Runtime, client: httpx2.AsyncClient, url: str, signer: Webhook) -> None:
-        self._runtime, self._client, self._url, self._signer = runtime, client, url, signer
+    def __init__(self, runtime: Runtime, client: httpx2.AsyncClient, url: str) -> None:
+        self._runtime, self._client, self._url = runtime, client, url
+        self._signers = [Webhook(secret) for secret in runtime.settings.webhook_secrets]
         self._threads, self._lease = runtime.for_sweeper, runtime.settings.lease_seconds
         self._open: dict[asyncio.Task[float | None], Record] = {}
         self._renewed_at = 0.0
@@ -119,7 +119,7 @@ class _Sender:
             "user-agent": "toolq",
             "webhook-id": webhook_id,
             "webhook-timestamp": str(int(now.timestamp())),
-            "webhook-signature": self._signer.sign(webhook_id, now, body),
+            "webhook-signature": " ".join(signer.sign(webhook_id, now, body) for signer in self._signers),
         }
         request = self._client.build_request("POST", self._url, content=body, headers=headers)
         async with asyncio.timeout(_REQUEST_SECONDS):

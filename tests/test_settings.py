@@ -50,6 +50,14 @@ def test_the_environment_wins_over_the_file(settings_from):
             "database_url",
             "postgresql+psycopg://db/app?sslmode=require",
         ),
+        (
+            "TOOLQ_DATABASE_URL=postgres://u:p,q@one:6432,[::1]/app?sslmode=require",
+            "database_url",
+            "postgresql+psycopg://u:p,q@/app?host=one,%3A%3A1&port=6432,5432"
+            "&target_session_attrs=read-write&sslmode=require",
+        ),
+        ("TOOLQ_DATABASE_URL=postgres:///?host=/run", "database_url", "postgresql+psycopg:///?host=/run"),
+        ("TOOLQ_WEBHOOK_SECRET='new, old,'", "webhook_secrets", ["new", "old"]),
         ("TOOLQ_BROKER_URL=rediss://:p@cache:6380/2/", "broker_url", "rediss://:p@cache:6380/2"),
         ("TOOLQ_BROKER_URL=valkey://cache/", "broker_url", "redis://cache"),
         ("OPENAI_BASE_URL=https://mine.openai.azure.com/openai/v1/", "chosen_model_api", "responses"),
@@ -74,6 +82,8 @@ def test_urls_work_as_people_write_them(settings_from, line, name, value):
         "TOOLQ_BROKER_URL=amqp://u:hunter2@rabbit",
         "TOOLQ_BROKER_URL=redis://:hunter2@cache/main",
         "TOOLQ_BROKER_URL=redis://:hunter2@cache/0?colour=blue",
+        "TOOLQ_BROKER_URL=redis://:hunter2/x@cache",
+        "TOOLQ_BROKER_URL=sentinel://:hunter2@one;sentinel://:hunter2@two",
         "OPENAI_BASE_URL=localhost:11434/hunter2",
         "TOOLQ_API_KEYS=hunter2",
         "TOOLQ_API_KEYS=a:hunter2:root",

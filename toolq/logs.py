@@ -31,7 +31,9 @@ class _Formatter(logging.Formatter):
     def __init__(self, settings: Settings) -> None:
         super().__init__()
         self._json = settings.log_format == "json"
-        secrets = [s.get_secret_value() for s in (settings.openai_api_key, settings.webhook_secret) if s]
+        secrets = settings.webhook_secrets
+        if settings.openai_api_key:
+            secrets.append(settings.openai_api_key.get_secret_value())
         # A short key is a local server's placeholder, and masking "none" would only garble the log.
         self._secrets = [s for s in (*secrets, *(key.secret for key in settings.keys)) if len(s) >= 8]
 

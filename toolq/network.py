@@ -1,8 +1,9 @@
-"""Addresses that toolq listens on."""
+"""Addresses that toolq listens on or connects to."""
 
 import errno
 import ipaddress
 import socket
+from urllib.parse import urlsplit
 
 from toolq.core.errors import SetupError
 
@@ -13,6 +14,21 @@ def is_loopback(host: str) -> bool:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:
         return host.lower().rstrip(".") == "localhost"
+
+
+def split_hosts(text: str) -> list[tuple[str, int | None]]:
+    """Each host and port of a URL's `one:1,two:2`."""
+    try:
+        return [
+            (each.hostname or "", each.port) for each in (urlsplit(f"//{h.strip()}") for h in text.split(","))
+        ]
+    except ValueError:
+        # The library's own message quotes the text, which may be a piece of a password.
+        raise ValueError("has a bad host or port (percent-encode any / # ? or @ in a password)") from None
+
+
+def join_host(host: str, port: int) -> str:
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
 
 def bind(host: str, port: int, option: str = "--port") -> socket.socket:

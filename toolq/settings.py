@@ -6,12 +6,14 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal
-from urllib.parse import parse_qs, urlsplit
+from urllib.parse import urlsplit
 
 from pydantic import Field, SecretStr, ValidationError, field_validator, model_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
+from toolq.broker.address import RedisAddress
 from toolq.core.errors import SetupError
+from toolq.database.address import sqlalchemy_url
 
 DATA_FOLDER = Path(".toolq")
 SCOPES = frozenset({"submit", "approve", "admin"})
@@ -92,17 +94,7 @@ class Settings(BaseSettings):
     @field_validator("database_url")
     @classmethod
     def _database(cls, url: str) -> str:
-        scheme, _, rest = url.partition("://")
-        dialect = scheme.lower().partition("+")[0]
-        if dialect in ("postgres", "postgresql"):
-            _check_address(url)
-            if urlsplit(url).netloc.count("@") > 1:
-                raise ValueError("has two @: write one in a password as %40")
-            address, mark, query = rest.partition("?")
-            return f"postgresql+psycopg://{address if address == '/' else address.rstrip('/')}{mark}{query}"
-        if dialect == "sqlite" and rest.startswith("/") and rest not in ("/", "/:memory:"):
-            return f"sqlite://{rest}"
-        raise ValueError("must be postgresql://USER:PASSWORD@HOST/DATABASE, or sqlite:///FILE")
+        return sqlalchemy_url(url)
 
     @field_validator("broker_url")
     @classmethod
@@ -111,20 +103,7 @@ class Settings(BaseSettings):
         scheme = scheme.lower().replace("valkey", "redis")
         if scheme == "filesystem" and rest:
             return url
-        if scheme not in ("redis", "rediss"):
-            raise ValueError("must be redis://HOST:PORT/DB, or rediss:// for TLS")
-        _check_address(url)
-        if not re.fullmatch(r"(/\d*)?/?", urlsplit(url).path):
-            raise ValueError("must end in the number of a Redis database, as in redis://localhost:6379/0")
-        if not all(name.startswith("ssl_") and scheme == "rediss" for name in parse_qs(urlsplit(url).query)):
-            raise ValueError("takes no options but rediss:// ones such as ssl_ca_certs and ssl_cert_reqs")
-        for name, (value, *_) in parse_qs(urlsplit(url).query).items():
-            if name in ("ssl_ca_certs", "ssl_certfile", "ssl_keyfile") and not Path(value).is_file():
-                raise ValueError(f"has an {name} that is no file: {value}")
-            if name == "ssl_cert_reqs" and not re.fullmatch("(CERT_)?(?i:none|optional|required)", value):
-                raise ValueError("has an ssl_cert_reqs that is not required, optional or none")
-        # Celery's documentation writes CERT_REQUIRED, which the Redis client does not know.
-        rest = re.sub(r"(?<=ssl_cert_reqs=)(?:CERT_)?(\w+)", lambda found: found[1].lower(), rest)
+        RedisAddress.parse(url)
         return f"{scheme}://{rest.rstrip('/')}"
 
     @field_validator("openai_base_url", "webhook_url", "flower_url")
@@ -145,13 +124,17 @@ class Settings(BaseSettings):
 
     @model_validator(mode="after")
     def _webhooks_are_signed(self) -> "Settings":
-        secret = self.webhook_secret.get_secret_value() if self.webhook_secret else ""
-        if self.webhook_url and not re.fullmatch(_SIGNING_SECRET, secret):
+        secrets = self.webhook_secrets or [""]
+        if self.webhook_url and not all(re.fullmatch(_SIGNING_SECRET, secret) for secret in secrets):
             raise ValueError(
-                "TOOLQ_WEBHOOK_URL needs a TOOLQ_WEBHOOK_SECRET in base64. "
+                "TOOLQ_WEBHOOK_URL needs a TOOLQ_WEBHOOK_SECRET in base64, or several with commas between. "
                 "Make one with: echo whsec_$(openssl rand -base64 32)"
             )
         return self
+
+    @property
+    def webhook_secrets(self) -> list[str]:
+        return self.webhook_secret.get_secret_value().replace(",", " ").split() if self.webhook_secret else []
 
     @cached_property
     def keys(self) -> list[ApiKey]:

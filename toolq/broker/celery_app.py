@@ -1,25 +1,25 @@
 """The Celery application of workers and Flower."""
 
-import ssl
 from pathlib import Path
 from typing import Any
-from urllib.parse import parse_qsl, urlsplit
 
 from celery import Celery
+
+from toolq.broker.address import RedisAddress
 
 
 def create_app(broker_url: str) -> Celery:
     # Users' tools import their own Celery applications and shared tasks, which must stay theirs.
     app = Celery("toolq", set_as_current=False, fixups=[], backend="celery.backends.base:DisabledBackend")
     app.backend_cls = "celery.backends.base:DisabledBackend"
-    url, options = transport_of(broker_url)
+    url, options, tls = _transport_of(broker_url)
     app.conf.update(
         # Unlike `broker_url`, these two do not give way to a CELERY_BROKER_URL in the environment.
         broker_read_url=url,
         broker_write_url=url,
         broker_url=url,
         broker_transport_options=options,
-        broker_use_ssl=_tls_options(broker_url),
+        broker_use_ssl=tls,
         broker_connection_retry_on_startup=True,
         broker_connection_max_retries=None,
         control_exchange="toolq",
@@ -29,7 +29,7 @@ def create_app(broker_url: str) -> Celery:
         # SQL recovers lost work. A late ack would add an hour's wait and a second run.
         task_acks_late=False,
         # A worker takes a message only for a free slot, so none waits behind a slow call.
-        worker_disable_prefetch=url.startswith("redis"),
+        worker_disable_prefetch=not url.startswith("filesystem"),
         # On the filesystem, Celery pauses for seconds whenever it reaches this limit.
         worker_prefetch_multiplier=8,
         worker_enable_prefetch_count_reduction=False,
@@ -44,34 +44,27 @@ def create_app(broker_url: str) -> Celery:
     return app
 
 
-def _tls_options(broker_url: str) -> dict[str, Any] | None:
-    """Left in the URL, they would not reach Flower's own client, and Kombu would check no certificate."""
-    if not broker_url.startswith("rediss"):
-        return None
-    options: dict[str, Any] = dict(parse_qsl(urlsplit(broker_url).query))
-    if "ssl_check_hostname" in options:
-        options["ssl_check_hostname"] = options["ssl_check_hostname"].lower() not in ("0", "false", "no")
-    return options | {
-        "ssl_cert_reqs": ssl.VerifyMode[f"CERT_{options.get('ssl_cert_reqs', 'required').upper()}"]
-    }
-
-
-def transport_of(broker_url: str) -> tuple[str, dict[str, Any]]:
-    """Kombu's URL and transport options."""
+def _transport_of(broker_url: str) -> tuple[str, dict[str, Any], dict[str, Any] | None]:
+    """Kombu's URL, transport options and TLS options. Left in the URL, those would not reach Flower."""
     if not broker_url.startswith("filesystem://"):
-        return broker_url.partition("?")[0], {
+        address = RedisAddress.parse(broker_url)
+        options: dict[str, Any] = {
             "ack_emulation": False,
             "priority_steps": [0],
             "socket_timeout": 5,
             "socket_connect_timeout": 2,
             "socket_keepalive": True,
         }
+        if address.master:
+            options |= {"master_name": address.master, "sentinel_kwargs": address.sentinel_options}
+        return ";".join(address.urls()), options, address.tls or None
     root = Path(broker_url.removeprefix("filesystem://"))
     for folder in ("messages", "control"):
         (root / folder).mkdir(parents=True, exist_ok=True)
-    return "filesystem://localhost/", {
+    options = {
         "data_folder_in": str(root / "messages"),
         "data_folder_out": str(root / "messages"),
         "control_folder": str(root / "control"),
         "polling_interval": 0.05,
     }
+    return "filesystem://localhost/", options, None

@@ -2,25 +2,27 @@
 
 import logging
 import os
+import re
 import threading
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
 
 import redis
 from redis.backoff import NoBackoff
 from redis.retry import Retry
+from redis.sentinel import MasterNotFoundError, Sentinel
 
-from toolq.broker.messages import Delivery, Notice
+from toolq.broker.address import CLUSTER_REFUSAL, RedisAddress
+from toolq.broker.messages import Delivery, Notice, queues_of
 from toolq.core import jsontext
 from toolq.core.errors import SetupError
 
 log = logging.getLogger("toolq.broker")
 
-CLIENT_OPTIONS: dict[str, Any] = {"socket_timeout": 1, "socket_connect_timeout": 1, "protocol": 2}
+_CLUSTER_ERROR = re.compile("cluster|crossslot|moved", re.IGNORECASE)
 _REST_AFTER_FAILURE = 1.0
 _READ_INTERVAL = 0.5
 
@@ -30,11 +32,37 @@ class BrokerUnavailable(Exception):
         reason = str(cause)
         refused = isinstance(cause, redis.AuthenticationError | redis.exceptions.NoPermissionError)
         self.lasting = refused or any(sign in reason for sign in ("DB index", "CERTIFICATE", "WRONG_VERSION"))
-        if "CERTIFICATE" in reason:
+        if isinstance(cause, redis.ResponseError) and _CLUSTER_ERROR.search(
+            f"{type(cause).__name__} {cause}"
+        ):
+            self.lasting, reason = True, f"{CLUSTER_REFUSAL}."
+        elif isinstance(cause, MasterNotFoundError):  # its text lists every option of every connection
+            reason = "no Sentinel names a working master. Check their addresses and the master's name."
+            if re.search("Authentication|NOAUTH", str(cause)):
+                reason = "the Sentinels refuse the login. Give theirs with ?sentinel_password=."
+        elif "unknown command" in reason:
+            reason += " If it is a Sentinel, write redis+sentinel://HOST:PORT/MASTER/DB."
+        elif "channel" in reason and refused:
+            reason = f"{reason.rstrip('.')}. Allow them with: ACL SETUSER NAME allchannels"
+        elif "CERTIFICATE" in reason:
             reason += " Name the server's authority with ?ssl_ca_certs=FILE."
         elif "reset by peer" in reason or "closed by server" in reason:
             reason += " If it speaks TLS, write rediss://."
         super().__init__(reason)
+
+
+def redis_client(address: RedisAddress, client: Any, sentinel: Any, **options: Any) -> Any:
+    """Made from redis-py's blocking classes, or its asyncio ones. Each connection asks the Sentinels anew."""
+    options = {"socket_timeout": 1, "socket_connect_timeout": 1, "protocol": 2, **address.tls, **options}
+    if not address.master:
+        return client.from_url(address.urls()[0], **options)
+    sentinels = sentinel(
+        address.hosts, sentinel_kwargs=address.sentinel_options | {"retry": options["retry"]}
+    )
+    login = {"username": address.username, "password": address.password}
+    return sentinels.master_for(
+        address.master, db=address.database, ssl=bool(address.tls), **login, **options
+    )
 
 
 class Broker(ABC):
@@ -73,19 +101,23 @@ class Broker(ABC):
     def oldest(self, queue: str) -> float | None:
         """When the queue's next message was published, or None if it is empty. Raises `BrokerUnavailable`."""
 
+    @abstractmethod
+    def check(self, *, thoroughly: bool = False) -> None:
+        """Raises `BrokerUnavailable`. To be thorough is to try each kind of thing that any process does."""
+
 
 class RedisBroker(Broker):
     carries_notices = True
 
     def __init__(self, url: str) -> None:
         super().__init__()
-        self.url = url
+        self.address = RedisAddress.parse(url)
         # Channels, unlike keys, are shared by all of a server's databases.
-        self.channel = f"toolq.notices.{urlsplit(url).path.strip('/') or 0}"
-        self._redis: Any = redis.Redis.from_url(url, **CLIENT_OPTIONS, retry=Retry(NoBackoff(), 0))
+        self.channel = f"toolq.notices.{self.address.database}"
+        self._redis = redis_client(self.address, redis.Redis, Sentinel, retry=Retry(NoBackoff(), 0))
         self._sender: Any = self._redis.connection_pool.make_connection()
         self._lock = threading.Lock()
-        self._last_send_worked, self._unread, self._read_at = False, 0, 0.0
+        self._connected, self._unread, self._read_at = False, 0, 0.0
 
     def _send(self, deliveries: list[Delivery], notices: list[Notice]) -> None:
         by_queue: dict[str, list[str]] = {}
@@ -97,26 +129,26 @@ class RedisBroker(Broker):
         if notices:
             commands.append(("PUBLISH", self.channel, jsontext.dumps([self.origin, notices])))
         with self._lock:
-            connected, self._last_send_worked = self._last_send_worked, False
-            self._check_connection(connected)
+            self._check_connection()
+            self._connected = False  # a send that fails closes it
             self._sender.send_packed_command(self._sender.pack_commands(commands), check_health=False)
+            self._connected = True
             self._unread += len(commands)
-            self._last_send_worked = True
 
-    def _check_connection(self, connected: bool) -> None:
+    def _check_connection(self) -> None:
         """Replace a connection that has closed or gone silent, before anything more is lost in it.
 
         A send does not wait for its reply, which would change nothing. Replies are read here, in bulk.
         """
         try:
-            if connected:
+            if self._connected:
                 self._sender.can_read(0)  # raises if the server has closed it
                 if time.monotonic() - self._read_at > _READ_INTERVAL:
                     self._read_replies()
                 return
         except redis.RedisError:
             self._sender.disconnect()
-        self._unread = 0
+        self._connected, self._unread = False, 0
         self._sender.connect()
 
     def _read_replies(self) -> None:
@@ -142,6 +174,20 @@ class RedisBroker(Broker):
         except (ValueError, LookupError, TypeError):
             return 0.0  # not ours: a worker will drop it, and until then it shows no loss
 
+    def check(self, *, thoroughly: bool = False) -> None:
+        try:
+            self._redis.exists(*queues_of("toolq"))  # a cluster refuses two keys in one command
+            if thoroughly:
+                self._redis.delete("tool.toolq.check")  # no tool has this queue, and a replica refuses
+                self._redis.publish(self.channel, jsontext.dumps([self.origin, []]))
+                with self._redis.pubsub() as subscription:
+                    subscription.subscribe(self.channel)
+                    subscription.psubscribe(f"/{self.address.database}.toolq.pidbox")  # as Celery does
+                    for _ in range(2):
+                        subscription.get_message(timeout=1)
+        except redis.RedisError as error:
+            raise BrokerUnavailable(error) from None
+
 
 class FilesystemBroker(Broker):
     """Kombu's filesystem transport, for a machine with no Redis."""
@@ -163,11 +209,14 @@ class FilesystemBroker(Broker):
     def oldest(self, queue: str) -> float | None:
         return 0.0 if any(self._folder.glob(f"*.{queue}.msg")) else None
 
+    def check(self, *, thoroughly: bool = False) -> None:
+        """Its folder has been made, which is all that it needs."""
+
 
 def refuse_wrong_broker(url: str) -> None:
     """Stop a process that Redis will never let in. One that is only away is waited for."""
     try:
-        open_broker(url).oldest("toolq")
+        open_broker(url).check()
     except BrokerUnavailable as error:
         if error.lasting:
             raise SetupError(f"TOOLQ_BROKER_URL: the broker cannot be used: {error}") from None

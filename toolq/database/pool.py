@@ -18,6 +18,11 @@ def open_engine(url: str, size: int = 1) -> Engine:
     address = make_url(url)
     options: dict[str, Any]
     if address.get_backend_name() == "sqlite":
+        if sqlite3.sqlite_version_info < (3, 35):  # which brought RETURNING
+            raise SetupError(
+                f"TOOLQ_DATABASE_URL: this Python has SQLite {sqlite3.sqlite_version}, and toolq needs 3.35. "
+                "Use a newer Python, or PostgreSQL."
+            )
         try:
             Path(address.database or "").parent.mkdir(parents=True, exist_ok=True)
         except OSError as error:

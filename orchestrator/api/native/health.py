@@ -5,7 +5,7 @@ from fastapi import APIRouter, Request
 from toolq.models import ErrorReply
 from toolq.orchestrator.api.service import Service
 from toolq.store.engine.store import Store
-from toolq.store.queries import reads
+from toolq.store.queries import health
 
 router = APIRouter(tags=["probes"])
 
@@ -16,9 +16,9 @@ async def liveness() -> dict[str, str]:
     return {"status": "ok"}
 
 
-@router.get("/readyz", responses={503: {"model": ErrorReply, "description": "The database is away."}})
+@router.get("/readyz", responses={503: {"model": ErrorReply, "description": "The database takes no writes."}})
 async def readiness(request: Request) -> dict[str, str]:
-    """Jobs can be accepted. That needs the database, but not the broker."""
+    """Jobs can be accepted. That needs a database that takes writes, but not the broker."""
     service: Service = request.app.state.service
-    await service.threads.call(Store.rows, reads.PING())
+    await service.threads.call(Store.rows, health.WRITE_NOTHING())
     return {"status": "ok", "broker": "ok" if service.runtime.notices.connected else "away"}

@@ -1,0 +1,33 @@
+import pytest
+
+from toolq.broker.address import RedisAddress
+from toolq.broker.celery_app import create_app
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "redis+sentinel://:a;b@one,two:26380/main/2?sentinel_password=c",
+        "sentinel://:a%3Bb@one/2;sentinel://:a%3Bb@two:26380/2?master_name=main&sentinel_password=c",
+    ],
+)
+def test_sentinels_are_named_in_one_url_or_as_celery_names_them(url):
+    hosts = [("one", 26379), ("two", 26380)]
+    assert RedisAddress.parse(url) == RedisAddress(hosts, "main", 2, None, "a;b", {}, {"password": "c"})
+
+
+@pytest.mark.parametrize("url", ["redis+cluster://one", "redis://one:7000,two:7000"])
+def test_a_cluster_is_refused_by_name(url):
+    with pytest.raises(ValueError, match="Redis Cluster is not supported"):
+        RedisAddress.parse(url)
+
+
+@pytest.mark.parametrize(
+    "url", ["redis://ann:{}@[::1]:1/3", "redis+sentinel://ann:{}@[::1]:1,[::1]:2/main/3"]
+)
+def test_celery_gets_a_password_whole_and_shows_it_to_nobody(url):
+    app = create_app(url.format("open;ses,a+me%2F"))
+    with app.connection_for_read() as connection:
+        login = (connection.userid, connection.password, connection.hostname, connection.virtual_host)
+        assert login == ("ann", "open;ses,a+me/", "::1", "3")
+    assert "open" not in str([value for name, value in app.conf.table().items() if "url" in name])
