@@ -5,23 +5,32 @@ NEW_ENOUGH := -c 'import sys; sys.exit(sys.version_info < (3, 11))'
 PYTHON ?= $(shell for p in python3 python3.13 python3.12 python3.11; do \
 	$$p $(NEW_ENOUGH) 2>/dev/null && echo $$p && exit; done; echo python3)
 INSTALL := -m pip install --quiet --disable-pip-version-check
+# More than two cores' worth, since the tests of faults mostly wait.
+PYTEST_OPTIONS := -n 3 --dist loadfile --no-loadscope-reorder
+CORE_TESTS := tests/jobs/test_loop.py tests/jobs/test_events.py tests/upgrade tests/orchestrator/api \
+	tests/clients/test_commands.py tests/workers/test_running.py tests/test_settings.py
 
-.PHONY: help demo test lint chaos bench constraints clean
+.PHONY: help demo test test-lowest lint chaos bench constraints constraints-lowest clean
 
 help:
-	@echo "make demo         run one example job through a private toolq"
-	@echo "make test         run the tests; ARGS='-k reload' passes options to pytest"
-	@echo "make lint         check style, types and layering"
-	@echo "make chaos        run jobs under random faults; SEED and FAULTS choose them"
-	@echo "make bench        run the benchmarks; ARGS passes options"
-	@echo "make constraints  pin the newest versions of all dependencies"
-	@echo "make clean        remove the environments"
+	@echo "make demo                run one example job through a private toolq"
+	@echo "make test                run the tests; ARGS='-k reload' passes options to pytest"
+	@echo "make test-lowest         run the core of the tests on the lowest versions of the dependencies"
+	@echo "make lint                check style, types and layering"
+	@echo "make chaos               run jobs under random faults; SEED and FAULTS choose them"
+	@echo "make bench               run the benchmarks; ARGS passes options"
+	@echo "make constraints         pin the newest versions of all dependencies"
+	@echo "make constraints-lowest  pin each dependency at its floor in pyproject.toml"
+	@echo "make clean               remove the environments"
 
 demo: .venv-demo/ready
 	@.venv-demo/bin/toolq demo
 
 test: .venv/ready
-	.venv/bin/pytest -n 2 --dist loadfile $(ARGS)
+	.venv/bin/pytest $(PYTEST_OPTIONS) $(ARGS)
+
+test-lowest: .venv-lowest/ready
+	.venv-lowest/bin/pytest $(PYTEST_OPTIONS) $(CORE_TESTS) $(ARGS)
 
 lint: .venv/ready
 	.venv/bin/ruff check .
@@ -41,14 +50,25 @@ constraints:
 	.venv-pins/bin/python -m pip freeze --exclude-editable >> constraints.txt
 	rm -rf .venv-pins
 
+constraints-lowest:
+	mkdir -p .venv-pins
+	sed -n '/^dependencies/,/^]/s/^ *"\([^[>]*\).*>=\([^,"]*\).*/\1==\2/p' pyproject.toml > .venv-pins/floors.txt
+	$(call environment,.venv-pins,-c .venv-pins/floors.txt -e . pytest pytest-xdist)
+	echo "# The lowest versions that pyproject.toml allows. Renew them with: make $@" > $@.txt
+	.venv-pins/bin/python -m pip freeze --exclude-editable >> $@.txt
+	rm -rf .venv-pins
+
 clean:
-	rm -rf .venv .venv-demo .venv-bench
+	rm -rf .venv .venv-demo .venv-lowest .venv-bench
 
 .venv-demo/ready: pyproject.toml constraints.txt
 	$(call environment,.venv-demo,-c constraints.txt -e .)
 
 .venv/ready: pyproject.toml constraints.txt
 	$(call environment,.venv,-c constraints.txt -e '.[dev]')
+
+.venv-lowest/ready: pyproject.toml constraints-lowest.txt
+	$(call environment,.venv-lowest,-c constraints-lowest.txt -e . pytest pytest-xdist)
 
 # Without the constraints, since the systems that toolq is compared with have needs of their own.
 .venv-bench/ready: pyproject.toml benchmarks/requirements.txt

@@ -10,6 +10,13 @@ from tests.harness.preloaded import Parent
 from tests.harness.processes import clean_environment
 from tests.harness.services import Postgres
 
+SLOW_FOLDERS = {"faults", "local", "packaging", "store"}
+
+
+def pytest_collection_modifyitems(items):
+    """Long files go first, so that none is left to run alone at the end."""
+    items.sort(key=lambda item: item.path.parent.name not in SLOW_FOLDERS)
+
 
 @pytest.fixture(scope="session", autouse=True)
 def signals_reach_children():

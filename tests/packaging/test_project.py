@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
+from packaging.version import Version
 
 from tests.harness.services import program
 from tests.packaging.dependencies import PROJECT
@@ -16,12 +17,24 @@ from tests.packaging.dependencies import PROJECT
 ROOT = Path(__file__).parents[2]
 
 
-def test_every_dependency_is_pinned_to_a_version_that_it_allows():
-    lines = [line for line in (ROOT / "constraints.txt").read_text().splitlines() if not line.startswith("#")]
+def pins_in(file):
+    lines = [line for line in (ROOT / file).read_text().splitlines() if not line.startswith("#")]
     assert all(re.fullmatch(r"[\w.-]+==[\w.]+", line) for line in lines)
-    pins = {canonicalize_name(name): version for name, version in (line.split("==") for line in lines)}
+    return {canonicalize_name(name): version for name, version in (line.split("==") for line in lines)}
+
+
+def test_every_dependency_is_pinned_to_a_version_that_it_allows():
+    pins = pins_in("constraints.txt")
     for needed in map(Requirement, PROJECT["dependencies"]):
         assert needed.specifier.contains(pins[canonicalize_name(needed.name)], prereleases=True), needed
+
+
+def test_every_dependency_has_a_floor_and_that_is_the_lowest_version_tested():
+    pins = pins_in("constraints-lowest.txt")
+    for needed in map(Requirement, PROJECT["dependencies"]):
+        floors = [Version(bound.version) for bound in needed.specifier if bound.operator == ">="]
+        pinned = Version(pins.get(canonicalize_name(needed.name), "0"))
+        assert floors == [pinned], f"{needed}: run make constraints-lowest"
 
 
 def test_make_names_the_python_that_it_needs(tmp_path):

@@ -87,7 +87,7 @@ def test_the_installed_wheel_runs_the_demo_with_no_model_and_no_redis(wheel, tmp
         str(packages)
     )
 
-    run(python, "-c", "import kombu.transport.redis, psycopg, toolq.workers.mcp.listing", **options)
+    run(python, "-c", "import kombu.transport.redis, psycopg, toolq.workers.sources.mcp.listing", **options)
 
     shown = run(python.with_name("toolq"), "demo", **options)
     assert "a scripted one stands in" in shown and "a broker on files" in shown
