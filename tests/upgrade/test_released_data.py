@@ -1,0 +1,134 @@
+"""What a release stored, as record.py kept it, opens whole and its open work goes on to its end."""
+
+import json
+import sqlite3
+from contextlib import closing
+
+import psycopg
+import pytest
+
+from tests.harness import error_codes, told, until
+from tests.orchestrator.webhooks.receiver import Receiver
+from tests.upgrade.shop import HERE, LOCATE, Shop
+from toolq.store.engine.version import migrate
+
+
+class Upgraded(Shop):
+    def open(self, dump):
+        statements = dump.read_text(encoding="utf-8")
+        if self.redis:
+            with psycopg.connect(self.env["TOOLQ_DATABASE_URL"], client_encoding="utf8") as connection:
+                connection.execute(statements)
+        else:
+            with closing(sqlite3.connect(self.folder / "toolq.db")) as connection:
+                connection.executescript(statements)
+        self.recorded = json.loads(dump.with_suffix(".json").read_text())
+        self.jobs = {name: view["job"] for name, view in self.recorded["views"].items()}
+        migrate(self.database_url)
+        self.start_worker()
+        self.start_orchestrator()
+        self.first_views = {name: self.view(job) for name, job in self.jobs.items()}
+        return self
+
+
+@pytest.fixture(scope="module")
+def receiver():
+    with closing(Receiver()) as receiver:
+        yield receiver
+
+
+@pytest.fixture(
+    scope="module", params=sorted(HERE.glob("*/*.sql")), ids=lambda dump: f"{dump.parent.name}-{dump.stem}"
+)
+def shop(request, receiver, tmp_path_factory):
+    url = request.getfixturevalue("postgres").new_database() if request.param.stem == "postgres" else None
+    with closing(Upgraded(tmp_path_factory.mktemp("upgrade"), url, receiver.url)) as shop:
+        yield shop.open(request.param)
+
+
+def without_additions(new, old):
+    """`new`, less the fields that `old` does not have."""
+    if isinstance(new, dict) and isinstance(old, dict):
+        return {name: without_additions(value, old[name]) for name, value in new.items() if name in old}
+    if isinstance(new, list) and isinstance(old, list) and len(new) == len(old):
+        return list(map(without_additions, new, old))
+    return new
+
+
+def test_the_api_shows_each_job_as_the_release_did(shop):
+    for name, released in shop.recorded["views"].items():
+        assert without_additions(shop.first_views[name], released) == released, name
+
+
+def test_lists_find_the_stored_jobs_and_calls(shop):
+    def found(path, **filters):
+        return [each["id"] for each in shop.get(path, order="asc", **filters)["data"]]
+
+    assert {job["id"] for job in shop.jobs.values()} <= set(found("/v1/jobs"))
+    assert found("/v1/jobs", conversation_id="desk") == [
+        shop.jobs[n]["id"] for n in ("approval", "queued turn")
+    ]
+    assert found("/v1/jobs", tool="echo") == [shop.jobs["odd text"]["id"]]
+    assert found("/v1/tool-calls", name="ship")[0] == shop.jobs["hold and cache"]["tool_calls"][0]["id"]
+
+
+def test_a_hold_the_cache_and_an_idempotency_key_still_stop_a_second_run(shop):
+    again = shop.wait(shop.begin("hold and cache", user="ada"))
+    assert told(again) == told(shop.jobs["hold and cache"])
+    assert not {"shipped", "cached"} & set(shop.acts())
+    reply = shop.submit_idempotent()
+    assert (reply.status_code, reply.json()["id"]) == (200, shop.jobs["idempotent"]["id"])
+
+
+def test_an_approval_runs_its_call_and_then_the_turn_behind_it(shop):
+    shop.decide(shop.jobs["approval"], "approve")
+    assert told(shop.wait(shop.jobs["approval"])) == ["approved is done"]
+    assert shop.wait(shop.jobs["queued turn"])["output"] == "next"
+    assert shop.acts().count("approved") == 1
+
+
+def test_a_clients_call_takes_its_result(shop):
+    shop.decide(shop.jobs["client's call"], "result", result="Oslo")
+    assert told(shop.wait(shop.jobs["client's call"])) == ["Oslo", "beside is done"]
+    assert "beside" not in shop.acts()
+
+
+def test_an_unknown_outcome_holds_its_effect_and_can_be_settled(shop):
+    assert error_codes(shop.wait(shop.begin("unknown outcome"))) == ["outcome_unknown"]
+    shop.decide(shop.jobs["unknown outcome"], "resolve", result="paid")
+    assert told(shop.wait(shop.begin("unknown outcome"))) == ["paid"]
+    assert "lost" not in shop.acts()
+
+
+def test_a_failed_job_is_retried(shop):
+    shop.model.script("at last", prompt="failed")
+    assert shop.wait(shop.post(f"/v1/jobs/{shop.jobs['failed']['id']}/retry"))["output"] == "at last"
+
+
+def test_a_conversation_goes_on_from_its_history(shop):
+    first = shop.jobs["odd text"]
+    later = shop.run("on", conversation_id=first["conversation_id"])
+    *_, echoed, _, _, answer, _ = shop.requests(later)[0].body["messages"]
+    assert (echoed["content"], answer["content"]) == (told(first)[0], first["output"])
+
+
+def test_a_chat_completions_client_resumes_its_job(shop):
+    messages = shop.recorded["completion_messages"]
+    result = {"role": "tool", "tool_call_id": messages[-1]["tool_calls"][0]["id"], "content": "Oslo"}
+    reply = shop.post("/v1/chat/completions", model="m", messages=[*messages, result], tools=[LOCATE])
+    assert json.loads(reply["choices"][0]["message"]["content"]) == ["hidden is done", "Oslo"]
+    assert shop.job(shop.jobs["completion"])["status"] == "completed"
+
+
+def test_the_webhooks_that_were_owed_are_delivered(shop, receiver):
+    for name, event in [("structured", "job.completed"), ("cancelled", "job.cancelled")]:
+        job = shop.jobs[name]
+        until(lambda job=job, event=event: event in [hook["type"] for hook in receiver.of(job)])
+
+
+def test_the_work_that_the_release_died_in_is_finished_and_no_charge_runs_twice(shop):
+    ended = {name: shop.wait({"id": job_id}) for name, job_id in shop.recorded["moving"].items()}
+    assert ended["queued job"]["output"] == "started"
+    assert told(ended["queued call"]) == ["queued is done"]
+    assert told(ended["running call"]) == ["running is done"]
+    assert error_codes(ended["running charge"]) == ["outcome_unknown"] and "charging" not in shop.acts()
