@@ -6,6 +6,7 @@ import random
 import time
 from contextlib import suppress
 from datetime import UTC, datetime
+from http import HTTPStatus
 
 import httpx2
 from standardwebhooks import Webhook
@@ -14,6 +15,7 @@ from toolq import logs
 from toolq.core import jsontext
 from toolq.database.sql import Record
 from toolq.orchestrator import views
+from toolq.orchestrator.retry_after import retry_after
 from toolq.orchestrator.runtime import Alarm, Runtime, repeat
 from toolq.store.engine.store import Store
 from toolq.store.fleet import registry
@@ -28,6 +30,8 @@ _FIRST_RETRY = 0.5
 _LONGEST_RETRY = 300
 _POLL_SECONDS = 1
 _REPLY_BYTES = 64 * 1024
+_LARGE_BYTES = 1_000_000
+_TOO_LARGE = (HTTPStatus.REQUEST_ENTITY_TOO_LARGE, HTTPStatus.BAD_REQUEST)  # Django answers 400
 
 
 async def deliver_webhooks(runtime: Runtime) -> None:
@@ -83,16 +87,20 @@ class _Sender:
 
     async def _try(self, hook: Record) -> float | None:
         """Gives the seconds until the next try, or None if there is to be none."""
+        asked, gone = 0.0, False
         try:
             body = await self._threads.call(self._body, hook)
-            if body is None or 200 <= (status := await self._post(hook["id"], body)) < 300:
+            if body is None or (reply := await self._post(hook["id"], body)).is_success:
                 return None
-            cause = f"the receiver answered {status}"
+            cause = f"the receiver answered {reply.status_code}"
+            asked, gone = retry_after(reply.headers) or 0, reply.status_code == HTTPStatus.GONE
+            if reply.status_code in _TOO_LARGE and len(body) > _LARGE_BYTES:
+                hook["event"] = hook["event"] | {"results": False}
         except Exception as error:
             cause = type(error).__name__  # its text may quote the URL, which may hold a secret
         left: float = self._runtime.settings.webhook_retry_seconds - hook["age"]
         with logs.about(job_id=hook["job_id"]):
-            if left <= 0:
+            if gone or left <= 0:
                 log.error("Gave up on the webhook %s after %d tries: %s.", hook["id"], hook["tries"], cause)
                 return None
             level = logging.WARNING if hook["tries"] == 1 else logging.DEBUG
@@ -100,7 +108,7 @@ class _Sender:
                 level, "The webhook %s was not delivered, and will be tried again: %s.", hook["id"], cause
             )
         doubled: float = min(_FIRST_RETRY * 2 ** min(hook["tries"] - 1, 16), _LONGEST_RETRY)
-        return min(doubled * random.uniform(1, 1.25), left)
+        return min(max(doubled, asked) * random.uniform(1, 1.25), left)
 
     def _body(self, store: Store, hook: Record) -> str | None:
         """None if the job has been deleted."""
@@ -110,9 +118,12 @@ class _Sender:
         if not events:
             return None
         data = events[0] | {"tenant": hook["tenant"]}
+        if not item.get("results", True):
+            for call in data["tool_calls"]:
+                call.update(result=None, result_omitted=call["result"] is not None)
         return jsontext.dumps({"type": item["event"], "timestamp": data["at"], "data": data})
 
-    async def _post(self, webhook_id: str, body: str) -> int:
+    async def _post(self, webhook_id: str, body: str) -> httpx2.Response:
         now = datetime.now(UTC)
         headers = {
             "content-type": "application/json",
@@ -133,4 +144,4 @@ class _Sender:
                             break
         finally:
             await response.aclose()
-        return response.status_code
+        return response

@@ -65,14 +65,23 @@ def test_a_missing_secret_is_named(tmp_path, missing):
 
 
 def test_services_are_checked_private_and_given_only_their_own_secrets(tmp_path):
-    services = services_of(tmp_path, OPENAI_API_KEY="model0secret")
+    services = services_of(
+        tmp_path,
+        OPENAI_API_KEY="model0secret",
+        TOOLQ_WEBHOOK_SECRET="hook0secret",
+        TOOLQ_API_KEY="api0secret",
+        TOOLQ_MAX_INPUT_MESSAGES=7,
+    )
+    for name in ("orchestrator", "worker"):
+        assert services[name]["environment"]["TOOLQ_MAX_INPUT_MESSAGES"] == "7"
+    assert "flower0secret" not in str(services["worker"])
     assert set(services) == {"postgres", "redis", "migrate", "orchestrator", "worker", "flower"}
     assert {name for name, service in services.items() if "healthcheck" not in service} == {"migrate"}
     assert {port["host_ip"] for service in services.values() for port in service.get("ports", [])} == {
         "127.0.0.1"
     }
     assert all(services[name]["volumes"][0]["type"] == "volume" for name in ("postgres", "redis"))
-    for secret in ("model0secret", "api0secret"):
+    for secret in ("model0secret", "api0secret", "hook0secret"):
         assert [name for name, service in services.items() if secret in str(service)] == ["orchestrator"]
     assert not {"container_name", "hostname", "ports"} & set(services["worker"]), "it could not be scaled"
     assert services["worker"]["volumes"][0]["read_only"]
@@ -92,7 +101,8 @@ class Host:
         }
 
     def start(self, name, *more):
-        command = [*self._command(self._services[name]["command"]), *more]
+        service = self._services[name]
+        command = [*(service.get("entrypoint") or ()), *self._command(service["command"]), *more]
         process = Process(command, self._folder / f"{name}.log", **self._options(name))
         self._cleanup.callback(process.destroy)
         return process

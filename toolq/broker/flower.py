@@ -4,7 +4,7 @@ import logging
 import os
 import re
 import signal
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from flower import command, urls
 from flower.app import Flower
@@ -12,7 +12,7 @@ from tornado.httpserver import HTTPServer
 from tornado.options import options
 
 from toolq.broker.celery_app import create_app
-from toolq.broker.publishers import refuse_wrong_broker
+from toolq.broker.publishers import RedisBroker, open_broker, refuse_wrong_broker
 from toolq.core.errors import SetupError
 from toolq.network import bind, is_loopback
 
@@ -20,6 +20,18 @@ log = logging.getLogger("toolq.flower")
 
 # Kubernetes sets FLOWER_PORT=tcp://... wherever a service is called "flower".
 _IGNORED_VARIABLES = ("FLOWER_PORT", "FLOWER_ADDRESS", "FLOWER_UNIX_SOCKET", "FLOWER_READ_ONLY")
+
+
+class _FlowerBySentinel(Flower):  # type: ignore[misc]
+    """For queues' lengths, Flower itself would ask only the first Sentinel, and read only database 0."""
+
+    def __init__(self, broker: RedisBroker, **settings: Any) -> None:
+        super().__init__(**settings)
+        self._redis_broker = broker
+
+    @property
+    def broker_uri_with_password(self) -> str:
+        return self._redis_broker.primary().urls()[0]
 
 
 def run_flower(broker_url: str, host: str, port: int) -> NoReturn:
@@ -36,7 +48,11 @@ def run_flower(broker_url: str, host: str, port: int) -> NoReturn:
 
     logging.getLogger("tornado.access").setLevel(logging.ERROR)
     logging.getLogger("flower.inspector").setLevel(logging.ERROR)  # it warns while there is no worker
-    flower = Flower(capp=create_app(broker_url), options=options, **urls.settings)
+    settings = {"capp": create_app(broker_url), "options": options, **urls.settings}
+    if isinstance(broker := open_broker(broker_url), RedisBroker) and broker.address.master:
+        flower = _FlowerBySentinel(broker, **settings)
+    else:
+        flower = Flower(**settings)
     HTTPServer(flower, ssl_options=flower.ssl_options, xheaders=options.xheaders).add_socket(listener)
     for number in (signal.SIGTERM, signal.SIGINT):
         flower.io_loop.asyncio_loop.add_signal_handler(number, flower.stop)

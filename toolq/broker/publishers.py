@@ -7,6 +7,7 @@ import threading
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -118,6 +119,10 @@ class RedisBroker(Broker):
         self._sender: Any = self._redis.connection_pool.make_connection()
         self._lock = threading.Lock()
         self._connected, self._unread, self._read_at = False, 0, 0.0
+
+    def primary(self) -> RedisAddress:
+        """The server that the Sentinels name at this moment."""
+        return replace(self.address, hosts=[self._redis.connection_pool.get_master_address()], master=None)
 
     def _send(self, deliveries: list[Delivery], notices: list[Notice]) -> None:
         by_queue: dict[str, list[str]] = {}

@@ -7,10 +7,11 @@ from typing import Any
 import aiohttp
 
 from toolq.orchestrator.providers.openai.connection import NETWORK_ERRORS, Connection
-from toolq.orchestrator.providers.openai.failures import failure_from, presentable, retry_after, unusable
+from toolq.orchestrator.providers.openai.failures import failure_from, presentable, unusable
 from toolq.orchestrator.providers.openai.reading import APIS, ReplyReader
 from toolq.orchestrator.providers.openai.wire import as_dict, as_dicts, as_text, parse_or_none
 from toolq.orchestrator.providers.types import ModelFailure, ModelRequest, Reply
+from toolq.orchestrator.retry_after import retry_after
 from toolq.settings import MIB, Settings
 
 _CHECK_SECONDS = 15

@@ -1,12 +1,8 @@
 """What went wrong with a model call, and whether another try can help."""
 
 import html
-import math
 import re
-import time
-from collections.abc import Iterable, Mapping
-from datetime import UTC
-from email.utils import parsedate_to_datetime
+from collections.abc import Iterable
 from typing import Any
 
 from toolq.core.codes import Code
@@ -17,7 +13,6 @@ from toolq.orchestrator.providers.types import ModelFailure
 MAX_MESSAGE_CHARS = 1000
 NO_QUOTA = "insufficient_quota"
 _MAX_READ_CHARS = 20_000
-_MAX_RETRY_AFTER = 24 * 3600
 
 _OVERFLOW = re.compile(
     r"context[_ ](length|window|size|limit)[_ ](has been |is |was )?exceeded|exceed_context_size"
@@ -122,27 +117,6 @@ def _read_error(body: Any) -> tuple[str, list[str]]:
 def _plain(text: str) -> str:
     text = text.strip()
     return html.unescape(_MARKUP.sub(" ", text)).strip() if text.startswith("<") else text
-
-
-def retry_after(headers: Mapping[str, str]) -> float | None:
-    for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1)):
-        if (value := headers.get(name)) is None:
-            continue
-        try:
-            seconds = float(value) * unit
-        except ValueError:
-            seconds = _seconds_until(value)
-        if math.isfinite(seconds):
-            return min(max(seconds, 0), _MAX_RETRY_AFTER)
-    return None
-
-
-def _seconds_until(date: str) -> float:
-    try:
-        moment = parsedate_to_datetime(date)
-        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() - time.time()
-    except (ValueError, OverflowError):
-        return math.nan
 
 
 def presentable(failure: ModelFailure, secrets: Iterable[str]) -> ModelFailure:

@@ -4,7 +4,8 @@ from email.utils import formatdate
 
 import pytest
 
-from toolq.orchestrator.providers.openai.failures import failure_from, presentable, retry_after
+from toolq.orchestrator.providers.openai.failures import failure_from, presentable
+from toolq.orchestrator.retry_after import retry_after
 
 
 def failure(status, body):

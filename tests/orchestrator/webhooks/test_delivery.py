@@ -5,7 +5,7 @@ from sqlalchemy import text
 
 from tests.harness import Stack
 from tests.harness.processes import free_port, until
-from tests.orchestrator.webhooks.receiver import PATH, SECRET, Receiver
+from tests.orchestrator.webhooks.receiver import OLD_SECRET, PATH, SECRET, Receiver
 from toolq.database.pool import open_engine
 from toolq.testing import HttpError, call
 
@@ -27,7 +27,7 @@ def stack(request, receiver, tmp_path_factory):
         redis=shared,
         TOOLQ_API_KEYS="acme:key-of-acme",
         TOOLQ_WEBHOOK_URL=receiver.url,
-        TOOLQ_WEBHOOK_SECRET=SECRET,
+        TOOLQ_WEBHOOK_SECRET=f"{SECRET}, {OLD_SECRET}",
         TOOLQ_WEBHOOK_RETRY_SECONDS=6,
         TOOLQ_LEASE_SECONDS=3,
         TOOLQ_LOG_LEVEL="debug",
@@ -66,6 +66,8 @@ def test_a_need_for_action_and_each_kind_of_end_is_sent_once_as_its_event(stack,
 def test_a_webhook_is_retried_under_one_id_until_a_2xx_or_until_it_is_too_old(stack, receiver):
     lucky = stack.run("ok", metadata={"replies": ["drop", 307, 200]})
     hopeless = stack.run("ok", metadata={"replies": [500]})
+    gone = stack.run("ok", metadata={"replies": [410, 200]})
+    busy = stack.run("ok", metadata={"replies": [429, 200]})
     await_outbox(stack)
     tries = receiver.of(lucky)
     assert tries == [tries[0]] * 3 and tries[0]["path"] == PATH
@@ -73,6 +75,8 @@ def test_a_webhook_is_retried_under_one_id_until_a_2xx_or_until_it_is_too_old(st
     assert f"Gave up on the webhook {receiver.of(hopeless)[0]['id']}" in log
     assert 2 <= len(receiver.of(hopeless)) <= 6
     assert PATH not in log and SECRET not in log
+    [hook], (first, second) = receiver.of(gone), receiver.times[busy["id"]]
+    assert f"Gave up on the webhook {hook['id']}" in log and second - first >= 2
 
 
 @pytest.mark.parametrize("stack", ["postgres"], indirect=True)
