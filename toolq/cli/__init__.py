@@ -1,6 +1,8 @@
 """The `toolq` command. Each command imports what it needs as it runs, so that `--help` is quick."""
 
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import typer
 
@@ -22,9 +24,15 @@ for commands in (local, servers, clients, maintenance):
 def main() -> None:
     from toolq.envfile import load_env_file
 
-    try:
+    with exiting_on_errors():
         load_env_file()
         app(prog_name="toolq")
+
+
+@contextmanager
+def exiting_on_errors() -> Iterator[None]:
+    try:
+        yield
     except SetupError as error:
         print(f"toolq: {error}", file=sys.stderr)
         sys.exit(2)

@@ -135,6 +135,15 @@ def _as_builtin(value: Any) -> Any:
             return None
         if isinstance(value, pandas.DataFrame | pandas.Series):
             return _from_pandas(value)
+    if (lazy := sys.modules.get("django.utils.functional")) and isinstance(value, lazy.Promise):
+        return str(value)
+    if orm := sys.modules.get("django.db.models"):
+        if isinstance(value, orm.QuerySet):
+            return list(value)
+        if isinstance(value, orm.Model):
+            raise TypeError(
+                f"name the fields of {type(value).__name__} that the model may read, with values()"
+            )
     for method in ("to_dicts", "to_pylist", "to_list", "tolist"):  # Polars, Arrow and other arrays
         if hasattr(type(value), method):
             return getattr(value, method)()
