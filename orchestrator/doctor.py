@@ -129,7 +129,7 @@ def _check_store(settings: Settings) -> Iterator[Finding]:
         return
     yield Finding("schema", "ok", f"At {revision}.")
     try:
-        with closing(Store(settings.database_url, 1, _NoPublisher())) as store:
+        with closing(Store(settings.database_url, 1, _NoPublisher(), {})) as store:
             fleet = registry.read_fleet(store, {})
     except DatabaseUnavailable as error:
         yield Finding("database", "failed", f"TOOLQ_DATABASE_URL: the database cannot be read: {error}")

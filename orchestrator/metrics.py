@@ -7,8 +7,8 @@ from typing import Any
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from toolq.core.statuses import OPEN_JOB
 from toolq.database.sql import Record
-from toolq.store.engine.tables import OPEN_JOB
 from toolq.store.fleet.registry import Fleet
 from toolq.store.telemetry import facts
 from toolq.store.telemetry.metrics import BUCKET_LABELS, Figures

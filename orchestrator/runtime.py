@@ -16,6 +16,7 @@ from toolq.settings import Settings
 from toolq.store.engine.store import Store
 from toolq.store.engine.transaction import Transaction
 from toolq.store.fleet import registry
+from toolq.store.follow_ups import FOLLOW_UPS
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -41,13 +42,22 @@ class StoreThreads:
         return self.call(lambda store: store.run(transition, *args, **kwargs))
 
 
+async def until_stored(work: Callable[[], Awaitable[T]]) -> T:
+    """Wait out an outage of the database, for what must not be lost, such as a reply that was paid for."""
+    while True:
+        try:
+            return await work()
+        except DatabaseUnavailable:
+            await asyncio.sleep(0.5)
+
+
 class Runtime:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.id = registry.new_process_id()
         self.broker = open_broker(settings.broker_url)
         self.notices = Notices(self.broker)
-        self.store = Store(settings.database_url, settings.database_pool_size, self.broker)
+        self.store = Store(settings.database_url, settings.database_pool_size, self.broker, FOLLOW_UPS)
         self.catalog = Catalog(self.store)
         # There is a connection for each thread, and one for the heartbeat's, so none ever waits for one.
         shared = settings.database_pool_size - 2

@@ -8,14 +8,19 @@ from typing import Any
 
 from toolq import logs
 from toolq.broker.publishers import BrokerUnavailable
+from toolq.core.codes import Code
 from toolq.core.errors import DatabaseUnavailable
 from toolq.core.outcome import Effect, Failure
+from toolq.core.statuses import PUBLISHED, WaitsFor
 from toolq.orchestrator.runtime import Alarm, Runtime, repeat
-from toolq.store.calls import attempts, lifecycle, limits
+from toolq.store.calls import attempts, limits
 from toolq.store.engine.store import Store
+from toolq.store.engine.transaction import Transaction
+from toolq.store.engine.work import BATCH, Work
 from toolq.store.fleet import registry
 from toolq.store.fleet.registry import Fleet
-from toolq.store.jobs import steps, turns
+from toolq.store.follow_ups import FOLLOW_UPS
+from toolq.store.jobs import steps
 from toolq.store.queries import reads
 from toolq.store.telemetry import metrics
 from toolq.store.upkeep import sweeps
@@ -24,7 +29,7 @@ from toolq.store.upkeep.sweeps import Survey
 log = logging.getLogger("toolq.sweeper")
 
 _WORKER_LOST = Failure(
-    "worker_lost", "The worker stopped answering while it ran the call.", True, effect=Effect.UNKNOWN
+    Code.WORKER_LOST, "The worker stopped answering while it ran the call.", True, effect=Effect.UNKNOWN
 )
 # Time for a message to reach its queue after the commit, and a worker's claim after leaving it.
 _IN_TRANSIT = 3
@@ -37,6 +42,8 @@ class Sweeper:
         self._runtime, self._settings = runtime, runtime.settings
         self._several_tenants = len({key.tenant for key in self._settings.keys}) > 1
         self._alarm = Alarm()
+        self._transitions = {work: each.transition for work, each in FOLLOW_UPS.items()}
+        self._transitions[Work.RELEASE_LIMIT] = self._release_limit
         self._set_aside: dict[str, float] = {}
         self._tidied_at = self._drained_at = self._unstalled_at = time.monotonic()
         runtime.notices.on("due", self._alarm.ring)
@@ -59,16 +66,9 @@ class Sweeper:
             self._unstalled_at = time.monotonic()
         survey = sweeps.survey(store, self._settings.lease_seconds)
         self._take_over(store, survey)
-        for job in survey.overdue_jobs:
-            self._mend(store, turns.time_out, job["id"])
-        due = [call for call in survey.due_calls if call["due_at"] <= survey.now]
-        for call in due:
-            self._mend(store, sweeps.wake_due_call, call["id"])
-        for call in survey.forsaken_followers:
-            self._mend(store, lifecycle.follow_holder, call["id"])
-        for name in {group["name"] for group in survey.backlog if group["waits_for"] == "limit"}:
-            tool = fleet.tools.get(name)
-            self._mend(store, limits.release, name, tool.definition.policy if tool else None)
+        for work, keys in survey.pending.items():
+            for key in keys:
+                self._mend(store, self._transitions[work], key)
         self._give_up_on_workers(store, survey, fleet)
         self._publish_lost(store, survey)
         if self._several_tenants:
@@ -81,9 +81,15 @@ class Sweeper:
             store.run(metrics.drop_old_minutes)
             self._tidied_at = time.monotonic()
 
-        if sweeps.BATCH in (len(due), len(survey.overdue_jobs)):
-            return 0
-        return min((call["due_at"] - survey.now for call in survey.due_calls[len(due) :]), default=None)
+        more = any(
+            len(keys) == BATCH and not self._set_aside.keys() >= set(keys) for keys in survey.pending.values()
+        )
+        return 0 if more else survey.next_due
+
+    def _release_limit(self, tx: Transaction, name: str) -> None:
+        """By the limit that is offered now, which a deploy may have raised since the calls were made."""
+        tool = self._runtime.catalog.fleet.tools.get(name)
+        limits.release(tx, name, tool.definition.policy if tool else None)
 
     def _mend(
         self, store: Store, transition: Callable[..., object], key: str, *args: Any, **kwargs: Any
@@ -116,15 +122,19 @@ class Sweeper:
     def _give_up_on_workers(self, store: Store, survey: Survey, fleet: Fleet) -> None:
         patience = self._settings.unavailable_seconds
         before = survey.now - patience
-        for name in {group["name"] for group in survey.backlog} - survey.served if survey.witnessed else ():
-            if name not in fleet.tools or fleet.tools[name].last_seen_at < before:
-                for call in store.rows(sweeps.WAITING_SINCE(name=name, before=before)):
+        groups = {(group["name"], group["waits_for"]) for group in survey.backlog if survey.witnessed}
+        for name, waits_for in groups:
+            tool = fleet.tools.get(name)
+            gone = name not in survey.served and (tool is None or tool.last_seen_at < before)
+            check_gone = waits_for == WaitsFor.CHECK and tool and not tool.definition.policy.check
+            if check_gone or (gone and waits_for in (*PUBLISHED, WaitsFor.LIMIT)):
+                for call in store.rows(sweeps.WAITING_SINCE(name=name, waits_for=waits_for, before=before)):
                     self._mend(store, sweeps.give_up_on_worker, call["id"], patience)
 
     def _publish_lost(self, store: Store, survey: Survey) -> None:
         """A queue is in order, so a call that was published before its next message is not in it."""
         for group in survey.backlog:
-            if group["waits_for"] != "worker" or group["oldest"] > survey.now - _IN_TRANSIT:
+            if group["waits_for"] not in PUBLISHED or group["oldest"] > survey.now - _IN_TRANSIT:
                 continue
             try:
                 head = self._runtime.broker.oldest(group["queue"])
@@ -140,6 +150,6 @@ class Sweeper:
         published: Counter[tuple[str, str]] = Counter()
         for group in survey.backlog:
             published[group["tenant"], group["name"]] += (
-                group["count"] if group["waits_for"] == "worker" else 0
+                group["count"] if group["waits_for"] in PUBLISHED else 0
             )
         store.lanes.count(published)

@@ -5,10 +5,10 @@ from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Any
 
+from toolq.core.statuses import FINAL
 from toolq.database.sql import Record
 from toolq.orchestrator import waiting
 from toolq.store.engine.store import Store
-from toolq.store.engine.tables import FINAL
 from toolq.store.fleet.registry import Fleet, RegisteredTool
 from toolq.store.queries import reads
 
@@ -50,8 +50,10 @@ def call(row: Record, fleet: Fleet) -> View:
         "status": row["status"],
         "waiting": _waiting(waiting.of_call(row, fleet)),
         "result": row["result"],
+        "late_result": row["late_result"],
         "error": row["error"],
         "cached": row["cached"],
+        "approval_reason": row["approval_reason"],
         "duplicate_of": row["duplicate_of"],
         "decision": None if row["duplicate_of"] else _decision(row["decision"]),
         "resolution": _decision(row["resolution"]),
@@ -63,7 +65,9 @@ def call(row: Record, fleet: Fleet) -> View:
 
 
 def tool(registered: RegisteredTool, backlog: int) -> View:
-    return asdict(registered.definition) | {"workers": registered.workers, "backlog": backlog}
+    view = asdict(registered.definition) | {"workers": registered.workers, "backlog": backlog}
+    del view["former_effects"]
+    return view
 
 
 def steps(row: Record, events: list[Record]) -> list[View]:

@@ -2,12 +2,12 @@
 
 from typing import NamedTuple
 
+from toolq.core.statuses import FINAL, CallStatus, WaitsFor
 from toolq.database.sql import Record
-from toolq.store.engine.tables import FINAL
 from toolq.store.fleet.registry import Fleet
 
 # Where several calls wait, a job shows the one that most needs someone to act.
-_URGENCY = ("no_worker", "approval", "result", "duplicate", "limit", "backoff", "worker")
+_URGENCY = ("no_worker", "approval", "result", "duplicate", "limit", "backoff", "check", "worker")
 
 
 class Wait(NamedTuple):
@@ -25,7 +25,9 @@ def of_job(job: Record, calls: list[Record], fleet: Fleet) -> Wait | None:
         )
     if job["open_calls"]:
         waits = [wait for call in calls if (wait := of_call(call, fleet))]
-        running = dict.fromkeys(f"`{call['name']}`" for call in calls if call["status"] == "in_progress")
+        running = dict.fromkeys(
+            f"`{call['name']}`" for call in calls if call["status"] == CallStatus.IN_PROGRESS
+        )
         return min(
             waits,
             key=lambda wait: _URGENCY.index(wait.reason),
@@ -47,20 +49,24 @@ def of_job(job: Record, calls: list[Record], fleet: Fleet) -> Wait | None:
 
 def of_call(call: Record, fleet: Fleet) -> Wait | None:
     name, waits_for = f"`{call['name']}`", call["waits_for"]
-    if call["status"] == "awaiting_approval":
+    if call["status"] == CallStatus.AWAITING_APPROVAL:
         return Wait("approval", f"A person has to approve or reject {name}.", call["due_at"])
-    if call["status"] == "awaiting_result":
+    if call["status"] == CallStatus.AWAITING_RESULT:
         return Wait("result", f"The client has to send the result of {name}.", call["due_at"])
     if waits_for is None:
         return None
-    if waits_for == "duplicate":
+    if waits_for == WaitsFor.DUPLICATE:
         return Wait("duplicate", f"{name} waits for {call['duplicate_of']}, which holds the same effect.")
-    if waits_for == "backoff":
+    if waits_for == WaitsFor.VERDICT:
+        return Wait("check", f"A worker is running the check of {name}.")
+    if waits_for == WaitsFor.BACKOFF and call["check_failures"]:
+        return Wait("backoff", f"The check of {name} failed, and will be tried again.", call["due_at"])
+    if waits_for == WaitsFor.BACKOFF:
         error = call["attempts"][-1]["error"]["message"][:200]
         return Wait("backoff", f"{name} failed, and will be tried again: {error}", call["due_at"])
     if call["name"] not in fleet.tools or not fleet.tools[call["name"]].workers:
         return Wait("no_worker", f"No live worker serves {name}.")
-    if waits_for == "limit":
+    if waits_for == WaitsFor.LIMIT:
         options = call["options"]
         rate = f"rate limit of {options['rate_limit']}" if "rate_limit" in options else None
         slots = f"limit of {options['max_concurrency']} at a time" if "max_concurrency" in options else None

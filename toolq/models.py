@@ -58,8 +58,8 @@ class Waiting(Model):
     """Why a job or a call is not moving."""
 
     reason: str = Field(examples=["no_worker"])
-    """For a call: `worker`, `no_worker`, `backoff`, `limit`, `duplicate`, `approval` or `result`. For a
-    job, also `conversation`, `loop`, `no_loop`, `model`, `model_retry` and `tool`."""
+    """For a call: `worker`, `no_worker`, `check`, `backoff`, `limit`, `duplicate`, `approval` or `result`.
+    For a job, also `conversation`, `loop`, `no_loop`, `model`, `model_retry` and `tool`."""
     message: str = Field(examples=["No live worker serves `refund`."])
     until: datetime | None = None
     """The time of the next try, or of the expiry."""
@@ -81,7 +81,11 @@ class ToolCall(Model):
     waiting: Waiting | None = None
     result: Any = Field(None, examples=[{"temperature": -3.5}])
     error: Error | None = None
+    late_result: Any = None
+    """What a worker that was taken for dead reported, after a person had settled the call."""
     cached: bool = False
+    approval_reason: str | None = None
+    """Why its tool's check asks for a person."""
     duplicate_of: str | None = None
     """The call that holds the same `once_per` effect."""
     decision: Decision | None = None

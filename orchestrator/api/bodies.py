@@ -14,7 +14,9 @@ from pydantic import (
     model_validator,
 )
 
+from toolq.core.codes import Code
 from toolq.core.outcome import Failure, Outcome, Success
+from toolq.core.spec import JobSpec
 from toolq.orchestrator.api.messages import Message, ToolName, check_answers
 
 Count = Annotated[int, Field(ge=1, le=10**9)]
@@ -170,25 +172,13 @@ class JobRequest(Body):
     def forced_tool(self) -> str | None:
         return self.tool_choice.function.name if isinstance(self.tool_choice, ForcedChoice) else None
 
-    def loop_settings(self) -> dict[str, Any]:
-        settings = {name: value for name in _FOR_THE_LOOP if (value := getattr(self, name)) is not None}
+    def spec_fields(self) -> dict[str, Any]:
+        """The fields of its `JobSpec`, all but the tools."""
+        shared = JobSpec.__dataclass_fields__.keys() & JobRequest.model_fields.keys() - {"tools"}
+        fields = {name: getattr(self, name) for name in shared}
         if forced := self.forced_tool():
-            settings["tool_choice"] = {"type": "function", "function": {"name": forced}}
-        return settings
-
-
-_FOR_THE_LOOP = (
-    *(
-        "instructions",
-        "model_params",
-        "tool_choice",
-        "parallel_tool_calls",
-        "output_schema",
-        "stream",
-        "timeout",
-    ),
-    *("max_steps", "max_tool_calls", "max_repeats", "max_total_tokens", "max_context_tokens"),
-)
+            fields["tool_choice"] = {"type": "function", "function": {"name": forced}}
+        return fields
 
 
 class Signed(Body):
@@ -207,7 +197,7 @@ class Rejection(Signed):
 
 
 class GivenError(Body):
-    code: Annotated[str, Field(pattern=r"^[\w.-]{1,64}$")] = "tool_failed"
+    code: Annotated[str, Field(pattern=r"^[\w.-]{1,64}$")] = Code.TOOL_FAILED.value
     message: Annotated[str, Field(min_length=1, max_length=100_000)]
 
 

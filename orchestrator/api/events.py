@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from toolq.core.errors import DatabaseUnavailable, not_found
+from toolq.core.statuses import FINAL
 from toolq.database.sql import Record
 from toolq.orchestrator import views
 from toolq.orchestrator.api.service import Service
 from toolq.orchestrator.api.watches import Text, Watch
 from toolq.store.engine.store import Store
-from toolq.store.engine.tables import FINAL
 from toolq.store.queries import reads
 
 _TRANSITIONS_AT_ONCE = 50
@@ -35,10 +35,10 @@ class EventStream:
 
     @classmethod
     async def open(cls, service: Service, tenant: str, job_id: str, after: int = 0) -> Self:
-        settings = await service.threads.call(reads.start_watching, tenant, job_id)
-        if settings is None:
+        spec = await service.threads.call(reads.start_watching, tenant, job_id)
+        if spec is None:
             raise not_found("job", job_id)
-        return cls(service, tenant, job_id, after, settings.get("stream", False))
+        return cls(service, tenant, job_id, after, spec.stream)
 
     async def events(self) -> AsyncGenerator[Event]:
         """Ends when the job is final or deleted, or this process stops. It holds no connection meanwhile."""

@@ -9,6 +9,7 @@ from typing import Any
 
 from toolq.core import jsontext
 from toolq.core.errors import DatabaseUnavailable, Refused, not_found
+from toolq.core.spec import JobSpec
 from toolq.orchestrator import views
 from toolq.orchestrator.api.bodies import JobRequest
 from toolq.orchestrator.api.watches import SETTLED, Watch, Watches
@@ -111,7 +112,7 @@ class Service:
             )
         try:
             try:
-                settings = self.settings_for(asked)
+                spec = self.spec_for(asked)
                 self._count_against_limit(store, tenant)
             except Refused:
                 # A job that was accepted is given back even if it would not be accepted today.
@@ -124,7 +125,7 @@ class Service:
                 conversation_id=asked.conversation_id or new_id("conv"),
                 messages=asked.messages(),
                 model=asked.model or self.settings.model,
-                settings=settings,
+                spec=spec,
                 action_timeout=asked.action_timeout,
                 preview=asked.prompt()[:_PREVIEW_CHARS],
                 user=asked.user,
@@ -136,7 +137,8 @@ class Service:
                 watched=asked.stream,
                 traceparent=traceparent,
             )
-            store.run(submission.submit, stored)
+            while not store.run(submission.submit, stored):
+                pass
         except AlreadySubmitted as replay:
             if replay.earlier["request_hash"] != request_hash:
                 message = f"This Idempotency-Key was used for another request: {replay.earlier['id']}."
@@ -144,7 +146,7 @@ class Service:
             return str(replay.earlier["id"])
         return job_id
 
-    def settings_for(self, asked: JobRequest) -> dict[str, Any]:
+    def spec_for(self, asked: JobRequest) -> JobSpec:
         """What the loop will need, once the tools and schemas are known to be usable."""
         if len(asked.input) > (most := self.settings.max_input_messages):
             raise _invalid(f"input: it has more messages than TOOLQ_MAX_INPUT_MESSAGES ({most:,}).")
@@ -168,7 +170,10 @@ class Service:
                 raise _invalid(f"{place}: {problem}")
             if time.thread_time() > give_up_at:
                 raise _invalid("tools: their schemas take too long to read. Make them smaller or fewer.")
-        return asked.loop_settings() | {"tools": names} | ({"client_tools": clients} if clients else {})
+        spec = JobSpec(**asked.spec_fields(), tools=names, client_tools=clients)
+        for feature in spec.later_features:
+            self.runtime.catalog.fleet.require_upgraded(feature)
+        return spec
 
     def _worker_tools(self, asked: JobRequest, taken: set[str]) -> list[str]:
         catalog, named = self.runtime.catalog, asked.worker_tools()

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
+from toolq.core.statuses import FINAL
 from toolq.orchestrator.runtime import Alarm, Runtime, repeat
-from toolq.store.engine.tables import FINAL
 from toolq.store.queries import reads
 
 SETTLED = frozenset({"requires_action", *FINAL})

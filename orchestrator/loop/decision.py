@@ -5,14 +5,17 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from toolq.core import jsontext
+from toolq.core.codes import Code
 from toolq.core.definition import ToolDefinition
 from toolq.core.outcome import Failure
+from toolq.core.plan import Plan, PlannedCall
+from toolq.core.route import Route
+from toolq.core.spec import JobSpec
 from toolq.orchestrator.loop.answers import UnreadableAnswer, read_answer
 from toolq.orchestrator.providers.types import Reply, RequestedCall
 from toolq.schemas import TOO_COSTLY, schema_for
 from toolq.store.calls import effects
 from toolq.store.engine.rows import Job
-from toolq.store.jobs.steps import Plan, PlannedCall
 
 REFUSED = "The model refused: "
 _BAD_ANSWERS = 3
@@ -26,12 +29,12 @@ class Offer:
     clients: Mapping[str, ToolDefinition]
 
 
-def decide(job: Job, offer: Offer, reply: Reply, max_step_calls: int) -> Plan:
-    legacy = job.settings.get("protocol") == "functions"
-    if legacy and len(reply.calls) > 1:
-        # Its reply has room for one call. The model can ask for the next when it has this one's result.
-        first_only = reply.message | {"tool_calls": reply.message["tool_calls"][:1]}
-        reply = replace(reply, message=first_only, calls=reply.calls[:1])
+def decide(job: Job, spec: JobSpec, offer: Offer, reply: Reply, max_step_calls: int) -> Plan:
+    if spec.one_call_ends_job and len(reply.calls) > 1:
+        reply = _first_calls(reply, 1)  # the model can ask for the next when it has this one's result
+    failure = _past_a_limit(job, spec, reply, max_step_calls)
+    if len(reply.calls) > max_step_calls:
+        reply = replace(_first_calls(reply, max_step_calls), raw=None)  # or all of them would be stored
     plan = Plan(
         message=reply.message,
         raw=reply.raw,
@@ -40,23 +43,24 @@ def decide(job: Job, offer: Offer, reply: Reply, max_step_calls: int) -> Plan:
     )
     answer: dict[str, Any] = {"output": reply.text, "truncated": reply.truncated}
     if reply.calls:
-        failure = _past_a_limit(job, reply, max_step_calls)
-        calls = _plan_calls(job, offer, reply, checked=not failure)
-        if not failure and (_stops_at_length(job, reply) or (legacy and not calls[0].failure)):
+        calls = _plan_calls(job, spec, offer, reply, checked=not failure)
+        if not failure and (
+            _stops_at_length(spec, reply) or (spec.one_call_ends_job and not calls[0].failure)
+        ):
             return replace(plan, calls=calls, answer=answer)
         return replace(plan, calls=calls, failure=failure)
     if reply.refusal:
-        return replace(plan, failure=Failure("refusal", REFUSED + reply.refusal))
+        return replace(plan, failure=Failure(Code.REFUSAL, REFUSED + reply.refusal))
 
-    if (schema := job.settings.get("output_schema")) is None or _stops_at_length(job, reply):
+    if (schema := spec.output_schema) is None or _stops_at_length(spec, reply):
         return replace(plan, answer=answer)
     try:
         return replace(plan, answer=answer | {"parsed": read_answer(reply.text, schema)})
     except UnreadableAnswer as problem:
         if job.repairs + 1 >= _BAD_ANSWERS:
             message = f"{_BAD_ANSWERS} answers broke the output's schema. The last: {problem}"
-            return replace(plan, failure=Failure("invalid_output", message))
-        if failure := _past_a_limit(job, reply, max_step_calls):
+            return replace(plan, failure=Failure(Code.INVALID_OUTPUT, message))
+        if failure:
             return replace(plan, failure=failure)
         return replace(
             plan,
@@ -64,53 +68,60 @@ def decide(job: Job, offer: Offer, reply: Reply, max_step_calls: int) -> Plan:
         )
 
 
-def _stops_at_length(job: Job, reply: Reply) -> bool:
+def _first_calls(reply: Reply, count: int) -> Reply:
+    message = reply.message | {"tool_calls": reply.message["tool_calls"][:count]}
+    return replace(reply, message=message, calls=reply.calls[:count])
+
+
+def _stops_at_length(spec: JobSpec, reply: Reply) -> bool:
     """A Chat Completions client is told `length`. Only calls that met no limit of its own are asked again."""
-    if not reply.truncated or "protocol" not in job.settings:
+    if not reply.truncated or not spec.client_has_loop:
         return False
-    params = job.settings["model_params"]
+    params = spec.model_params
     return not reply.calls or "max_tokens" in params or "max_completion_tokens" in params
 
 
-def _past_a_limit(job: Job, reply: Reply, max_step_calls: int) -> Failure | None:
+def _past_a_limit(job: Job, spec: JobSpec, reply: Reply, max_step_calls: int) -> Failure | None:
     """Why the job cannot have another step. Its calls are then not run: no model would hear of them."""
-    limits, spent = job.settings, job.spent or {"steps": 0, "calls": 0, "tokens": 0}
+    spent = job.spent or {"steps": 0, "calls": 0, "tokens": 0}
     tokens = job.input_tokens + job.output_tokens + reply.input_tokens + reply.output_tokens - spent["tokens"]
     if len(reply.calls) > max_step_calls:
         message = f"A step asked for {len(reply.calls)} calls, past TOOLQ_MAX_STEP_CALLS ({max_step_calls})."
-        return Failure("max_tool_calls", message)
-    if job.call_count + len(reply.calls) - spent["calls"] > limits["max_tool_calls"]:
+        return Failure(Code.MAX_TOOL_CALLS, message)
+    if job.call_count + len(reply.calls) - spent["calls"] > spec.max_tool_calls:
         return Failure(
-            "max_tool_calls", f"The job would go past its `max_tool_calls` ({limits['max_tool_calls']})."
+            Code.MAX_TOOL_CALLS, f"The job would go past its `max_tool_calls` ({spec.max_tool_calls})."
         )
-    if job.steps + 1 - spent["steps"] >= limits["max_steps"]:
+    if job.steps + 1 - spent["steps"] >= spec.max_steps:
+        return Failure(Code.MAX_STEPS, f"The job reached its `max_steps` ({spec.max_steps}) with no answer.")
+    if (budget := spec.max_total_tokens) and tokens >= budget:
         return Failure(
-            "max_steps", f"The job reached its `max_steps` ({limits['max_steps']}) with no answer."
+            Code.TOKEN_BUDGET, f"The job used {tokens} tokens of its `max_total_tokens` ({budget})."
         )
-    if (budget := limits.get("max_total_tokens")) and tokens >= budget:
-        return Failure("token_budget", f"The job used {tokens} tokens of its `max_total_tokens` ({budget}).")
     return None
 
 
-def _plan_calls(job: Job, offer: Offer, reply: Reply, checked: bool) -> list[PlannedCall]:
+def _plan_calls(job: Job, spec: JobSpec, offer: Offer, reply: Reply, checked: bool) -> list[PlannedCall]:
     """Each check against a schema has a budget of time. Once one has spent it, no more are begun."""
     planned: list[PlannedCall] = []
     too_costly = None
     for call in reply.calls:
-        each = _plan_call(job, offer, call, reply.truncated, checked and not too_costly)
+        each = _plan_call(job, spec, offer, call, reply.truncated, checked and not too_costly)
         planned.append(replace(each, failure=too_costly) if too_costly else each)
         if each.failure and each.failure.message.endswith(TOO_COSTLY):
             too_costly = Failure(
-                "invalid_arguments", "Not run: checking an earlier call of this step took too long."
+                Code.INVALID_ARGUMENTS, "Not run: checking an earlier call of this step took too long."
             )
     return planned
 
 
-def _plan_call(job: Job, offer: Offer, call: RequestedCall, truncated: bool, checked: bool) -> PlannedCall:
+def _plan_call(
+    job: Job, spec: JobSpec, offer: Offer, call: RequestedCall, truncated: bool, checked: bool
+) -> PlannedCall:
     tool = offer.clients.get(call.name) or offer.workers.get(call.name)
     arguments = call.arguments or {}
     signature = tool.signature(arguments) if tool else jsontext.fingerprint(call.name, arguments)
-    failure = _refusal(job, offer, tool, call, signature, truncated) if checked else None
+    failure = _refusal(job, spec, offer, tool, call, signature, truncated) if checked else None
     runs = tool if checked and not failure and call.name not in offer.clients else None
     return PlannedCall(
         model_call_id=call.id,
@@ -120,30 +131,37 @@ def _plan_call(job: Job, offer: Offer, call: RequestedCall, truncated: bool, che
         signature=signature,
         failure=failure,
         options=runs.policy.to_stored() if runs else None,
-        effect=effects.key_of(job.tenant, runs, arguments) if runs else None,
+        effects=effects.keys_of(job.tenant, runs, arguments) if runs else (),
+        route=Route.CLIENT if call.name in offer.clients else Route.WORKER,
     )
 
 
 def _refusal(
-    job: Job, offer: Offer, tool: ToolDefinition | None, call: RequestedCall, signature: str, truncated: bool
+    job: Job,
+    spec: JobSpec,
+    offer: Offer,
+    tool: ToolDefinition | None,
+    call: RequestedCall,
+    signature: str,
+    truncated: bool,
 ) -> Failure | None:
     if truncated:
         return Failure(
-            "truncated",
+            Code.TRUNCATED,
             "Your reply was cut off at the limit on tokens, so this call was not run. Ask for less.",
         )
     if tool is None:
         names = ", ".join([*offer.workers, *offer.clients])
         known = f"The tools are: {names}." if names else "No tools are offered."
-        return Failure("unknown_tool", f"There is no tool {call.name[:100]!r}. {known}")
+        return Failure(Code.UNKNOWN_TOOL, f"There is no tool {call.name[:100]!r}. {known}")
     if call.arguments is None:
-        return Failure("invalid_arguments", call.problem or "The arguments are not a JSON object.")
+        return Failure(Code.INVALID_ARGUMENTS, call.problem or "The arguments are not a JSON object.")
     if problems := schema_for(tool.parameters).problems(call.arguments):
-        return Failure("invalid_arguments", "\n".join(problems))
-    most = job.settings["max_repeats"]
+        return Failure(Code.INVALID_ARGUMENTS, "\n".join(problems))
+    most = spec.max_repeats
     if not tool.policy.repeatable and (job.streaks or {}).get(signature, (None, 0))[1] >= most:
         return Failure(
-            "repeated_call",
+            Code.REPEATED_CALL,
             f"This call gave the same result {most} times running. Use that result, or do something else.",
         )
     return None

@@ -1,4 +1,4 @@
-"""The model loop: claim a ready job, ask the model, store the step.
+"""Claims ready jobs, has their steps taken side by side, and stores them, many to a commit.
 
 A step's last result makes its job ready again. Ready jobs are claimed from SQL, so there is no
 message to lose, and tenants can take turns. A notice only says when to look.
@@ -6,35 +6,29 @@ message to lose, and tenants can take turns. A notice only says when to look.
 
 import asyncio
 import logging
-import random
 import time
-from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from functools import partial
-from typing import TypeVar
 
 from toolq import logs
-from toolq.core.errors import DatabaseUnavailable
 from toolq.core.outcome import Failure
-from toolq.orchestrator.loop.context import offer_for, request_for
-from toolq.orchestrator.loop.decision import decide
+from toolq.core.statuses import FINAL
 from toolq.orchestrator.loop.histories import Histories, History
-from toolq.orchestrator.providers.types import ModelFailure, Provider, Reply
-from toolq.orchestrator.runtime import Alarm, Runtime, repeat
+from toolq.orchestrator.loop.step import Stepper
+from toolq.orchestrator.providers.types import ModelFailure, Provider
+from toolq.orchestrator.runtime import Alarm, Runtime, repeat, until_stored
 from toolq.store.engine.rows import Job
 from toolq.store.engine.store import Store
-from toolq.store.engine.tables import FINAL
 from toolq.store.fleet import registry
-from toolq.store.jobs import steps
+from toolq.store.jobs import claims, steps
+from toolq.store.jobs.claims import Claim
+from toolq.store.queries import reads
 
-T = TypeVar("T")
 log = logging.getLogger("toolq.loop")
 
-# Each exchange stores all that is answered and claims only so many, so a loop that is short of CPU
+# Each batch stores all that is answered and claims only so many, so a loop that is short of CPU
 # takes on little more, and a new tenant's job does not wait behind a thousand open steps.
 _BATCH = 32
-_FIRST_RETRY = 0.5
-_LONGEST_RETRY = 60
 
 
 @dataclass(slots=True)
@@ -48,13 +42,14 @@ class _OpenStep:
 
 class Loop:
     def __init__(self, runtime: Runtime, provider: Provider, concurrency: int) -> None:
-        self._runtime, self._provider, self._concurrency = runtime, provider, concurrency
+        self._runtime, self._concurrency = runtime, concurrency
+        self._stepper = Stepper(runtime.settings, runtime.catalog, provider)
         self._threads = runtime.for_loop
         self._histories = Histories(provider)
         self._open: dict[str, dict[int, _OpenStep]] = {}
         self._alarm = Alarm()
-        self._exchanging = asyncio.Lock()
-        self._after_tenant, self._batch = "", _BATCH
+        self._in_batch = asyncio.Lock()
+        self._after_tenant, self._failed = "", False
         self._answered: list[tuple[steps.Answered, asyncio.Future[bool]]] = []
         self._reconcile_at = 0.0
         self._draining = False
@@ -64,16 +59,16 @@ class Loop:
         runtime.notices.on("forget", self._histories.forget)
 
     async def run(self) -> None:
-        await repeat("loop", self._exchange, self._alarm, self._poll_interval)
+        await repeat("loop", self._run_batch, self._alarm, self._poll_interval)
 
     def _poll_interval(self) -> float:
         """Longer while it has no claim to check, no failure behind it, and notices to go by."""
-        at_rest = not self._open and self._batch == _BATCH and self._runtime.notices.heard
+        at_rest = not self._open and not self._failed and self._runtime.notices.heard
         return self._runtime.poll_interval * (3 if at_rest else 1)
 
     async def drain(self, seconds: float) -> None:
         """Take nothing new, let the open steps end, and hand back those that do not."""
-        async with self._exchanging:
+        async with self._in_batch:
             self._draining = True
         try:
             if tasks := [step.task for step in self._steps()]:
@@ -82,15 +77,15 @@ class Loop:
             for step in self._steps():
                 step.task.cancel()
             self._open.clear()
-            async with self._exchanging:
+            async with self._in_batch:
                 await self._reconcile()
 
-    async def _exchange(self) -> None:
+    async def _run_batch(self) -> None:
         """Store the steps that have been answered, and claim the jobs that are ready."""
-        async with self._exchanging:
+        async with self._in_batch:
             if time.monotonic() > self._reconcile_at:
                 await self._reconcile()
-            room = 0 if self._draining else max(0, min(self._batch, self._concurrency - len(self._open)))
+            room = 0 if self._draining else max(0, min(_BATCH, self._concurrency - len(self._open)))
             waiting, self._answered = self._answered, []
             if not (room or waiting):
                 return
@@ -101,23 +96,39 @@ class Loop:
                 return len(histories[job.id].encoded)
 
             answered, stored = [step for step, _ in waiting], [False] * len(waiting)
-            # If it fails, the next is small: so many long histories may be too much for one transaction.
-            batch, self._batch = self._batch, 1
+            one_by_one, self._failed = self._failed, True
             try:
-                stored, claims = await self._threads.run(
-                    steps.exchange, answered, self._runtime.id, room, self._after_tenant, known
-                )
+                if one_by_one:
+                    claimed = await self._threads.call(self._claim_one_by_one, room, known)
+                    self._alarm.ring()
+                else:
+                    stored, claimed = await self._threads.run(
+                        steps.complete_and_claim, answered, self._runtime.id, room, self._after_tenant, known
+                    )
             finally:
                 for (_, outcome), was_stored in zip(waiting, stored, strict=True):
                     if not outcome.done():
                         outcome.set_result(was_stored)
-            self._batch = min(2 * batch, _BATCH)
-            for claim in claims:
+            self._failed = False
+            for claim in claimed:
                 step = self._open.setdefault(claim.job.id, {})[claim.job.claim] = _OpenStep(claim.job)
                 step.task = asyncio.create_task(self._take_step(step, histories[claim.job.id], claim))
                 step.task.add_done_callback(partial(self._close, step))
             if room:
-                self._pass_turn(claims[-1].job.tenant if len(claims) == room else "")
+                self._pass_turn(claimed[-1].job.tenant if len(claimed) == room else "")
+
+    def _claim_one_by_one(self, store: Store, room: int, known: claims.Known) -> list[Claim]:
+        """After a batch has failed. If one job was the cause, it must not hold up the others."""
+        claimed = []
+        for job in store.rows(claims.READY_IDS(after=self._after_tenant, count=room)):
+            try:
+                claimed += store.run(claims.claim_alone, self._runtime.id, job["id"], known)
+            except Exception as error:
+                store.rows(reads.PING())  # which raises if it is the database that has failed
+                with logs.about(job_id=job["id"]):
+                    log.exception("The job cannot be claimed, and is set aside.")
+                store.run(claims.set_aside, job["id"], f"{type(error).__name__}.")
+        return claimed
 
     def _pass_turn(self, after_tenant: str) -> None:
         """After a full batch the next tenant has its turn, and after the last tenant the first."""
@@ -125,18 +136,13 @@ class Loop:
             self._alarm.ring()
         self._after_tenant = after_tenant
 
-    async def _take_step(self, step: _OpenStep, history: History, claim: steps.Claim) -> None:
-        job, catalog = step.job, self._runtime.catalog
+    async def _take_step(self, step: _OpenStep, history: History, claim: Claim) -> None:
+        job = step.job
         with logs.about(job_id=job.id):
             try:
-                for entry in claim.new_messages:
-                    history.add(**entry)
-                if not catalog.knows(job.settings["tools"]):
-                    await _insist(lambda: self._threads.call(lambda _: catalog.refresh()))
-                request = request_for(job, catalog.fleet, history)
-                reply = await self._provider.ask(request, partial(self._write, step))
+                reply = await self._stepper.ask(claim, history, partial(self._write, step))
                 step.asking = False
-                plan = await self._decide(job, reply)
+                plan = await self._stepper.plan(claim, reply)
                 stored = await self._store(steps.Answered(job.id, job.claim, plan))
                 if any((call.options or {}).get("approval") for call in plan.calls):
                     self._histories.forget(job.conversation_key)  # a person may take days
@@ -150,48 +156,32 @@ class Loop:
                 cause = f"toolq could not take the step: {type(error).__name__}."
                 await self._fail(job, ModelFailure(cause, retryable=True))
 
-    async def _decide(self, job: Job, reply: Reply) -> steps.Plan:
-        # By the tools as they are now: a deploy may have added a safeguard while the model was answering.
-        offer = offer_for(job, self._runtime.catalog.fleet)
-        arguments = job, offer, reply, self._runtime.settings.max_step_calls
-        if "client_tools" in job.settings or "output_schema" in job.settings:
-            return await asyncio.to_thread(decide, *arguments)  # a client's schema can take seconds
-        return decide(*arguments)
-
     async def _store(self, answered: steps.Answered) -> bool:
-        """With the next exchange. Alone if that fails, or if its effects' locks could hold one up."""
-        if not any(call.effect for call in answered.plan.calls):
+        """With the next batch. Alone if that fails, or if its effects' locks could hold one up."""
+        if not any(call.effects for call in answered.plan.calls):
             self._answered.append((answered, stored := asyncio.get_running_loop().create_future()))
             self._alarm.ring()
             if await stored:
                 return True
-        return await _insist(
+        return await until_stored(
             lambda: self._threads.run(steps.complete, answered.job_id, answered.token, answered.plan)
         )
 
     async def _fail(self, job: Job, failure: ModelFailure) -> None:
-        delay = None
-        if failure.retryable and job.model_failures < self._runtime.settings.model_retries:
-            doubled = min(_FIRST_RETRY * 2 ** min(job.model_failures, 16), _LONGEST_RETRY) * random.uniform(
-                1, 1.25
-            )
-            delay = doubled if failure.retry_after is None else failure.retry_after
+        delay = self._stepper.retry_delay(job, failure)
         log.warning(
             "%s %s",
             failure.message,
             "The job has failed." if delay is None else f"Retrying in {delay:.1f} s.",
         )
-        await _insist(
-            lambda: self._threads.run(
-                steps.fail, job.id, job.claim, Failure(failure.code, failure.message), delay
-            )
-        )
+        stored = Failure(failure.code, failure.message)
+        await until_stored(lambda: self._threads.run(steps.fail, job.id, job.claim, stored, delay))
 
     async def _reconcile(self) -> None:
         """Compare this loop's claims with the database's. It never runs while a claim is under way."""
         self._reconcile_at = time.monotonic() + registry.beat_interval(self._runtime.settings.lease_seconds)
         working = {(step.job.id, step.job.claim): step for step in self._steps()}
-        found = await self._threads.call(Store.rows, steps.CLAIMED_BY(owner=self._runtime.id))
+        found = await self._threads.call(Store.rows, claims.CLAIMED_BY(owner=self._runtime.id))
         stored = {(job["id"], job["claim"]) for job in found}
         for job_id, token in stored - working.keys():
             await self._threads.run(steps.give_back, job_id, token)
@@ -229,12 +219,3 @@ class Loop:
                 self._runtime.notices.announce(
                     "text", job_id, step.job.steps + 1, token, 0, "".join(step.pieces)
                 )
-
-
-async def _insist(work: Callable[[], Awaitable[T]]) -> T:
-    """A reply that has been paid for waits for the database, rather than be asked for again."""
-    while True:
-        try:
-            return await work()
-        except DatabaseUnavailable:
-            await asyncio.sleep(0.5)

@@ -7,6 +7,7 @@ import pytest
 
 from toolq.core.definition import ToolDefinition
 from toolq.core.outcome import Success
+from toolq.core.spec import JobSpec
 from toolq.database.postgres import PostgresConnection
 from toolq.orchestrator.loop.decision import Offer, decide
 from toolq.orchestrator.providers.types import Reply, RequestedCall
@@ -15,11 +16,12 @@ from toolq.store.calls import attempts
 from toolq.store.engine.rows import new_id
 from toolq.store.engine.store import Store
 from toolq.store.engine.version import migrate
+from toolq.store.follow_ups import FOLLOW_UPS
 from toolq.store.jobs import steps, submission
 from toolq.store.queries import reads
 
 ADD = ToolDefinition("add", "Add.", {"type": "object"})
-SETTINGS = {"timeout": 60, "max_steps": 25, "max_tool_calls": 200, "max_repeats": 3}
+SPEC = JobSpec(timeout=60)
 
 
 class Meter(Counter):
@@ -47,7 +49,7 @@ def metered(postgres, monkeypatch):
 
     monkeypatch.setattr(PostgresConnection, "exchange", counted)
     migrate(url)
-    with closing(Store(url, 1, meter)) as store:
+    with closing(Store(url, 1, meter, FOLLOW_UPS)) as store:
         yield store, meter
 
 
@@ -65,18 +67,20 @@ def run_jobs(store, meter, count):
         given = {"conversation_id": job_id, "messages": [{"role": "user", "content": "Go."}], "model": "m"}
         store.run(
             submission.submit,
-            submission.Submission(job_id=job_id, tenant="t", settings=SETTINGS, action_timeout=60, **given),
+            submission.Submission(job_id=job_id, tenant="t", spec=SPEC, action_timeout=60, **given),
         )
     for step in range(4):
-        _, claims = store.run(steps.exchange, [], "loop", count, "", lambda job: known[job.id])
+        _, claims = store.run(steps.complete_and_claim, [], "loop", count, "", lambda job: known[job.id])
         answered = []
         for job in (claim.job for claim in claims):
             known[job.id] = job.message_count + 1
             answered.append(
-                steps.Answered(job.id, job.claim, decide(job, Offer({"add": ADD}, {}), reply_at(step), 128))
+                steps.Answered(
+                    job.id, job.claim, decide(job, SPEC, Offer({"add": ADD}, {}), reply_at(step), 128)
+                )
             )
         assert (
-            store.run(steps.exchange, answered, "loop", count, "", lambda job: known[job.id])[0]
+            store.run(steps.complete_and_claim, answered, "loop", count, "", lambda job: known[job.id])[0]
             == [True] * count
         )
         while meter.queued:

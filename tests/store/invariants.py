@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from toolq.store.engine.tables import AWAITING, FINAL
+from toolq.core.statuses import AWAITING, FINAL
 
 
 def check(rows):

@@ -14,8 +14,8 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, rule
 from tests.store.rig import BACKOFF, CRASH, DONE, FOR_EVER, TOOL_ERROR, TOOLS, WORKER_LOST, submission_of
 from tests.store.world import LOOPS, WORKERS, World
 from toolq.core.outcome import Effect, Failure
-from toolq.store.calls import attempts, decisions
-from toolq.store.engine.tables import AWAITING
+from toolq.core.statuses import AWAITING
+from toolq.store.calls import attempts, decisions, timers
 from toolq.store.jobs import submission, turns
 from toolq.store.upkeep import deletion, pruning, sweeps, webhooks
 
@@ -93,7 +93,7 @@ class Moves(RuleBasedStateMachine):
         key = asked.idempotency_key
         earlier = [job["id"] for job in before.jobs.values() if key and job["idempotency_key"] == key]
         try:
-            refusal = self.world.run(submission.submit, asked)
+            refusal = self.world.run(submission.submit, asked) is not True
         except submission.AlreadySubmitted as replay:
             assert [replay.earlier["id"]] == earlier and self.rig.snapshot() == before
             return
@@ -143,8 +143,8 @@ class Moves(RuleBasedStateMachine):
                 arguments = arguments | {"edit": {"amount": 7}, "edit the effect": {"order": 7}}.get(
                     action, {}
                 )
-                edit = None if action == "approve" else (TOOLS.get(call["name"], TOOLS["plain"]), arguments)
-                if self.world.run(decisions.approve, *who, edit, inert=inert) is None and not inert:
+                edit = () if action == "approve" else (TOOLS.get(call["name"], TOOLS["plain"]), arguments)
+                if self.world.run(decisions.approve, *who, *edit, inert=inert) is None and not inert:
                     assert action != "edit the effect" or not call["effect"]
                     self.world.approved[call["id"]] = arguments
 
@@ -322,7 +322,7 @@ class Moves(RuleBasedStateMachine):
         for job in one_of(self.world.rows.jobs.values(), pick):
             self.world.run(turns.time_out, job["id"], inert=job["deadline"] is None)
         for call in one_of(self.world.calls(*AWAITING) or self.world.calls(), pick):
-            self.world.run(sweeps.wake_due_call, call["id"], inert=call["due_at"] is None)
+            self.world.run(timers.wake, call["id"], inert=call["due_at"] is None)
 
     def _claimed(self, pick):
         if not self.world.held_claims():

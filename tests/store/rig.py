@@ -11,6 +11,7 @@ from tests.harness import unique
 from toolq.broker.publishers import Broker
 from toolq.core.definition import Policy, ToolDefinition
 from toolq.core.outcome import Effect, Failure, Success
+from toolq.core.spec import JobSpec
 from toolq.database.sql import Among, Arg, Sql, update_by_id
 from toolq.orchestrator.catalog import Catalog
 from toolq.orchestrator.loop.decision import Offer, decide
@@ -21,6 +22,7 @@ from toolq.store.calls import attempts
 from toolq.store.engine import tables
 from toolq.store.engine.rows import new_id
 from toolq.store.engine.store import Store
+from toolq.store.follow_ups import FOLLOW_UPS
 from toolq.store.jobs import steps, submission
 
 # Every span of time is many minutes, so that only `pass_time` ever ends one.
@@ -129,27 +131,28 @@ def reply(*calls, text="Done."):
 
 def submission_of(conversation=None, tenant=TENANT, timeout=FOR_EVER, schema=None, **fields):
     job_id = new_id("job")
-    limits = {"timeout": timeout, "max_steps": 6, "max_tool_calls": 100, "max_repeats": 2}
     return submission.Submission(
         job_id=job_id,
         tenant=tenant,
         conversation_id=conversation or unique(),
         messages=[{"role": "user", "content": job_id}],
         model="scripted",
-        settings=limits | {"output_schema": schema},
+        spec=JobSpec(timeout=timeout, max_steps=6, max_tool_calls=100, max_repeats=2, output_schema=schema),
         action_timeout=ACTION_TIMEOUT,
         **fields,
     )
 
 
 def plan_for(job, answer, outdated=False):
-    return decide(job, OUTDATED_OFFER if outdated else OFFER, answer, 128)
+    return decide(
+        job, JobSpec.from_stored(job.large["settings"]), OUTDATED_OFFER if outdated else OFFER, answer, 128
+    )
 
 
 class Rig:
     def __init__(self, url):
         self.url, self.queues = url, Queues()
-        self.store = Store(url, 32, self.queues)
+        self.store = Store(url, 32, self.queues, FOLLOW_UPS)
         self.run = self.store.run
 
     def close(self):
@@ -189,7 +192,8 @@ class Rig:
         if deadlines:
             writes.append(_SHIFT_DEADLINES(seconds=seconds))
         for call in self.store.rows(_OPEN_ATTEMPTS()):
-            call["attempts"][-1]["started_at"] -= seconds
+            for attempt in call["attempts"]:
+                attempt["started_at"] -= seconds
             writes.append(_SET_ATTEMPTS(**call))
         self._write(writes)
         self.queues.waiting[:] = [
@@ -198,11 +202,14 @@ class Rig:
 
     def submit(self, conversation=None, **fields):
         asked = submission_of(conversation, **fields)
-        self.run(submission.submit, asked)
+        while not self.run(submission.submit, asked):
+            pass
         return asked.job_id
 
     def claim(self):
-        return [claim.job for claim in self.run(steps.claim, "loop", 100, "", lambda job: 0)]
+        return [
+            claim.job for claim in self.run(steps.complete_and_claim, [], "loop", 100, "", lambda job: 0)[1]
+        ]
 
     def complete(self, job, *calls, outdated=False):
         return self.run(steps.complete, job.id, job.claim, plan_for(job, reply(*calls), outdated))

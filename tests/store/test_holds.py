@@ -24,8 +24,8 @@ UUID = "0f8fad5b-d9cb-469f-a165-70867728950e"
 )
 def test_values_that_reach_the_tool_as_one_name_one_effect(schema, same, other):
     tool = ToolDefinition("pay", "", {"properties": {"order": schema}}, Policy(once_per=["order"]))
-    keys = {effects.key_of("shop", tool, {"order": value}) for value in same}
-    assert len(keys) == 1 and effects.key_of("shop", tool, {"order": other}) not in keys
+    keys = {effects.keys_of("shop", tool, {"order": value})[0] for value in same}
+    assert len(keys) == 1 and effects.keys_of("shop", tool, {"order": other})[0] not in keys
 
 
 @pytest.mark.parametrize("last", [Failure("invalid_arguments", "No."), Failure("tool_failed", "No server.")])

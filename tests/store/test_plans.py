@@ -12,7 +12,7 @@ from toolq.database.sql import Sql
 from toolq.settings import Settings
 from toolq.store.engine import tables
 from toolq.store.engine.version import migrate
-from toolq.store.jobs import steps
+from toolq.store.jobs import claims
 
 JOBS = 400
 RELATIONS = ["toolq_jobs", "toolq_jobs_pkey", *(str(index.name) for index in tables.jobs.indexes)]
@@ -47,8 +47,8 @@ def entries_read(tx, search):
 @pytest.mark.parametrize(
     "search",
     [
-        lambda tx: steps.claim(tx, "loop", 32, "", lambda job: 0),
-        lambda tx: tx.rows(steps.CLAIMED_BY(owner="loop")),
+        lambda tx: tx.rows(claims.ready("", 32)),
+        lambda tx: tx.rows(claims.CLAIMED_BY(owner="loop")),
     ],
     ids=["ready", "claimed"],
 )

@@ -22,9 +22,9 @@ from tests.store.rig import (
 )
 from toolq.core.errors import Refused
 from toolq.core.outcome import Success
-from toolq.store.calls import attempts, decisions
+from toolq.store.calls import attempts, decisions, timers
 from toolq.store.jobs import steps, submission, turns
-from toolq.store.upkeep import deletion, pruning, sweeps
+from toolq.store.upkeep import deletion, pruning
 
 ROUNDS = range(8)
 
@@ -80,10 +80,8 @@ def test_an_approval_and_an_expiry_do_not_both_win(rig, seconds_left):
     for _ in ROUNDS:
         _, call_id = rig.job_calling(("wire", 1))
         rig.pass_time(ACTION_TIMEOUT - seconds_left)
-        (refusal, _), _ = race(
-            rig, (decisions.approve, TENANT, call_id, "ann"), (sweeps.wake_due_call, call_id)
-        )
-        rig.run(sweeps.wake_due_call, call_id)
+        (refusal, _), _ = race(rig, (decisions.approve, TENANT, call_id, "ann"), (timers.wake, call_id))
+        rig.run(timers.wake, call_id)
         call = checked(rig).calls[call_id]
         assert (refusal, call["status"], code_of(call)) in [
             (None, "queued", None),
@@ -107,7 +105,7 @@ def test_an_approval_that_came_in_time_stands_though_its_commit_is_after_the_exp
         expiring.set()
         tx.read()
         tx.now += ACTION_TIMEOUT
-        sweeps.wake_due_call(tx, call_id)
+        timers.wake(tx, call_id)
 
     _, rows = race(rig, (approve_slowly,), (expire_by_a_later_clock,))
     assert rows.calls[call_id]["status"] == "queued"
@@ -140,7 +138,7 @@ def test_of_different_decisions_at_once_one_wins_and_the_rest_are_refused(rig):
         decided = in_turn(
             number,
             (decisions.approve, TENANT, call_id, "ann"),
-            (decisions.approve, TENANT, call_id, "bob", edit),
+            (decisions.approve, TENANT, call_id, "bob", *edit),
             (decisions.reject, TENANT, call_id, "cy", "No."),
         )
         results, rows = race(rig, *decided)
@@ -219,7 +217,7 @@ def test_a_job_submitted_as_another_ends_gets_its_turn(rig, if_busy):
             assert if_busy == "reject" and asked.job_id not in rows.jobs
         else:
             assert rows.jobs[asked.job_id]["ready_at"]
-        assert rows.jobs[first]["status"] == ("completed" if True in results else "cancelled")
+        assert rows.jobs[first]["status"] == ("completed" if results[number % 2] else "cancelled")
 
 
 def test_submissions_at_once_with_one_idempotency_key_make_one_job(rig):

@@ -11,8 +11,8 @@ from tests.store import invariants
 from tests.store.rig import LEASE, LIFETIME, TOOLS, plan_for, reply
 from toolq.core.errors import Refused
 from toolq.core.outcome import Effect, Failure, Success
+from toolq.core.statuses import FINAL
 from toolq.store.calls import attempts
-from toolq.store.engine.tables import FINAL
 from toolq.store.fleet import registry
 from toolq.store.jobs import steps
 
@@ -91,7 +91,7 @@ class World:
     # A loop
 
     def claim(self, loop, count):
-        for claim in self.run(steps.exchange, [], loop, count, "", lambda job: 0)[1]:
+        for claim in self.run(steps.complete_and_claim, [], loop, count, "", lambda job: 0)[1]:
             history = [entry["message"] for entry in claim.new_messages]
             assert history == [m["message"] for m in self.rows.messages[claim.job.conversation_key]]
             assert not invariants.unanswered_in(history), "a step resumed before its last answer"
@@ -107,9 +107,9 @@ class World:
     def complete(self, job, calls=(), text="1", outdated=False):
         held = self.holds(job)
         plan = plan_for(job, reply(*calls, text=text), outdated)
-        # Twice in one exchange, as a loop may hold two claims of a job.
+        # Twice in one batch, as a loop may hold two claims of a job.
         answered = [steps.Answered(job.id, job.claim, plan)] * 2
-        stored, _ = self.run(steps.exchange, answered, "", 0, "", lambda job: 0, inert=not held)
+        stored, _ = self.run(steps.complete_and_claim, answered, "", 0, "", lambda job: 0, inert=not held)
         assert stored == [held, False], "a claim was used twice"
 
     def fail(self, job, retry_in):

@@ -93,6 +93,7 @@ def prune(
     from toolq.settings import load_settings
     from toolq.store.engine import version
     from toolq.store.engine.store import Store
+    from toolq.store.follow_ups import FOLLOW_UPS
     from toolq.store.upkeep import pruning
 
     _follow_dev()
@@ -102,7 +103,7 @@ def prune(
     logging.getLogger("toolq.broker").setLevel(logging.ERROR)
     tally, shown_at = None, time.monotonic()
     status, error = 0, None
-    with closing(Store(settings.database_url, 1, open_broker(settings.broker_url))) as store:
+    with closing(Store(settings.database_url, 1, open_broker(settings.broker_url), FOLLOW_UPS)) as store:
         try:
             for tally in pruning.prune(store, age, dry_run=dry_run):
                 if tally.reached and time.monotonic() - shown_at >= (1 if sys.stderr.isatty() else 5):

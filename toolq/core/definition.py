@@ -1,6 +1,6 @@
 """What a worker publishes about a tool."""
 
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 from toolq.core import jsontext
@@ -21,7 +21,10 @@ class Policy:
     at_most_once: bool = False
     once_per: list[str] | None = None
     once_ttl: float | None = None
+    effect: str | None = None
     approval: bool = False
+    check: bool = False
+    """Whether it has one. The function itself stays with its worker."""
     max_concurrency: int | None = None
     rate_limit: str | None = None
 
@@ -35,6 +38,19 @@ class Policy:
         return {
             name: value for name, default in _DEFAULTS.items() if (value := getattr(self, name)) != default
         }
+
+    def with_safeguards_of(self, other: "Policy") -> "Policy":
+        """For two versions of one tool, as in a deploy: a safeguard holds if either has it."""
+        once = other if self.once_per is None else self
+        return replace(
+            self,
+            approval=self.approval or other.approval,
+            at_most_once=self.at_most_once or other.at_most_once,
+            check=self.check or other.check,
+            once_per=once.once_per,
+            once_ttl=once.once_ttl,
+            effect=once.effect,
+        )
 
     @property
     def limited(self) -> bool:
@@ -58,6 +74,12 @@ class ToolDefinition:
     description: str
     parameters: dict[str, Any]
     policy: Policy = field(default_factory=Policy)
+    former_effects: tuple[str, ...] = ()
+    """Other names under which its effect may have been held: those of the tools that share it."""
+
+    @property
+    def effect(self) -> str:
+        return self.policy.effect or self.name
 
     def with_defaults(self, arguments: dict[str, Any]) -> dict[str, Any]:
         """So that leaving an argument out and giving its default count as the same call."""

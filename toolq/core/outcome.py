@@ -39,3 +39,12 @@ class Failure:
 
 
 Outcome = Success | Failure
+
+
+@dataclass(frozen=True, slots=True)
+class NeedsApproval:
+    reason: str
+
+
+Verdict = Success | Failure | NeedsApproval
+"""What a tool's check comes to. `Success` lets the call go on."""

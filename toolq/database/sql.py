@@ -5,7 +5,19 @@ from dataclasses import dataclass
 from itertools import count
 from typing import Any
 
-from sqlalchemy import Boolean, ColumnElement, Double, Insert, Table, Text, TypeDecorator, insert, update
+from sqlalchemy import (
+    Boolean,
+    ColumnElement,
+    Double,
+    Insert,
+    Select,
+    Table,
+    Text,
+    TypeDecorator,
+    insert,
+    select,
+    update,
+)
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
@@ -45,12 +57,16 @@ class Now(ColumnElement[float]):
 
 
 class Among(ColumnElement[bool]):
-    """Whether a column holds one of the strings in a list argument."""
+    """Whether a column holds one of the strings in a list argument, or of those that a query gives.
+
+    The query runs first and once. PostgreSQL may plan a plain `IN` as a join that reads a whole table.
+    """
 
     inherit_cache = False
 
-    def __init__(self, column: ColumnElement[Any], name: str) -> None:
-        self.column, self.argument = column, Arg(name, Json())
+    def __init__(self, column: ColumnElement[Any], source: str | Select[Any]) -> None:
+        self.column = column
+        self.source = Arg(source, Json()) if isinstance(source, str) else source.scalar_subquery()
 
 
 @compiles(Arg)
@@ -72,10 +88,15 @@ def _now(element: Now, compiler: SQLCompiler, **_: Any) -> str:
 
 @compiles(Among)
 def _among(element: Among, compiler: SQLCompiler, **options: Any) -> str:
-    column, strings = compiler.process(element.column, **options), compiler.process(element.argument)
-    if compiler.dialect.name == "sqlite":
-        return f"{column} IN (SELECT value FROM json_each({strings}))"
-    return f"{column} = ANY (ARRAY(SELECT json_array_elements_text({strings}::json)))"
+    column, source = (compiler.process(part, **options) for part in (element.column, element.source))
+    on_sqlite = compiler.dialect.name == "sqlite"
+    if isinstance(element.source, Arg):
+        source = (
+            f"(SELECT value FROM json_each({source}))"
+            if on_sqlite
+            else f"(SELECT json_array_elements_text({source}::json))"
+        )
+    return f"{column} IN {source}" if on_sqlite else f"{column} = ANY (ARRAY{source})"
 
 
 @dataclass(frozen=True, slots=True)
@@ -146,6 +167,7 @@ class Sql:
 
 
 Query = tuple[Sql, Record]
+CLOCK = Sql(select(Now().label("now")))()
 
 
 def unindexed(column: ColumnElement[str]) -> ColumnElement[str]:
@@ -166,4 +188,5 @@ def insert_into(table: Table, *columns: str) -> Sql:
 
 
 def update_by_id(table: Table, *columns: str) -> Sql:
-    return Sql(update(table).where(table.c.id == Arg("id")).values(arguments_for(table, *columns)))
+    [key] = table.primary_key
+    return Sql(update(table).where(key == Arg(key.name)).values(arguments_for(table, *columns)))

@@ -1,8 +1,8 @@
 """The truth about every job, and all of the SQL that reads or changes it.
 
-A transition is a function that takes a `Transaction`, and `Store.run` runs it. One job's path is
-`submission` -> `steps` -> `calls` -> `attempts` -> `steps` ... -> `jobs`.
+A transition is a function that takes a `Transaction`, and `Store.run` runs it.
 
-Locks are taken in one order: the conversation (only by what may start or end a job), the job (which
-guards its calls, messages and events too), and then an effect or a tool's limit.
+Locks are taken in one order, and several of one kind in the order of their keys: conversations (only by
+what may start or end a job), jobs (each guards its calls, messages and events too), effects, tools'
+limits, and entries of the cache. Work that needs an earlier lock is a follow-up.
 """

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from contextlib import aclosing, suppress
+from dataclasses import replace
 
 from toolq.core.errors import DatabaseUnavailable, Refused
 from toolq.orchestrator.api.access import Caller
@@ -65,8 +66,8 @@ class Exchange:
         texts = {message.tool_call_id or "": message for message in results}
         ids = [call_id for call_id in texts if call_id.isascii() and call_id.isidentifier()]
         known = resumption.client_calls(store, self._caller.tenant, ids)
-        before = resumption.settings_of(store, known[0]["job_id"]) if known else {}
-        if before.get("protocol") != "tools":
+        before = resumption.spec_of(store, known[0]["job_id"]) if known else None
+        if before is None or not before.resumable:
             return False
         self.job_id, self.after_step = known[0]["job_id"], known[0]["step"]
         if sum((c["job_id"], c["step"]) == (self.job_id, self.after_step) for c in known) < len(texts):
@@ -74,10 +75,11 @@ class Exchange:
 
         names, catalog = self._body.toolq_tools, self._service.runtime.catalog
         if names is None:
-            fleet = catalog.fleet if catalog.knows(before["tools"]) else catalog.refresh()
-            names = [name for name in before["tools"] if name in fleet.tools]
+            fleet = catalog.fleet if catalog.knows(before.tools) else catalog.refresh()
+            names = [name for name in before.tools if name in fleet.tools]
         job = self._body.job(names, self.after_step)
-        settings = self._service.settings_for(job) | {"protocol": "tools"}
+        spec = self._service.spec_for(job)
+        instructions = before.instructions if spec.instructions is None else spec.instructions
         asked = Resumption(
             tenant=self._caller.tenant,
             by=self._caller.name,
@@ -86,7 +88,7 @@ class Exchange:
             results={call_id: self._result_text(message) for call_id, message in texts.items()},
             remarks=[message.stored() for message in remarks],
             model=job.model or self._service.settings.model,
-            settings={"instructions": before.get("instructions")} | settings,
+            spec=replace(spec, protocol=before.protocol, instructions=instructions),
         )
         try:
             self._early = None if store.run(resumption.resume, asked) else asked

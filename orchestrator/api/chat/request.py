@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Discriminator, Field, Tag, field_validator, model_validator
 
 from toolq.core.errors import Refused
+from toolq.core.spec import ClientLoop
 from toolq.orchestrator.api.bodies import (
     ClientTool,
     ForcedChoice,
@@ -83,8 +84,8 @@ class ChatJob(JobRequest):
     def offers_default_tools(self) -> bool:
         return self.default_tools
 
-    def loop_settings(self) -> dict[str, Any]:
-        return super().loop_settings() | self.more_settings
+    def spec_fields(self) -> dict[str, Any]:
+        return super().spec_fields() | self.more_settings
 
 
 class ChatCompletionRequest(BaseModel):
@@ -170,7 +171,10 @@ class ChatCompletionRequest(BaseModel):
         own, choice = {function.name: function for function in self._functions()}, self._choice()
         if self.legacy:
             worker_tools = []
-        more: dict[str, Any] = {"protocol": "functions" if self.legacy else "tools", "first_step": first_step}
+        more: dict[str, Any] = {
+            "protocol": ClientLoop.FUNCTIONS if self.legacy else ClientLoop.TOOLS,
+            "first_step": first_step,
+        }
         if isinstance(self.tool_choice, NarrowedChoice):
             more["allowed_tools"] = [tool.function.name for tool in self.tool_choice.allowed_tools.tools]
         instructions, messages = self._instructions()

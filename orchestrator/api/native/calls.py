@@ -9,6 +9,7 @@ from toolq import models
 from toolq.core import jsontext
 from toolq.core.errors import Refused, not_found
 from toolq.core.outcome import Outcome
+from toolq.core.statuses import CallStatus
 from toolq.database.sql import Record
 from toolq.orchestrator import views
 from toolq.orchestrator.api.bodies import Approval, GivenOutcome, Rejection
@@ -54,20 +55,23 @@ async def get_call(request: ApiRequest, call_id: str) -> Response:
 @router.post("/tool-calls/{call_id}/approve", response_model=models.ToolCall, openapi_extra=needs("approve"))
 async def approve_call(request: ApiRequest, call_id: str, body: Approval) -> Response:
     """Let a call run, with the model's arguments or with others."""
-    service, caller, edit = request.service, request.caller, None
-    if body.arguments is not None:
-        name = (await _read(request, call_id))["name"]
-        tool = (await service.threads.call(lambda _: service.runtime.catalog.refresh())).tools.get(name)
-        if tool is None:
+    service, caller = request.service, request.caller
+    call, edited = await _read(request, call_id), body.arguments
+    offered = (await service.threads.call(lambda _: service.runtime.catalog.refresh())).tools.get(
+        call["name"]
+    )
+    tool = offered.definition if offered else None
+    if edited is not None and tool is None:
+        message = f"`{call['name']}` is no worker's tool, so no arguments can be checked for it."
+        raise Refused(409, "unknown_tool", message)
+    if tool and (edited is not None or call["status"] == CallStatus.AWAITING_APPROVAL):
+        arguments = call["arguments"] if edited is None else edited
+        if problems := await asyncio.to_thread(schema_for(tool.parameters).problems, arguments):
+            changed = "Its tool has changed. Approve the call with other `arguments`, or reject it:"
             raise Refused(
-                409, "unknown_tool", f"`{name}` is no worker's tool, so no arguments can be checked for it."
+                422, "invalid_arguments", " ".join([changed if edited is None else "arguments:", *problems])
             )
-        if problems := await asyncio.to_thread(
-            schema_for(tool.definition.parameters).problems, body.arguments
-        ):
-            raise Refused(422, "invalid_arguments", f"arguments: {' '.join(problems)}")
-        edit = tool.definition, body.arguments
-    await service.threads.run(decisions.approve, caller.tenant, call_id, body.by or caller.name, edit)
+    await service.threads.run(decisions.approve, caller.tenant, call_id, body.by or caller.name, tool, edited)
     return await get_call(request, call_id)
 
 

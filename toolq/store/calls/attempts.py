@@ -1,19 +1,23 @@
-"""Attempts: a worker claims a call, and later says how it went."""
+"""A worker's transitions: it claims calls, to check them or to run them, and says how each went."""
 
 import random
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from sqlalchemy import select
 
-from toolq.core.definition import ToolDefinition
-from toolq.core.outcome import Effect, Failure, Outcome, Success
+from toolq.core.definition import Policy, ToolDefinition
+from toolq.core.outcome import Effect, Failure, NeedsApproval, Outcome, Success, Verdict
+from toolq.core.statuses import PUBLISHED, CallStatus, WaitsFor
 from toolq.database.sql import Arg, Sql
-from toolq.store.calls import cache, effects, lifecycle, limits
-from toolq.store.engine import tables
-from toolq.store.engine.locks import lock_call
+from toolq.store.calls import answers, cache, effects, lifecycle, limits
+from toolq.store.calls.routes import worker as route
+from toolq.store.engine.locks import lock_calls
 from toolq.store.engine.rows import Call, Job
+from toolq.store.engine.tables import calls
 from toolq.store.engine.transaction import Transaction
+from toolq.store.engine.work import Work
 from toolq.store.telemetry import facts, spans
 from toolq.tools.decorator import ToolContext
 from toolq.tracing import Place
@@ -21,8 +25,17 @@ from toolq.tracing import Place
 _LONGEST_BACKOFF = 3600
 
 OPEN_ON_WORKER = Sql(
-    select(*tables.calls.c["id", "job_id", "token", "status"]).where(tables.calls.c.worker == Arg("worker"))
+    select(*calls.c["id", "job_id", "token", "finished_at"]).where(calls.c.worker == Arg("worker"))
 )
+
+
+@dataclass(frozen=True, slots=True)
+class Wanted:
+    """Asking again with the same token is safe, for a worker that lost the commit's reply."""
+
+    call_id: str
+    tool: ToolDefinition
+    token: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,111 +44,204 @@ class Started:
     context: ToolContext
     at_most_once: bool
     span: Place
+    check: bool = False
+    """Whether to run the tool's check, and not the tool."""
+
+
+@dataclass(frozen=True, slots=True)
+class Ended:
+    call_id: str
+    token: str
+    outcome: Verdict
+    taken_over: bool = False
+    """Whether its whole worker is thought gone. That worker may yet come back with the real outcome."""
+
+
+def finish_and_start(
+    tx: Transaction, worker: str, ended: Sequence[Ended], wanted: Sequence[Wanted]
+) -> tuple[list[bool], list[Started | None]]:
+    """Store many outcomes and claim many calls in one commit.
+
+    Gives whether each outcome was still wanted, and each claim. A claim is None where the message was
+    repeated, late, or for no call at all.
+    """
+    inputs = {"of_job": ("metadata",), "of_call": ("arguments",)} if wanted else {}
+    ids = {each.call_id for each in ended} | {each.call_id for each in wanted}
+    locked = {call.id: (job, call) for job, call in lock_calls(tx, ids, **inputs)}
+    stored = [False] * len(ended)
+    claims: list[Started | None] = [None] * len(wanted)
+
+    # Effects are locked first and then limits, each in the order of their keys.
+    cleared = []
+    items: list[tuple[int, Ended | Wanted]] = [*enumerate(ended), *enumerate(wanted)]
+    known = [(number, item, *locked[item.call_id]) for number, item in items if item.call_id in locked]
+    for number, item, job, call in sorted(known, key=lambda each: each[3].effect or ""):
+        if isinstance(item, Ended):
+            stored[number] = _finish(tx, job, call, item)
+        elif call.name == item.tool.name and _apply_policy(tx, job, call, item.tool):
+            cleared.append((number, item, job, call))
+    room = limits.Room(tx)
+    for number, asked, job, call in sorted(cleared, key=lambda each: each[3].name):
+        claims[number] = _start(tx, job, call, asked, worker, room)
+    return stored, claims
 
 
 def start(tx: Transaction, call_id: str, tool: ToolDefinition, worker: str, token: str) -> Started | None:
-    """Claim a published call, or give None: a message may be repeated, late, or for no call at all.
+    return finish_and_start(tx, worker, [], [Wanted(call_id, tool, token)])[1][0]
 
-    Repeating it with the same token is safe, so a worker that lost the commit's reply can ask again.
+
+def finish(tx: Transaction, call_id: str, token: str, outcome: Verdict, *, taken_over: bool = False) -> bool:
+    return finish_and_start(tx, "", [Ended(call_id, token, outcome, taken_over)], [])[0][0]
+
+
+def _apply_policy(tx: Transaction, job: Job, call: Call, tool: ToolDefinition) -> bool:
+    """Go by the code that will run, which a deploy may have changed since the call's step.
+
+    A safeguard holds if either version has it. Gives False where a new one sends the call back.
     """
-    found = lock_call(tx, call_id, with_inputs=True)
-    if found is None or found[1].name != tool.name:
+    asked, own = call.policy, tool.policy
+    if own == asked or call.waits_for not in PUBLISHED:
+        return True
+    call.update(options=own.with_safeguards_of(asked).to_stored())
+    keys = effects.keys_of(job.tenant, tool, tx.large(call, "arguments"))
+    # A hold that the call has stands, unless its tool now shares its effect under another name.
+    if other_effect := bool(keys) and (call.effect is None or call.effect in keys[1:]):
+        call.update(effect=keys[0], former_effects=keys[1:] or None)
+    if own.at_most_once and effects.may_have_happened(call):
+        lifecycle.end(tx, job, call, answers.unknown("An earlier attempt did not succeed."))
+    elif route.needs_check(call):
+        call.update(waits_for=WaitsFor.CHECK)
+        return True
+    elif other_effect or (own.approval and call.decision is None):
+        route.dispatch(tx, job, call)
+    else:
+        return True
+    lifecycle.settle(tx, job)
+    return False
+
+
+def _start(
+    tx: Transaction, job: Job, call: Call, asked: Wanted, worker: str, room: limits.Room
+) -> Started | None:
+    if call.token == asked.token and not call.status.final:
+        pass  # it has this claim already
+    elif call.waits_for == WaitsFor.CHECK and asked.tool.policy.check:
+        call.update(waits_for=WaitsFor.VERDICT, worker=worker, token=asked.token, published_at=tx.now)
+    elif call.waits_for != WaitsFor.WORKER:
         return None
-    job, call = found
-    if call.token != token or call.status != "in_progress":
-        if call.waits_for != "worker" or not _cleared_to_run(tx, job, call, tool):
-            return None
-        attempt = {"worker": worker, "queued_at": call.queued_at, "started_at": tx.now}
-        call.attempts, call.worker, call.token = [*call.attempts, attempt], worker, token
-        lifecycle.move(tx, job, call, "in_progress")
+    elif asked.tool.policy.limited and not room.take(call):
+        call.update(waits_for=WaitsFor.LIMIT)
+        tx.announce("due", 0.25)
+        return None
+    else:
+        attempt = {"worker": worker, "token": asked.token, "queued_at": call.queued_at, "started_at": tx.now}
+        call.update(attempts=[*call.attempts, attempt], worker=worker, token=asked.token)
+        lifecycle.move(tx, job, call, CallStatus.IN_PROGRESS)
+    checking = call.waits_for == WaitsFor.VERDICT
     context = ToolContext(
         job_id=job.id,
         conversation_id=job.conversation_id,
         call_id=call.id,
-        attempt=len(call.attempts),
+        attempt=len(call.attempts) + checking,
         tenant=job.tenant,
         user=job.user,
-        metadata=job.metadata,
+        metadata=tx.large(job, "metadata"),
         idempotency_key=call.id,
     )
-    return Started(call.arguments, context, call.policy.at_most_once, spans.place_of_attempt(job, call))
+    at_most_once = call.policy.at_most_once and not checking
+    return Started(
+        tx.large(call, "arguments"), context, at_most_once, spans.place_of_attempt(job, call), checking
+    )
 
 
-def finish(tx: Transaction, call_id: str, token: str, outcome: Outcome, *, taken_over: bool = False) -> bool:
-    """Close an attempt, if it is still the open one. `taken_over` says that its whole worker is gone."""
-    found = lock_call(tx, call_id)
-    if found is None or found[1].token != token:
-        return False
-    job, call = found
-    policy = call.policy
-    error = None if isinstance(outcome, Success) else {"code": outcome.code, "message": outcome.message}
-    call.attempts = [*call.attempts[:-1], call.attempts[-1] | {"finished_at": tx.now, "error": error}]
-    call.worker = call.token = None
-    facts.attempt_ended(tx, job, call, outcome, taken_over)
-    if policy.limited:
-        tx.then(limits.release, call.name)
-    if call.final:
-        return True
-
-    if isinstance(outcome, Success):
-        if policy.cache_ttl:
-            cache.put(tx, job, call, policy.cache_ttl)
-        lifecycle.end(tx, job, call, outcome)
-    elif policy.at_most_once and outcome.effect == Effect.UNKNOWN:
-        lifecycle.end(tx, job, call, _unknown(outcome.message))
-    elif outcome.retry and not policy.at_most_once and len(call.attempts) <= policy.retries:
-        doubled = policy.backoff * 2 ** min(len(call.attempts) - 1, 32)
-        delay = (
-            0 if taken_over else min(doubled, max(policy.backoff, _LONGEST_BACKOFF)) * random.uniform(1, 1.25)
-        )
-        _retry(tx, job, call, delay, error)
-    elif len(call.attempts) > 1 and outcome.effect == Effect.NONE:
-        # That this attempt changed nothing says nothing of the earlier ones.
-        lifecycle.end(tx, job, call, replace(outcome, effect=Effect.UNKNOWN))
-    else:
-        lifecycle.end(tx, job, call, outcome)
+def _finish(tx: Transaction, job: Job, call: Call, ended: Ended) -> bool:
+    outcome = ended.outcome
+    if call.token != ended.token:
+        if ended.taken_over or isinstance(outcome, NeedsApproval):
+            return False
+        return _finish_late(tx, job, call, ended.token, outcome)
+    call.update(worker=None, token=None)
+    if call.attempt_is_open:
+        assert not isinstance(outcome, NeedsApproval)
+        _finish_attempt(tx, job, call, outcome, ended.taken_over)
+    elif not call.status.final:
+        _finish_check(tx, job, call, outcome, ended.taken_over)
     lifecycle.settle(tx, job)
     return True
 
 
-def _cleared_to_run(tx: Transaction, job: Job, call: Call, tool: ToolDefinition) -> bool:
-    """Apply the policy of the code that will run, which a deploy may have changed since the call's step.
+def _finish_check(tx: Transaction, job: Job, call: Call, verdict: Verdict, taken_over: bool) -> None:
+    if isinstance(verdict, Failure):
+        call.update(check_failures=call.check_failures + 1)
+        if verdict.retry and call.check_failures <= call.policy.retries:
+            _retry(tx, job, call, verdict, 0 if taken_over else _backoff(call.policy, call.check_failures))
+        else:
+            lifecycle.end(tx, job, call, verdict)
+        return
+    if isinstance(verdict, NeedsApproval) and call.decision is None:
+        call.update(approval_reason=verdict.reason)
+    call.update(checked=True, check_failures=0)
+    route.dispatch(tx, job, call)
 
-    A safeguard holds if either version has it.
-    """
-    asked, own = call.policy, tool.policy
-    if own != asked:
-        once = asked if asked.once_per is not None else own
-        call.options = replace(
-            own,
-            approval=asked.approval or own.approval,
-            at_most_once=asked.at_most_once or own.at_most_once,
-            once_per=once.once_per,
-            once_ttl=once.once_ttl,
-        ).to_stored()
-        if own.at_most_once and call.attempts:
-            lifecycle.end(tx, job, call, _unknown("An earlier attempt did not succeed."))
-        elif (own.approval and call.decision is None) or (own.once_per is not None and call.effect is None):
-            call.effect = call.effect or effects.key_of(job.tenant, tool, call.arguments)
-            lifecycle.admit(tx, job, call)
-        lifecycle.settle(tx, job)
-        if call.waits_for != "worker" or tx.deliveries:
-            return False
-    if own.limited and not limits.may_start(tx, call):
-        call.waits_for = "limit"
-        tx.announce("due", 0.25)
+
+def _finish_attempt(tx: Transaction, job: Job, call: Call, outcome: Outcome, taken_over: bool) -> None:
+    policy = call.policy
+    closed: dict[str, Any] = {"finished_at": tx.now, "error": None, "effect": Effect.DONE}
+    if isinstance(outcome, Failure):
+        closed |= {"error": outcome.error, "effect": outcome.effect, "taken_over": taken_over}
+    call.update(attempts=[*call.attempts[:-1], call.attempts[-1] | closed])
+    facts.attempt_ended(tx, job, call, outcome, taken_over)
+    if policy.limited:
+        tx.then(Work.RELEASE_LIMIT, call.name)
+
+    if call.status.final:
+        _settle_with(tx, job, call, outcome)
+    elif isinstance(outcome, Success):
+        if policy.cache_ttl:
+            cache.put(tx, job, call, policy.cache_ttl)
+        lifecycle.end(tx, job, call, outcome)
+    elif policy.at_most_once and outcome.effect == Effect.UNKNOWN:
+        lifecycle.end(tx, job, call, answers.unknown(outcome.message))
+    elif outcome.retry and not policy.at_most_once and len(call.attempts) <= policy.retries:
+        _retry(tx, job, call, outcome, 0 if taken_over else _backoff(policy, len(call.attempts)))
+    else:
+        lifecycle.end(tx, job, call, outcome)
+
+
+def _finish_late(tx: Transaction, job: Job, call: Call, token: str, outcome: Outcome) -> bool:
+    """The real outcome of an attempt that was taken over. It matters where a person has to check."""
+    lost = next(
+        (each for each in call.attempts if each.get("token") == token and each.get("taken_over")), None
+    )
+    effect = Effect.DONE if isinstance(outcome, Success) else outcome.effect
+    if lost is None or effect == Effect.UNKNOWN or not (call.resolvable or call.resolution):
         return False
+    known = lost | {"effect": effect, "taken_over": False}
+    call.update(attempts=[known if each is lost else each for each in call.attempts])
+    if call.resolvable:
+        _settle_with(tx, job, call, outcome)
+    elif isinstance(outcome, Success):
+        call.update(late_result=outcome.value)
+    if effect == Effect.DONE and call.resolution and call.error and effects.is_holder(call):
+        effects.hold_again(tx, call)
     return True
 
 
-def _retry(tx: Transaction, job: Job, call: Call, delay: float, error: dict[str, str] | None) -> None:
-    lifecycle.move(tx, job, call, "queued", error=error, retry_at=tx.now + delay)
+def _settle_with(tx: Transaction, job: Job, call: Call, outcome: Outcome) -> None:
+    """Settle a call that ended with no known outcome, if its attempts now give one."""
+    if call.resolvable and (isinstance(outcome, Success) or not effects.may_have_happened(call)):
+        lifecycle.end(tx, job, call, outcome)
+
+
+def _backoff(policy: Policy, failures: int) -> float:
+    doubled: float = policy.backoff * 2 ** min(failures - 1, 32)
+    return min(doubled, max(policy.backoff, _LONGEST_BACKOFF)) * random.uniform(1, 1.25)
+
+
+def _retry(tx: Transaction, job: Job, call: Call, failure: Failure, delay: float) -> None:
+    lifecycle.move(tx, job, call, CallStatus.QUEUED, error=failure.error, retry_at=tx.now + delay)
     if delay:
-        call.waits_for, call.due_at = "backoff", tx.now + delay
+        call.update(waits_for=WaitsFor.BACKOFF, due_at=tx.now + delay)
         tx.announce("due", delay)
     else:
-        lifecycle.enqueue(tx, call)
-
-
-def _unknown(cause: str) -> Failure:
-    return Failure("outcome_unknown", f"{cause.rstrip('.')}. {lifecycle.UNKNOWN}", effect=Effect.UNKNOWN)
+        route.publish(tx, call)

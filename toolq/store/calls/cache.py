@@ -30,7 +30,8 @@ def find(tx: Transaction, job: Job, call: Call, lifetime: float) -> Success | No
 
 
 def put(tx: Transaction, job: Job, call: Call, lifetime: float) -> None:
-    tx.write(_PUT(key=_key(job, call), call_id=call.id, expires_at=tx.now + lifetime))
+    key = _key(job, call)
+    tx.write_last(key, _PUT(key=key, call_id=call.id, expires_at=tx.now + lifetime))
 
 
 def _key(job: Job, call: Call) -> str:

@@ -1,12 +1,16 @@
 """What people and clients say of a call. The first decision wins, and saying the same again is no error."""
 
+from dataclasses import replace
 from typing import Any
 
 from toolq.core import jsontext
+from toolq.core.codes import Code
 from toolq.core.definition import ToolDefinition
 from toolq.core.errors import Refused, not_found
 from toolq.core.outcome import Failure, Outcome, Success
+from toolq.core.statuses import CallStatus
 from toolq.store.calls import lifecycle
+from toolq.store.calls.routes import worker
 from toolq.store.engine.locks import lock_call
 from toolq.store.engine.rows import Call, Job
 from toolq.store.engine.transaction import Transaction
@@ -17,49 +21,49 @@ def approve(
     tenant: str,
     call_id: str,
     by: str | None,
-    edit: tuple[ToolDefinition, dict[str, Any]] | None = None,
+    tool: ToolDefinition | None = None,
+    edited: dict[str, Any] | None = None,
 ) -> None:
-    """`edit` is the tool and new arguments, which must be valid for it."""
+    """`tool` is as it is offered now. `edited` needs it, and must be valid for it."""
     job, call = _lock_own(tx, tenant, call_id)
-    original = (call.decision or {}).get("original_arguments", call.arguments)
-    if edit and jsontext.fingerprint(edit[1]) == jsontext.fingerprint(original):
-        edit = None
-    decision = _first(tx, call, "awaiting_approval", "approve", edit[1] if edit else None, by)
+    arguments = tx.large(call, "arguments")
+    original = (call.decision or {}).get("original_arguments", arguments)
+    if jsontext.fingerprint(edited) == jsontext.fingerprint(original):
+        edited = None
+    decision = _first(tx, call, CallStatus.AWAITING_APPROVAL, "approve", edited, by)
     if decision is None:
         return
-    if edit:
-        tool, arguments = edit
-        before, after = tool.with_defaults(call.arguments), tool.with_defaults(arguments)
+    if tool and edited is not None:
+        before, after = tool.with_defaults(arguments), tool.with_defaults(edited)
         for name in call.policy.once_per or ():
             if jsontext.fingerprint(before.get(name)) != jsontext.fingerprint(after.get(name)):
                 message = (
                     f"arguments.{name} names the call's effect and cannot be edited. Reject the call instead."
                 )
                 raise Refused(422, "invalid_request", message)
-        decision |= {"original_arguments": call.arguments, "arguments": arguments}
-        call.arguments, call.signature = arguments, tool.signature(arguments)
-    call.decision = decision
-    lifecycle.admit(tx, job, call)
+        decision |= {"original_arguments": arguments, "arguments": edited}
+        call.update(arguments=edited, signature=tool.signature(edited))
+    if tool and tool.policy.check != call.policy.check:
+        # Days may have passed, and a deploy that took the check away has left nobody who could run it.
+        call.update(options=replace(call.policy, check=tool.policy.check).to_stored())
+    call.update(decision=decision, checked=False)
+    worker.dispatch(tx, job, call)
     lifecycle.settle(tx, job)
 
 
 def reject(tx: Transaction, tenant: str, call_id: str, by: str | None, reason: str | None) -> None:
     job, call = _lock_own(tx, tenant, call_id)
-    if decision := _first(tx, call, "awaiting_approval", "reject", reason, by):
-        call.decision = decision | {"reason": reason}
-        lifecycle.end(
-            tx,
-            job,
-            call,
-            Failure("rejected", f"A person rejected this call{f': {reason}' if reason else '.'}"),
-        )
+    if decision := _first(tx, call, CallStatus.AWAITING_APPROVAL, "reject", reason, by):
+        call.update(decision=decision | {"reason": reason})
+        message = f"A person rejected this call{f': {reason}' if reason else '.'}"
+        lifecycle.end(tx, job, call, Failure(Code.REJECTED, message))
         lifecycle.settle(tx, job)
 
 
 def give_result(tx: Transaction, tenant: str, call_id: str, by: str | None, outcome: Outcome) -> None:
     job, call = _lock_own(tx, tenant, call_id)
-    if decision := _first(tx, call, "awaiting_result", "result", _content(outcome), by):
-        call.decision = decision
+    if decision := _first(tx, call, CallStatus.AWAITING_RESULT, "result", _content(outcome), by):
+        call.update(decision=decision)
         lifecycle.end(tx, job, call, outcome)
         lifecycle.settle(tx, job)
 
@@ -79,22 +83,19 @@ def resolve(tx: Transaction, tenant: str, call_id: str, by: str | None, outcome:
         raise Refused(
             409, "not_resolvable", "Its attempt is still being stopped. Try again in a few seconds."
         )
-    call.resolution = resolution
+    call.update(resolution=resolution)
     lifecycle.end(tx, job, call, outcome)
-    call.resolvable = False
-    if job.unanswered and job.steps == call.step:
-        call.answer = lifecycle.answer_text(call, outcome)
 
 
 def _lock_own(tx: Transaction, tenant: str, call_id: str) -> tuple[Job, Call]:
-    found = lock_call(tx, call_id, with_inputs=True)
+    found = lock_call(tx, call_id)
     if found is None or found[1].tenant != tenant:
         raise not_found("tool call", call_id)
     return found
 
 
 def _first(
-    tx: Transaction, call: Call, status: str, action: str, content: Any, by: str | None
+    tx: Transaction, call: Call, status: CallStatus, action: str, content: Any, by: str | None
 ) -> dict[str, Any] | None:
     """The decision to store, or None where the same one is already stored."""
     decision = _record(tx, action, content, by)
@@ -102,7 +103,7 @@ def _first(
         return None
     # An expiry that the sweeper has not yet stored counts, so that its timing decides nothing.
     overdue = call.status == status and (call.due_at or 0) <= tx.now
-    if overdue or (call.error and call.error["code"] == "expired"):
+    if overdue or (call.error and call.error["code"] == Code.EXPIRED):
         raise Refused(409, "expired", "The call has expired: its job's `action_timeout` is past.")
     if call.status != status:
         raise Refused(409, "not_awaiting", f"The call is {call.status}, not {status}.")

@@ -2,16 +2,18 @@
 
 from contextlib import suppress
 from decimal import MAX_PREC, Context, Decimal
-from typing import Any
+from typing import Any, NamedTuple
 from uuid import UUID
 
 from sqlalchemy import delete, select, update
 
 from toolq.core import jsontext
 from toolq.core.definition import ToolDefinition
-from toolq.database.sql import Arg, Record, Sql, arguments_for
+from toolq.core.outcome import Effect
+from toolq.core.statuses import FINAL, CallStatus
+from toolq.database.sql import Among, Arg, Record, Sql, arguments_for
 from toolq.store.engine.rows import Call, Job
-from toolq.store.engine.tables import FINAL, calls, effects
+from toolq.store.engine.tables import calls, effects
 from toolq.store.engine.transaction import Transaction
 
 # The update changes nothing. It is there to lock and return a row that already exists.
@@ -28,27 +30,46 @@ _TAKE_OVER = Sql(
     .where(effects.c.key == Arg("key"))
     .values(arguments_for(effects, "call_id", "fingerprint", "expires_at"))
 )
-_mine = (effects.c.key == Arg("key"), effects.c.call_id == Arg("call_id"))
+_mine = (Among(effects.c.key, "keys"), effects.c.call_id == Arg("call_id"))
 _KEEP = Sql(update(effects).where(*_mine).values(arguments_for(effects, "expires_at")))
 _FREE = Sql(delete(effects).where(*_mine))
 _HOLDER = Sql(
-    select(*calls.c["id", "status", "result", "error", "attempts", "decision", "arguments"]).where(
+    select(*calls.c["id", "status", "result", "error", "resolvable", "decision"]).where(
         calls.c.id == Arg("id")
     )
 )
-FOLLOWERS = Sql(
-    select(calls.c.id)
-    .where(calls.c.waits_for == "duplicate", calls.c.name == Arg("name"), calls.c.duplicate_of == Arg("id"))
-    .order_by(calls.c.id)
-)
+_FORMER_HOLDS = Sql(select(effects).where(Among(effects.c.key, "keys")))
 
 
-def key_of(tenant: str, tool: ToolDefinition, arguments: dict[str, Any]) -> str | None:
+class Held(NamedTuple):
+    call_id: str
+    holder: Record | None
+    """That call's row, if it asked for the same and so has an outcome to share."""
+
+
+def may_have_happened(call: Call) -> bool:
+    """Whether the call may have changed the world. It alone decides whether a hold is freed.
+
+    Each attempt counts, so one that changed nothing says nothing of the others. An attempt that is open,
+    or that schema 0001 stored, has no `effect` and may have. Only a person's word overrules them.
+    """
+    if call.resolution:
+        return call.status == CallStatus.COMPLETED
+    return any(attempt.get("effect") != Effect.NONE for attempt in call.attempts)
+
+
+def is_holder(call: Call) -> bool:
+    return call.effect is not None and call.duplicate_of is None
+
+
+def keys_of(tenant: str, tool: ToolDefinition, arguments: dict[str, Any]) -> list[str]:
+    """The key of the call's hold, if it needs one, and then the keys that its effect may have had before."""
     if tool.policy.once_per is None:
-        return None
+        return []
     values, declared = tool.with_defaults(arguments), tool.parameters.get("properties", {})
     named = {name: _one_spelling(values.get(name), declared.get(name)) for name in tool.policy.once_per}
-    return jsontext.fingerprint(tenant, tool.name, named)
+    names = dict.fromkeys((tool.effect, tool.name, *tool.former_effects))
+    return [jsontext.fingerprint(tenant, name, named) for name in names]
 
 
 def _one_spelling(value: Any, schema: Any) -> Any:
@@ -66,27 +87,45 @@ def _one_spelling(value: Any, schema: Any) -> Any:
     return value
 
 
-def take(tx: Transaction, job: Job, call: Call) -> tuple[str, Record | None] | None:
-    """Hold the call's effect. Where another call does, give its id, and its row if its outcome may be shared.
+def take(tx: Transaction, job: Job, call: Call) -> Held | None:
+    """Hold the call's effect, unless another call does.
 
     The hold's row stays locked until the commit, and a holder writes that row as it ends. So a call
-    that saw an open holder is always visible to the holder's search for its followers.
+    that saw an open holder is always visible to the holder's search for its duplicates.
     """
-    mine = {
+    mine = _hold(tx, call, jsontext.fingerprint(call.signature, job.user))
+    for former in tx.rows(_FORMER_HOLDS(keys=call.former_effects)) if call.former_effects else ():
+        if held := _held_by_another(tx, former, mine):
+            return held
+    [hold] = tx.rows(_LOCK(**mine))
+    held = _held_by_another(tx, hold, mine)
+    if held is None and hold["call_id"] != call.id:
+        tx.write(_TAKE_OVER(**mine))
+    return held
+
+
+def hold_again(tx: Transaction, call: Call) -> None:
+    """For an effect that happened after all, though a person had freed it. Its outcome is not shared."""
+    tx.write(_LOCK(**_hold(tx, call, fingerprint="")))
+
+
+def _hold(tx: Transaction, call: Call, fingerprint: str) -> Record:
+    return {
         "key": call.effect,
         "call_id": call.id,
-        "fingerprint": jsontext.fingerprint(call.signature, job.user),
+        "fingerprint": fingerprint,
         "expires_at": _expiry(tx, call),
     }
-    [hold] = tx.rows(_LOCK(**mine))
-    if hold["call_id"] == call.id:
+
+
+def _held_by_another(tx: Transaction, hold: Record, mine: Record) -> Held | None:
+    if hold["call_id"] == mine["call_id"]:
         return None
     holder = read_holder(tx, hold["call_id"])
     expired = hold["expires_at"] is not None and hold["expires_at"] <= tx.now
     if expired and (holder is None or holder["status"] in FINAL):
-        tx.write(_TAKE_OVER(**mine))
         return None
-    return hold["call_id"], holder if hold["fingerprint"] == mine["fingerprint"] else None
+    return Held(hold["call_id"], holder if hold["fingerprint"] == mine["fingerprint"] else None)
 
 
 def read_holder(tx: Transaction, call_id: str) -> Record | None:
@@ -94,11 +133,15 @@ def read_holder(tx: Transaction, call_id: str) -> Record | None:
 
 
 def keep(tx: Transaction, call: Call) -> None:
-    tx.write(_KEEP(key=call.effect, call_id=call.id, expires_at=_expiry(tx, call)))
+    tx.write(_KEEP(keys=_keys(call), call_id=call.id, expires_at=_expiry(tx, call)))
 
 
 def free(tx: Transaction, call: Call) -> None:
-    tx.write(_FREE(key=call.effect, call_id=call.id))
+    tx.write(_FREE(keys=_keys(call), call_id=call.id))
+
+
+def _keys(call: Call) -> list[str | None]:
+    return [call.effect, *(call.former_effects or ())]
 
 
 def _expiry(tx: Transaction, call: Call) -> float | None:

@@ -1,154 +1,101 @@
-"""A call's way from its step to its answer. Each function needs the lock on the call's job."""
+"""The moves that every call makes, whoever fulfils it. Each needs the lock on the call's job."""
 
 from typing import Any
 
-from toolq.broker.messages import Delivery
-from toolq.core import jsontext
-from toolq.core.outcome import Effect, Failure, Outcome, Success
-from toolq.database.sql import Record
-from toolq.store.calls import cache, effects, limits
-from toolq.store.engine.locks import lock_call
+from toolq.core.codes import Code
+from toolq.core.outcome import Failure, Outcome, Success
+from toolq.core.statuses import CALL_MOVES, JOB_MOVES, CallStatus, JobStatus
+from toolq.store.calls import answers, effects
 from toolq.store.engine.rows import Call, Job
-from toolq.store.engine.tables import AWAITING, FINAL
 from toolq.store.engine.transaction import Transaction
+from toolq.store.engine.work import Work
 from toolq.store.telemetry import facts
 
-UNKNOWN = "It may or may not have taken effect. Do not repeat it: a person has to check."
 
-
-def admit(tx: Transaction, job: Job, call: Call) -> None:
-    """Take a valid call of a worker's tool past its effect, its approval and the cache, to its queue."""
-    policy = call.policy
-    if call.effect and (held := effects.take(tx, job, call)):
-        call.duplicate_of, holder = held
-        _follow(tx, job, call, holder)
-    elif policy.approval and call.decision is None:
-        await_action(tx, job, call, "awaiting_approval")
-    elif policy.cache_ttl and (hit := cache.find(tx, job, call, policy.cache_ttl)):
-        call.cached = True
-        end(tx, job, call, hit)
-    else:
-        move(tx, job, call, "queued")
-        enqueue(tx, call)
-
-
-def enqueue(tx: Transaction, call: Call) -> None:
-    call.queued_at, call.due_at = tx.now, None
-    if call.policy.limited:
-        call.waits_for = "limit"
-        tx.then(limits.release, call.name)
-    else:
-        call.waits_for, call.published_at = "worker", tx.now
-        call.queue = tx.lanes.queue_for(call.tenant, call.name)
-        tx.deliveries.append(Delivery(call.queue, call.name, call.id, tx.now))
-
-
-def await_action(tx: Transaction, job: Job, call: Call, status: str) -> None:
-    move(tx, job, call, status)
-    call.due_at = tx.now + job.action_timeout
-
-
-def move(tx: Transaction, job: Job, call: Call, status: str, **told: Any) -> None:
-    if change := (status in AWAITING) - (call.status in AWAITING):
-        job.awaiting_calls += change
-    call.status, call.waits_for, call.due_at = status, None, None
+def move(tx: Transaction, job: Job, call: Call, status: CallStatus, **told: Any) -> None:
+    assert (call.status, status) in CALL_MOVES, (call.status, status)
+    if effects.is_holder(call) and (status.final or status.awaiting != call.status.awaiting):
+        tx.then(Work.UPDATE_DUPLICATES, call.id)
+    update_counted(job, call, status=status, waits_for=None, due_at=None, paused=False)
     tx.emit(job, f"tool_call.{status}", call_id=call.id, attempt=len(call.attempts), **told)
 
 
-def end(tx: Transaction, job: Job, call: Call, outcome: Outcome, *, cancelled: bool = False) -> None:
-    """Give the call its outcome, and the model its answer unless the job ended first and gave one."""
+def move_job(tx: Transaction, job: Job, status: JobStatus, **told: Any) -> None:
+    assert (job.status, status) in JOB_MOVES, (job.status, status)
+    job.update(status=status)
+    tx.emit(job, f"job.{status}", **told)
+
+
+def await_action(tx: Transaction, job: Job, call: Call, status: CallStatus) -> None:
+    move(tx, job, call, status)
+    call.update(due_at=tx.now + job.action_timeout)
+
+
+def expire(tx: Transaction, job: Job, call: Call, missing: str) -> None:
+    end(tx, job, call, Failure(Code.EXPIRED, f"Nobody {missing} within {job.action_timeout:g} seconds."))
+
+
+def cancel(tx: Transaction, job: Job, call: Call, cause: Failure) -> None:
+    what = "The call was stopped before it had a result." if call.attempts else "The call was not run."
+    end(tx, job, call, Failure(Code.CANCELLED, f"{cause.message} {what}"), CallStatus.CANCELLED)
+
+
+def end(
+    tx: Transaction, job: Job, call: Call, outcome: Outcome, failed: CallStatus = CallStatus.FAILED
+) -> None:
+    """Give the call its outcome, or a settled one in place of an unknown one."""
     facts.call_ended(tx, call, outcome)
-    call.finished_at = tx.now
     if isinstance(outcome, Success):
-        call.result, call.error = outcome.value, None
-        move(tx, job, call, "completed")
+        call.update(finished_at=tx.now, result=outcome.value, error=None)
+        move(tx, job, call, CallStatus.COMPLETED)
     else:
-        call.result, call.error = None, {"code": outcome.code, "message": outcome.message}
-        move(tx, job, call, "cancelled" if cancelled else "failed", error=call.error)
-    if not call.answered:
+        call.update(finished_at=tx.now, result=None, error=outcome.error)
+        move(tx, job, call, failed, error=call.error)
+    # An answer that is already in the history stays as it was told.
+    if not call.answered or (job.unanswered and job.steps == call.step):
         answer(job, call, outcome)
 
-    holds_effect = call.effect is not None and call.duplicate_of is None
-    changed_nothing = isinstance(outcome, Failure) and (outcome.effect == Effect.NONE or not call.attempts)
-    if isinstance(outcome, Failure):
-        call.resolvable = not changed_nothing and (holds_effect or outcome.code == "outcome_unknown")
-    if holds_effect:
-        (effects.free if changed_nothing else effects.keep)(tx, call)
-        tx.then(wake_followers, call.name, call.id)
+    happened = isinstance(outcome, Success) or effects.may_have_happened(call)
+    unsure = isinstance(outcome, Failure) and (
+        effects.is_holder(call) or outcome.code == Code.OUTCOME_UNKNOWN
+    )
+    if call.resolvable != (resolvable := happened and unsure):
+        call.update(resolvable=resolvable)
+    if effects.is_holder(call):
+        (effects.keep if happened else effects.free)(tx, call)
 
 
 def answer(job: Job, call: Call, outcome: Outcome) -> None:
-    call.answer, call.answered = answer_text(call, outcome), True
-    job.open_calls -= 1
+    update_counted(job, call, answer=answers.text_of(call, outcome), answered=True)
 
 
-def answer_text(call: Call, outcome: Outcome) -> str:
-    most = call.policy.max_result_chars
-    if isinstance(outcome, Success):
-        text = _cut(jsontext.for_model(outcome.value), most)
-    else:
-        text = jsontext.for_model({"error": outcome.code, "message": _cut(outcome.message, max(most, 2000))})
-    if (edited := (call.decision or {}).get("arguments")) is not None:
-        return f"A person edited this call's arguments to {jsontext.for_model(edited)}. Its outcome: {text}"
-    return text
+def update_counted(job: Job, call: Call, **values: Any) -> None:
+    """Update a call, and its job's counts of the calls that it waits for."""
+    before = _counts(call)
+    call.update(**values)
+    for name, old, new in zip(_COUNTERS, before, _counts(call), strict=True):
+        if old != new:
+            job.update(**{name: getattr(job, name) + new - old})
 
 
 def settle(tx: Transaction, job: Job) -> None:
     """Bring an open job in line with its calls. This is the join: the last answer makes it ready."""
-    if job.final:
+    if job.status.final:
         return
-    if job.awaiting_calls and job.status != "requires_action":
-        assert job.deadline is not None
-        job.status, job.time_left, job.deadline = "requires_action", job.deadline - tx.now, None
-        tx.emit(job, "job.requires_action")
-    elif not job.awaiting_calls and job.status == "requires_action":
-        assert job.time_left is not None
-        job.status, job.deadline, job.time_left = "in_progress", tx.now + job.time_left, None
-        tx.emit(job, "job.in_progress")
+    if bool(job.awaiting_calls) != (job.status == JobStatus.REQUIRES_ACTION):
+        move_job(tx, job, JobStatus.REQUIRES_ACTION if job.awaiting_calls else JobStatus.IN_PROGRESS)
+    stopped = job.awaiting_calls or job.paused_calls
+    if stopped and job.deadline is not None:
+        job.update(deadline=None, time_left=job.deadline - tx.now)
+    elif not stopped and job.time_left is not None:
+        job.update(deadline=tx.now + job.time_left, time_left=None)
     if job.unanswered and not job.open_calls and job.ready_at is None:
-        job.ready_at = tx.now
+        job.update(ready_at=tx.now)
 
 
-def wake_followers(tx: Transaction, name: str, holder_id: str) -> None:
-    for follower in tx.rows(effects.FOLLOWERS(name=name, id=holder_id)):
-        tx.then(follow_holder, follower["id"])
+_COUNTERS = ("open_calls", "awaiting_calls", "paused_calls")
 
 
-def follow_holder(tx: Transaction, call_id: str) -> None:
-    """Let a duplicate go on, if the call that it waits for has ended."""
-    found = lock_call(tx, call_id)
-    if found is None or found[1].waits_for != "duplicate":
-        return
-    job, call = found
-    holder = effects.read_holder(tx, call.duplicate_of or "")
-    if holder is None or (holder["status"] == "cancelled" and not holder["attempts"]):
-        # That its job was stopped says nothing of this call, which may now hold the effect itself.
-        call.duplicate_of = None
-        admit(tx, job, call)
-    elif holder["status"] in FINAL:
-        _follow(tx, job, call, holder)
-    settle(tx, job)
-
-
-def _follow(tx: Transaction, job: Job, call: Call, holder: Record | None) -> None:
-    if holder is None:
-        names = ", ".join(call.policy.once_per or ())
-        message = f"Not run: `{call.name}` happens once for each {names}, and was already asked for this one."
-        end(tx, job, call, Failure("duplicate_call", message))
-    elif holder["status"] not in FINAL:
-        move(tx, job, call, "queued")
-        call.waits_for = "duplicate"
-    elif holder["status"] == "cancelled":
-        end(tx, job, call, Failure("outcome_unknown", f"The same call was stopped while it ran. {UNKNOWN}"))
-    else:
-        # What really ran is the first call as it was approved, and the model must hear of any edit.
-        call.decision = holder["decision"]
-        end(tx, job, call, Failure(**holder["error"]) if holder["error"] else Success(holder["result"]))
-
-
-def _cut(text: str, most: int) -> str:
-    return (
-        text
-        if len(text) <= most
-        else f"{text[:most]}\n[Cut: the first {most:,} of {len(text):,} characters.]"
-    )
+def _counts(call: Call) -> tuple[bool, bool, bool]:
+    waited_for = not call.answered
+    return waited_for, waited_for and call.status.awaiting, waited_for and call.paused

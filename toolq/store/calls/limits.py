@@ -1,7 +1,7 @@
 """`max_concurrency` and `rate_limit`, over all workers.
 
 A limited call waits in SQL, where it holds up no other tool, and `release` publishes it when there is
-room. That is only a forecast: `may_start` decides, under the tool's lock, as an attempt starts.
+room. That is only a forecast: `Room` decides, under the tool's lock, as an attempt starts.
 """
 
 import math
@@ -10,7 +10,18 @@ from sqlalchemy import Double, delete, func, select, update
 
 from toolq.broker.messages import Delivery, queues_of
 from toolq.core.definition import Policy
-from toolq.database.sql import Among, Arg, Now, Sql, arguments_for, insert_into, unindexed
+from toolq.core.statuses import WaitsFor
+from toolq.database.sql import (
+    Among,
+    Arg,
+    Now,
+    Record,
+    Sql,
+    arguments_for,
+    insert_into,
+    unindexed,
+    update_by_id,
+)
 from toolq.store.engine.rows import Call, new_id
 from toolq.store.engine.tables import calls, limits, starts
 from toolq.store.engine.transaction import Transaction
@@ -18,8 +29,9 @@ from toolq.store.engine.transaction import Transaction
 _LOCK = Sql(
     lambda dialect: (
         dialect.insert(limits)
-        .values(arguments_for(limits))
+        .values(arguments_for(limits, "name"))
         .on_conflict_do_update(index_elements=["name"], set_={"name": Arg("name")})
+        .returning(limits.c.last_tenant)
     )
 )
 _of_tool = calls.c.name == Arg("name")
@@ -27,11 +39,13 @@ _FORGET_STARTS = Sql(delete(starts).where(starts.c.name == Arg("name"), starts.c
 _USE = Sql(
     select(
         select(func.count())
-        .where(calls.c.worker.is_not(None), unindexed(calls.c.name) == Arg("name"))
+        .where(
+            calls.c.worker.is_not(None), calls.c.waits_for.is_(None), unindexed(calls.c.name) == Arg("name")
+        )
         .scalar_subquery()
         .label("running"),
         select(func.count())
-        .where(calls.c.waits_for == "worker", _of_tool)
+        .where(calls.c.waits_for == WaitsFor.WORKER, _of_tool)
         .scalar_subquery()
         .label("published"),
         select(func.count()).where(starts.c.name == Arg("name")).scalar_subquery().label("started"),
@@ -43,51 +57,76 @@ _USE = Sql(
     )
 )
 _ADD_START = insert_into(starts)
-_NEXT_OPTIONS = Sql(
-    select(calls.c.options).where(calls.c.waits_for == "limit", _of_tool).order_by(calls.c.id).limit(1)
+# In the order of the one index that holds only waiting calls, so that their number does not matter.
+_tenant = unindexed(calls.c.tenant)
+_waiting = (
+    select(calls.c.id).where(calls.c.waits_for == WaitsFor.LIMIT, _of_tool).order_by(_tenant, calls.c.id)
 )
-_OLDEST = Sql(
-    select(calls.c.id)
-    .where(calls.c.waits_for == "limit", _of_tool)
-    .order_by(calls.c.id)
+_NEXT_OPTIONS = Sql(_waiting.add_columns(calls.c.options).limit(1))
+_WAITING = Sql(
+    _waiting.add_columns(calls.c.tenant)
+    .where(_tenant > Arg("after"))
     .limit(Arg("count"))
     .with_for_update(skip_locked=True)
 )
+WITH_WAITING_CALLS = Sql(
+    select(calls.c.name.label("id")).distinct().where(calls.c.waits_for == WaitsFor.LIMIT)
+)
+_PASS_TURN = update_by_id(limits, "last_tenant")
 _PUBLISH = Sql(
     update(calls)
     .where(Among(calls.c.id, "ids"))
-    .values(waits_for="worker", queue=Arg("queue"), published_at=Arg("now", Double()))
+    .values(waits_for=WaitsFor.WORKER, queue=Arg("queue"), published_at=Arg("now", Double()))
 )
 _BATCH = 1000
 
 
-def may_start(tx: Transaction, call: Call) -> bool:
-    """Whether there is room for one more attempt, which is then counted against the rate."""
-    policy = call.policy
-    *_, [use] = tx.read(_LOCK(name=call.name), _FORGET_STARTS(name=call.name), _USE(name=call.name))
-    if _room(policy, use["running"], use["started"]) < 1:
-        return False
-    if policy.rate:
-        tx.write(_ADD_START(id=new_id("start"), name=call.name, expires_at=use["now"] + policy.rate[1]))
-    return True
+class Room:
+    """What is left of each tool's limits, for the attempts that one transaction starts."""
+
+    def __init__(self, tx: Transaction) -> None:
+        self._tx = tx
+        self._use: dict[str, Record] = {}
+
+    def take(self, call: Call) -> bool:
+        """Whether there is room for one more attempt, which is then counted."""
+        name, policy = call.name, call.policy
+        if name not in self._use:
+            *_, [self._use[name]] = self._tx.read(
+                _LOCK(name=name), _FORGET_STARTS(name=name), _USE(name=name)
+            )
+        use = self._use[name]
+        if _room(policy, use["running"], use["started"]) < 1:
+            return False
+        use["running"] += 1
+        if policy.rate:
+            use["started"] += 1
+            self._tx.write(_ADD_START(id=new_id("start"), name=name, expires_at=use["now"] + policy.rate[1]))
+        return True
 
 
 def release(tx: Transaction, name: str, offered: Policy | None = None) -> None:
-    """Publish as many of the tool's waiting calls as it has room for, oldest first.
+    """Publish as many of the tool's waiting calls as it has room for. Tenants take turns, each oldest first.
 
     It goes by the next call's policy, unless it is given the one that a deploy may have changed since.
     """
-    *_, [use], waiting = tx.read(
+    [limit], _, [use], waiting = tx.read(
         _LOCK(name=name), _FORGET_STARTS(name=name), _USE(name=name), _NEXT_OPTIONS(name=name)
     )
     if not waiting:
         return
     policy = offered or Policy.from_stored(waiting[0]["options"])
-    room = min(_room(policy, use["running"], use["started"]) - use["published"], _BATCH)
-    if room >= 1 and (ids := [call["id"] for call in tx.rows(_OLDEST(name=name, count=int(room)))]):
-        queue = queues_of(name)[0]
-        tx.write(_PUBLISH(ids=ids, queue=queue, now=tx.now))
-        tx.deliveries += [Delivery(queue, name, call_id, tx.now) for call_id in ids]
+    room = int(min(_room(policy, use["running"], use["started"]) - use["published"], _BATCH))
+    if room >= 1:
+        found = tx.read(
+            *(_WAITING(name=name, after=after, count=room) for after in (limit["last_tenant"] or "", ""))
+        )
+        tenants = {call["id"]: call["tenant"] for calls_in_turn in found for call in calls_in_turn}
+        if ids := list(tenants)[:room]:
+            queue = queues_of(name)[0]
+            tx.write(_PUBLISH(ids=ids, queue=queue, now=tx.now))
+            tx.write(_PASS_TURN(name=name, last_tenant=tenants[ids[-1]]))
+            tx.deliveries += [Delivery(queue, name, call_id, tx.now) for call_id in ids]
     if policy.rate:
         tx.announce("due", use["opens"] - use["now"] if use["opens"] else policy.rate[1])
 

@@ -1,52 +1,92 @@
-"""The ways into a transition: each takes its locks and loads its rows in one round trip."""
+"""The ways into a transition. Each takes its locks in order and loads its rows, in one round trip."""
 
-from sqlalchemy import select
+from collections.abc import Collection
+from functools import cache
+from typing import Any
 
-from toolq.database.sql import Arg, Query, Record, Sql
-from toolq.store.engine.rows import Call, Job
+from sqlalchemy import ColumnElement, Select, select
+
+from toolq.database.sql import Among, Arg, Query, Record, Sql
+from toolq.store.engine.rows import Call, Conversation, Job
 from toolq.store.engine.tables import calls, conversations, jobs
 from toolq.store.engine.transaction import Transaction
 
-JOB_STATE = Job.columns("spent")
-CALL_STATE = Call.columns("finished_at")
+Large = tuple[str, ...]
 
-_job_of_call = select(calls.c.job_id).where(calls.c.id == Arg("id")).scalar_subquery()
-_conversation_of_job = select(jobs.c.conversation_key).where(jobs.c.id == Arg("id")).scalar_subquery()
 
-_CONVERSATION = Sql(
-    select(conversations).where(conversations.c.key == _conversation_of_job).with_for_update()
+def locked_jobs(*conditions: ColumnElement[bool], large: Large = ()) -> Select[Any]:
+    return select(*Job.columns(*large)).where(*conditions).order_by(jobs.c.id).with_for_update()
+
+
+def locked_conversations(*conditions: ColumnElement[bool]) -> Select[Any]:
+    return select(*Conversation.columns()).where(*conditions).order_by(conversations.c.key).with_for_update()
+
+
+_given_jobs = Among(jobs.c.id, "ids")
+_JOBS = Sql(locked_jobs(_given_jobs))
+_CONVERSATIONS = Sql(
+    locked_conversations(Among(conversations.c.key, select(jobs.c.conversation_key).where(_given_jobs)))
 )
-_JOB = Sql(select(*JOB_STATE).where(jobs.c.id == Arg("id")).with_for_update())
-_JOB_OF_CALL = Sql(select(*Job.columns("finished_at")).where(jobs.c.id == _job_of_call).with_for_update())
-_JOB_WITH_CONTEXT = Sql(
-    select(*Job.columns("finished_at", "conversation_id", "metadata"))
-    .where(jobs.c.id == _job_of_call)
-    .with_for_update()
-)
-_CALL = Sql(select(*CALL_STATE).where(calls.c.id == Arg("id")))
-_CALL_WITH_ARGUMENTS = Sql(
-    select(*CALL_STATE, calls.c.arguments, calls.c.resolution).where(calls.c.id == Arg("id"))
+_CALLS_OF_STEP = Sql(
+    select(*Call.columns())
+    .where(calls.c.job_id == Arg("job_id"), calls.c.step == Arg("step"))
+    .order_by(calls.c.position)
 )
 
 
-def job_locks(job_ids: list[str], ending: list[str]) -> list[Query]:
-    """What the next two functions read for many jobs, in the order in which such locks must be taken."""
-    return [_CONVERSATION(id=each) for each in sorted(ending)] + [_JOB(id=each) for each in sorted(job_ids)]
+def lock_jobs(
+    tx: Transaction, job_ids: Collection[str], ending: Collection[str], *also: Query
+) -> list[list[Record]]:
+    """Lock jobs, and first the conversations of those that may end or reopen. Gives the rows of `also`."""
+    locks = [
+        (kind, sql(ids=list(ids)))
+        for kind, sql, ids in ((Conversation, _CONVERSATIONS, ending), (Job, _JOBS, job_ids))
+        if ids
+    ]
+    found = tx.read(*(query for _, query in locks), *also)
+    for (kind, _), records in zip(locks, found, strict=False):
+        for record in records:
+            tx.load(kind, record)
+    return found[len(locks) :]
 
 
-def lock_job(tx: Transaction, job_id: str) -> Job | None:
-    found = tx.rows(_JOB(id=job_id))
-    return tx.load(Job, found[0]) if found else None
+def lock_job(tx: Transaction, job_id: str, *, with_conversation: bool = False) -> Job | None:
+    job = tx.held(Job, job_id)
+    if job is None or (with_conversation and not tx.held(Conversation, job.conversation_key)):
+        lock_jobs(tx, [job_id], [job_id] if with_conversation else [])
+    return tx.held(Job, job_id)
 
 
-def lock_job_and_conversation(tx: Transaction, job_id: str) -> tuple[Job, Record] | None:
-    """For a transition that may end or reopen the job."""
-    conversation, job = tx.read(_CONVERSATION(id=job_id), _JOB(id=job_id))
-    return (tx.load(Job, job[0]), conversation[0]) if job and conversation else None
+def conversation_of(tx: Transaction, job: Job) -> Conversation:
+    conversation = tx.held(Conversation, job.conversation_key)
+    assert conversation, "It must be locked before the job."
+    return conversation
 
 
-def lock_call(tx: Transaction, call_id: str, *, with_inputs: bool = False) -> tuple[Job, Call] | None:
-    """The call is read in a statement of its own, so that it is as the lock's last holder left it."""
-    lock, read = (_JOB_WITH_CONTEXT, _CALL_WITH_ARGUMENTS) if with_inputs else (_JOB_OF_CALL, _CALL)
-    job, call = tx.read(lock(id=call_id), read(id=call_id))
-    return (tx.load(Job, job[0]), tx.load(Call, call[0])) if job and call else None
+def lock_calls(
+    tx: Transaction, call_ids: Collection[str], *, of_job: Large = (), of_call: Large = ()
+) -> list[tuple[Job, Call]]:
+    """Lock the calls' jobs. The calls are read afterwards, as each lock's last holder left them."""
+    ids = list(call_ids)
+    job_records, call_records = tx.read(*(sql(ids=ids) for sql in _call_locks(of_job, of_call)))
+    locked = {record["id"]: tx.load(Job, record) for record in job_records}
+    return [
+        (locked[each["job_id"]], tx.load(Call, each)) for each in call_records if each["job_id"] in locked
+    ]
+
+
+def lock_call(tx: Transaction, call_id: str, *, of_call: Large = ()) -> tuple[Job, Call] | None:
+    return next(iter(lock_calls(tx, [call_id], of_call=of_call)), None)
+
+
+def calls_of_step(tx: Transaction, job: Job, step: int) -> list[Call]:
+    return [tx.load(Call, record) for record in tx.rows(_CALLS_OF_STEP(job_id=job.id, step=step))]
+
+
+@cache
+def _call_locks(of_job: Large, of_call: Large) -> tuple[Sql, Sql]:
+    given = Among(calls.c.id, "ids")
+    return (
+        Sql(locked_jobs(Among(jobs.c.id, select(calls.c.job_id).where(given)), large=of_job)),
+        Sql(select(*Call.columns(*of_call)).where(given)),
+    )

@@ -1,12 +1,19 @@
-"""A job and a call, as a transition holds them. What it assigns is written when it commits."""
+"""A conversation, a job and a call, as a transition holds them.
 
+A row always has the small columns that its class names. The large ones are read by name, with
+`Transaction.large`.
+"""
+
+import inspect
 import os
 import time
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NoReturn, Self
 
-from sqlalchemy import Column, Table
+from sqlalchemy import ColumnElement, Table, case, func
 
 from toolq.core.definition import Policy
+from toolq.core.route import Route
+from toolq.core.statuses import CallStatus, JobStatus
 from toolq.database.sql import Record
 from toolq.store.engine import tables
 
@@ -17,51 +24,82 @@ def new_id(kind: str) -> str:
 
 
 class Row:
-    """Notes which columns are assigned. A JSON value must be replaced, not changed in place."""
-
-    __slots__ = ("__dict__", "changed", "stored")
+    __slots__ = ("__dict__", "large", "stored", "unsaved")
     table: ClassVar[Table]
+    small: ClassVar[list[str]]
     initial: ClassVar[Record]
-    changed: set[str]
+    primary_key: ClassVar[str]
+
+    large: Record
+    """The large columns that have been read or written so far."""
+    unsaved: Record
     stored: bool
-    id: str
 
     def __init_subclass__(cls) -> None:
+        cls.small = list(inspect.get_annotations(cls))
         cls.initial = {str(column.name): column.info.get("initial") for column in cls.table.c}
+        [cls.primary_key] = cls.table.primary_key.columns.keys()
 
     def __init__(self, record: Record, stored: bool = True) -> None:
-        object.__setattr__(self, "__dict__", record)
-        object.__setattr__(self, "changed", set())
-        object.__setattr__(self, "stored", stored)
+        large = {name: record.pop(name) for name in record.keys() - self.small}
+        for name, value in (("__dict__", record), ("large", large), ("unsaved", {}), ("stored", stored)):
+            object.__setattr__(self, name, value)
 
-    def __setattr__(self, name: str, value: Any) -> None:
-        self.__dict__[name] = value
-        self.changed.add(name)
+    def __setattr__(self, name: str, value: Any) -> NoReturn:
+        raise AttributeError(f"A row is written with `update({name}=...)`.")
+
+    def update(self, **values: Any) -> None:
+        """Write columns. They are sent with the transaction's next read, or with its commit."""
+        own = self.__dict__
+        for name, value in values.items():
+            (own if name in own else self.large)[name] = value
+        self.unsaved.update(values)
+
+    def mark_saved(self) -> None:
+        object.__setattr__(self, "stored", True)
+        self.unsaved.clear()
 
     @classmethod
     def new(cls, **values: Any) -> Self:
         return cls(cls.initial | values, stored=False)
 
     @classmethod
-    def columns(cls, through: str, *more: str) -> list[Column[Any]]:
-        """The table's columns up to one. The later ones are large or seldom needed."""
-        names = list(cls.initial)
-        return [cls.table.c[name] for name in (*names[: names.index(through) + 1], *more)]
+    def columns(cls, *large: str) -> list[ColumnElement[Any]]:
+        return [cls.table.c[name] for name in (*cls.small, *large)]
 
-    def mark_stored(self) -> None:
-        object.__setattr__(self, "stored", True)
-        self.changed.clear()
+
+class Conversation(Row):
+    __slots__ = ()
+    table = tables.conversations
+
+    key: str
+    """New when a deleted conversation's id is used again, so that no cache can confuse the two."""
+    lookup: str
+    """A hash of the tenant and the client's id, which may be any text."""
+    turns: int
+    open_jobs: int
+    message_count: int
+    """As of the last job's end: the job whose turn it is keeps the count meanwhile."""
 
 
 class Job(Row):
+    """Large: `settings` (a `JobSpec`), `metadata`, `preview`, `input`, `output` and `parsed`."""
+
     __slots__ = ()
     table = tables.jobs
 
+    id: str
     tenant: str
+    user: str | None
+    conversation_id: str
     conversation_key: str
     turn: int
     """Its place among its conversation's jobs."""
-    status: str
+    model: str
+    status: JobStatus
+    error: dict[str, str] | None
+    truncated: bool
+
     blocked_by: str | None
     ready_at: float | None
     """From when a loop may claim its next step."""
@@ -70,109 +108,129 @@ class Job(Row):
     claim: int
     """The token of the latest claim. A write with an older one changes nothing."""
     claimed_at: float | None
+    claim_failures: int
     model_failures: int
     """Of the open step."""
+    model_error: str | None
+    """What the provider said at the last of `model_failures`."""
+
     deadline: float | None
     time_left: float | None
-    """Takes the deadline's place while the job waits for its turn or for an action."""
+    """Takes the deadline's place while the job's clock is stopped."""
+    action_timeout: float
+
     steps: int
+    repairs: int
     call_count: int
     open_calls: int
     """How many of the last step's calls have no answer yet. The call that makes it 0 resumes the job."""
     awaiting_calls: int
+    paused_calls: int
     unanswered: bool
     """Whether the history still lacks the answers to the last step's calls."""
+    streaks: dict[str, list[Any]] | None
+    """For the signature of each of the last step's calls: its answer's hash, and for how many steps."""
+    input_tokens: int
+    output_tokens: int
+    spent: dict[str, int] | None
+    """The steps, calls and tokens used before the last retry, which its limits no longer count."""
+
     message_count: int
     """The length of the conversation's history."""
+    turn_start: int
+    """The position of the user's message that it answers."""
     event_count: int
     watched: bool
     """Whether anyone has opened its events. If not, only its end and its need for action are announced."""
     webhooks: bool
-    action_timeout: float
-    user: str | None
     traceparent: str | None
-    error: dict[str, str] | None
+
     created_at: float
     retried_at: float | None
     finished_at: float | None
 
-    input_tokens: int
-    output_tokens: int
-    model_error: str | None
-    """What the provider said at the last of `model_failures`."""
-    turn_start: int
-    """The position of the user's message that it answers."""
-    repairs: int
-    streaks: dict[str, list[Any]] | None
-    """For the signature of each of the last step's calls: its answer's hash, and for how many steps."""
-    conversation_id: str
-    model: str
-    spent: dict[str, int] | None
-    """The steps, calls and tokens used before the last retry, which its limits no longer count."""
-
-    settings: dict[str, Any]
-    metadata: dict[str, Any]
-    input: list[dict[str, Any]] | None
-    """Kept here until its turn comes."""
-    output: str | None
-    parsed: Any
-    truncated: bool
-
-    @property
-    def final(self) -> bool:
-        return self.status in tables.FINAL
+    def __init__(self, record: Record, stored: bool = True) -> None:
+        record["status"] = JobStatus(record["status"])
+        super().__init__(record, stored)
 
 
 class Call(Row):
+    """Large: `arguments`, `raw_arguments`, `result`, `late_result`, and `answer`, which the model is told."""
+
     __slots__ = ()
     table = tables.calls
 
+    id: str
     job_id: str
     tenant: str
     step: int
     position: int
+    model_call_id: str
     name: str
-    status: str
+    signature: str
+    """A hash of its name and arguments."""
+    route: Route
+    options: dict[str, Any] | None
+    """Its tool's policy, if a worker is to run it."""
+    status: CallStatus
+    error: dict[str, str] | None
+    cached: bool
+    answered: bool
+    """Whether the model has its answer. That joins the history when the step's last call has one."""
+
     waits_for: str | None
-    """Why it is queued: `worker` (it was published), `backoff`, `limit` or `duplicate`."""
+    paused: bool
+    """Whether it waits for something that awaits someone. That stops its job's clock."""
     due_at: float | None
     """When its backoff is over, or its wait for an action expires."""
     queue: str | None
     queued_at: float | None
     published_at: float | None
     worker: str | None
-    """Set while an attempt is open, which can be a moment longer than the call is."""
+    """Set while an attempt or a check is open, which can be a moment longer than the call is."""
     token: str | None
-    """Of the open attempt. A write with another one changes nothing."""
+    """Of that attempt or check."""
     attempts: list[dict[str, Any]]
-    options: dict[str, Any] | None
-    """Its tool's policy. None for a call that no worker will run."""
-    signature: str
-    """A hash of its name and arguments."""
-    effect: str | None
-    duplicate_of: str | None
+
+    checked: bool
+    """Whether its tool's check has let it through, with the arguments that it has now."""
+    check_failures: int
+    approval_reason: str | None
     decision: dict[str, Any] | None
-    answered: bool
+
+    effect: str | None
+    """The key of its `once_per` hold."""
+    former_effects: list[str] | None
+    """The keys that the same effect may have been held under before its tools shared it."""
+    duplicate_of: str | None
+    provisional: bool
+    """Whether it is a duplicate that was given an outcome which has yet to be settled."""
     resolvable: bool
-    error: dict[str, str] | None
+    resolution: dict[str, Any] | None
+
     created_at: float
     finished_at: float | None
 
-    cached: bool
-    model_call_id: str
-    arguments: dict[str, Any]
-    resolution: dict[str, Any] | None
-    result: Any
-    answer: str | None
-    """What the model is told. It joins the history when the last call of the step has one."""
+    def __init__(self, record: Record, stored: bool = True) -> None:
+        record["status"] = CallStatus(record["status"])
+        super().__init__(record, stored)
 
-    @property
-    def final(self) -> bool:
-        return self.status in tables.FINAL
+    @classmethod
+    def columns(cls, *large: str) -> list[ColumnElement[Any]]:
+        return [ROUTE if column is cls.table.c.route else column for column in super().columns(*large)]
 
     @property
     def policy(self) -> Policy:
         return Policy.from_stored(self.options) if self.options else _DEFAULT_POLICY
 
+    @property
+    def attempt_is_open(self) -> bool:
+        return bool(self.attempts) and "finished_at" not in self.attempts[-1]
+
 
 _DEFAULT_POLICY = Policy()
+# Schema 0001 had no such column, and two routes.
+ROUTE = func.coalesce(
+    tables.calls.c.route,
+    case((tables.calls.c.options.is_(None), Route.CLIENT.value), else_=Route.WORKER.value),
+).label("route")

@@ -2,9 +2,9 @@
 
 import logging
 import time
-from collections import deque
-from collections.abc import Callable
-from typing import Concatenate, ParamSpec, Protocol, TypeVar
+from collections.abc import Callable, Mapping
+from importlib import import_module
+from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
 
 from toolq.broker.messages import Delivery, Notice
 from toolq.core.errors import DatabaseUnavailable
@@ -13,6 +13,7 @@ from toolq.database.pool import Pool
 from toolq.database.sql import Query, Record
 from toolq.store.engine.lanes import Lanes
 from toolq.store.engine.transaction import Transaction
+from toolq.store.engine.work import FollowUp, Work
 from toolq.tracing import open_tracer
 
 P = ParamSpec("P")
@@ -29,24 +30,36 @@ class Publisher(Protocol):
 
 
 class Store:
-    def __init__(self, url: str, connections: int, publisher: Publisher) -> None:
+    def __init__(
+        self,
+        url: str,
+        connections: int,
+        publisher: Publisher,
+        follow_ups: Mapping[Work, FollowUp] | None = None,
+    ) -> None:
+        if follow_ups is None:
+            follow_ups = import_module("toolq.store.follow_ups").FOLLOW_UPS
         self.pool = Pool(url, connections)
         self.lanes = Lanes()
         self.tracer = open_tracer()
         self._connections = connections
-        self._publisher = publisher
+        self._publisher, self._follow_ups = publisher, follow_ups
 
     def run(
         self, transition: Callable[Concatenate[Transaction, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
         """Run a transition in one transaction. An exception from it undoes all that it did."""
-        result, tx = self._commit(lambda tx: transition(tx, *args, **kwargs))
-        follow_ups = deque(tx.follow_ups)
+        result, tx = self._commit(transition, *args, **kwargs)
+        pending = tx.follow_ups
         try:
-            while follow_ups:
-                follow_ups += self._commit(follow_ups.popleft())[1].follow_ups
+            while pending:
+                work, key = next(iter(pending))
+                del pending[work, key]
+                pending |= self._commit(self._follow_ups[work].transition, key)[1].follow_ups
         except DatabaseUnavailable as error:
             log.warning("Left to the sweeper, as the database is away: %s", error)
+        except Exception:  # the transition itself has committed, and its caller must hear so
+            log.exception("A follow-up failed, and is left to the sweeper.")
         return result
 
     def read(self, *queries: Query) -> list[list[Record]]:
@@ -69,14 +82,14 @@ class Store:
         if self.tracer:
             self.tracer.close()
 
-    def _commit(self, transition: Callable[[Transaction], T]) -> tuple[T, Transaction]:
+    def _commit(self, transition: Callable[..., T], /, *args: Any, **kwargs: Any) -> tuple[T, Transaction]:
         tries = 0
         while True:
             started, tries, tx = time.monotonic(), tries + 1, None
             try:
                 with self.pool.connection() as connection:
                     tx = Transaction(connection, self.lanes, traced=self.tracer is not None)
-                    result = transition(tx)
+                    result = transition(tx, *args, **kwargs)
                     tx.commit()
             except Conflict as conflict:
                 if tries >= _CONFLICT_TRIES:
@@ -86,7 +99,7 @@ class Store:
                     raise
             else:
                 if tx.deliveries or tx.notices:
-                    self._publisher.publish(tx.deliveries, tx.notices)
+                    self._publisher.publish(tx.deliveries, list(tx.notices))
                 if self.tracer:
                     self.tracer.send(tx.spans)
                 return result, tx

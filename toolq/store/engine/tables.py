@@ -1,7 +1,7 @@
 """The schema. Times are seconds since 1970 on the database's clock.
 
-`rows.py` says what the columns of jobs and calls mean. There are no foreign keys: each would add a
-look-up and a row lock to every transition, and rows are only deleted a whole job at a time.
+`rows.py` says what the columns of conversations, jobs and calls mean. There are no foreign keys: each
+would add a look-up and a row lock to every transition, and rows are only deleted a whole job at a time.
 """
 
 from collections.abc import Iterable
@@ -22,21 +22,30 @@ from sqlalchemy import (
     text,
 )
 
+from toolq.core.statuses import FINAL, CallStatus, JobStatus
 from toolq.database.sql import Json
+
+REVISION = "0002"
+"""The migration that makes these tables."""
 
 metadata = MetaData()
 
 # Ids sort by age, whatever the database's locale.
 Key = Text().with_variant(Text(collation="C"), "postgresql")
 
-FINAL = ("completed", "failed", "cancelled")
-AWAITING = ("awaiting_approval", "awaiting_result")
-OPEN_JOB = ("queued", "in_progress", "requires_action")
-OPEN_CALL = ("queued", "in_progress", *AWAITING)
+# SQLite uses a partial index only for a query that repeats its words.
+FOLLOWS_HOLDER = "(waits_for = 'duplicate' OR provisional = true)"
 
 
 def required(name: str, kind: Any, initial: Any = None) -> Column[Any]:
     return Column(name, kind, nullable=False, info={"initial": initial})
+
+
+def added(name: str, kind: Any, initial: bool | int) -> Column[Any]:
+    """A column with a default in the database, for the rows of processes that do not know it."""
+    return Column(
+        name, kind, nullable=False, info={"initial": initial}, server_default=text(str(initial).lower())
+    )
 
 
 def partial_index(name: str, *columns: str | TextClause, where: str, unique: bool = False) -> Index:
@@ -44,19 +53,16 @@ def partial_index(name: str, *columns: str | TextClause, where: str, unique: boo
 
 
 def _one_of(column: str, values: Iterable[str]) -> str:
-    return f"{column} IN ({', '.join(map(repr, values))})"
+    return f"{column} IN ({', '.join(repr(str(value)) for value in values)})"
 
 
 conversations = Table(
     "toolq_conversations",
     metadata,
-    # New when a deleted conversation's id is used again, so that no cache can confuse the two.
     Column("key", Key, primary_key=True),
-    # A hash of the tenant and the client's id, which may be any text.
     required("lookup", Key),
     required("turns", Integer),
     required("open_jobs", Integer),
-    # As of the last job's end: the job whose turn it is keeps the count meanwhile.
     required("message_count", Integer),
     Index("toolq_conversations_by_lookup", "lookup", unique=True),
 )
@@ -121,7 +127,9 @@ jobs = Table(
     required("truncated", Boolean, False),
     Column("idempotency_key", Key),
     Column("request_hash", Text),
-    CheckConstraint(_one_of("status", OPEN_JOB + FINAL), name="toolq_jobs_status"),
+    added("paused_calls", Integer, 0),
+    added("claim_failures", Integer, 0),
+    CheckConstraint(_one_of("status", JobStatus), name="toolq_jobs_status"),
     CheckConstraint(f"({_one_of('status', FINAL)}) = (finished_at IS NOT NULL)", name="toolq_jobs_end"),
     Index("toolq_jobs_by_tenant", "tenant", "id"),
     Index("toolq_jobs_by_status", "status", "tenant", "id"),
@@ -170,7 +178,15 @@ calls = Table(
     Column("resolution", Json),
     Column("result", Json),
     Column("answer", Json),
-    CheckConstraint(_one_of("status", OPEN_CALL + FINAL), name="toolq_calls_status"),
+    Column("route", Key),
+    added("paused", Boolean, False),
+    added("provisional", Boolean, False),
+    added("checked", Boolean, False),
+    added("check_failures", Integer, 0),
+    Column("approval_reason", Json),
+    Column("former_effects", Json),
+    Column("late_result", Json),
+    CheckConstraint(_one_of("status", CallStatus), name="toolq_calls_status"),
     CheckConstraint(f"({_one_of('status', FINAL)}) = (finished_at IS NOT NULL)", name="toolq_calls_end"),
     CheckConstraint("(status = 'queued') = (waits_for IS NOT NULL)", name="toolq_calls_waiting"),
     Index("toolq_calls_by_job", "job_id", "step", "position"),
@@ -181,6 +197,8 @@ calls = Table(
     partial_index("toolq_calls_running", "worker", where="worker IS NOT NULL"),
     partial_index("toolq_calls_due", "due_at", where="due_at IS NOT NULL"),
     partial_index("toolq_calls_resolvable", "tenant", "id", where="resolvable = true"),
+    partial_index("toolq_calls_following", "duplicate_of", "id", where=FOLLOWS_HOLDER),
+    partial_index("toolq_calls_limited", "name", text("(tenant || '')"), "id", where="waits_for = 'limit'"),
 )
 
 # One row holds all of a transition's events for a job. `last` is the number of its last one.
@@ -202,6 +220,7 @@ webhooks = Table(
     required("created_at", Double),
     required("due_at", Double),
     required("tries", Integer),
+    Column("without_results", Boolean),
     Index("toolq_webhooks_due", "due_at"),
     Index("toolq_webhooks_by_job", "job_id"),
 )
@@ -228,7 +247,7 @@ cache = Table(
 )
 
 # The row of a limited tool is the lock under which its running calls and recent starts are counted.
-limits = Table("toolq_limits", metadata, Column("name", Key, primary_key=True))
+limits = Table("toolq_limits", metadata, Column("name", Key, primary_key=True), Column("last_tenant", Key))
 
 starts = Table(
     "toolq_starts",
@@ -250,6 +269,9 @@ processes = Table(
     required("seen_at", Double),
     # Since when its heartbeats have come with no gap, which shows that the database was there too.
     required("steady_since", Double),
+    # The schema that its code was written for. Those of 0001 do not say.
+    Column("revision", Text),
+    Column("broker", Text),
 )
 
 tools = Table(

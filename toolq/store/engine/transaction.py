@@ -1,27 +1,26 @@
 """One transition: it locks and reads, decides in Python, and sends its writes with the commit."""
 
-from collections.abc import Callable
-from functools import cache, partial
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from functools import cache
+from typing import Any, TypeVar
 
 from sqlalchemy import Table, select
 
 from toolq.broker.messages import Delivery, Notice
+from toolq.core.statuses import FINAL, JobStatus
 from toolq.database.connection import Connection
-from toolq.database.sql import Now, Query, Record, Sql, insert_into, update_by_id
+from toolq.database.sql import CLOCK, Arg, Query, Record, Sql, insert_into, update_by_id
 from toolq.store.engine import tables
 from toolq.store.engine.lanes import Lanes
 from toolq.store.engine.rows import Job, Row, new_id
+from toolq.store.engine.work import Work
 from toolq.tracing import Span
 
-P = ParamSpec("P")
 R = TypeVar("R", bound=Row)
 
-_CLOCK = Sql(select(Now().label("now")))()
 _ADD_EVENTS = insert_into(tables.events)
 _ADD_FACTS = insert_into(tables.facts)
-_ADD_WEBHOOK = insert_into(tables.webhooks)
-_SETTLED = frozenset(f"job.{status}" for status in ("requires_action", *tables.FINAL))
+_ADD_WEBHOOK = insert_into(tables.webhooks, "id", "job_id", "event", "created_at", "due_at", "tries")
+_SETTLED = frozenset(f"job.{status}" for status in (JobStatus.REQUIRES_ACTION, *FINAL))
 
 
 class Transaction:
@@ -32,31 +31,25 @@ class Transaction:
         self.lanes, self.traced = lanes, traced
         self.begun = False
         self.deliveries: list[Delivery] = []
-        self.notices: list[Notice] = []
+        self.notices: dict[Notice, None] = {}
         self.spans: list[Span] = []
-        self.follow_ups: list[Callable[[Transaction], object]] = []
+        self.follow_ups: dict[tuple[Work, str], None] = {}
         self._connection = connection
         self._writes: list[Query] = []
-        self._ahead: dict[object, list[Record]] = {}
+        self._last_writes: dict[str, Query] = {}
         self._rows: dict[str, Row] = {}
         self._events: dict[Job, list[Record]] = {}
         self._facts: list[tuple[Any, ...]] = []
 
     def read(self, *queries: Query) -> list[list[Record]]:
         """Each query's rows, in one round trip. They see what this transaction has written so far."""
-        if self._ahead and all(_key(query) in self._ahead for query in queries):
-            return [self._ahead.pop(_key(query)) for query in queries]
-        self._write_rows()
+        self._save_rows()
         writes, self._writes = self._writes, []
         if self.begun:
             return self._connection.exchange([*writes, *queries], begin=None, commit=False)[len(writes) :]
-        *results, clock = self._connection.exchange([*writes, *queries, _CLOCK], begin="write", commit=False)
+        *results, clock = self._connection.exchange([*writes, *queries, CLOCK], begin="write", commit=False)
         self.begun, self.now = True, clock[0]["now"]
         return results[len(writes) :]
-
-    def read_ahead(self, *queries: Query) -> None:
-        """Take in one round trip the locks that several transitions are about to ask for one by one."""
-        self._ahead = dict(zip(map(_key, queries), self.read(*queries), strict=True))
 
     def rows(self, query: Query) -> list[Record]:
         return self.read(query)[0]
@@ -64,21 +57,35 @@ class Transaction:
     def write(self, query: Query) -> None:
         self._writes.append(query)
 
+    def write_last(self, key: str, query: Query) -> None:
+        """Write with the commit, in the order of the keys, so that two transactions cannot deadlock there."""
+        self._last_writes[key] = query
+
     def add(self, row: R) -> R:
-        self._rows[row.id] = row
+        self._rows[getattr(row, row.primary_key)] = row
         return row
 
     def load(self, kind: type[R], record: Record) -> R:
-        """The record as a row whose changes are saved. The same id always gives the same object."""
-        known = self._rows.get(record["id"])
-        if not isinstance(known, kind):
+        """A locked record as a row whose updates are saved. The same key always gives the same object."""
+        known = self.held(kind, record[kind.primary_key])
+        if known is None:
             return self.add(kind(record))
-        vars(known).update(record | vars(known))
+        known.large.update({name: record[name] for name in record.keys() - kind.small - known.large.keys()})
         return known
+
+    def held(self, kind: type[R], key: str) -> R | None:
+        """The row, if this transaction has it already."""
+        return row if isinstance(row := self._rows.get(key), kind) else None
+
+    def large(self, row: Row, column: str) -> Any:
+        """A large column. It costs a round trip, unless it was named when the row was locked."""
+        if column not in row.large:
+            row.large.update(self.rows(_select(row.table, column)(key=getattr(row, row.primary_key)))[0])
+        return row.large[column]
 
     def emit(self, job: Job, event: str, **data: Any) -> None:
         """Store an event. Its number is taken under the job's lock, so a reader never skips one."""
-        job.event_count += 1
+        job.update(event_count=job.event_count + 1)
         item = {"event": event, **data}
         self._events.setdefault(job, []).append(item)
         if job.webhooks and event in _SETTLED:
@@ -92,17 +99,11 @@ class Transaction:
 
     def announce(self, *notice: Any) -> None:
         """Tell the orchestrators after the commit. A notice only saves time: each has a slow poll too."""
-        if notice not in self.notices:
-            self.notices.append(notice)
+        self.notices[notice] = None
 
-    def then(
-        self, transition: Callable[Concatenate["Transaction", P], object], *a: P.args, **k: P.kwargs
-    ) -> None:
-        """Run another transition after the commit, for work that needs other locks.
-
-        It may never run, so the sweeper must be able to find the same work.
-        """
-        self.follow_ups.append(partial(_run, transition, a, k))
+    def then(self, work: Work, key: str) -> None:
+        """Run a follow-up after the commit, once however often it is asked for."""
+        self.follow_ups[work, key] = None
 
     def commit(self) -> None:
         for job, items in self._events.items():
@@ -115,28 +116,23 @@ class Transaction:
                 self.announce("ready", max(0, row.ready_at - self.now))
         if self._facts:
             self.write(_ADD_FACTS(id=new_id("fact"), at=self.now, items=self._facts))
-        self._write_rows()
+        self._save_rows()
+        self._writes += [self._last_writes[key] for key in sorted(self._last_writes)]
         if self.begun or self._writes:
             begin, self.begun = not self.begun, True
             self._connection.exchange(self._writes, begin="write" if begin else None, commit=True)
 
-    def _write_rows(self) -> None:
-        for row in self._rows.values():
+    def _save_rows(self) -> None:
+        for key, row in self._rows.items():
             if not row.stored:
-                self._writes.append((_insert(row.table), vars(row).copy()))
-            elif row.changed:
-                self._writes.append((_update(row.table, frozenset(row.changed)), vars(row).copy()))
+                self._writes.append((_insert(row.table), vars(row) | row.large))
+            elif row.unsaved:
+                self._writes.append(
+                    (_update(row.table, frozenset(row.unsaved)), row.unsaved | {row.primary_key: key})
+                )
             else:
                 continue
-            row.mark_stored()
-
-
-def _key(query: Query) -> object:
-    return query[0], *query[1].values()
-
-
-def _run(transition: Callable[..., object], args: Any, kwargs: Any, tx: Transaction) -> object:
-    return transition(tx, *args, **kwargs)
+            row.mark_saved()
 
 
 _insert = cache(insert_into)
@@ -145,3 +141,9 @@ _insert = cache(insert_into)
 @cache
 def _update(table: Table, columns: frozenset[str]) -> Sql:
     return update_by_id(table, *sorted(columns))
+
+
+@cache
+def _select(table: Table, column: str) -> Sql:
+    [key] = table.primary_key
+    return Sql(select(table.c[column]).where(key == Arg("key")))

@@ -10,8 +10,9 @@ from sqlalchemy import Connection, exc, inspect, make_url, text
 import toolq.migrations
 from toolq.core.errors import SetupError
 from toolq.database.pool import open_engine
+from toolq.store.engine import tables
 
-REVISION = "0001"
+REVISION = tables.REVISION
 VERSION_TABLE = "toolq_version"
 
 log = logging.getLogger("toolq.store")

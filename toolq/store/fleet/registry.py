@@ -13,6 +13,7 @@ from toolq.core import jsontext
 from toolq.core.definition import Policy, ToolDefinition
 from toolq.core.errors import Refused, not_found
 from toolq.database.sql import Arg, Now, Record, Sql, arguments_for
+from toolq.store.engine import tables
 from toolq.store.engine.store import Store
 from toolq.store.engine.tables import processes, tools
 from toolq.store.engine.transaction import Transaction
@@ -29,7 +30,12 @@ _BEAT = Sql(
 _JOIN = Sql(
     lambda dialect: (
         dialect.insert(processes)
-        .values(**arguments_for(processes, "id", "role", "tools", "lease"), seen_at=Now(), steady_since=Now())
+        .values(
+            **arguments_for(processes, "id", "role", "tools", "lease"),
+            revision=tables.REVISION,
+            seen_at=Now(),
+            steady_since=Now(),
+        )
         .on_conflict_do_update(index_elements=["id"], set_=arguments_for(processes, "tools"))
     )
 )
@@ -53,7 +59,7 @@ _TOOL_LAST_SEEN = Sql(
     .where(tools.c.name == Arg("name"), tools.c.digest == Arg("digest"))
     .values(last_seen_at=Now())
 )
-_PROCESSES = Sql(select(*processes.c["role", "tools"], alive.label("alive")))
+_PROCESSES = Sql(select(*processes.c["role", "tools", "revision"], alive.label("alive")))
 _VERSIONS = Sql(select(*tools.c["name", "digest", "first_seen_at", "last_seen_at"]).order_by(tools.c.name))
 _DEFINITION = Sql(select(tools).where(tools.c.name == Arg("name"), tools.c.digest == Arg("digest")))
 _REMOVE_TOOL = Sql(delete(tools).where(tools.c.name == Arg("name")).returning(tools.c.name))
@@ -141,6 +147,17 @@ class Fleet:
     tools: dict[str, RegisteredTool]
     processes: Counter[str]
     """How many are alive, by role."""
+    outdated: frozenset[str] = frozenset()
+    """The roles in which a process of schema 0001 is alive. None can start once the database is migrated."""
+
+    def require_upgraded(self, feature: str, roles: Iterable[str] = ("api", "loop", "worker")) -> None:
+        """Refuse a feature that an outdated process would pass over in silence."""
+        if found := self.outdated.intersection(roles):
+            kind = "a worker" if found == {"worker"} else "an orchestrator"
+            message = (
+                f"`{feature}` cannot be used while {kind} of an earlier toolq runs. Finish the upgrade first."
+            )
+            raise Refused(409, "upgrade_in_progress", message)
 
 
 def read_fleet(store: Store, definitions: dict[tuple[str, str], ToolDefinition]) -> Fleet:
@@ -165,17 +182,25 @@ def read_fleet(store: Store, definitions: dict[tuple[str, str], ToolDefinition])
             offered[name] = RegisteredTool(
                 _strictest(found), sum(workers[key] for key in keys), latest["last_seen_at"]
             )
-    return Fleet(offered, Counter(process["role"] for process in living))
+    outdated = frozenset(process["role"] for process in living if process["revision"] is None)
+    return Fleet(_with_former_effects(offered), Counter(process["role"] for process in living), outdated)
 
 
 def _strictest(versions: list[ToolDefinition]) -> ToolDefinition:
     """The newest definition, with any safeguard that another live one has."""
-    newest = versions[-1]
-    if len(versions) == 1:
-        return newest
-    policy = replace(
-        newest.policy,
-        approval=any(version.policy.approval for version in versions),
-        at_most_once=any(version.policy.at_most_once for version in versions),
-    )
-    return replace(newest, policy=policy)
+    *older, newest = versions
+    for version in older:
+        newest = replace(newest, policy=newest.policy.with_safeguards_of(version.policy))
+    return newest
+
+
+def _with_former_effects(offered: dict[str, RegisteredTool]) -> dict[str, RegisteredTool]:
+    """Tools that share an effect also respect the holds that each of them took under its own name."""
+    sharers = defaultdict(list)
+    for name, tool in offered.items():
+        if effect := tool.definition.policy.effect:
+            sharers[effect].append(name)
+    for name, tool in offered.items():
+        if names := sharers.get(tool.definition.effect):
+            offered[name] = replace(tool, definition=replace(tool.definition, former_effects=tuple(names)))
+    return offered

@@ -5,6 +5,7 @@ from typing import Any
 from sqlalchemy import select
 
 from toolq.core import jsontext
+from toolq.core.codes import Code
 from toolq.database.sql import Arg, Query, Record, Sql, insert_into
 from toolq.store.engine.rows import Job
 from toolq.store.engine.tables import calls, messages
@@ -26,7 +27,7 @@ _ANSWERS = Sql(
 def append(tx: Transaction, job: Job, message: dict[str, Any], raw: dict[str, Any] | None = None) -> Record:
     entry = {"position": job.message_count, "message": message, "raw": raw}
     tx.write(_APPEND(conversation_key=job.conversation_key, job_id=job.id, **entry))
-    job.message_count += 1
+    job.update(message_count=job.message_count + 1)
     return entry
 
 
@@ -44,11 +45,11 @@ def append_answers(tx: Transaction, job: Job, answers: list[Record]) -> list[Rec
     for call in answers:
         signature, digest = call["signature"], jsontext.digest(call["answer"])
         previous, length = before.get(signature, (None, 0))
-        if call["error"] and call["error"]["code"] == "repeated_call":
+        if call["error"] and call["error"]["code"] == Code.REPEATED_CALL:
             streaks[signature] = [previous, length]
         else:
             streaks[signature] = [digest, length + 1 if digest == previous else 1]
-    job.streaks, job.unanswered = streaks, False
+    job.update(streaks=streaks, unanswered=False)
     return [
         append(tx, job, {"role": "tool", "tool_call_id": call["model_call_id"], "content": call["answer"]})
         for call in answers

@@ -1,4 +1,4 @@
-"""A Chat Completions request that answers a job's calls, and so takes that job on."""
+"""A Chat Completions request that answers a job's calls, and so continues that job."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -8,26 +8,24 @@ from sqlalchemy import select
 from toolq.core import jsontext
 from toolq.core.errors import Refused, not_found
 from toolq.core.outcome import Success
+from toolq.core.route import Route
+from toolq.core.spec import JobSpec
+from toolq.core.statuses import CallStatus
 from toolq.database.sql import Among, Arg, Record, Sql, unindexed
 from toolq.store.calls import decisions
-from toolq.store.engine.locks import CALL_STATE, lock_job
-from toolq.store.engine.rows import Call, Job
+from toolq.store.engine.locks import calls_of_step, lock_job
+from toolq.store.engine.rows import ROUTE, Job
 from toolq.store.engine.store import Store
 from toolq.store.engine.tables import calls, jobs
 from toolq.store.engine.transaction import Transaction
-from toolq.store.jobs import history
+from toolq.store.jobs import history, turns
 
 _CLIENT_CALLS = Sql(
     select(calls.c.id, calls.c.job_id, calls.c.step).where(
-        Among(calls.c.id, "ids"), unindexed(calls.c.tenant) == Arg("tenant"), calls.c.options.is_(None)
+        Among(calls.c.id, "ids"), unindexed(calls.c.tenant) == Arg("tenant"), Route.CLIENT.value == ROUTE
     )
 )
 _SETTINGS = Sql(select(jobs.c.settings).where(jobs.c.id == Arg("id")))
-_CALLS_OF_STEP = Sql(
-    select(*CALL_STATE)
-    .where(calls.c.job_id == Arg("job_id"), calls.c.step == Arg("step"))
-    .order_by(calls.c.position)
-)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -41,7 +39,7 @@ class Resumption:
     remarks: list[dict[str, Any]]
     """The messages that follow the results."""
     model: str
-    settings: dict[str, Any]
+    spec: JobSpec
 
 
 def client_calls(store: Store, tenant: str, ids: list[str]) -> list[Record]:
@@ -49,8 +47,8 @@ def client_calls(store: Store, tenant: str, ids: list[str]) -> list[Record]:
     return store.rows(_CLIENT_CALLS(tenant=tenant, ids=ids))
 
 
-def settings_of(store: Store, job_id: str) -> dict[str, Any]:
-    return next((found["settings"] for found in store.rows(_SETTINGS(id=job_id))), {})
+def spec_of(store: Store, job_id: str) -> JobSpec | None:
+    return next((JobSpec.from_stored(found["settings"]) for found in store.rows(_SETTINGS(id=job_id))), None)
 
 
 def resume(tx: Transaction, asked: Resumption) -> bool:
@@ -62,19 +60,19 @@ def resume(tx: Transaction, asked: Resumption) -> bool:
     job = lock_job(tx, asked.job_id)
     if job is None:
         raise not_found("job", asked.job_id)
-    step = [tx.load(Call, record) for record in tx.rows(_CALLS_OF_STEP(job_id=job.id, step=asked.step))]
+    step = calls_of_step(tx, job, asked.step)
     given = [call for call in step if call.id in asked.results]
     others = [call for call in step if call.id not in asked.results and not call.answered]
-    if missing := [call.id for call in others if call.status == "awaiting_result"]:
+    if missing := [call.id for call in others if call.status == CallStatus.AWAITING_RESULT]:
         message = (
             f"messages: each call of a reply needs a tool message. These have none: {', '.join(missing)}."
         )
         raise Refused(400, "invalid_request", message)
-    fresh = [call for call in given if call.status == "awaiting_result"]
-    if job.final and not all(call.decision for call in given):
+    fresh = [call for call in given if call.status == CallStatus.AWAITING_RESULT]
+    if job.status.final and not all(call.decision for call in given):
         raise Refused(409, "job_ended", f"The job {job.id} was {job.status} before it had these results.")
     if fresh and asked.remarks and others:
-        if approvals := [call.id for call in others if call.status == "awaiting_approval"]:
+        if approvals := [call.id for call in others if call.status == CallStatus.AWAITING_APPROVAL]:
             raise awaits_approval(job.id, approvals)
         return False
 
@@ -84,10 +82,10 @@ def resume(tx: Transaction, asked: Resumption) -> bool:
     if not fresh and not any((call.decision or {}).get("remarks") == remarks for call in given):
         raise Refused(409, "already_decided", "These calls were answered, with other messages after them.")
     for call in fresh:
-        call.decision = (call.decision or {}) | {"remarks": remarks}
-        call.answer = jsontext.well_formed(asked.results[call.id])  # uncut, as it would be at OpenAI
+        uncut = jsontext.well_formed(asked.results[call.id])  # as it would be at OpenAI
+        call.update(decision=(call.decision or {}) | {"remarks": remarks}, answer=uncut)
     if fresh:
-        _take_on(tx, job, asked)
+        _continue(tx, job, asked)
     return True
 
 
@@ -99,14 +97,14 @@ def awaits_approval(job_id: str, call_ids: list[str]) -> Refused:
     return Refused(409, "approval_required", message)
 
 
-def _take_on(tx: Transaction, job: Job, asked: Resumption) -> None:
+def _continue(tx: Transaction, job: Job, asked: Resumption) -> None:
     """From here the job runs as this request says, and with fresh limits: the client's loop has its own."""
-    job.model, job.settings, job.repairs = asked.model, asked.settings, 0
-    job.spent = {"steps": job.steps, "calls": job.call_count, "tokens": job.input_tokens + job.output_tokens}
+    job.update(model=asked.model, settings=asked.spec.to_stored())
+    turns.renew_limits(job)
     if job.deadline is None:
-        job.time_left = asked.settings["timeout"]
+        job.update(time_left=asked.spec.timeout)
     else:
-        job.deadline = tx.now + asked.settings["timeout"]
+        job.update(deadline=tx.now + asked.spec.timeout)
     if asked.remarks:
         history.append_answers(tx, job, tx.rows(history.answers_of(job)))
         for message in asked.remarks:

@@ -7,11 +7,14 @@ from sqlalchemy import func, select
 
 from toolq.core import jsontext
 from toolq.core.errors import Refused
+from toolq.core.spec import JobSpec
+from toolq.core.statuses import OPEN_JOB
 from toolq.database.sql import Arg, Record, Sql, arguments_for
 from toolq.store.engine import tables
-from toolq.store.engine.rows import Job, new_id
-from toolq.store.engine.tables import OPEN_JOB, conversations
+from toolq.store.engine.rows import Conversation, Job, new_id
+from toolq.store.engine.tables import conversations
 from toolq.store.engine.transaction import Transaction
+from toolq.store.engine.work import BATCH
 from toolq.store.jobs import turns
 from toolq.tracing import valid_traceparent
 
@@ -21,9 +24,12 @@ _OPEN_CONVERSATION = Sql(
         dialect.insert(conversations)
         .values(**arguments_for(conversations, "key", "lookup"), turns=0, open_jobs=0, message_count=0)
         .on_conflict_do_update(index_elements=["lookup"], set_={"turns": conversations.c.turns})
-        .returning(conversations)
+        .returning(*Conversation.columns())
     )
 )
+_last_open = select(*Job.columns()).where(*turns.OPEN_IN_CONVERSATION).order_by(tables.jobs.c.turn.desc())
+_LAST_OPEN_JOB = Sql(_last_open.with_only_columns(tables.jobs.c.id).limit(1))
+_LOCK_LAST_OPEN_JOBS = Sql(_last_open.limit(BATCH).with_for_update())
 BY_IDEMPOTENCY_KEY = Sql(
     select(tables.jobs.c.id, tables.jobs.c.request_hash).where(tables.jobs.c.idempotency_key == Arg("key"))
 )
@@ -41,8 +47,7 @@ class Submission:
     conversation_id: str
     messages: list[dict[str, Any]]
     model: str
-    settings: dict[str, Any]
-    """What the loop needs at each step, and `timeout`."""
+    spec: JobSpec
     action_timeout: float
     preview: str = ""
     user: str | None = None
@@ -61,8 +66,8 @@ def lookup_of(tenant: str, conversation_id: str) -> str:
     return jsontext.fingerprint(tenant, conversation_id)
 
 
-def submit(tx: Transaction, asked: Submission) -> None:
-    """Store the job, or raise `AlreadySubmitted`.
+def submit(tx: Transaction, asked: Submission) -> bool:
+    """Store the job, or raise `AlreadySubmitted`. False asks to be run again, with more jobs to interrupt.
 
     Of two requests that race with one idempotency key, the later fails on the unique index, is run
     again, and then finds the earlier.
@@ -70,28 +75,40 @@ def submit(tx: Transaction, asked: Submission) -> None:
     queries = [_OPEN_CONVERSATION(key=new_id("cv"), lookup=lookup_of(asked.tenant, asked.conversation_id))]
     if asked.idempotency_key:
         queries.append(BY_IDEMPOTENCY_KEY(key=asked.idempotency_key))
-    [conversation], *earlier = tx.read(*queries)
+    [record], *earlier = tx.read(*queries)
     if earlier and earlier[0]:
         raise AlreadySubmitted(earlier[0][0])
+    conversation, blocked_by = tx.load(Conversation, record), None
 
-    blocked_by = _make_way(tx, conversation, asked.if_busy) if conversation["open_jobs"] else None
-    conversation["turns"] += 1
-    conversation["open_jobs"] += 1
-    turns.save_conversation(tx, conversation)
+    if conversation.open_jobs and asked.if_busy == "interrupt":
+        # Last first, so that no waiting job's input joins the history on its way out.
+        for each in tx.rows(_LOCK_LAST_OPEN_JOBS(key=conversation.key)):
+            turns.end(tx, tx.load(Job, each), turns.CANCELLED, is_last=True)
+        if conversation.open_jobs:
+            return False
+    elif conversation.open_jobs:
+        blocked_by = tx.rows(_LAST_OPEN_JOB(key=conversation.key))[0]["id"]
+        if asked.if_busy == "reject":
+            message = f"The conversation has an open job, {blocked_by}, and `if_busy` is `reject`."
+            raise Refused(409, "conversation_busy", message)
+
+    conversation.update(turns=conversation.turns + 1, open_jobs=conversation.open_jobs + 1)
     job = Job.new(
-        id=asked.job_id,
-        conversation_key=conversation["key"],
-        turn=conversation["turns"],
-        time_left=asked.settings["timeout"],
-        created_at=tx.now,
         **{name: getattr(asked, name) for name in _STORED_AS_GIVEN},
+        id=asked.job_id,
+        conversation_key=conversation.key,
+        turn=conversation.turns,
+        settings=asked.spec.to_stored(),
+        time_left=asked.spec.timeout,
+        created_at=tx.now,
     )
-    job.traceparent = valid_traceparent(asked.traceparent)
+    job.update(traceparent=valid_traceparent(asked.traceparent))
     tx.emit(tx.add(job), "job.queued")
     if blocked_by:
-        job.blocked_by, job.input = blocked_by, asked.messages
+        job.update(blocked_by=blocked_by, input=asked.messages)
     else:
-        turns.begin_turn(tx, job, conversation, asked.messages)
+        turns.begin(tx, job, asked.messages)
+    return True
 
 
 class AlreadySubmitted(Exception):
@@ -99,21 +116,6 @@ class AlreadySubmitted(Exception):
 
     def __init__(self, earlier: Record) -> None:
         self.earlier = earlier
-
-
-def _make_way(tx: Transaction, conversation: Record, if_busy: str) -> str | None:
-    """Deal with the conversation's open jobs, and give the one to wait for."""
-    if if_busy == "interrupt":
-        # Last first, so that no waiting job's input joins the history on its way out.
-        for record in reversed(tx.rows(turns.OPEN_JOBS(key=conversation["key"]))):
-            turns.end(tx, tx.load(Job, record), conversation, turns.CANCELLED)
-        return None
-    last: str = tx.rows(turns.LAST_OPEN_JOB(key=conversation["key"]))[0]["id"]
-    if if_busy == "reject":
-        raise Refused(
-            409, "conversation_busy", f"The conversation has an open job, {last}, and `if_busy` is `reject`."
-        )
-    return last
 
 
 _STORED_AS_GIVEN = [name for name in Submission.__dataclass_fields__ if name in tables.jobs.c]

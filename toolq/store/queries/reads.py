@@ -5,6 +5,8 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Select, func, select, text, update
 
+from toolq.core.spec import JobSpec
+from toolq.core.statuses import CallStatus, JobStatus
 from toolq.database.sql import Among, Arg, Query, Record, Sql, unindexed
 from toolq.store.engine.rows import Call, Job
 from toolq.store.engine.store import Store
@@ -12,10 +14,8 @@ from toolq.store.engine.tables import calls, conversations, events, jobs, messag
 from toolq.store.engine.transaction import Transaction
 from toolq.store.jobs.submission import lookup_of
 
-_JOB_COLUMNS = Job.columns(
-    "turn_start", "conversation_id", "model", "metadata", "preview", "output", "parsed", "truncated"
-)
-_CALL_COLUMNS = Call.columns("cached", "arguments", "raw_arguments", "resolution", "result")
+_JOB_COLUMNS = Job.columns("metadata", "preview", "output", "parsed")
+_CALL_COLUMNS = Call.columns("arguments", "raw_arguments", "result", "late_result")
 _own_job = (jobs.c.id == Arg("id"), unindexed(jobs.c.tenant) == Arg("tenant"))
 _conversation = select(conversations.c.key).where(conversations.c.lookup == Arg("lookup")).scalar_subquery()
 _in_order = (calls.c.job_id, calls.c.step, calls.c.position)
@@ -45,7 +45,7 @@ MESSAGE = Sql(
 )
 _BACKLOG = Sql(
     select(calls.c.name, func.count().label("count"))
-    .where(calls.c.status == "queued", calls.c.tenant == Arg("tenant"))
+    .where(calls.c.status == CallStatus.QUEUED, calls.c.tenant == Arg("tenant"))
     .group_by(calls.c.name)
 )
 _of_tool = (calls.c.tenant == Arg("tenant"), calls.c.name == Arg("tool"))
@@ -90,12 +90,12 @@ def progress(store: Store, job_ids: list[str]) -> list[Record]:
     return store.rows(_PROGRESS(ids=job_ids))
 
 
-def start_watching(store: Store, tenant: str, job_id: str) -> dict[str, Any] | None:
-    """Have each of the job's events announced from now on, and give its settings."""
+def start_watching(store: Store, tenant: str, job_id: str) -> JobSpec | None:
+    """Have each of the job's events announced from now on, and give its spec."""
     found = store.rows(_SETTINGS(id=job_id, tenant=tenant))
-    if found and not found[0]["watched"] and found[0]["status"] != "completed":
+    if found and not found[0]["watched"] and found[0]["status"] != JobStatus.COMPLETED:
         store.run(_watch, job_id)
-    return found[0]["settings"] if found else None
+    return JobSpec.from_stored(found[0]["settings"]) if found else None
 
 
 def _watch(tx: Transaction, job_id: str) -> None:

@@ -4,32 +4,35 @@ A fact commits with its transition, so it is counted exactly once, whatever cras
 later. `metrics.py` adds the facts up. Every label here is from a fixed set or names a worker's tool.
 """
 
-from typing import TYPE_CHECKING
-
+from toolq.core.codes import Code
 from toolq.core.outcome import Failure, Outcome
+from toolq.core.plan import Plan
+from toolq.core.statuses import CallStatus
 from toolq.store.engine.rows import Call, Job
 from toolq.store.engine.transaction import Transaction
 from toolq.store.telemetry import spans
-
-if TYPE_CHECKING:
-    from toolq.store.jobs.steps import Plan
 
 OTHER_TOOL = "(other)"
 """Stands for a client's tool, or a name that the model made up. No tool can have it as its name."""
 
 # Any other code counts as the last of its set.
+_ANY = ("completed", Code.CANCELLED, Code.TIMEOUT)
 JOB_OUTCOMES = (
-    *("completed", "cancelled", "timeout", "max_steps", "max_tool_calls", "token_budget"),
-    *("invalid_output", "refusal", "context_length", "model_error"),
+    *(*_ANY, Code.MAX_STEPS, Code.MAX_TOOL_CALLS, Code.TOKEN_BUDGET, Code.INVALID_OUTPUT, Code.REFUSAL),
+    *(Code.CONTEXT_LENGTH, Code.INTERNAL_ERROR, Code.MODEL_ERROR),
 )
-REQUEST_OUTCOMES = ("completed", "cancelled", "timeout", "orchestrator_lost", "context_length", "model_error")
-ATTEMPT_OUTCOMES = (
-    *("completed", "cancelled", "timeout", "worker_lost", "invalid_arguments"),
-    *("tool_failed", "tool_error"),
-)
+REQUEST_OUTCOMES = (*_ANY, Code.ORCHESTRATOR_LOST, Code.CONTEXT_LENGTH, Code.MODEL_ERROR)
+ATTEMPT_OUTCOMES = (*_ANY, Code.WORKER_LOST, Code.INVALID_ARGUMENTS, Code.TOOL_FAILED, "tool_error")
 CALL_OUTCOMES = (
-    *("unknown_tool", "truncated", "repeated_call", "duplicate_call", "rejected", "expired"),
-    *("unavailable", "outcome_unknown", *ATTEMPT_OUTCOMES),
+    *(
+        Code.UNKNOWN_TOOL,
+        Code.TRUNCATED,
+        Code.REPEATED_CALL,
+        Code.DUPLICATE_CALL,
+        Code.REJECTED,
+        Code.EXPIRED,
+    ),
+    *(Code.UNAVAILABLE, Code.OUTCOME_UNKNOWN, *ATTEMPT_OUTCOMES),
 )
 
 
@@ -39,12 +42,17 @@ def job_ended(tx: Transaction, job: Job, failure: Failure | None) -> None:
         tx.spans.append(spans.of_job(tx, job, failure))
 
 
-def request_ended(tx: Transaction, job: Job, result: "Plan | Failure") -> None:
-    """One try at a step, before the job counts that step."""
-    tokens = (0, 0) if isinstance(result, Failure) else (result.input_tokens, result.output_tokens)
-    tx.measure("request", _label(result, REQUEST_OUTCOMES), _since(tx, job.claimed_at), *tokens)
+def request_answered(tx: Transaction, job: Job, plan: Plan) -> None:
+    """Before the job counts the step."""
+    tx.measure("request", "completed", _since(tx, job.claimed_at), plan.input_tokens, plan.output_tokens)
     if tx.traced:
-        tx.spans.append(spans.of_request(tx, job, result))
+        tx.spans.append(spans.of_request(tx, job, plan))
+
+
+def request_failed(tx: Transaction, job: Job, failure: Failure) -> None:
+    tx.measure("request", _label(failure, REQUEST_OUTCOMES), _since(tx, job.claimed_at), 0, 0)
+    if tx.traced:
+        tx.spans.append(spans.of_request(tx, job, failure))
 
 
 def attempt_ended(tx: Transaction, job: Job, call: Call, outcome: Outcome, taken_over: bool) -> None:
@@ -59,12 +67,12 @@ def attempt_ended(tx: Transaction, job: Job, call: Call, outcome: Outcome, taken
 
 def call_ended(tx: Transaction, call: Call, outcome: Outcome) -> None:
     """Before the call's status changes."""
-    if call.final:
-        return  # a person is settling an unknown outcome, which was counted
+    if call.status.final:
+        return  # its unknown outcome is being settled, and was counted
     label = _label(outcome, CALL_OUTCOMES)
     if call.options is not None:
-        tx.measure("call", call.name, label, vars(call).get("cached", False))  # not always loaded
-    elif call.status == "awaiting_result" or label == "unknown_tool":
+        tx.measure("call", call.name, label, call.cached)
+    elif call.status == CallStatus.AWAITING_RESULT or label == Code.UNKNOWN_TOOL:
         tx.measure("call", OTHER_TOOL, label, False)
     else:
         tx.measure("refusal", call.name, label)  # whether a worker's tool has this name is looked up later

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 
 from sqlalchemy import Double, case, delete, func, select, text
 
-from toolq.database.sql import Among, Arg, Now, Record, Sql, arguments_for
+from toolq.core.statuses import AWAITING, OPEN_JOB
+from toolq.database.sql import CLOCK, Among, Arg, Now, Record, Sql, arguments_for
 from toolq.store.engine.store import Store
-from toolq.store.engine.tables import AWAITING, OPEN_JOB, calls, facts, jobs, tool_minutes, tools, totals
+from toolq.store.engine.tables import calls, facts, jobs, tool_minutes, tools, totals
 from toolq.store.engine.transaction import Transaction
 from toolq.store.telemetry.facts import OTHER_TOOL
 
@@ -56,7 +57,6 @@ _MINUTES = Sql(
     )
 )
 _DROP_OLD_MINUTES = Sql(delete(tool_minutes).where(_minutes.at < Now() - 60 * MINUTES_KEPT))
-_CLOCK = Sql(select(Now().label("now")))
 
 _count = func.count().label("count")
 _QUEUED = Sql(
@@ -183,7 +183,7 @@ def read_figures(store: Store) -> Figures:
 def read_minutes(store: Store, tenant: str, count: int) -> list[tuple[str, float, Minute]]:
     """The tenant's last minutes, the current one included, by tool and then oldest first."""
     drain(store)
-    stored, left, [clock] = store.read(_MINUTES(tenant=tenant, seconds=60 * count), _FACTS(), _CLOCK())
+    stored, left, [clock] = store.read(_MINUTES(tenant=tenant, seconds=60 * count), _FACTS(), CLOCK)
     minutes = Tally(left, ()).minutes
     for row in stored:
         minutes[tenant, row["at"], row["tool"]].add(*(row[name] for name in Minute.__dataclass_fields__))

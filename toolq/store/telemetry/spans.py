@@ -1,20 +1,12 @@
 """A job, a request to the model and an attempt as spans, by OpenTelemetry's GenAI conventions."""
 
-from typing import TYPE_CHECKING, Any
-
-from sqlalchemy import select
+from typing import Any
 
 from toolq.core.outcome import Failure, Outcome, Success
-from toolq.database.sql import Arg, Sql
+from toolq.core.plan import Plan
 from toolq.store.engine.rows import Call, Job
-from toolq.store.engine.tables import calls
 from toolq.store.engine.transaction import Transaction
 from toolq.tracing import Place, Span
-
-if TYPE_CHECKING:
-    from toolq.store.jobs.steps import Plan
-
-_TOOL_CALL = Sql(select(calls.c.model_call_id, calls.c.arguments).where(calls.c.id == Arg("id")))
 
 
 def place_of_attempt(job: Job, call: Call) -> Place:
@@ -24,7 +16,7 @@ def place_of_attempt(job: Job, call: Call) -> Place:
 def of_job(tx: Transaction, job: Job, failure: Failure | None) -> Span:
     attributes = _of_model(job, "invoke_agent") | {
         "toolq.tenant": job.tenant,
-        "toolq.job.status": job.status,
+        "toolq.job.status": job.status.value,
         # Not `gen_ai.usage`, which backends add up over a trace's spans, and the steps already have.
         "toolq.job.input_tokens": job.input_tokens,
         "toolq.job.output_tokens": job.output_tokens,
@@ -32,7 +24,7 @@ def of_job(tx: Transaction, job: Job, failure: Failure | None) -> Span:
     return Span(_place(job), "invoke_agent", job.retried_at or job.created_at, tx.now, attributes, failure)
 
 
-def of_request(tx: Transaction, job: Job, result: "Plan | Failure") -> Span:
+def of_request(tx: Transaction, job: Job, result: Plan | Failure) -> Span:
     place, name, started_at = _place(job, f"claim {job.claim}"), f"chat {job.model}", job.claimed_at or tx.now
     attributes = _of_model(job, "chat") | {"toolq.step": job.steps + 1}
     if isinstance(result, Failure):
@@ -43,19 +35,19 @@ def of_request(tx: Transaction, job: Job, result: "Plan | Failure") -> Span:
 
 
 def of_attempt(tx: Transaction, job: Job, call: Call, outcome: Outcome) -> Span:
-    attempt, [asked] = call.attempts[-1], tx.rows(_TOOL_CALL(id=call.id))
+    attempt = call.attempts[-1]
     attributes = {
         "gen_ai.operation.name": "execute_tool",
         "gen_ai.tool.name": call.name,
         "gen_ai.tool.type": "function",
-        "gen_ai.tool.call.id": asked["model_call_id"],
+        "gen_ai.tool.call.id": call.model_call_id,
         "toolq.job.id": job.id,
         "toolq.step": call.step,
         "toolq.call.id": call.id,
         "toolq.attempt": len(call.attempts),
         "toolq.worker": attempt["worker"],
     }
-    content = {"gen_ai.tool.call.arguments": asked["arguments"]}
+    content = {"gen_ai.tool.call.arguments": tx.large(call, "arguments")}
     if isinstance(outcome, Success):
         content["gen_ai.tool.call.result"] = outcome.value
     place, failure = place_of_attempt(job, call), outcome if isinstance(outcome, Failure) else None
@@ -78,7 +70,7 @@ def _of_model(job: Job, operation: str) -> dict[str, Any]:
     }
 
 
-def _said(plan: "Plan") -> list[dict[str, Any]]:
+def _said(plan: Plan) -> list[dict[str, Any]]:
     parts = [{"type": "text", "content": text}] if (text := plan.message.get("content")) else []
     parts += [
         {"type": "tool_call", "id": call.model_call_id, "name": call.name, "arguments": call.arguments}

@@ -1,8 +1,9 @@
 """Removing content for good. Holds on effects stay: they are only hashes."""
 
-from sqlalchemy import delete, select
+from sqlalchemy import delete, select, true
 
 from toolq.core.errors import Refused, not_found
+from toolq.core.statuses import CallStatus
 from toolq.database.sql import Among, Arg, Sql, unindexed
 from toolq.store.engine.tables import calls, conversations, events, jobs, messages, webhooks
 from toolq.store.engine.transaction import Transaction
@@ -13,10 +14,17 @@ _LOCK_CONVERSATION = Sql(
 )
 # A worker that is closing an attempt holds only its job's lock, and must not add an event afterwards.
 _LOCK_JOBS = Sql(
-    select(jobs.c.id).where(jobs.c.conversation_key == Arg("key")).order_by(jobs.c.turn).with_for_update()
+    select(jobs.c.id).where(jobs.c.conversation_key == Arg("key")).order_by(jobs.c.id).with_for_update()
 )
 _STILL_RUNNING = Sql(
-    select(calls.c.id).where(Among(calls.c.job_id, "ids"), unindexed(calls.c.status) == "in_progress")
+    select(calls.c.id).where(
+        Among(calls.c.job_id, "ids"), unindexed(calls.c.status) == CallStatus.IN_PROGRESS
+    )
+)
+_UNSETTLED_HOLDER = Sql(
+    select(calls.c.id)
+    .where(Among(calls.c.job_id, "ids"), calls.c.resolvable == true(), calls.c.effect.is_not(None))
+    .limit(1)
 )
 _DELETE_JOBS = [
     Sql(delete(column.table).where(Among(column, "ids")))
@@ -38,9 +46,13 @@ def delete_conversation(tx: Transaction, tenant: str, conversation_id: str) -> N
         )
     key = found[0]["key"]
     job_ids = [job["id"] for job in tx.rows(_LOCK_JOBS(key=key))]
-    if tx.rows(_STILL_RUNNING(ids=job_ids)):
+    running, unsettled = tx.read(_STILL_RUNNING(ids=job_ids), _UNSETTLED_HOLDER(ids=job_ids))
+    if running:
         message = "An `at_most_once` call of the conversation is still running. Wait for its outcome."
         raise Refused(409, "conversation_busy", message)
+    if unsettled:  # its hold outlives the conversation, and nobody could then free it
+        message = f"The conversation's call {unsettled[0]['id']} has an unknown outcome. Resolve it first."
+        raise Refused(409, "unresolved_call", message)
     delete_jobs(tx, job_ids)
     delete_histories(tx, [key])
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 
 from sqlalchemy import ColumnElement, Double, FromClause, case, exists, or_, select, true
 
-from toolq.database.sql import Among, Arg, Now, Record, Sql
+from toolq.database.sql import CLOCK, Among, Arg, Record, Sql
 from toolq.store.engine.store import Store
 from toolq.store.engine.tables import calls, conversations, jobs, webhooks
 from toolq.store.engine.transaction import Transaction
@@ -30,7 +30,6 @@ def _needed_for(job: FromClause) -> ColumnElement[str]:
     )
 
 
-_CLOCK = Sql(select(Now().label("now")))
 _PAGE = Sql(
     select(*jobs.c["id", "created_at"])
     .where(jobs.c.id > Arg("after"))
@@ -47,7 +46,7 @@ _its_job = jobs.c.conversation_key == conversations.c.key
 _LOCK_CONVERSATIONS = Sql(
     select(conversations.c.key).where(_given).order_by(conversations.c.key).with_for_update()
 )
-_LOCK_JOBS = Sql(select(jobs.c.id).where(Among(jobs.c.id, "ids")).with_for_update())
+_LOCK_JOBS = Sql(select(jobs.c.id).where(Among(jobs.c.id, "ids")).order_by(jobs.c.id).with_for_update())
 _any_job = select(jobs.c.id).where(_its_job).limit(1)
 _EMPTY = Sql(select(conversations.c.key).where(_given, _any_job.scalar_subquery().is_(None)))
 _would_remain = or_(
@@ -75,7 +74,7 @@ class Tally:
 
 def prune(store: Store, age: float, *, dry_run: bool = False, batch: int = 200) -> Iterator[Tally]:
     """Remove the jobs that finished over `age` seconds ago. Gives the tally first, and after each batch."""
-    tally, after = Tally(store.rows(_CLOCK())[0]["now"] - age), ""
+    tally, after = Tally(store.rows(CLOCK)[0]["now"] - age), ""
     yield tally
     while page := store.rows(_PAGE(after=after, count=batch)):
         if all(job["created_at"] >= tally.cutoff for job in page):

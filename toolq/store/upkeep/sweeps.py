@@ -11,20 +11,21 @@ import psycopg
 from sqlalchemy import Double, column, delete, exists, func, select, table, update
 
 from toolq.broker.messages import Delivery
-from toolq.core.outcome import Effect, Failure
-from toolq.database.sql import Among, Arg, Now, Record, Sql
-from toolq.store.calls import lifecycle
+from toolq.core.codes import Code
+from toolq.core.outcome import Failure
+from toolq.core.statuses import PUBLISHED, WaitsFor
+from toolq.database.sql import CLOCK, Among, Arg, Now, Record, Sql
+from toolq.store.calls import lifecycle, timers
 from toolq.store.engine.locks import lock_call
 from toolq.store.engine.store import Store
-from toolq.store.engine.tables import AWAITING, FINAL, cache, calls, effects, jobs, processes
+from toolq.store.engine.tables import cache, calls, effects, jobs, processes
 from toolq.store.engine.transaction import Transaction
+from toolq.store.engine.work import BATCH, Work
 from toolq.store.fleet.registry import alive, steady
-from toolq.store.jobs import turns
+from toolq.store.follow_ups import FOLLOW_UPS
 
-BATCH = 200
 _lease = Arg("lease", Double())
 _living = select(processes.c.id).where(alive)
-_holder = calls.alias("holder")
 _oldest = func.min(calls.c.published_at)
 
 # Silence means death only if the database was there to hear: some process has reached it, with no
@@ -34,7 +35,7 @@ _WITNESS = Sql(
 )
 _PROCESSES = Sql(select(processes.c.id, processes.c.tools, alive.label("alive")))
 _ORPHANED_ATTEMPTS = Sql(
-    select(*calls.c["id", "job_id", "token", "worker", "attempts"]).where(
+    select(*calls.c["id", "job_id", "token", "worker", "attempts", "published_at"]).where(
         calls.c.worker.is_not(None), calls.c.worker.not_in(_living)
     )
 )
@@ -43,13 +44,6 @@ _ORPHANED_STEPS = Sql(
         jobs.c.owner.is_not(None), jobs.c.owner.not_in(_living), jobs.c.claimed_at < Now() - _lease
     )
 )
-_DUE_CALLS = Sql(
-    select(calls.c.id, calls.c.due_at)
-    .where(calls.c.due_at <= Now() + 2)
-    .order_by(calls.c.due_at)
-    .limit(BATCH)
-)
-_OVERDUE_JOBS = Sql(select(jobs.c.id).where(jobs.c.deadline <= Now()).order_by(jobs.c.deadline).limit(BATCH))
 _BACKLOG = Sql(
     select(
         *calls.c["waits_for", "name", "queue", "tenant"], func.count().label("count"), _oldest.label("oldest")
@@ -57,17 +51,7 @@ _BACKLOG = Sql(
     .where(calls.c.waits_for.is_not(None))
     .group_by(*calls.c["waits_for", "name", "queue", "tenant"])
 )
-_FORSAKEN_FOLLOWERS = Sql(
-    select(calls.c.id)
-    .where(
-        calls.c.waits_for == "duplicate",
-        func.coalesce(
-            select(_holder.c.status).where(_holder.c.id == calls.c.duplicate_of).scalar_subquery(), "failed"
-        ).in_(FINAL),
-    )
-    .limit(BATCH)
-)
-_CLOCK = Sql(select(Now().label("now")))
+_PENDING = {work: each.pending() for work, each in FOLLOW_UPS.items() if each.pending}
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,33 +63,39 @@ class Survey:
     dead_processes: list[Record]
     orphaned_attempts: list[Record]
     orphaned_steps: list[Record]
-    due_calls: list[Record]
-    """Those that are due within the next moments too, so that the sweeper can wake in time."""
-    overdue_jobs: list[Record]
     backlog: list[Record]
-    forsaken_followers: list[Record]
+    pending: dict[Work, list[str]]
+    next_due: float | None
+    """Seconds until the next call falls due."""
 
 
 def survey(store: Store, lease: float) -> Survey:
-    [clock], everyone, attempts, steps, *rest, witness = store.read(
-        _CLOCK(),
+    [clock], everyone, attempts, steps, backlog, next_due, *found, witness = store.read(
+        CLOCK,
         _PROCESSES(),
         _ORPHANED_ATTEMPTS(),
         _ORPHANED_STEPS(lease=lease),
-        _DUE_CALLS(),
-        _OVERDUE_JOBS(),
         _BACKLOG(),
-        _FORSAKEN_FOLLOWERS(),
+        timers.NEXT_DUE(),
+        *_PENDING.values(),
         # Last, since a database that stalls in the survey makes everyone look silent from then on.
         _WITNESS(lease=lease),
     )
     # A claim is a sign of life too, from a process that is back but has not yet had its heartbeat.
-    attempts = [call for call in attempts if call["attempts"][-1]["started_at"] < clock["now"] - lease]
+    attempts = [call for call in attempts if _claimed_at(call) < clock["now"] - lease]
     dead = [process for process in everyone if not process["alive"]]
     served = {name for process in everyone for name in process["tools"]}
     if not witness:
         dead, attempts, steps = [], [], []
-    return Survey(clock["now"], bool(witness), served, dead, attempts, steps, *rest)
+    pending = {work: [row["id"] for row in rows] for work, rows in zip(_PENDING, found, strict=True)}
+    seconds = next_due[0]["seconds"] if next_due else None
+    return Survey(clock["now"], bool(witness), served, dead, attempts, steps, backlog, pending, seconds)
+
+
+def _claimed_at(call: Record) -> float:
+    """A check is no attempt, and keeps its time in `published_at`."""
+    at: float = max([call["published_at"] or 0, *(attempt["started_at"] for attempt in call["attempts"])])
+    return at
 
 
 _STALLED = (
@@ -136,52 +126,29 @@ def end_stalled_sessions(store: Store, lease: float) -> None:
                 store.rows(_END_STALLED_SESSIONS(seconds=seconds))
 
 
-_SETTINGS = Sql(select(jobs.c.settings).where(jobs.c.id == Arg("id")))
-
-
-def wake_due_call(tx: Transaction, call_id: str) -> None:
-    """Publish a call whose backoff is over, or expire one that nobody answered."""
-    found = lock_call(tx, call_id)
-    if found is None or found[1].due_at is None or found[1].due_at > tx.now:
-        return
-    job, call = found
-    if call.status == "awaiting_result" and "protocol" in tx.rows(_SETTINGS(id=job.id))[0]["settings"]:
-        # A Chat Completions client need never answer, and then nobody is left for the job to go on for.
-        tx.then(turns.cancel, job.tenant, job.id)
-    elif call.status in AWAITING:
-        missing = "approved or rejected it" if call.status == "awaiting_approval" else "sent its result"
-        failure = Failure(
-            "expired", f"Nobody {missing} within {job.action_timeout:g} seconds.", effect=Effect.UNKNOWN
-        )
-        lifecycle.end(tx, job, call, failure)
-        lifecycle.settle(tx, job)
-    else:
-        lifecycle.enqueue(tx, call)
-
-
 WAITING_SINCE = Sql(
     select(calls.c.id)
     .where(
-        calls.c.waits_for.in_(["worker", "limit"]),
-        calls.c.name == Arg("name"),
-        calls.c.queued_at < Arg("before"),
+        calls.c.waits_for == Arg("waits_for"), calls.c.name == Arg("name"), calls.c.queued_at < Arg("before")
     )
     .limit(BATCH)
 )
 
 
 def give_up_on_worker(tx: Transaction, call_id: str, seconds: float) -> None:
-    if (found := lock_call(tx, call_id)) and found[1].waits_for in ("worker", "limit"):
+    if (found := lock_call(tx, call_id)) and found[1].waits_for in (*PUBLISHED, WaitsFor.LIMIT):
         job, call = found
-        message = f"No worker has served `{call.name}` for {seconds:g} seconds."
-        lifecycle.end(tx, job, call, Failure("unavailable", message, effect=Effect.UNKNOWN))
+        what = f"the check of `{call.name}`" if call.waits_for == WaitsFor.CHECK else f"`{call.name}`"
+        lifecycle.end(
+            tx, job, call, Failure(Code.UNAVAILABLE, f"No worker has served {what} for {seconds:g} seconds.")
+        )
         lifecycle.settle(tx, job)
 
 
 _LOST = Sql(
     select(calls.c.id)
     .where(
-        calls.c.waits_for == "worker",
+        calls.c.waits_for.in_(PUBLISHED),
         calls.c.name == Arg("name"),
         calls.c.queue == Arg("queue"),
         calls.c.published_at < Arg("before"),

@@ -1,0 +1,50 @@
+"""One step of a claimed job: from its history to a request, and from the reply to a plan."""
+
+import asyncio
+import random
+from collections.abc import Callable
+
+from toolq.core.plan import Plan
+from toolq.orchestrator.catalog import Catalog
+from toolq.orchestrator.loop.context import offer_for, request_for
+from toolq.orchestrator.loop.decision import decide
+from toolq.orchestrator.loop.histories import History
+from toolq.orchestrator.providers.types import ModelFailure, Provider, Reply
+from toolq.orchestrator.runtime import until_stored
+from toolq.settings import Settings
+from toolq.store.engine.rows import Job
+from toolq.store.jobs.claims import Claim
+
+_FIRST_RETRY = 0.5
+_LONGEST_RETRY = 60
+
+
+class Stepper:
+    """It stores nothing, and knows nothing of when a step is taken."""
+
+    def __init__(self, settings: Settings, catalog: Catalog, provider: Provider) -> None:
+        self._settings, self._catalog, self._provider = settings, catalog, provider
+
+    async def ask(self, claim: Claim, history: History, on_text: Callable[[str], None]) -> Reply:
+        """Raises `ModelFailure`."""
+        for entry in claim.new_messages:
+            history.add(**entry)
+        if not self._catalog.knows(claim.spec.tools):
+            await until_stored(lambda: asyncio.to_thread(self._catalog.refresh))
+        request = request_for(claim.job, claim.spec, self._catalog.fleet, history)
+        return await self._provider.ask(request, on_text)
+
+    async def plan(self, claim: Claim, reply: Reply) -> Plan:
+        # By the tools as they are now: a deploy may have added a safeguard while the model was answering.
+        offer = offer_for(claim.spec, self._catalog.fleet)
+        arguments = claim.job, claim.spec, offer, reply, self._settings.max_step_calls
+        if claim.spec.client_tools or claim.spec.output_schema is not None:
+            return await asyncio.to_thread(decide, *arguments)  # a client's schema can take seconds
+        return decide(*arguments)
+
+    def retry_delay(self, job: Job, failure: ModelFailure) -> float | None:
+        """None where the job has to fail. A provider's `Retry-After` can only make the wait longer."""
+        if not failure.retryable or job.model_failures >= self._settings.model_retries:
+            return None
+        backoff: float = min(_FIRST_RETRY * 2 ** min(job.model_failures, 16), _LONGEST_RETRY)
+        return max(backoff * random.uniform(1, 1.25), failure.retry_after or 0)

@@ -1,0 +1,43 @@
+"""What follows from a model's reply. The loop decides it, and the store carries it out."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from toolq.core.outcome import Failure
+from toolq.core.route import Route
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class PlannedCall:
+    model_call_id: str
+    name: str
+    arguments: dict[str, Any]
+    signature: str
+    route: Route
+    raw_arguments: str | None = None
+    options: dict[str, Any] | None = None
+    effects: Sequence[str] = ()
+    """The key of its hold, and then the keys that the same effect may have had before."""
+    failure: Failure | None = None
+    """Why it is refused."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Plan:
+    """With no calls, no `repair` and no `failure`, the job is complete."""
+
+    message: dict[str, Any]
+    raw: dict[str, Any] | None = None
+    input_tokens: int = 0
+    output_tokens: int = 0
+    calls: Sequence[PlannedCall] = ()
+    repair: str | None = None
+    """What to tell the model of a reply that it has to make again."""
+    failure: Failure | None = None
+    answer: dict[str, Any] = field(default_factory=dict)
+    """The `output`, `parsed` and `truncated` of a complete job."""
+
+    @property
+    def ends_job(self) -> bool:
+        return bool(self.failure or self.answer)

@@ -1,0 +1,8 @@
+"""Who fulfils a call. `toolq/store/calls/routes/` has what each one does."""
+
+from enum import StrEnum
+
+
+class Route(StrEnum):
+    WORKER = "worker"
+    CLIENT = "client"

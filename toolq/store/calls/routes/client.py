@@ -1,0 +1,24 @@
+"""A call of a tool that the client defined, and runs itself."""
+
+from toolq.core.outcome import Failure
+from toolq.core.spec import JobSpec
+from toolq.core.statuses import CallStatus
+from toolq.store.calls import lifecycle
+from toolq.store.engine.rows import Call, Job
+from toolq.store.engine.transaction import Transaction
+from toolq.store.engine.work import Work
+
+
+def dispatch(tx: Transaction, job: Job, call: Call) -> None:
+    lifecycle.await_action(tx, job, call, CallStatus.AWAITING_RESULT)
+
+
+def cancel(tx: Transaction, job: Job, call: Call, cause: Failure) -> None:
+    lifecycle.cancel(tx, job, call, cause)
+
+
+def wake(tx: Transaction, job: Job, call: Call) -> None:
+    if JobSpec.from_stored(tx.large(job, "settings")).client_has_loop:
+        tx.then(Work.CANCEL_JOB, job.id)  # the client has left, and the job has nobody to go on for
+    else:
+        lifecycle.expire(tx, job, call, "sent its result")

@@ -1,0 +1,86 @@
+"""A call that a worker runs. It passes its check, its effect, its approval and the cache, to its queue."""
+
+from toolq.broker.messages import Delivery
+from toolq.core.codes import Code
+from toolq.core.outcome import Failure, Success
+from toolq.core.statuses import AWAITING, FINAL, CallStatus, WaitsFor
+from toolq.database.sql import Record
+from toolq.store.calls import answers, cache, effects, lifecycle
+from toolq.store.engine.rows import Call, Job
+from toolq.store.engine.transaction import Transaction
+from toolq.store.engine.work import Work
+
+
+def dispatch(tx: Transaction, job: Job, call: Call) -> None:
+    """Take the call as far as it can go. It starts from here again after its check and its approval."""
+    policy = call.policy
+    if needs_check(call):
+        enqueue(tx, job, call)
+    elif call.effect and (held := effects.take(tx, job, call)):
+        call.update(duplicate_of=held.call_id)
+        follow(tx, job, call, held.holder)
+    elif (policy.approval or call.approval_reason is not None) and call.decision is None:
+        lifecycle.await_action(tx, job, call, CallStatus.AWAITING_APPROVAL)
+    elif policy.cache_ttl and (hit := cache.find(tx, job, call, policy.cache_ttl)):
+        call.update(cached=True)
+        lifecycle.end(tx, job, call, hit)
+    else:
+        enqueue(tx, job, call)
+
+
+def cancel(tx: Transaction, job: Job, call: Call, cause: Failure) -> None:
+    if call.status == CallStatus.IN_PROGRESS and call.policy.at_most_once:
+        # Killing it would turn an outcome that will be known into one that never is.
+        lifecycle.answer(job, call, answers.unknown(f"{cause.message} The call was running."))
+    else:
+        # A running attempt stays open until its worker has killed it, and keeps its share of a limit.
+        lifecycle.cancel(tx, job, call, cause)
+
+
+def wake(tx: Transaction, job: Job, call: Call) -> None:
+    if call.status == CallStatus.AWAITING_APPROVAL:
+        lifecycle.expire(tx, job, call, "approved or rejected it")
+    else:
+        publish(tx, call)
+
+
+def needs_check(call: Call) -> bool:
+    return call.policy.check and not call.checked
+
+
+def enqueue(tx: Transaction, job: Job, call: Call) -> None:
+    lifecycle.move(tx, job, call, CallStatus.QUEUED)
+    publish(tx, call)
+
+
+def publish(tx: Transaction, call: Call) -> None:
+    call.update(queued_at=tx.now, due_at=None)
+    checking = needs_check(call)
+    if call.policy.limited and not checking:
+        call.update(waits_for=WaitsFor.LIMIT)
+        tx.then(Work.RELEASE_LIMIT, call.name)
+    else:
+        queue = tx.lanes.queue_for(call.tenant, call.name)
+        call.update(
+            waits_for=WaitsFor.CHECK if checking else WaitsFor.WORKER, queue=queue, published_at=tx.now
+        )
+        tx.deliveries.append(Delivery(queue, call.name, call.id, tx.now))
+
+
+def follow(tx: Transaction, job: Job, call: Call, holder: Record | None) -> None:
+    """Give a duplicate the state of the call that holds its effect. None is one that it may not share."""
+    if holder is None:
+        names = ", ".join(call.policy.once_per or ())
+        message = f"Not run: `{call.name}` happens once for each {names}, and was already asked for this one."
+        lifecycle.end(tx, job, call, Failure(Code.DUPLICATE_CALL, message))
+    elif holder["status"] not in FINAL:
+        lifecycle.move(tx, job, call, CallStatus.QUEUED)
+        lifecycle.update_counted(job, call, waits_for=WaitsFor.DUPLICATE, paused=holder["status"] in AWAITING)
+    else:
+        # What really ran is the first call as it was approved, and the model must hear of any edit.
+        call.update(decision=holder["decision"], provisional=holder["resolvable"])
+        if holder["status"] == CallStatus.CANCELLED:
+            lifecycle.end(tx, job, call, answers.unknown("The same call was stopped while it ran."))
+        else:
+            outcome = Failure(**holder["error"]) if holder["error"] else Success(holder["result"])
+            lifecycle.end(tx, job, call, outcome)
