@@ -25,7 +25,7 @@ from toolq.tracing import Place
 _LONGEST_BACKOFF = 3600
 
 OPEN_ON_WORKER = Sql(
-    select(*calls.c["id", "job_id", "token", "finished_at"]).where(calls.c.worker == Arg("worker"))
+    select(*calls.c["id", "job_id", "token", "status", "finished_at"]).where(calls.c.worker == Arg("worker"))
 )
 
 

@@ -22,7 +22,7 @@ from toolq.store.jobs import history, turns
 
 _CLIENT_CALLS = Sql(
     select(calls.c.id, calls.c.job_id, calls.c.step).where(
-        Among(calls.c.id, "ids"), unindexed(calls.c.tenant) == Arg("tenant"), Route.CLIENT.value == ROUTE
+        Among(calls.c.id, "ids"), unindexed(calls.c.tenant) == Arg("tenant"), ROUTE.in_([Route.CLIENT])
     )
 )
 _SETTINGS = Sql(select(jobs.c.settings).where(jobs.c.id == Arg("id")))
