@@ -8,7 +8,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Concatenate, ParamSpec, TypeVar
 
-from toolq.broker.publishers import open_broker
+from toolq.broker.publishers import Broker, open_broker
 from toolq.core.errors import DatabaseUnavailable
 from toolq.orchestrator.catalog import Catalog
 from toolq.orchestrator.notices import Notices
@@ -41,6 +41,9 @@ class StoreThreads:
     ) -> Awaitable[T]:
         return self.call(lambda store: store.run(transition, *args, **kwargs))
 
+    def close(self) -> None:
+        self._threads.shutdown()
+
 
 async def until_stored(work: Callable[[], Awaitable[T]]) -> T:
     """Wait out an outage of the database, for what must not be lost, such as a reply that was paid for."""
@@ -52,10 +55,10 @@ async def until_stored(work: Callable[[], Awaitable[T]]) -> T:
 
 
 class Runtime:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, broker: Broker | None = None) -> None:
         self.settings = settings
         self.id = registry.new_process_id()
-        self.broker = open_broker(settings.broker_url)
+        self.broker = broker or open_broker(settings.broker_url)
         self.notices = Notices(self.broker)
         self.store = Store(settings.database_url, settings.database_pool_size, self.broker, FOLLOW_UPS)
         self.catalog = Catalog(self.store)
@@ -69,6 +72,11 @@ class Runtime:
     def poll_interval(self) -> float:
         """How often to look for what a notice should have said."""
         return 1.0 if self.broker.carries_notices else 0.05
+
+    def close(self) -> None:
+        for threads in (self.for_api, self.for_loop, self.for_sweeper):
+            threads.close()
+        self.store.close()
 
 
 class Alarm:

@@ -61,6 +61,15 @@ class Loop:
     async def run(self) -> None:
         await repeat("loop", self._run_batch, self._alarm, self._poll_interval)
 
+    async def run_until_idle(self) -> None:
+        """Take steps until no job is ready, in place of `run`."""
+        await self._run_batch()
+        while self._open:
+            for step in self._steps():
+                step.task.add_done_callback(lambda _: self._alarm.ring())
+            await self._alarm.wait(self._runtime.poll_interval)
+            await self._run_batch()
+
     def _poll_interval(self) -> float:
         """Longer while it has no claim to check, no failure behind it, and notices to go by."""
         at_rest = not self._open and not self._failed and self._runtime.notices.heard

@@ -1,7 +1,7 @@
 """The connections of one process. They do not survive a fork."""
 
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -47,6 +47,8 @@ class Pool:
     def __init__(self, url: str, size: int) -> None:
         self._engine = open_engine(url, size)
         self.dialect = self._engine.dialect.name
+        self.on_connect: Callable[[Any], None] | None = None
+        """Is given each of the driver's connections, before its first use."""
 
     @contextmanager
     def connection(self) -> Iterator[Connection]:
@@ -59,6 +61,8 @@ class Pool:
                     sqlite.SqliteConnection if self.dialect == "sqlite" else postgres.PostgresConnection
                 )
                 pooled.info["toolq"] = kind(pooled.dbapi_connection)
+                if self.on_connect:
+                    self.on_connect(pooled.dbapi_connection)
         except (exc.DBAPIError, exc.TimeoutError, psycopg.Error, sqlite3.Error) as error:
             if pooled is not None:
                 pooled.invalidate()

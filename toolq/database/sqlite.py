@@ -1,6 +1,7 @@
 """SQLite, where one writer at a time stands in for every row lock."""
 
 import sqlite3
+import time
 from collections.abc import Sequence
 
 from toolq.core.errors import DatabaseUnavailable
@@ -13,6 +14,23 @@ CONNECT_OPTIONS = {
     "check_same_thread": False,
     "cached_statements": 512,
 }
+
+
+class SkippingClock:
+    """The time of a database that is thrown away after a test, which need not wait for what is due."""
+
+    def __init__(self) -> None:
+        self._skipped = 0.0
+
+    def now(self) -> float:
+        return time.time() + self._skipped
+
+    def skip(self, seconds: float) -> None:
+        self._skipped += max(0, seconds)
+
+    def install(self, connection: sqlite3.Connection) -> None:
+        connection.execute("PRAGMA synchronous = OFF")
+        connection.create_function("julianday", 1, lambda _: self.now() / 86400 + 2440587.5)  # `Now` reads it
 
 
 class SqliteConnection:
