@@ -63,12 +63,15 @@ class Loop:
 
     async def run_until_idle(self) -> None:
         """Take steps until no job is ready, in place of `run`."""
-        await self._run_batch()
-        while self._open:
-            for step in self._steps():
-                step.task.add_done_callback(lambda _: self._alarm.ring())
-            await self._alarm.wait(self._runtime.poll_interval)
+        while True:
+            was_idle = not self._open  # a step that ends during a batch may leave its job ready
             await self._run_batch()
+            if self._open:
+                for step in self._steps():
+                    step.task.add_done_callback(lambda _: self._alarm.ring())
+                await self._alarm.wait(self._runtime.poll_interval)
+            elif was_idle:
+                return
 
     def _poll_interval(self) -> float:
         """Longer while it has no claim to check, no failure behind it, and notices to go by."""
