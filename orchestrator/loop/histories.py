@@ -4,8 +4,10 @@ A stored history only grows, so a copy is never wrong, only short.
 """
 
 import threading
-from collections import OrderedDict
+from contextlib import suppress
 from typing import Any
+
+from cachetools import LRUCache
 
 from toolq.orchestrator.providers.types import Provider
 from toolq.store.engine.rows import Job
@@ -74,23 +76,23 @@ class Histories:
 
     def __init__(self, provider: Provider) -> None:
         self._provider = provider
-        self._kept: OrderedDict[str, tuple[str, History, int]] = OrderedDict()
-        self._size = 0
+        self._kept: LRUCache[str, tuple[str, History]] = LRUCache(_CAPACITY_BYTES, _size_of)
         self._lock = threading.Lock()
 
     def of(self, job: Job) -> History:
         with self._lock:
-            model, history, _ = self._kept.get(job.conversation_key, (None, None, 0))
+            model, history = self._kept.get(job.conversation_key, (None, None))
         return history if history and model == job.model else History(self._provider, job.model)
 
     def keep(self, job: Job, history: History) -> None:
         self.forget(job.conversation_key)
-        with self._lock:
-            self._kept[job.conversation_key] = job.model, history, history.size + 4 * _ENTRY_BYTES
-            self._size += history.size + 4 * _ENTRY_BYTES
-            while self._size > _CAPACITY_BYTES:
-                self._size -= self._kept.popitem(last=False)[1][2]
+        with self._lock, suppress(ValueError):  # one that is larger than the whole cache is not kept
+            self._kept[job.conversation_key] = job.model, history
 
     def forget(self, conversation_key: str) -> None:
         with self._lock:
-            self._size -= self._kept.pop(conversation_key, (None, None, 0))[2]
+            self._kept.pop(conversation_key, None)
+
+
+def _size_of(kept: tuple[str, History]) -> int:
+    return kept[1].size + 4 * _ENTRY_BYTES
