@@ -40,7 +40,7 @@ class _Formatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         time = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
         ids, message = _ids.get() or {}, self._masked(record.getMessage())
-        trace = self._masked(self.formatException(record.exc_info)) if record.exc_info else None
+        trace = record.exc_info and self._masked(record.exc_text or self.formatException(record.exc_info))
         if self._json:
             line = {
                 "time": time,

@@ -1,154 +1,153 @@
-"""`toolq worker`: a main process that supervises, and below it Celery with its tool processes."""
+"""`toolq worker`: a main process that takes, claims and stores calls, above the processes that run them."""
 
+import asyncio
 import gc
 import logging
-import os
 import signal
-import sys
-import threading
 import time
-from collections.abc import Sequence
-from multiprocessing import get_context
-from multiprocessing.connection import Connection
-from multiprocessing.process import BaseProcess
-from pathlib import Path
-from queue import Empty, SimpleQueue
+from collections.abc import Callable
+
+import uvloop
 
 from toolq.broker.publishers import open_broker, refuse_wrong_broker
-from toolq.core.errors import SetupError
 from toolq.settings import Settings
 from toolq.store.engine.store import Store
 from toolq.store.engine.version import require_current_schema
 from toolq.store.fleet import registry
-from toolq.workers import pool
-from toolq.workers.slots import Slots, kill_group
-from toolq.workers.sources.loading import load_tools
+from toolq.workers.consumer import CeleryWorker, Task
+from toolq.workers.process.messages import Loaded, Options
+from toolq.workers.recorder import Recorder
+from toolq.workers.runners.isolated import IsolatedRunner
+from toolq.workers.runners.processes import Processes
+from toolq.workers.runners.runner import Runner
+from toolq.workers.runners.shared import SharedRunner
 from toolq.workers.supervisor import Supervisor
+from toolq.workers.threads import Threads
 
 log = logging.getLogger("toolq.worker")
 
-_WATCH_INTERVAL = 0.1
-# How long Celery has to exit once no call is left. On a frozen broker it would hang for most of a minute.
-_CELERY_EXIT_SECONDS = 5
+_DRAIN_INTERVAL = 0.05
+_EXIT_SECONDS = 3
+_SPARE_PROCESSES = 1
+"""So that the call after a kill does not wait for an import."""
 
 
 def run_worker(
     settings: Settings,
-    sources: Sequence[str],
-    only: Sequence[str] | None,
-    mcp_file: Path | None,
-    concurrency: int,
+    options: Options,
+    on_serving: Callable[[Loaded], None] = lambda _: None,
+    on_stopping: Callable[[], None] = lambda: None,
 ) -> int:
     """Serve the tools until a signal, and give the exit status."""
-    worker_id = registry.new_process_id()
-    slots = Slots(2 * concurrency)  # a new process may start before the slot of a dead one is free
-    context = get_context("fork")
-    ours, theirs = context.Pipe()
-
-    def run_celery() -> None:
-        os.setpgid(0, 0)  # a terminal's Ctrl-C is for the main process to pass on
-        ours.close()
-        _follow_main_process(theirs, slots, patience=2 * registry.beat_interval(settings.lease_seconds))
-        try:
-            tools = load_tools(sources, only, mcp_file)
-        except SetupError as error:
-            theirs.send(str(error))
-            return
-        theirs.send([tool.definition for tool in tools.values()])
-        gc.freeze()  # or each collection in a tool process would copy the shared pages
-        sys.exit(pool.serve(settings, tools, worker_id, slots, concurrency))
-
     require_current_schema(settings.database_url)
     refuse_wrong_broker(settings.broker_url)
-    # This fork comes before any thread or connection, none of which would survive it.
-    celery = context.Process(target=run_celery, name="celery")
-    celery.start()
-    theirs.close()
-    signals: SimpleQueue[int] = SimpleQueue()
-    try:
+    return uvloop.run(Worker(settings, options).run(on_serving, on_stopping))
+
+
+class Worker:
+    def __init__(self, settings: Settings, options: Options) -> None:
+        self._settings, self._options = settings, options
+        self._broker, self._threads = open_broker(settings.broker_url), Threads()
+        self._processes = Processes(settings, options, self._give_up)
+        self._runners: list[Runner] = []
+        self._stopping, self._out_of_patience = asyncio.Event(), False
+        self._status = 0
+
+    async def run(self, on_serving: Callable[[Loaded], None], on_stopping: Callable[[], None]) -> int:
         try:
-            definitions = ours.recv()
-        except EOFError:
-            raise SetupError("Importing the tools ended the process. Its output is above.") from None
-        if isinstance(definitions, str):
-            raise SetupError(definitions)
-        for number in (signal.SIGTERM, signal.SIGINT):
-            signal.signal(number, lambda received, _: signals.put(received))
-        store = Store(settings.database_url, 2, open_broker(settings.broker_url))
-        supervisor = Supervisor(store, slots, worker_id, settings.lease_seconds, definitions, celery.pid or 0)
+            loaded = await self._processes.start()
+            for number in (signal.SIGTERM, signal.SIGINT):
+                asyncio.get_running_loop().add_signal_handler(number, self._on_signal, number)
+            self._start(loaded)
+            watching = asyncio.create_task(self._watch())
+            on_serving(loaded)
+            await self._stopping.wait()
+            self._stop_taking()
+            on_stopping()
+            await self._drain()
+            watching.cancel()
+            await asyncio.gather(
+                self._processes.close(),
+                self._supervisor.leave(),
+                self._threads.run(self._celery.stop, _EXIT_SECONDS),
+            )
+        finally:
+            self._processes.kill_all()
+        return self._status
+
+    def _start(self, loaded: Loaded) -> None:
+        settings, options, worker_id = self._settings, self._options, registry.new_process_id()
+        store = Store(settings.database_url, Recorder.CONNECTIONS + Supervisor.CONNECTIONS, self._broker)
+        self._celery = celery = CeleryWorker(settings.broker_url, worker_id, loaded.tools)
+        self._recorder = Recorder(store, worker_id, celery)
+        common = self._processes, self._recorder, self._give_back
+        shared = [tool for tool in loaded.tools if not tool.policy.isolated]
+        isolated = [tool for tool in loaded.tools if tool.policy.isolated]
+        isolated_slots = options.concurrency if isolated else 0
+        shared_slots = options.shared_concurrency if shared else 0
+        if shared:
+            self._runners.append(SharedRunner(shared_slots, celery.add_intake(shared), *common))
+        if isolated:
+            intake = celery.add_intake(isolated)
+            self._runners.append(IsolatedRunner(isolated_slots, loaded.with_server, intake, *common))
+        self._processes.on_fresh = self._advance
+        self._processes.keep(isolated_slots + bool(shared) + _SPARE_PROCESSES)
+        self._advance()
+        celery.start(isolated_slots + shared_slots)
+        self._supervisor = Supervisor(
+            store, self._recorder, self._runners, settings.lease_seconds, loaded.tools
+        )
+        gc.freeze()  # what is loaded by now stays, and need not be searched for garbage again
+        names = ", ".join(tool.name for tool in loaded.tools)
         log.info(
-            "Worker %s serves %s, %d calls at a time.",
-            worker_id,
-            ", ".join(d.name for d in definitions),
-            concurrency,
+            "Worker %s serves %s, with %d isolated and %d shared calls at a time.",
+            *(worker_id, names, isolated_slots, shared_slots),
         )
 
-        asked_to_stop = _supervise(settings, supervisor, slots, celery, signals)
-    finally:
-        _kill_tool_processes(slots)
-        kill_group(celery.pid or 0)
-        celery.kill()
-        celery.join()
-    supervisor.leave()
-    if not asked_to_stop:
-        log.error("Celery ended by itself, with status %s.", celery.exitcode)
-    return 0 if asked_to_stop else 1
+    def _advance(self) -> None:
+        for runner in self._runners:
+            runner.advance()
 
+    async def _watch(self) -> None:
+        interval = registry.beat_interval(self._settings.lease_seconds)
+        while True:
+            await asyncio.sleep(interval)
+            if not self._celery.running:
+                self._give_up("Celery has ended.")
+            frozen = self._processes.check(interval)
+            for runner in self._runners:
+                runner.watch(frozen)
+            for process in frozen:
+                process.kill()
 
-def _supervise(
-    settings: Settings, supervisor: Supervisor, slots: Slots, celery: BaseProcess, signals: SimpleQueue[int]
-) -> bool:
-    """Watch until a signal, and then until the running calls have ended. False if Celery ends unasked."""
-    idle_interval = max(_WATCH_INTERVAL, registry.beat_interval(settings.lease_seconds) / 2)
+    def _give_back(self, tasks: list[Task]) -> None:
+        if tasks:
+            self._threads.run(self._broker.send, [task.delivery for task in tasks], [])
 
-    def watch_once() -> int | None:
-        supervisor.watch()
-        try:
-            return signals.get(timeout=_WATCH_INTERVAL if slots.busy() else idle_interval)
-        except Empty:
-            return None
+    def _on_signal(self, number: int) -> None:
+        self._out_of_patience |= self._stopping.is_set() and number == signal.SIGINT
+        self._stopping.set()
 
-    while not watch_once():
-        if not celery.is_alive():
-            return False
-    log.info("Stopping. Running calls have %g seconds to end.", settings.shutdown_seconds)
-    celery.terminate()
-    supervisor.stop_serving()
-    busy_at = time.monotonic()
-    give_up_at = busy_at + settings.shutdown_seconds
-    while celery.is_alive() and time.monotonic() < min(give_up_at, busy_at + _CELERY_EXIT_SECONDS):
-        if watch_once() == signal.SIGINT:
-            break
-        if slots.busy():
-            busy_at = time.monotonic()
-    return True
+    def _give_up(self, reason: str) -> None:
+        if not self._stopping.is_set():
+            log.error("%s", reason)
+            self._status = 1
+            self._stopping.set()
 
+    def _stop_taking(self) -> None:
+        log.info("Stopping. Running calls have %g seconds to end.", self._settings.shutdown_seconds)
+        self._supervisor.stop_serving()
+        for runner in self._runners:
+            runner.stop_taking()
 
-def _follow_main_process(pipe: Connection, slots: Slots, patience: float) -> None:
-    """Make Celery's process pause while the main one is frozen, and die when it dies.
+    async def _drain(self) -> None:
+        await self._await_attempts(self._settings.shutdown_seconds, lambda: self._out_of_patience)
+        if self._recorder.held:
+            self._recorder.leaving = True
+            self._processes.kill_all()
+            await self._await_attempts(_EXIT_SECONDS)
 
-    With no main process nothing enforces a timeout, and a call that started here would be taken back.
-    """
-    patience = max(patience, 5 * _WATCH_INTERVAL)
-
-    def await_main_process() -> None:
-        while slots.unwatched_for() > patience and not pipe.poll(_WATCH_INTERVAL):
-            pass
-
-    def follow() -> None:
-        while not pipe.poll(patience / 2):
-            if slots.unwatched_for() > patience:
-                signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGURG)
-                await_main_process()
-        _kill_tool_processes(slots)
-        os.killpg(0, signal.SIGKILL)
-
-    # A handler runs in the thread that takes messages, and so holds it. Nothing else uses this signal.
-    signal.signal(signal.SIGURG, lambda *_: await_main_process())
-    threading.Thread(target=follow, daemon=True).start()
-
-
-def _kill_tool_processes(slots: Slots) -> None:
-    for state in slots.states():
-        if state.pid:
-            kill_group(state.pid)
+    async def _await_attempts(self, seconds: float, cut_short: Callable[[], bool] = lambda: False) -> None:
+        give_up_at = time.monotonic() + seconds
+        while self._recorder.held and time.monotonic() < give_up_at and not cut_short():
+            await asyncio.sleep(_DRAIN_INTERVAL)

@@ -70,15 +70,37 @@ def worker(
     only: Annotated[str | None, typer.Option(metavar="NAME,...", help="Serve just these tools.")] = None,
     concurrency: Annotated[
         int | None,
-        typer.Option(min=1, help="How many calls run at once. [default: the cores, and at least 4]"),
+        typer.Option(min=1, help="How many isolated calls run at once. [default: the cores, and at least 4]"),
     ] = None,
     mcp: McpFile = None,
+    shared_concurrency: Annotated[
+        int, typer.Option(min=1, help="How many calls of tools with isolated=False run at once.")
+    ] = 500,
+    max_memory: Annotated[
+        int | None,
+        typer.Option(min=1, metavar="MB", help="Replace a tool process that is larger after a call."),
+    ] = None,
+    preload: Annotated[
+        bool, typer.Option("--preload", help="Import the tools once and fork, to save memory.")
+    ] = False,
 ) -> None:
     """Run tools. Run any number, on any machines."""
     settings = server_settings()
 
     from toolq.workers.main import run_worker
+    from toolq.workers.process.messages import Options
 
-    sources = tools or ([] if mcp else ["toolq.workers.examples"])
-    names = only.replace(",", " ").split() if only else None
-    raise typer.Exit(run_worker(settings, sources, names, mcp, concurrency or max(4, os.cpu_count() or 1)))
+    options = Options(
+        sources=sources_or_examples(tools, mcp),
+        concurrency=concurrency or max(4, os.cpu_count() or 1),
+        only=only.replace(",", " ").split() if only else None,
+        mcp_file=mcp,
+        shared_concurrency=shared_concurrency,
+        max_memory=max_memory,
+        preload=preload,
+    )
+    raise typer.Exit(run_worker(settings, options))
+
+
+def sources_or_examples(tools: list[str] | None, mcp: Path | None) -> list[str]:
+    return tools or ([] if mcp else ["toolq.workers.examples"])

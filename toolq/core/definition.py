@@ -23,6 +23,7 @@ class Policy:
     once_ttl: float | None = None
     effect: str | None = None
     approval: bool = False
+    isolated: bool = True
     check: bool = False
     """Whether it has one. The function itself stays with its worker."""
     max_concurrency: int | None = None

@@ -1,6 +1,5 @@
 """A worker that tells its owner how it is doing: the owner's end, and `main`, which the child runs."""
 
-import inspect
 import json
 import os
 import site
@@ -8,7 +7,7 @@ import sys
 import sysconfig
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import TypedDict
 
 from toolq.core.errors import SetupError
 from toolq.local.children import PYTHON, Child
@@ -73,57 +72,34 @@ class WorkerChild(Child):
 
 
 def main(task: Task) -> None:
-    import typer
-    from celery import bootsteps, signals
+    from toolq.cli.servers import server_settings, sources_or_examples
+    from toolq.workers.main import run_worker
+    from toolq.workers.process.messages import Loaded, Options
 
-    from toolq.broker.messages import task_of
-    from toolq.cli.servers import worker
+    taking_calls = Path(task["taking_calls"])
 
     def write(report: Report) -> None:
         draft = Path(f"{task['report']}.draft")
         draft.write_text(json.dumps(report))
         draft.rename(task["report"])
 
-    class TakingCalls(bootsteps.StartStopStep):  # type: ignore[misc]
-        requires = ("celery.worker.consumer.tasks:Tasks",)
+    def on_serving(loaded: Loaded) -> None:
+        taking_calls.touch()
+        write({"tools": [tool.name for tool in loaded.tools], "files": _users_files(loaded.files)})
 
-        def start(self, consumer: Any) -> None:
-            Path(task["taking_calls"]).touch()
-
-        def stop(self, consumer: Any) -> None:
-            Path(task["taking_calls"]).unlink(missing_ok=True)
-
-    def loaded(sender: Any, **_: Any) -> None:
-        sender.app.steps["consumer"].add(TakingCalls)
-        prefix = task_of("")
-        tools = [name.removeprefix(prefix) for name in sender.app.tasks if name.startswith(prefix)]
-        write({"tools": tools, "files": _users_files()})
-
-    signals.worker_init.connect(loaded, weak=False)
     sys.path += [folder for folder in task["import_path"] if folder not in sys.path]
     mcp_file = Path(task["mcp_file"]) if task["mcp_file"] else None
+    options = Options(sources_or_examples(task["sources"], mcp_file), _CONCURRENCY, mcp_file=mcp_file)
     try:
-        worker(tools=task["sources"], concurrency=_CONCURRENCY, mcp=mcp_file)
+        sys.exit(run_worker(server_settings(), options, on_serving, lambda: taking_calls.unlink(True)))
     except SetupError as error:
         write({"error": str(error)})
         sys.exit(2)
-    except typer.Exit as done:
-        sys.exit(done.exit_code)
 
 
-def _users_files() -> list[str]:
+def _users_files(files: list[str]) -> list[str]:
     installed = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
-    files = {
-        # Not `getattr`, on which a lazy module would load.
-        inspect.getattr_static(module, "__file__", None)
-        for name, module in list(sys.modules.items())
-        if name.partition(".")[0] not in ("toolq", "__main__", "__mp_main__")
-    }
-    return sorted(
-        file
-        for file in files
-        if isinstance(file, str) and not file.startswith(installed) and "site-packages" not in file
-    )
+    return sorted({file for file in files if not file.startswith(installed) and "site-packages" not in file})
 
 
 if __name__ == "__main__":

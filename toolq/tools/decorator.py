@@ -67,6 +67,7 @@ class ToolOptions(TypedDict, total=False):
     once_per: list[str] | tuple[str, ...] | None
     once_ttl: float | None
     approval: bool
+    isolated: bool
     max_concurrency: int | None
     rate_limit: str | None
 
@@ -121,6 +122,7 @@ def tool(function: Callable[..., Any] | None = None, /, **options: Any) -> Calla
         once_per: The parameters that name an effect, which then happens once for the same values.
         once_ttl: Seconds for which `once_per` remembers. For ever by default.
         approval: A person decides before each call runs.
+        isolated: With False, calls share one process, which suits tools that mostly wait.
         max_concurrency: How many calls may run at once, across all workers.
         rate_limit: How many calls may start across all workers: "10/s", "100/m" or "1000/h".
     """

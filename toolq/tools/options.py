@@ -50,6 +50,7 @@ POLICY_RULES: dict[str, _Rule] = {
     "once_per": (_names, 'a list of one or more parameters\' names, such as ["order_id"]'),
     "once_ttl": _DURATION,
     "approval": _FLAG,
+    "isolated": _FLAG,
     "max_concurrency": _AT_LEAST_ONE,
     "rate_limit": (_rate, 'a count for each second, minute or hour, such as "10/s", "100/m" or "1000/h"'),
 }
@@ -64,6 +65,10 @@ def policy_from(options: Mapping[str, Any]) -> Policy:
         accepts, wanted = POLICY_RULES[option]
         if not (accepts(value) or (value is None and getattr(defaults, option) is None)):
             raise InvalidTool(f"{option} is {value!r}. Make it {wanted}.")
+    if options.get("at_most_once") and options.get("isolated") is False:
+        raise InvalidTool(
+            "at_most_once needs a call that can be killed alone, and isolated=False has none. Remove one."
+        )
     checked = dict(options)
     if once_per := checked.get("once_per"):
         checked["once_per"] = list(dict.fromkeys(once_per))

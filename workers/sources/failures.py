@@ -1,5 +1,6 @@
 """How an exception is told to a model and to the log."""
 
+import asyncio
 import logging
 import re
 import traceback
@@ -8,6 +9,7 @@ from collections.abc import Iterator
 from toolq.core.codes import Code
 from toolq.core.outcome import Effect, Failure
 from toolq.tools.decorator import ToolContext, ToolError
+from toolq.workers import monitoring
 
 logger = logging.getLogger("toolq.worker")
 
@@ -58,10 +60,7 @@ def failure_of(name: str, error: BaseException, context: ToolContext) -> Failure
     """What an exception from the tool of that name comes to."""
     errors = list(_leaves(error))
     if bugs := [each for each in errors if not isinstance(each, ToolError)]:
-        trace = masked(bounded("".join(traceback.format_exception(error)).rstrip(), 100_000))
-        logger.error(
-            "Tool %s failed in attempt %d of call %s\n%s", name, context.attempt, context.call_id, trace
-        )
+        monitoring.report_bug(name, error, context)
         return Failure(Code.TOOL_FAILED, for_model(bugs[0]), retry=True, effect=Effect.UNKNOWN)
     refusals = [each for each in errors if isinstance(each, ToolError)]
     first = min(refusals, key=lambda each: bool(each.retry))  # one that is final makes a retry useless
@@ -72,6 +71,22 @@ def failure_of(name: str, error: BaseException, context: ToolContext) -> Failure
         # A group does not show the tasks that finished or were cancelled, which may have acted.
         effect=Effect.NONE if first is error else Effect.UNKNOWN,
     )
+
+
+def is_cancel(error: BaseException) -> bool:
+    """Whether the running task is being cancelled. A tool may also let out its own task's cancel."""
+    task = asyncio.current_task()
+    return isinstance(error, asyncio.CancelledError) and task is not None and task.cancelling() > 0
+
+
+def _mask_traceback(record: logging.LogRecord) -> bool:
+    """Any formatter, an application's own too, writes this text in place of the exception's."""
+    if record.exc_info and (error := record.exc_info[1]):
+        record.exc_text = masked(bounded("".join(traceback.format_exception(error)).rstrip(), 100_000))
+    return True
+
+
+logger.addFilter(_mask_traceback)
 
 
 def _leaves(error: BaseException) -> Iterator[BaseException]:

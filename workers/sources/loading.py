@@ -9,7 +9,7 @@ from typing import Any
 from toolq.core.errors import SetupError
 from toolq.tools.decorator import MODULE_TOOLS, Declaration, declaration_of
 from toolq.tools.options import InvalidTool, suggestion
-from toolq.workers.sources.function import FunctionTool, ProcessLoop
+from toolq.workers.sources.function import FunctionTool, ProcessLoop, Wrap
 from toolq.workers.sources.importing import import_source
 from toolq.workers.sources.runnable import Runnable
 
@@ -19,11 +19,17 @@ def load_tools(
     only: Sequence[str] | None = None,
     mcp_file: Path | None = None,
     max_result_bytes: float = math.inf,
+    wrap: Wrap | None = None,
+    listed: Sequence[tuple[str, Runnable]] | None = None,
 ) -> dict[str, Runnable]:
-    """The tools by name. It leaves no thread, loop or process of its own, so the caller may fork."""
+    """The tools by name. It leaves no thread, loop or process of its own, so the caller may fork.
+
+    `listed` is what `list_mcp_tools` gave for the file, which saves starting its servers again.
+    """
+    functions = list(_function_tools(sources, max_result_bytes, wrap))
     tools: dict[str, Runnable] = {}
     places: dict[str, str] = {}
-    for place, runnable in _every_tool(sources, mcp_file, max_result_bytes):
+    for place, runnable in (*functions, *(list_mcp_tools(mcp_file) if listed is None else listed)):
         name = runnable.definition.name
         if only and name not in only:
             places[name] = place
@@ -43,8 +49,17 @@ def load_tools(
     return tools
 
 
-def _every_tool(
-    sources: Sequence[str], mcp_file: Path | None, max_result_bytes: float
+def list_mcp_tools(mcp_file: Path | None) -> Sequence[tuple[str, Runnable]]:
+    """Each tool, with where it is from."""
+    if mcp_file is None:
+        return []
+    from toolq.workers.sources.mcp.listing import load_mcp_tools
+
+    return load_mcp_tools(mcp_file)
+
+
+def _function_tools(
+    sources: Sequence[str], max_result_bytes: float, wrap: Wrap | None
 ) -> Iterator[tuple[str, Runnable]]:
     functions: dict[tuple[Declaration, int], Callable[..., Any]] = {}
     for source in sources:
@@ -59,14 +74,9 @@ def _every_tool(
     loop = ProcessLoop()
     for (declaration, _), function in functions.items():
         try:
-            yield declaration.place, FunctionTool(function, declaration, loop, max_result_bytes)
+            yield declaration.place, FunctionTool(function, declaration, loop, max_result_bytes, wrap)
         except InvalidTool as error:
             raise SetupError(f"{declaration.place}: tool {declaration.name!r}: {error}") from None
-
-    if mcp_file is not None:
-        from toolq.workers.sources.mcp.listing import load_mcp_tools
-
-        yield from load_mcp_tools(mcp_file)
 
 
 def _tools_in(module: ModuleType) -> dict[tuple[Declaration, int], Callable[..., Any]]:

@@ -5,10 +5,11 @@ from typing import Any, Protocol
 from toolq.core.definition import ToolDefinition
 from toolq.core.outcome import Failure, Outcome
 from toolq.tools.decorator import ToolContext
+from toolq.workers.threads import Threads
 
 
 class Runnable(Protocol):
-    """Made in the worker's main process, and run in its forked children, one call at a time."""
+    """It lives in a tool process, and may have been made before that was forked."""
 
     @property
     def definition(self) -> ToolDefinition: ...
@@ -21,3 +22,6 @@ class Runnable(Protocol):
 
     def run(self, arguments: dict[str, Any], context: ToolContext) -> Outcome:
         """Never raises, and keeps no time limit: the worker enforces that from outside."""
+
+    async def run_async(self, arguments: dict[str, Any], context: ToolContext, threads: Threads) -> Outcome:
+        """As `run`, beside other calls on one event loop. It raises only when it is cancelled."""

@@ -35,14 +35,20 @@ class Connection:
         self.server = server
         self._client: Client | None = None
         self._holder: asyncio.Task[None] | None = None
+        self._checking: asyncio.Task[Client] | None = None
         self._http_status = 0
 
     async def client(self) -> Client:
         """A client whose server has just answered.
 
         Asking first costs a round trip. Without it, a server that died while idle would cost the next call
-        an attempt, and leave an `at_most_once` call with an unknown outcome.
+        an attempt, and leave an `at_most_once` call with an unknown outcome. Calls at once share one asking.
         """
+        if self._checking is None or self._checking.done():
+            self._checking = asyncio.create_task(self._checked())
+        return await asyncio.shield(self._checking)
+
+    async def _checked(self) -> Client:
         if self._client is None or not await _answers(self._client):
             await self.close()
             self._client = await self._open()
@@ -93,9 +99,12 @@ class Connection:
             self._http_status = response.status_code
 
         timeout = httpx2.Timeout(30, read=None)  # a tool's own timeout is the limit
+        limits = httpx2.Limits(max_connections=None)  # --shared-concurrency is the limit
         hooks = {"response": [note_status]}
         async with (
-            httpx2.AsyncClient(headers=target.headers, timeout=timeout, event_hooks=hooks) as http,
+            httpx2.AsyncClient(
+                headers=target.headers, timeout=timeout, limits=limits, event_hooks=hooks
+            ) as http,
             streamable_http_client(
                 target.url,
                 http_client=http,
@@ -118,7 +127,7 @@ def _stdio(target: Stdio) -> Any:
     # Of the worker's environment, the SDK passes on only HOME, LOGNAME, PATH, SHELL, TERM and USER.
     args = ["-I", "-S", _KEEPER, str(os.getpid()), command, *target.args]
     parameters = StdioServerParameters(command=sys.executable, args=args, env=target.env, cwd=target.cwd)
-    # Celery replaces sys.stderr with an object that a subprocess cannot write to.
+    # A tool's module may replace sys.stderr with an object that a subprocess cannot write to.
     return stdio_client(parameters, errlog=sys.__stderr__ or sys.stderr)
 
 

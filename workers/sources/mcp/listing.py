@@ -16,7 +16,7 @@ from toolq.schemas import schema_problem
 from toolq.tools.options import InvalidTool, check_name, check_once_per, policy_from, suggestion
 from toolq.workers.sources.failures import describe, logger
 from toolq.workers.sources.function import ProcessLoop
-from toolq.workers.sources.mcp.config import Server, read_servers
+from toolq.workers.sources.mcp.config import Server, Stdio, read_servers
 from toolq.workers.sources.mcp.connection import Connection, Unreachable
 from toolq.workers.sources.mcp.tool import McpTool
 
@@ -80,8 +80,12 @@ async def _list(server: Server) -> list[types.Tool]:
 
 
 def _definition(server: Server, listed: types.Tool) -> ToolDefinition:
-    hinted: dict[str, Any] = {"at_most_once": _is_unsafe_to_repeat(listed)}
-    options = hinted | server.options | server.tools.get(listed.name, {})
+    own = server.tools.get(listed.name, {})
+    options: dict[str, Any] = {"at_most_once": _is_unsafe_to_repeat(listed)} | server.options | own
+    if options["at_most_once"] is True and "isolated" not in own:
+        options["isolated"] = True  # the server's own setting is for its other tools
+    if options.get("isolated") is False and isinstance(server.transport, Stdio):
+        raise InvalidTool('"isolated": false is for a server with a "url". Remove it.')
     options.pop("disabled", None)
     name = options.pop("name", None) or _valid_name(server.prefix + listed.name)
     check_name(name)

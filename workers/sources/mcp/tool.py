@@ -12,10 +12,11 @@ from toolq.core.definition import ToolDefinition
 from toolq.core.jsontext import fingerprint, for_model
 from toolq.core.outcome import Effect, Failure, Outcome, Success
 from toolq.tools.decorator import ToolContext
-from toolq.workers.sources.failures import bounded, describe, logger, masked
+from toolq.workers.sources.failures import bounded, describe, is_cancel, logger, masked
 from toolq.workers.sources.function import ProcessLoop
 from toolq.workers.sources.mcp.connection import Connection, Unreachable
 from toolq.workers.sources.results import outcome_of
+from toolq.workers.threads import Threads
 
 
 class McpTool:
@@ -27,24 +28,38 @@ class McpTool:
         self._prepared: Client | None = None
 
     def prepare(self) -> Failure | None:
-        self._prepared = None
-        try:
-            self._prepared = self._loop.wait(self._connection.client())
-        except BaseException as error:
-            reason = str(error) if isinstance(error, Unreachable) else describe(error)
-            return self._failed(f"cannot be reached: {reason}", effect=Effect.NONE)
-        return None
+        reached = self._loop.wait(self._reach())
+        self._prepared = None if isinstance(reached, Failure) else reached
+        return reached if isinstance(reached, Failure) else None
 
     def run(self, arguments: dict[str, Any], context: ToolContext) -> Outcome:
-        if self._prepared is None and (failure := self.prepare()):
-            return failure
         client, self._prepared = self._prepared, None
-        assert client is not None
+        return self._loop.wait(self._call(client, arguments, context))
+
+    async def run_async(self, arguments: dict[str, Any], context: ToolContext, threads: Threads) -> Outcome:
+        return await self._call(None, arguments, context)
+
+    async def _reach(self) -> Client | Failure:
+        try:
+            return await self._connection.client()
+        except BaseException as error:
+            if is_cancel(error):
+                raise
+            reason = str(error) if isinstance(error, Unreachable) else describe(error)
+            return self._failed(f"cannot be reached: {reason}", effect=Effect.NONE)
+
+    async def _call(
+        self, prepared: Client | None, arguments: dict[str, Any], context: ToolContext
+    ) -> Outcome:
+        if isinstance(client := prepared or await self._reach(), Failure):
+            return client
         meta: Any = {"toolq/idempotency_key": context.idempotency_key}
         try:
             sendable = json.loads(for_model(arguments))  # the protocol is UTF-8, which has no lone surrogates
-            return self._outcome(self._loop.wait(client.call_tool(self._listed.name, sendable, meta=meta)))
+            return self._outcome(await client.call_tool(self._listed.name, sendable, meta=meta))
         except BaseException as error:
+            if is_cancel(error):
+                raise
             if isinstance(error, MCPError) and error.code == types.INVALID_PARAMS:
                 # Servers also send this after the tool has run, such as for a result that breaks its schema.
                 message = masked(bounded(error.message, 4000))

@@ -1,0 +1,102 @@
+"""A tool process's life: it loads the tools, and then runs calls until the worker closes its socket."""
+
+import asyncio
+import importlib
+import inspect
+import os
+import signal
+import socket
+import sys
+from contextlib import suppress
+
+from toolq.core.errors import SetupError
+from toolq.workers import monitoring
+from toolq.workers.process import family
+from toolq.workers.process.calls import Calls
+from toolq.workers.process.messages import Loaded, LoadFailed, Prepared, Run, Setup, Share, encode, receive
+from toolq.workers.process.sharing import SharedProcess
+from toolq.workers.sources.loading import list_mcp_tools, load_tools
+from toolq.workers.sources.runnable import Runnable
+
+HOOKS = "_TOOLQ_WORKER_HOOKS"
+"""A variable that names a module to import before the tools. Its `wrap`, if any, goes around each tool."""
+
+
+class Loader:
+    """Made in the fork server, where it does the part of loading that all tool processes share."""
+
+    def __init__(self, setup: Setup) -> None:
+        self.setup = setup
+        self._error: SetupError | None = None
+        self._tools: dict[str, Runnable] | None = None
+        try:
+            self.listed = list_mcp_tools(setup.options.mcp_file)
+            if setup.options.preload:
+                self._tools = self.load()
+        except SetupError as error:
+            self._error = error
+
+    def load(self) -> dict[str, Runnable]:
+        if self._error:
+            raise self._error
+        if self._tools is not None:
+            return self._tools
+        hooks = importlib.import_module(name) if (name := os.environ.get(HOOKS)) else None
+        options, most = self.setup.options, self.setup.settings.max_result_bytes
+        wrap = getattr(hooks, "wrap", None)
+        return load_tools(options.sources, options.only, options.mcp_file, most, wrap, self.listed)
+
+
+def outlast_sigterm() -> None:
+    """systemd and Heroku send SIGTERM to every process, and a running tool must still get to finish."""
+    signal.signal(signal.SIGTERM, lambda *_: None)  # a tool's subprocesses would inherit SIG_IGN
+
+
+def serve(worker: socket.socket, loader: Loader) -> None:
+    def in_a_tools_own_child() -> None:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        worker.close()
+
+    os.setpgid(0, 0)  # so that killing the group kills what a tool started
+    family.adopt_orphans()
+    os.register_at_fork(after_in_child=in_a_tools_own_child)
+    try:
+        tools = loader.load()
+    except SetupError as error:
+        worker.sendall(encode(LoadFailed(str(error))))
+        os._exit(1)
+    outlast_sigterm()  # again, as a module may have set a handler of its own
+    calls = Calls(tools, loader.setup)
+    with_server = frozenset(tool.definition.name for _, tool in loader.listed)
+    definitions = [tool.definition for tool in tools.values()]
+    with monitoring.process(), suppress(EOFError, ConnectionError):
+        worker.sendall(encode(Loaded(os.getpid(), definitions, with_server, _imported_files())))
+        message = receive(worker)
+        if isinstance(message, Share):
+            asyncio.new_event_loop().run_until_complete(SharedProcess(calls).serve(worker))
+        while isinstance(message, Run):
+            _run_alone(worker, calls, message, message.tool in with_server)
+            message = receive(worker)
+    calls.close()
+    worker.detach()  # the worker takes the socket's end for the process's, and exit handlers are yet to run
+
+
+def _run_alone(worker: socket.socket, calls: Calls, run: Run, with_server: bool) -> None:
+    tool = calls.tools[run.tool]
+    with calls.within(run):
+        failure = tool.prepare()
+        if with_server:
+            worker.sendall(encode(Prepared(run.token)))
+        with monitoring.as_celery_task(run.tool, run.context):
+            outcome = failure or tool.run(run.arguments, run.context)
+    worker.sendall(encode(calls.finished(run, outcome)))
+
+
+def _imported_files() -> list[str]:
+    # Not `getattr`, on which a lazy module would load.
+    files = (
+        inspect.getattr_static(module, "__file__", None)
+        for name, module in list(sys.modules.items())
+        if name.partition(".")[0] not in ("toolq", "__main__", "__mp_main__")
+    )
+    return [file for file in files if type(file) is str]

@@ -1,0 +1,145 @@
+"""Claims and stores a worker's attempts. Whatever gathers during one commit goes into the next."""
+
+import asyncio
+import logging
+import os
+import time
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from toolq import logs
+from toolq.core.codes import Code
+from toolq.core.errors import DatabaseUnavailable
+from toolq.core.outcome import Failure, Outcome
+from toolq.store.calls import attempts
+from toolq.store.engine.store import Store
+from toolq.workers.consumer import CeleryWorker, Task
+from toolq.workers.threads import Threads
+
+log = logging.getLogger("toolq.worker")
+
+_LARGEST_BATCH = 128
+# A commit that takes longer may be waiting for one job's lock, so the next does not wait for it.
+_SLOW_COMMIT = 0.1
+
+
+@dataclass(eq=False, slots=True)
+class Attempt:
+    task: Task
+    on_claim: Callable[["Attempt"], None]
+    token: str = field(default_factory=lambda: os.urandom(8).hex())
+    started: attempts.Started | None = None
+    claimed_at: float = 0
+    timer: asyncio.TimerHandle | None = None
+    cause: Failure | None = None
+    """Why the worker is stopping it."""
+    ended: attempts.Ended | None = None
+
+    def log(self, message: str, *arguments: object) -> None:
+        job_id = self.started.context.job_id if self.started else ""
+        with logs.about(job_id=job_id, call_id=self.task.delivery.call_id):
+            log.warning(message, *arguments)
+
+
+class Recorder:
+    CONNECTIONS = 2
+
+    def __init__(self, store: Store, worker_id: str, celery: CeleryWorker) -> None:
+        self._store, self.worker_id, self._celery = store, worker_id, celery
+        self.held: dict[str, Attempt] = {}
+        """By token, from before the claim until the outcome is stored."""
+        self.leaving = False
+        """Whether attempts are ending because the worker is, so that their retries need no backoff."""
+        self._loop, self._threads = asyncio.get_running_loop(), Threads()
+        self._pending: deque[Attempt] = deque()
+        self._writers: set[asyncio.Task[None]] = set()
+        self._commit_began = 0.0
+        self._timer: asyncio.TimerHandle | None = None
+
+    def claim(self, task: Task, then: Callable[[Attempt], None]) -> None:
+        """`then` gets an attempt that has not `started` if the call needs none."""
+        attempt = Attempt(task, then)
+        self.held[attempt.token] = attempt
+        self._add(attempt)
+
+    def finish(self, attempt: Attempt, outcome: Outcome) -> None:
+        taken_over = self.leaving and isinstance(outcome, Failure) and outcome.code == Code.WORKER_LOST
+        attempt.ended = attempts.Ended(attempt.task.delivery.call_id, attempt.token, outcome, taken_over)
+        self._add(attempt)
+
+    def _add(self, attempt: Attempt) -> None:
+        self._pending.append(attempt)
+        if not self._writers:
+            self._start_writer()
+        elif not self._timer:
+            self._timer = self._loop.call_later(_SLOW_COMMIT, self._pass_slow_commit)
+
+    def _pass_slow_commit(self) -> None:
+        self._timer = None
+        if self._pending and len(self._writers) < self.CONNECTIONS:
+            if time.monotonic() - self._commit_began >= _SLOW_COMMIT:
+                self._start_writer()
+            else:
+                self._timer = self._loop.call_later(_SLOW_COMMIT, self._pass_slow_commit)
+
+    def _start_writer(self) -> None:
+        self._writers.add(asyncio.create_task(self._write_pending()))
+
+    async def _write_pending(self) -> None:
+        try:
+            while self._pending:
+                count = min(len(self._pending), _LARGEST_BATCH)
+                await self._insist([self._pending.popleft() for _ in range(count)])
+                if len(self._writers) > 1:
+                    break  # one writer makes larger batches than two
+        finally:
+            self._writers = self._writers - {asyncio.current_task()}
+
+    async def _insist(self, batch: list[Attempt]) -> None:
+        """Try until the database is back. A batch that fails is halved, so that one call spoils no other."""
+        parts, pause = deque([batch]), 0.0
+        while parts:
+            part = parts.popleft()
+            try:
+                await self._commit(part)
+                continue
+            except DatabaseUnavailable as error:
+                if not pause:
+                    log.warning("Waiting for the database: %s", error)
+                pause = min(1.0, pause + 0.1)
+                await asyncio.sleep(pause)
+            except Exception:
+                if len(part) == 1:
+                    # The sweeper sends the call again, or the check of attempts closes it.
+                    log.exception("Call %s could not be claimed or stored.", part[0].task.delivery.call_id)
+                    self._after_commit(part[0])
+                    continue
+            parts += filter(None, [part[: len(part) // 2], part[len(part) // 2 :]])
+
+    async def _commit(self, batch: list[Attempt]) -> None:
+        ending, claiming = [each for each in batch if each.ended], [each for each in batch if not each.ended]
+        ended = [each.ended for each in ending if each.ended]
+        wanted = [
+            attempts.Wanted(each.task.delivery.call_id, each.task.tool, each.token) for each in claiming
+        ]
+        self._commit_began = time.monotonic()
+        stored, claims = await self._threads.run(
+            lambda: self._store.run(attempts.finish_and_start, self.worker_id, ended, wanted)
+        )
+        for attempt, was_open in zip(ending, stored, strict=True):
+            if attempt.started and not was_open:
+                attempt.log("Attempt %d had already been closed.", attempt.started.context.attempt)
+            self._after_commit(attempt)
+        for attempt, started in zip(claiming, claims, strict=True):
+            attempt.started, attempt.claimed_at = started, time.monotonic()
+            self._after_commit(attempt)
+
+    def _after_commit(self, attempt: Attempt) -> None:
+        if attempt.started and not attempt.ended:
+            self._celery.note_start(attempt.task)
+        else:
+            del self.held[attempt.token]
+            self._celery.note_end(attempt.task, attempt.ended.outcome if attempt.ended else None)
+        if not attempt.ended:
+            attempt.on_claim(attempt)

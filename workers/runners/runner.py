@@ -1,0 +1,194 @@
+"""A call's way through a worker: taken from the broker, claimed, run in a tool process, and stored."""
+
+import asyncio
+import logging
+import time
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Callable
+from functools import partial
+
+from toolq.core.codes import Code
+from toolq.core.outcome import Effect, Failure, Outcome
+from toolq.workers.consumer import Intake, Task
+from toolq.workers.process.messages import Finished, Prepared, Run
+from toolq.workers.recorder import Attempt, Recorder
+from toolq.workers.runners.processes import Processes, ToolProcess
+
+log = logging.getLogger("toolq.worker")
+
+PROCESS_ENDED = Failure(
+    Code.WORKER_LOST, "The tool's process ended before it had a result.", retry=True, effect=Effect.UNKNOWN
+)
+_PROCESS_FROZE = Failure(
+    Code.WORKER_LOST, "The tool's process froze, and was killed.", retry=True, effect=Effect.UNKNOWN
+)
+_CALL_ENDED = Failure(
+    Code.CANCELLED, "The attempt was stopped, as its call had ended.", effect=Effect.UNKNOWN
+)
+# A task that has had no slot for so long goes back to its queue, for another worker.
+_LONGEST_WAIT = 0.25
+
+
+class Runner(ABC):
+    """It lives on the worker's event loop, where no user's code runs, so no tool can outlast its timeout."""
+
+    def __init__(
+        self,
+        intake: Intake,
+        processes: Processes,
+        recorder: Recorder,
+        give_back: Callable[[list[Task]], None],
+    ) -> None:
+        self._intake, self._processes, self._recorder, self._give_back = (
+            intake,
+            processes,
+            recorder,
+            give_back,
+        )
+        self._loop = asyncio.get_running_loop()
+        self._waiting: deque[Task] = deque()
+        self._claimed: deque[Attempt] = deque()
+        """Those that wait because their process ended during the claim."""
+        self._running: dict[ToolProcess, dict[str, Attempt]] = {}
+        self._accepted = self._slots_in_use = 0
+        self._stopping = False
+        self._wait_timer: asyncio.TimerHandle | None = None
+        intake.deliver = lambda tasks: self._loop.call_soon_threadsafe(self._accept, tasks)
+
+    @abstractmethod
+    def _count_slots(self) -> int:
+        """How many calls could be running now."""
+
+    @abstractmethod
+    def _process_for_a_call(self) -> ToolProcess | None: ...
+
+    @abstractmethod
+    def _interrupt(self, process: ToolProcess, attempt: Attempt) -> None: ...
+
+    @abstractmethod
+    def _outcome_of(self, process: ToolProcess, attempt: Attempt, finished: Finished) -> Outcome | None:
+        """Take note of an attempt's end, and say what counts. None leaves it to the attempt's `cause`."""
+
+    def _count_lookahead(self) -> int:
+        """How many tasks to take beyond the free slots."""
+        return 0
+
+    def _is_prepared(self, attempt: Attempt) -> bool:
+        return True
+
+    def advance(self) -> None:
+        """Start what can start, and tell the intake how much room is left."""
+        slots = self._count_slots()
+        while self._claimed and (process := self._process_for_a_call()):
+            self._run(process, self._claimed.popleft())
+        while self._waiting and self._slots_in_use < slots:
+            self._slots_in_use += 1
+            self._recorder.claim(self._waiting.popleft(), self._on_claim)
+        if self._waiting and not self._wait_timer:
+            self._wait_timer = self._loop.call_later(_LONGEST_WAIT / 2, self._give_back_stale)
+        room = slots - self._slots_in_use + self._count_lookahead() - len(self._waiting)
+        self._intake.allow(self._accepted + (0 if self._stopping else room))
+
+    def stop_taking(self) -> None:
+        self._stopping = True
+        self._give_back(list(self._waiting))
+        self._waiting.clear()
+        self.advance()
+
+    def stop_attempts(self, tokens: set[str]) -> None:
+        """Those whose calls have ended, or have been taken back. An `at_most_once` tool is let finish."""
+        for process, attempts in list(self._running.items()):
+            for attempt in [attempts[token] for token in tokens & attempts.keys()]:
+                if attempt.started and not attempt.started.at_most_once:
+                    self._stop(process, attempt, _CALL_ENDED)
+
+    def watch(self, frozen: list[ToolProcess]) -> None:
+        """At each heartbeat."""
+        for process in frozen:
+            for attempt in self._running.get(process, {}).values():
+                attempt.cause = attempt.cause or _PROCESS_FROZE
+
+    def _take_process(self) -> ToolProcess | None:
+        if not self._processes.fresh:
+            return None
+        process = self._processes.fresh.popleft()
+        process.on_message, process.on_end = (
+            partial(self._on_message, process),
+            partial(self._on_end, process),
+        )
+        self._running[process] = {}
+        return process
+
+    def _accept(self, tasks: list[Task]) -> None:
+        self._accepted += len(tasks)
+        if self._stopping:
+            self._give_back(tasks)
+        else:
+            self._waiting += tasks
+        self.advance()
+
+    def _give_back_stale(self) -> None:
+        self._wait_timer, stale = None, []
+        while self._waiting and time.monotonic() - self._waiting[0].taken_at > _LONGEST_WAIT:
+            stale.append(self._waiting.popleft())
+        self._give_back(stale)
+        self.advance()
+
+    def _on_claim(self, attempt: Attempt) -> None:
+        if attempt.started:
+            self._claimed.append(attempt)
+        else:
+            self._slots_in_use -= 1
+        self.advance()
+
+    def _run(self, process: ToolProcess, attempt: Attempt) -> None:
+        started, name = attempt.started, attempt.task.tool.name
+        assert started is not None
+        self._running[process][attempt.token] = attempt
+        process.channel.send(Run(attempt.token, name, started.arguments, started.context, started.span))
+        if self._is_prepared(attempt):
+            self._start_clock(process, attempt)
+
+    def _start_clock(self, process: ToolProcess, attempt: Attempt) -> None:
+        attempt.timer = self._loop.call_later(
+            attempt.task.tool.policy.timeout, self._time_out, process, attempt
+        )
+
+    def _time_out(self, process: ToolProcess, attempt: Attempt) -> None:
+        message = f"The tool did not finish within {attempt.task.tool.policy.timeout:g} seconds."
+        self._stop(process, attempt, Failure(Code.TIMEOUT, message, retry=True, effect=Effect.UNKNOWN))
+
+    def _stop(self, process: ToolProcess, attempt: Attempt, cause: Failure) -> None:
+        if not attempt.cause:
+            attempt.cause = cause
+            self._interrupt(process, attempt)
+
+    def _on_message(self, process: ToolProcess, message: object) -> None:
+        attempts = self._running[process]
+        match message:
+            case Prepared():
+                self._start_clock(process, attempts[message.token])
+            case Finished():
+                attempt = attempts.pop(message.token)
+                if message.worn_out and process.usable:
+                    log.warning("Replacing tool process %d: %s.", process.pid, message.worn_out)
+                    process.retire()
+                if not process.usable and not attempts:
+                    process.dismiss()
+                self._close(attempt, self._outcome_of(process, attempt, message))
+        self.advance()
+
+    def _on_end(self, process: ToolProcess) -> None:
+        for attempt in self._running.pop(process).values():
+            self._close(attempt, None)
+        self.advance()
+
+    def _close(self, attempt: Attempt, outcome: Outcome | None) -> None:
+        if attempt.timer:
+            attempt.timer.cancel()
+        if outcome is None:
+            outcome = attempt.cause or PROCESS_ENDED
+            attempt.log("%s", outcome.message)
+        self._slots_in_use -= 1
+        self._recorder.finish(attempt, outcome)

@@ -1,0 +1,56 @@
+"""Blocking work for an event loop."""
+
+import asyncio
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from contextvars import copy_context
+from functools import partial
+from queue import SimpleQueue
+from typing import Any, ParamSpec, TypeVar
+
+P = ParamSpec("P")
+T = TypeVar("T")
+_Inbox = SimpleQueue[tuple[Callable[[], Any], "asyncio.Future[Any]"]]
+
+
+class Threads:
+    """As many as are needed. Unlike an executor's, one that hangs does not keep its process from exiting."""
+
+    def __init__(self) -> None:
+        self._idle: list[_Inbox] = []
+        self._busy: set[asyncio.Future[Any]] = set()
+
+    @property
+    def abandoned(self) -> int:
+        """How many still run for a caller that has been cancelled."""
+        return sum(future.cancelled() for future in self._busy)
+
+    def run(self, work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> asyncio.Future[T]:
+        future: asyncio.Future[T] = asyncio.get_running_loop().create_future()
+        if self._idle:
+            inbox = self._idle.pop()
+        else:
+            inbox = SimpleQueue()
+            threading.Thread(target=self._serve, args=(inbox,), daemon=True).start()
+        self._busy.add(future)
+        inbox.put((partial(copy_context().run, work, *args, **kwargs), future))
+        return future
+
+    def _serve(self, inbox: _Inbox) -> None:
+        while True:
+            self._do(inbox, *inbox.get())
+
+    def _do(self, inbox: _Inbox, work: Callable[[], Any], future: asyncio.Future[Any]) -> None:
+        try:
+            settle = partial(future.set_result, work())
+        except Exception as error:
+            settle = partial(future.set_exception, error)
+        with suppress(RuntimeError):  # the loop has closed
+            future.get_loop().call_soon_threadsafe(self._settle, inbox, future, settle)
+
+    def _settle(self, inbox: _Inbox, future: asyncio.Future[Any], settle: Callable[[], None]) -> None:
+        self._idle.append(inbox)
+        self._busy.remove(future)
+        if not future.cancelled():
+            settle()
