@@ -21,6 +21,10 @@ _URL_SECRET = re.compile(
 _DATABASE_ERRORS = {"DatabaseError", "InterfaceError", "SQLAlchemyError", "PostgresError", "PyMongoError"}
 
 
+class StoppedMidway(ToolError):
+    """An ordinary failure that the tool did not raise itself, so it may have changed something."""
+
+
 def masked(text: str) -> str:
     """The text without the credentials that URLs carry before their host and in their query."""
     return _URL_SECRET.sub(r"\1***", _URL_USER.sub("***@", text))
@@ -69,7 +73,7 @@ def failure_of(name: str, error: BaseException, context: ToolContext) -> Failure
         bounded(str(getattr(first, "message", first)), 32_000),
         retry=bool(first.retry),
         # A group does not show the tasks that finished or were cancelled, which may have acted.
-        effect=Effect.NONE if first is error else Effect.UNKNOWN,
+        effect=Effect.NONE if first is error and not isinstance(first, StoppedMidway) else Effect.UNKNOWN,
     )
 
 

@@ -15,18 +15,19 @@ from toolq.workers.sources.runnable import Runnable
 
 
 def load_tools(
-    sources: Sequence[str],
+    sources: Sequence[str | ModuleType],
     only: Sequence[str] | None = None,
     mcp_file: Path | None = None,
     max_result_bytes: float = math.inf,
     wrap: Wrap | None = None,
     listed: Sequence[tuple[str, Runnable]] | None = None,
+    loop: ProcessLoop | None = None,
 ) -> dict[str, Runnable]:
     """The tools by name. It leaves no thread, loop or process of its own, so the caller may fork.
 
     `listed` is what `list_mcp_tools` gave for the file, which saves starting its servers again.
     """
-    functions = list(_function_tools(sources, max_result_bytes, wrap))
+    functions = list(_function_tools(sources, max_result_bytes, wrap, loop or ProcessLoop()))
     tools: dict[str, Runnable] = {}
     places: dict[str, str] = {}
     for place, runnable in (*functions, *(list_mcp_tools(mcp_file) if listed is None else listed)):
@@ -59,11 +60,11 @@ def list_mcp_tools(mcp_file: Path | None) -> Sequence[tuple[str, Runnable]]:
 
 
 def _function_tools(
-    sources: Sequence[str], max_result_bytes: float, wrap: Wrap | None
+    sources: Sequence[str | ModuleType], max_result_bytes: float, wrap: Wrap | None, loop: ProcessLoop
 ) -> Iterator[tuple[str, Runnable]]:
     functions: dict[tuple[Declaration, int], Callable[..., Any]] = {}
     for source in sources:
-        found = _tools_in(import_source(source))
+        found = _tools_in(import_source(source) if isinstance(source, str) else source)
         if not found:
             raise SetupError(
                 f"{source} has no tools. Put @tool (`from toolq import tool`) above a function there, "
@@ -71,7 +72,6 @@ def _function_tools(
             )
         functions = functions | found
 
-    loop = ProcessLoop()
     for (declaration, _), function in functions.items():
         try:
             yield declaration.place, FunctionTool(function, declaration, loop, max_result_bytes, wrap)
