@@ -2,7 +2,7 @@ from contextlib import closing
 
 import pytest
 
-from tests.store.rig import Rig
+from tests.store.rig import Deadlocks, Rig
 from toolq.settings import Settings
 from toolq.store.engine.version import migrate
 
@@ -27,7 +27,9 @@ def shared_rig(request):
 
 
 @pytest.fixture
-def rig(shared_rig):
-    """The store on each database, with no rows."""
+def rig(shared_rig, monkeypatch):
+    """The store on each database, with no rows. A deadlock fails the test."""
     shared_rig.reset()
-    return shared_rig
+    deadlocks = Deadlocks(monkeypatch)
+    yield shared_rig
+    assert not deadlocks.seen, deadlocks.seen[0]

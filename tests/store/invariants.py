@@ -31,8 +31,8 @@ def check_change(before, after):
         assert after.messages[key][: len(before.messages[key])] == before.messages[key], "a history changed"
     for call_id in before.calls.keys() & after.calls.keys():
         old, new = before.calls[call_id], after.calls[call_id]
-        resolved = old["resolvable"] and old["resolution"] is None and new["resolution"] is not None
-        if old["status"] in FINAL and not resolved:
+        settled = any(old[unsure] and not new[unsure] for unsure in ("resolvable", "provisional"))
+        if old["status"] in FINAL and not settled:
             assert _outcome(new) == _outcome(old), "a call's outcome changed"
         assert len(new["attempts"]) >= len(old["attempts"])
     for job_id in before.jobs.keys() & after.jobs.keys():
@@ -53,7 +53,7 @@ def an_effect_has_one_holder(rows):
     for call in rows.calls.values():
         if call["duplicate_of"]:
             assert not call["attempts"], "a duplicate ran"
-        elif call["effect"] and call["status"] not in FINAL:
+        elif call["effect"] and call["status"] not in FINAL and not _awaits_first_check(call):
             assert rows.effects[call["effect"]]["call_id"] == call["id"], "an effect has two holders"
 
 
@@ -64,7 +64,9 @@ def one_job_is_active(conversation, jobs):
     for job in jobs:
         needs = [job["blocked_by"], job["ready_at"], job["owner"], job["open_calls"] or None]
         assert sum(need is not None for need in needs) == (job["status"] not in FINAL), "stuck, or run twice"
-        assert (job["deadline"] is not None) == (job in waiting[:1] and job["status"] != "requires_action")
+        assert (job["deadline"] is not None) == (
+            job in waiting[:1] and not job["awaiting_calls"] and not job["paused_calls"]
+        )
 
 
 def unanswered_in(history):
@@ -103,6 +105,7 @@ def the_counters_match(job, calls):
     assert job["call_count"] == len(calls)
     assert job["open_calls"] == sum(not call["answered"] for call in calls)
     assert job["awaiting_calls"] == sum(call["status"] in AWAITING for call in calls)
+    assert job["paused_calls"] == sum(call["paused"] for call in calls)
     assert (job["status"] == "requires_action") == bool(job["awaiting_calls"])
     assert (job["input_tokens"], job["output_tokens"]) == (3 * job["steps"], 2 * job["steps"])
 
@@ -121,10 +124,13 @@ def a_call_has_one_outcome(job, call, events, history):
         event["event"].removeprefix("tool_call.") for event in events if event.get("call_id") == call["id"]
     ]
     assert told[-1] == call["status"]
-    assert sum(status in FINAL for status in told) == (call["status"] in FINAL) + bool(call["resolution"])
+    ends = sum(status in FINAL for status in told) - bool(call["resolution"])
+    # With no person's word, only a call that was unknown can end again, as `check_change` makes sure.
+    assert ends == (call["status"] in FINAL) or (ends == 2 and (call["attempts"] or call["duplicate_of"]))
     assert told.count("in_progress") == len(call["attempts"])
     still_open = [attempt for attempt in call["attempts"] if "finished_at" not in attempt]
-    assert still_open == (call["attempts"][-1:] if call["worker"] else [])
+    assert still_open in ([], call["attempts"][-1:] if call["worker"] else [])
+    assert still_open or call["status"] != "in_progress"
 
     at_most_once = (call["options"] or {}).get("at_most_once")
     assert len(call["attempts"]) <= (1 if at_most_once else 2), "too many attempts"
@@ -132,6 +138,10 @@ def a_call_has_one_outcome(job, call, events, history):
         assert at_most_once and call["status"] == "in_progress", "only this is left to finish"
     answers = [m["content"] for m in history if m.get("tool_call_id") == call["model_call_id"]]
     assert answers == ([] if job["unanswered"] and job["steps"] == call["step"] else [call["answer"]])
+
+
+def _awaits_first_check(call):
+    return call["options"].get("check") and not call["checked"] and not call["decision"]
 
 
 def _outcome(call):

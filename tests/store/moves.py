@@ -66,6 +66,7 @@ class Moves(RuleBasedStateMachine):
     def begin_with_jobs_under_way(self, dice):
         # With few tools in a run, its calls meet at their effects, caches and limits.
         self.tools = dice.sample([*TOOLS, "ask", "invented"], dice.choice([2, 2, 4]))
+        self.tools += dice.choice([[], [], [], ["refund", "credit"]])  # which share an effect
         self.dead_at_the_end = dice.choice([(), (LOOPS[0], WORKERS[0])])
         for conversation, timeout in (("a", FOR_EVER), ("b", 2450)):
             self.submit(conversation=conversation, timeout=timeout, user=dice.choice([None, "ann"]))
@@ -160,7 +161,7 @@ class Moves(RuleBasedStateMachine):
             )
             assert not (allowed and refusal)
             if allowed and outcome is TOOL_ERROR:
-                self.world.free_effect_of(call["id"])
+                self.world.outside.a_person_says_it_did_not_happen(call["id"])
 
     @move(1, tenant=TENANTS, conversation=CONVERSATIONS)
     def delete(self, tenant, conversation):
@@ -207,7 +208,7 @@ class Moves(RuleBasedStateMachine):
             for _ in range(dice.randint(1, 4))
         ]
         for job in self._claimed(pick):
-            self.world.complete(job, calls, outdated=dice.random() < 0.25)
+            self.world.complete(job, calls, outdated=dice.random() < 0.25, and_claim=dice.choice([0, 0, 2]))
 
     @move(2, pick=PICKS, text=["1", "Not JSON."])
     def answer(self, pick, text):
@@ -256,8 +257,8 @@ class Moves(RuleBasedStateMachine):
 
     @move(1, pick=PICKS)
     def start_again_as_the_reply_was_lost(self, pick):
-        for call_id, tool, worker, token, _ in one_of(self.world.open_attempts(), pick):
-            running = self.world.rows.calls[call_id]["status"] == "in_progress"
+        for call_id, tool, worker, token, *_ in one_of(self.world.open_attempts(), pick):
+            running = self.world.rows.calls[call_id]["finished_at"] is None
             assert (
                 bool(self.world.run(attempts.start, call_id, TOOLS[tool], worker, token, inert=True))
                 == running
@@ -276,12 +277,27 @@ class Moves(RuleBasedStateMachine):
             if attempt := self.world.deliver(self.rig.queues.waiting.pop(0), worker):
                 self.world.finish(attempt, failure)
 
-    @move(3, pick=PICKS, worker=WORKERS)
-    def take_over_for_another_worker(self, pick, worker):
-        for attempt in self._running(pick):
+    @move(4, worker=WORKERS, variety=range(1000))
+    def store_and_claim_many_at_once(self, worker, variety):
+        dice, waiting = Random(variety), self.rig.queues.waiting
+        endings = [(attempt, dice.choice(FAILURES)) for attempt in self.world.open_attempts()]
+        messages, waiting[:] = [*waiting, *waiting[:1]], []
+        self.world.work(worker, endings, messages)
+
+    @move(3, pick=PICKS, worker=WORKERS, later=[False, False, True], failure=[None, *FAILURES])
+    def take_over_for_another_worker(self, pick, worker, later, failure):
+        self.deliver(pick, worker, 2)
+        once = [each for each in self.world.open_attempts() if TOOLS[each.tool].policy.at_most_once]
+        for attempt in one_of(once, pick) or self._running(pick):
             self.world.finish(attempt, WORKER_LOST, taken_over=True)
             for message in self._taken(-1):
                 self.world.deliver(message, worker)
+            if not later:
+                unknown = self.world.rows.calls[attempt.call_id]["resolvable"]
+                self.world.finish(attempt, failure)
+                self.seen["settled late"] += (
+                    unknown and not self.world.rows.calls[attempt.call_id]["resolvable"]
+                )
 
     @move(4, pick=PICKS, failure=FAILURES)
     def finish_late(self, pick, failure):
@@ -343,6 +359,7 @@ class Moves(RuleBasedStateMachine):
         return next((key for key, row in rows.conversations.items() if row["lookup"] == lookup), None)
 
     def _note_what_was_reached(self):
+        self.seen["checked"] += len(self.world.passed)
         for job in self.world.rows.jobs.values():
             self.seen[f"job {(job['error'] or {}).get('code', job['status'])}"] += 1
         for call in self.world.calls():

@@ -1,6 +1,7 @@
 """The real store with no processes around it. A test plays the API, the loops and the workers."""
 
 import json
+import traceback
 from collections import defaultdict
 from dataclasses import replace
 from types import SimpleNamespace
@@ -12,6 +13,8 @@ from toolq.broker.publishers import Broker
 from toolq.core.definition import Policy, ToolDefinition
 from toolq.core.outcome import Effect, Failure, Success
 from toolq.core.spec import JobSpec
+from toolq.database.connection import Conflict
+from toolq.database.postgres import PostgresConnection
 from toolq.database.sql import Among, Arg, Sql, update_by_id
 from toolq.orchestrator.catalog import Catalog
 from toolq.orchestrator.loop.decision import Offer, decide
@@ -42,6 +45,7 @@ _POLICIES = {
     "remind": {"once_per": ["order"], "once_ttl": LIFETIME},
     "wire": {"approval": True},
     "payout": {"approval": True, "at_most_once": True, "once_per": ["order"]},
+    "credit": {"check": True, "at_most_once": True, "once_per": ["order"], "effect": "refund"},
     "lookup": {"cache_ttl": LIFETIME},
     "scarce": {"max_concurrency": 1},
     "metered": {"rate_limit": "2/h"},
@@ -94,6 +98,24 @@ _OPEN_ATTEMPTS = Sql(select(*tables.calls.c["id", "attempts"]).where(tables.call
 _SET_ATTEMPTS = update_by_id(tables.calls, "attempts")
 
 
+class Deadlocks:
+    """Counts them where they are seen. The store would run the transaction again, and say nothing."""
+
+    def __init__(self, monkeypatch):
+        self.seen = []
+        exchange = PostgresConnection.exchange
+
+        def watched(connection, *arguments, **options):
+            try:
+                return exchange(connection, *arguments, **options)
+            except Conflict as conflict:
+                if "deadlock" in str(conflict):
+                    self.seen.append("".join(traceback.format_stack(limit=8)))
+                raise
+
+        monkeypatch.setattr(PostgresConnection, "exchange", watched)
+
+
 class Queues(Broker):
     """Only collects what is published. The test delivers it, or does not."""
 
@@ -105,6 +127,9 @@ class Queues(Broker):
 
     def _send(self, deliveries, notices):
         self.waiting.extend(deliveries)
+
+    def check(self, thoroughly=False):
+        pass
 
     def oldest(self, queue):
         return next((message.published_at for message in self.waiting if message.queue == queue), None)
@@ -228,6 +253,9 @@ class Rig:
 
     def work(self, call_id, name, outcome=DONE):
         assert self.run(attempts.finish, call_id, self.start(call_id, name), outcome)
+
+    def call(self, call_id):
+        return self.snapshot().calls[call_id]
 
     def _write(self, queries):
         self.run(lambda tx: [tx.write(query) for query in queries])

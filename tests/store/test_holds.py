@@ -1,11 +1,19 @@
 """What does and does not count as the same effect, or as proof that it did not happen."""
 
+from dataclasses import replace
+
 import pytest
 
-from tests.store.rig import TOOLS, WORKER_LOST
+from tests.store.rig import BACKOFF, CRASH, DONE, LEASE, TENANT, TOOL_ERROR, TOOLS, WORKER_LOST, reply
 from toolq.core.definition import Policy, ToolDefinition
-from toolq.core.outcome import Failure
-from toolq.store.calls import attempts, effects
+from toolq.core.errors import Refused
+from toolq.core.outcome import Failure, Success
+from toolq.core.spec import JobSpec
+from toolq.orchestrator.loop.decision import Offer, decide
+from toolq.store.calls import attempts, decisions, effects
+from toolq.store.fleet import registry
+from toolq.store.jobs import steps, turns
+from toolq.store.upkeep import deletion
 
 UUID = "0f8fad5b-d9cb-469f-a165-70867728950e"
 
@@ -43,3 +51,114 @@ def test_a_worker_that_asks_again_with_a_token_that_was_taken_over_can_start_a_r
     token = rig.start(call_id, "metered")
     rig.run(attempts.finish, call_id, token, WORKER_LOST, taken_over=True)
     assert rig.run(attempts.start, call_id, TOOLS["metered"], "worker", token).context.attempt == 2
+
+
+def test_a_later_refusal_does_not_free_what_an_earlier_attempt_may_have_done(rig):
+    _, call_id = rig.job_calling(("reserve", 1))
+    rig.work(call_id, "reserve", CRASH)
+    rig.pass_time(2 * BACKOFF)
+    rig.sweep()
+    rig.work(call_id, "reserve", TOOL_ERROR)
+    _, later = rig.job_calling(("reserve", 1))
+    assert rig.call(call_id)["resolvable"] and rig.call(later)["duplicate_of"] == call_id
+
+
+def test_attempts_that_all_changed_nothing_free_the_hold(rig):
+    job_id, call_id = rig.job_calling(("reserve", 1))
+    rig.work(call_id, "reserve", Failure("busy", "Later.", retry=True))
+    rig.run(turns.cancel, TENANT, job_id)
+    assert not rig.call(call_id)["resolvable"] and not rig.snapshot().effects
+
+
+def taken_over(rig):
+    _, call_id = rig.job_calling(("refund", 1))
+    token = rig.start(call_id, "refund")
+    rig.run(attempts.finish, call_id, token, WORKER_LOST, taken_over=True)
+    return call_id, token
+
+
+@pytest.mark.parametrize(
+    ("outcome", "status", "held"), [(DONE, "completed", True), (TOOL_ERROR, "failed", False)]
+)
+def test_a_late_outcome_settles_its_call_and_its_duplicates(rig, outcome, status, held):
+    call_id, token = taken_over(rig)
+    _, duplicate = rig.job_calling(("refund", 1))
+    assert rig.run(attempts.finish, call_id, token, outcome)
+    for call in map(rig.call, (call_id, duplicate)):
+        assert (call["status"], call["resolvable"]) == (status, False)
+        assert call["error"] == (None if held else TOOL_ERROR.error)
+    assert bool(rig.snapshot().effects) == held
+
+
+def test_a_late_success_is_kept_beside_a_persons_word_and_holds_the_effect_again(rig):
+    call_id, token = taken_over(rig)
+    rig.run(decisions.resolve, TENANT, call_id, "ann", TOOL_ERROR)
+    rig.run(attempts.finish, call_id, token, DONE)
+    _, later = rig.job_calling(("refund", 1))
+    assert (rig.call(call_id)["status"], rig.call(call_id)["late_result"]) == ("failed", "done")
+    assert rig.call(later)["error"]["code"] == "duplicate_call"
+
+
+def test_a_duplicate_of_an_unknown_outcome_gets_its_settlement(rig):
+    call_id, _ = taken_over(rig)
+    _, duplicate = rig.job_calling(("refund", 1))
+    assert rig.call(duplicate)["error"]["code"] == "outcome_unknown"
+    rig.run(decisions.resolve, TENANT, call_id, "ann", DONE)
+    assert (rig.call(duplicate)["result"], rig.call(duplicate)["error"]) == ("done", None)
+
+
+def test_a_duplicates_clock_stops_while_its_holder_awaits_approval(rig):
+    _, holder = rig.job_calling(("payout", 1))
+    job_id, _ = rig.job_calling(("payout", 1), timeout=500)
+    rig.pass_time(1000)
+    rig.sweep()
+    rig.run(decisions.approve, TENANT, holder, "ann")
+    assert rig.snapshot().jobs[job_id]["status"] == "in_progress"
+    rig.pass_time(600)
+    rig.sweep()
+    assert rig.snapshot().jobs[job_id]["error"]["code"] == "timeout"
+
+
+def test_a_conversation_with_an_unsettled_hold_is_kept_until_that_is_settled(rig):
+    job_id, call_id = rig.job_calling(("refund", 1), conversation="chat")
+    rig.work(call_id, "refund", CRASH)
+    rig.run(turns.cancel, TENANT, job_id)
+    with pytest.raises(Refused, match=call_id):
+        rig.run(deletion.delete_conversation, TENANT, "chat")
+    rig.run(decisions.resolve, TENANT, call_id, "ann", TOOL_ERROR)
+    rig.run(deletion.delete_conversation, TENANT, "chat")
+    assert not any(vars(rig.snapshot()).values())
+
+
+def test_a_call_takes_no_hold_until_its_check_has_passed(rig):
+    _, refused = rig.job_calling(("credit", 1), user="bob")
+    _, allowed = rig.job_calling(("credit", 1), user="ann")
+    assert not rig.snapshot().effects
+    rig.work(refused, "credit", TOOL_ERROR)
+    rig.work(allowed, "credit", Success(None))
+    assert (rig.call(refused)["status"], rig.call(refused)["attempts"]) == ("failed", [])
+    assert [hold["call_id"] for hold in rig.snapshot().effects.values()] == [allowed]
+
+
+def test_a_worker_without_the_check_cannot_start_a_call_that_needs_it(rig):
+    _, call_id = rig.job_calling(("credit", 1))
+    unguarded = replace(TOOLS["credit"], policy=Policy())
+    assert rig.run(attempts.start, call_id, unguarded, "worker", "token") is None
+    assert rig.run(attempts.start, call_id, TOOLS["credit"], "worker", "token").check
+
+
+def test_a_hold_that_a_tool_took_under_its_own_name_counts_for_all_that_share_its_effect(rig):
+    _, earlier = rig.job_calling(("reserve", 1))
+    rig.work(earlier, "reserve")
+    shared = replace(TOOLS["reserve"], policy=replace(TOOLS["reserve"].policy, effect="refund"))
+    rig.run(registry.serve, "worker", "worker", LEASE, [shared, TOOLS["refund"]])
+    offered = {name: tool.definition for name, tool in registry.read_fleet(rig.store, {}).tools.items()}
+    rig.claim()
+    for name in offered:
+        rig.submit()
+        [job] = rig.claim()
+        rig.run(
+            steps.complete, job.id, job.claim, decide(job, JobSpec(), Offer(offered, {}), reply((name, 1)), 9)
+        )
+        rig.claim()
+    assert [call["duplicate_of"] for call in rig.snapshot().calls.values()] == [None, earlier, earlier]

@@ -16,7 +16,7 @@ EXAMPLES = int(os.environ.get("STORE_EXAMPLES", 0))
 MUST_REACH = {
     *("job completed", "job cancelled", "job model_error", "pruned", "retried"),
     *("call completed", "call cancelled", "call expired", "call duplicate_call"),
-    *("duplicate_of", "resolution", "decision"),
+    *("duplicate_of", "resolution", "decision", "checked", "settled late"),
     *("a claim overtaken", "an attempt overtaken", "a message lost"),
 }
 
@@ -34,4 +34,5 @@ def test_the_promises_hold_whatever_happens_in_whatever_order(rig):
     )
     # Each database gets other runs.
     run_state_machine_as_test(seed(rig.store.pool.dialect)(lambda: Moves(rig, seen)), settings=plan)
-    assert not MUST_REACH - (+seen).keys(), seen
+    missed = MUST_REACH - (+seen).keys()
+    assert not missed

@@ -284,3 +284,32 @@ def test_calls_that_were_published_before_their_tool_had_a_limit_keep_to_it(rig)
         call_ids = [rig.job_calling((name, order), outdated=True)[1] for order in range(6)]
         assert sum(map(bool, at_once(*(partial(rig.start, each, name) for each in call_ids * 2)))) == most
         checked(rig)
+
+
+def test_workers_whose_batches_meet_in_opposite_orders_do_not_deadlock(rig):
+    for number in ROUNDS:
+        names = ["reserve", "lookup", "scarce", "metered", "plain"]
+        jobs = [
+            rig.job_calling(*[(name, 10 * number + n // 2) for name in names], outdated=True)[1:]
+            for n in range(4)
+        ]
+        calls = rig.snapshot().calls
+        wanted = [attempts.Wanted(each, TOOLS[calls[each]["name"]], each) for job in jobs for each in job]
+        ended = [attempts.Ended(each.call_id, each.token, DONE) for each in wanted]
+        for _ in range(2):
+            race(rig, *[(attempts.finish_and_start, "w", [], wanted[n::3][:: (-1) ** n]) for n in range(3)])
+            race(rig, *[(attempts.finish_and_start, "w", ended[n::3][:: (-1) ** n], []) for n in range(3)])
+        rig.reset()
+
+
+def test_a_batch_of_steps_and_a_pruning_of_their_conversations_do_not_deadlock(rig):
+    for number in ROUNDS:
+        names = [f"chat-{number}-{n}" for n in range(12)]
+        for name in names:
+            rig.job_calling(conversation=name)
+        for name in reversed(names):  # so that the jobs' order is not their conversations'
+            rig.submit(name)
+        answered = [steps.Answered(job.id, job.claim, plan_for(job, reply())) for job in rig.claim()]
+        batch = partial(rig.run, steps.complete_and_claim, answered, "loop", 0, "", lambda job: 0)
+        at_once(*in_turn(number, batch, lambda: [*pruning.prune(rig.store, -1)]))
+        assert all(job["status"] == "completed" for job in checked(rig).jobs.values())

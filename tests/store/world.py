@@ -3,15 +3,17 @@
 The record is kept apart from the store, so that the store is not the witness of its own promises.
 """
 
+import json
 from collections import Counter
 from typing import NamedTuple
 
 from tests.harness import unique
 from tests.store import invariants
-from tests.store.rig import LEASE, LIFETIME, TOOLS, plan_for, reply
+from tests.store.rig import LEASE, TOOLS, plan_for, reply
 from toolq.core.errors import Refused
-from toolq.core.outcome import Effect, Failure, Success
+from toolq.core.outcome import Effect, Failure, NeedsApproval, Success
 from toolq.core.statuses import FINAL
+from toolq.orchestrator.loop.histories import Histories
 from toolq.store.calls import attempts
 from toolq.store.fleet import registry
 from toolq.store.jobs import steps
@@ -25,6 +27,31 @@ class Attempt(NamedTuple):
     worker: str
     token: str
     result: list
+    check: bool
+
+
+class Outside:
+    """What the tools may have done to the world, which the store only hears of."""
+
+    def __init__(self):
+        self.acts = {}
+
+    def begin(self, effect, attempt, now, lifetime):
+        for other, (its_effect, at) in self.acts.items():
+            lapsed = lifetime and now - at >= lifetime
+            assert its_effect != effect or other[0] == attempt.call_id or lapsed, "an effect happened twice"
+        self.acts[attempt.call_id, attempt.token] = effect, now
+
+    def changed_nothing(self, attempt):
+        self.acts.pop((attempt.call_id, attempt.token), None)
+
+    def a_person_says_it_did_not_happen(self, call_id):
+        self.acts = {key: act for key, act in self.acts.items() if key[0] != call_id}
+
+
+class Encoder:
+    def encode(self, message, raw, model):
+        return json.dumps(message).encode()
 
 
 class World:
@@ -32,7 +59,9 @@ class World:
         rig.reset()
         self.rig, self.rows, self.clock = rig, rig.snapshot(), 0
         self.claims, self.attempts, self.delivered = [], [], []
-        self.job_ids, self.approved, self.effects = set(), {}, {}
+        self.job_ids, self.approved, self.outside = set(), {}, Outside()
+        self.histories = {loop: Histories(Encoder()) for loop in LOOPS}
+        self.history_of, self.real_outcomes, self.passed = {}, {}, {}
         self.starts, self.metered_starts = Counter(), []
         self.loses_follow_ups = False
         self.revive("witness", *LOOPS, *WORKERS)
@@ -90,12 +119,24 @@ class World:
 
     # A loop
 
-    def claim(self, loop, count):
-        for claim in self.run(steps.complete_and_claim, [], loop, count, "", lambda job: 0)[1]:
-            history = [entry["message"] for entry in claim.new_messages]
+    def claim(self, loop, count, answered=(), inert=False):
+        """Store steps and claim jobs in one transaction, with the loop's own cache of histories."""
+        copies = {}
+
+        def known(job):
+            copies[job.id] = self.histories[loop].of(job)
+            return len(copies[job.id].encoded)
+
+        stored, claims = self.run(steps.complete_and_claim, answered, loop, count, "", known, inert=inert)
+        for claim in claims:
+            copy = self.history_of[claim.job] = copies[claim.job.id]
+            for entry in claim.new_messages:
+                copy.add(**entry)
+            history = [json.loads(message) for message in copy.within(claim.job, None)]
             assert history == [m["message"] for m in self.rows.messages[claim.job.conversation_key]]
             assert not invariants.unanswered_in(history), "a step resumed before its last answer"
             self.claims.append(claim.job)
+        return stored
 
     def holds(self, claimed):
         job = self.rows.jobs.get(claimed.id)
@@ -104,13 +145,16 @@ class World:
     def held_claims(self):
         return [job for job in self.claims if self.holds(job)]
 
-    def complete(self, job, calls=(), text="1", outdated=False):
+    def complete(self, job, calls=(), text="1", outdated=False, and_claim=0):
         held = self.holds(job)
         plan = plan_for(job, reply(*calls, text=text), outdated)
         # Twice in one batch, as a loop may hold two claims of a job.
         answered = [steps.Answered(job.id, job.claim, plan)] * 2
-        stored, _ = self.run(steps.complete_and_claim, answered, "", 0, "", lambda job: 0, inert=not held)
+        stored = self.claim(job.owner, and_claim, answered, inert=not held and not and_claim)
         assert stored == [held, False], "a claim was used twice"
+        if held:
+            self.history_of[job].add(job.message_count, plan.message, plan.raw)
+            self.histories[job.owner].keep(job, self.history_of[job])
 
     def fail(self, job, retry_in):
         failure = Failure("model_error", "The model server answered 500.")
@@ -123,28 +167,24 @@ class World:
     # A worker
 
     def deliver(self, message, worker):
-        self.delivered.append(message)
-        token, tool = unique(), TOOLS[message.tool]
-        started = self.run(attempts.start, message.call_id, tool, worker, token)
-        if started is None:
-            return None
-        call = self.rows.calls[message.call_id]
-        self.starts[call["id"]] += 1
-        assert started.context.attempt == self.starts[call["id"]]
-        assert not tool.policy.at_most_once or self.starts[call["id"]] == 1, "at_most_once started twice"
-        if tool.policy.approval:
-            assert self.approved.get(call["id"]) == started.arguments, "it started without approval"
-        if tool.policy.once_per:
-            effect = call["tenant"], tool.name, started.arguments["order"]
-            holder, since = self.effects.get(effect, (call["id"], 0))
-            lapsed = tool.policy.once_ttl and self.clock - since >= LIFETIME
-            assert holder == call["id"] or lapsed, "an effect ran twice"
-            self.effects[effect] = call["id"], (since if holder == call["id"] else self.clock)
-        if tool.policy.rate:
-            self.metered_starts.append(self.clock)
-            assert sum(self.clock - at < 3600 for at in self.metered_starts) <= 2, "past rate_limit"
-        self.attempts.append(Attempt(call["id"], tool.name, worker, token, self._result(call)))
-        return self.attempts[-1]
+        return next(iter(self.work(worker, messages=[message])), None)
+
+    def finish(self, attempt, failure=None, taken_over=False):
+        self.work(attempt.worker, endings=[(attempt, failure)], taken_over=taken_over)
+
+    def work(self, worker, endings=(), messages=(), taken_over=False):
+        """Store outcomes and claim calls in one transaction. Gives the attempts and checks that began."""
+        self.delivered += messages
+        ended = [self._ended(attempt, failure, taken_over) for attempt, failure in endings]
+        wanted = [attempts.Wanted(message.call_id, TOOLS[message.tool], unique()) for message in messages]
+        are_open = [self.is_open(attempt) for attempt, _ in endings]
+        inert = not wanted and not any(are_open) and not any(self._may_settle(each) for each, _ in endings)
+        stored, claims = self.run(attempts.finish_and_start, worker, ended, wanted, inert=inert)
+        for (attempt, _), end, is_open, was_stored in zip(endings, ended, are_open, stored, strict=True):
+            assert was_stored or not is_open
+            if attempt.check and is_open and not isinstance(end.outcome, Failure):
+                self.passed[attempt.call_id] = attempt.result[-1], end.outcome
+        return [self._began(worker, *each) for each in zip(wanted, claims, strict=True) if each[1]]
 
     def is_open(self, attempt):
         return self.rows.calls.get(attempt.call_id, {}).get("token") == attempt.token
@@ -152,22 +192,41 @@ class World:
     def open_attempts(self):
         return [attempt for attempt in self.attempts if self.is_open(attempt)]
 
-    def finish(self, attempt, failure=None, **options):
-        is_open, outcome = self.is_open(attempt), failure or Success(attempt.result)
-        closed = self.run(
-            attempts.finish, attempt.call_id, attempt.token, outcome, inert=not is_open, **options
-        )
-        assert closed == is_open
-        if (
-            closed
-            and failure
-            and failure.effect == Effect.NONE
-            and self.rows.calls[attempt.call_id]["status"] == "failed"
-        ):
-            self.free_effect_of(attempt.call_id)
+    def _may_settle(self, attempt):
+        call = self.rows.calls.get(attempt.call_id)
+        return call and not attempt.check and (call["resolvable"] or call["resolution"])
 
-    def free_effect_of(self, call_id):
-        self.effects = {effect: hold for effect, hold in self.effects.items() if hold[0] != call_id}
+    def _ended(self, attempt, failure, taken_over):
+        """An attempt has one real outcome, however often it is reported. A takeover is only a guess."""
+        outcome = failure or Success(attempt.result)
+        if attempt.check and not failure and attempt.result[-1].get("amount") == 6:
+            outcome = NeedsApproval("That is much.")
+        if not taken_over:
+            outcome = self.real_outcomes.setdefault(attempt.token, outcome)
+            if isinstance(outcome, Failure) and outcome.effect == Effect.NONE:
+                self.outside.changed_nothing(attempt)
+        return attempts.Ended(attempt.call_id, attempt.token, outcome, taken_over)
+
+    def _began(self, worker, wanted, started):
+        call, tool, policy = self.rows.calls[wanted.call_id], wanted.tool, wanted.tool.policy
+        attempt = Attempt(call["id"], tool.name, worker, wanted.token, self._result(call), started.check)
+        self.attempts.append(attempt)
+        if started.check:
+            return attempt
+        self.starts[call["id"]] += 1
+        assert started.context.attempt == self.starts[call["id"]]
+        assert not policy.at_most_once or self.starts[call["id"]] == 1, "at_most_once started twice"
+        checked, verdict = self.passed.get(call["id"], (None, None))
+        assert not policy.check or checked == started.arguments, "it started without its check"
+        if policy.approval or isinstance(verdict, NeedsApproval):
+            assert self.approved.get(call["id"]) == started.arguments, "it started without approval"
+        if policy.once_per:
+            effect = call["tenant"], tool.effect, started.arguments["order"]
+            self.outside.begin(effect, attempt, self.clock, policy.once_ttl)
+        if policy.rate:
+            self.metered_starts.append(self.clock)
+            assert sum(self.clock - at < 3600 for at in self.metered_starts) <= 2, "past rate_limit"
+        return attempt
 
     def _result(self, call):
         return [call["tenant"], self.rows.jobs[call["job_id"]]["user"], call["name"], call["arguments"]]
@@ -198,4 +257,8 @@ class World:
             self.sweep()
         assert not self.open_jobs(), "a job never reached an end"
         assert all(call["status"] in FINAL and not call["worker"] for call in self.calls())
+        self.sweep()
+        for call in self.calls():
+            holder = self.rows.calls.get(call["duplicate_of"], {})
+            assert not call["provisional"] or holder["resolvable"], "a duplicate missed its settlement"
         assert self.rows.jobs.keys() == self.job_ids, "a job was lost"
