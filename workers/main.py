@@ -10,6 +10,8 @@ from collections.abc import Callable
 import uvloop
 
 from toolq.broker.publishers import open_broker, refuse_wrong_broker
+from toolq.core.definition import ToolDefinition
+from toolq.core.errors import Refused, SetupError
 from toolq.settings import Settings
 from toolq.store.engine.store import Store
 from toolq.store.engine.version import require_current_schema
@@ -42,6 +44,16 @@ def run_worker(
     require_current_schema(settings.database_url)
     refuse_wrong_broker(settings.broker_url)
     return uvloop.run(Worker(settings, options).run(on_serving, on_stopping))
+
+
+def _require_upgraded_orchestrators(store: Store, tools: list[ToolDefinition]) -> None:
+    """An earlier one would pass over a check, or take a hold under the wrong name."""
+    if guarded := [tool for tool in tools if tool.policy.check or tool.policy.effect]:
+        feature = "check" if guarded[0].policy.check else "effect"
+        try:
+            registry.read_fleet(store, {}).require_upgraded(feature, ("api", "loop"))
+        except Refused as error:
+            raise SetupError(f"Tool {guarded[0].name!r}: {error.message}") from None
 
 
 class Worker:
@@ -78,6 +90,7 @@ class Worker:
     def _start(self, loaded: Loaded) -> None:
         settings, options, worker_id = self._settings, self._options, registry.new_process_id()
         store = Store(settings.database_url, Recorder.CONNECTIONS + Supervisor.CONNECTIONS, self._broker)
+        _require_upgraded_orchestrators(store, loaded.tools)
         self._celery = celery = CeleryWorker(settings.broker_url, worker_id, loaded.tools)
         self._recorder = Recorder(store, worker_id, celery)
         common = self._processes, self._recorder, self._give_back

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from toolq import logs
 from toolq.core.codes import Code
 from toolq.core.errors import DatabaseUnavailable
-from toolq.core.outcome import Failure, Outcome
+from toolq.core.outcome import Failure, Verdict
 from toolq.store.calls import attempts
 from toolq.store.engine.store import Store
 from toolq.workers.consumer import CeleryWorker, Task
@@ -63,7 +63,7 @@ class Recorder:
         self.held[attempt.token] = attempt
         self._add(attempt)
 
-    def finish(self, attempt: Attempt, outcome: Outcome) -> None:
+    def finish(self, attempt: Attempt, outcome: Verdict) -> None:
         taken_over = self.leaving and isinstance(outcome, Failure) and outcome.code == Code.WORKER_LOST
         attempt.ended = attempts.Ended(attempt.task.delivery.call_id, attempt.token, outcome, taken_over)
         self._add(attempt)

@@ -9,7 +9,7 @@ import psutil
 from toolq import logs
 from toolq.core import jsontext
 from toolq.core.codes import Code
-from toolq.core.outcome import Effect, Failure, Outcome, Success
+from toolq.core.outcome import Effect, Failure, Success, Verdict
 from toolq.settings import MIB
 from toolq.tracing import open_tracer
 from toolq.workers import monitoring
@@ -39,7 +39,7 @@ class Calls:
         ):
             yield
 
-    def finished(self, run: Run, outcome: Outcome | None) -> Finished:
+    def finished(self, run: Run, outcome: Verdict | None) -> Finished:
         if os.getpid() != self._process.pid:
             os._exit(0)  # the tool forked, and this copy has no claim
         return Finished(run.token, outcome and self._within_limit(outcome), self._wear())
@@ -48,7 +48,7 @@ class Calls:
         if self._tracer:
             self._tracer.close()
 
-    def _within_limit(self, outcome: Outcome) -> Outcome:
+    def _within_limit(self, outcome: Verdict) -> Verdict:
         if not isinstance(outcome, Success):
             return outcome
         size, most = len((outcome.text or jsontext.for_model(outcome.value)).encode()), self._max_result_bytes

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, cast
 
 from toolq.core.definition import ToolDefinition
-from toolq.core.outcome import Outcome
+from toolq.core.outcome import Verdict
 from toolq.settings import Settings
 from toolq.tools.decorator import ToolContext
 from toolq.tracing import Place
@@ -55,6 +55,8 @@ class Run:
     arguments: dict[str, Any]
     context: ToolContext
     span: Place
+    check: bool
+    """Whether to run the tool's check, and not the tool."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -95,7 +97,7 @@ class Prepared:
 @dataclass(frozen=True, slots=True)
 class Finished:
     token: str
-    outcome: Outcome | None
+    outcome: Verdict | None
     """None for a call that was stopped."""
     worn_out: str | None = None
     """Why the process should be replaced."""

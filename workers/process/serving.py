@@ -88,7 +88,7 @@ def _run_alone(worker: socket.socket, calls: Calls, run: Run, with_server: bool)
         if with_server:
             worker.sendall(encode(Prepared(run.token)))
         with monitoring.as_celery_task(run.tool, run.context):
-            outcome = failure or tool.run(run.arguments, run.context)
+            outcome = failure or (tool.check if run.check else tool.run)(run.arguments, run.context)
     worker.sendall(encode(calls.finished(run, outcome)))
 
 

@@ -12,7 +12,7 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from toolq import logs
-from toolq.core.outcome import Outcome
+from toolq.core.outcome import Verdict
 from toolq.workers.process.calls import Calls
 from toolq.workers.process.messages import Channel, Ping, Run, Stop
 from toolq.workers.threads import Threads
@@ -62,11 +62,13 @@ class SharedProcess:
 
     async def _run(self, run: Run) -> None:
         _current_run.set(run)
+        tool = self._calls.tools[run.tool]
+        work = tool.check_async if run.check else tool.run_async
         with self._calls.within(run):
-            outcome = await self._calls.tools[run.tool].run_async(run.arguments, run.context, self._threads)
+            outcome = await work(run.arguments, run.context, self._threads)
         self._finish(run, outcome)
 
-    def _finish(self, run: Run, outcome: Outcome | None) -> None:
+    def _finish(self, run: Run, outcome: Verdict | None) -> None:
         if self._open.pop(run.token, None):
             finished = self._calls.finished(run, outcome)
             if self._threads.abandoned + len(self._tasks) - len(self._open) > _MOST_ABANDONED and not outcome:

@@ -3,7 +3,7 @@
 import time
 from typing import Any
 
-from toolq.core.outcome import Outcome
+from toolq.core.outcome import Verdict
 from toolq.workers.process.messages import Finished
 from toolq.workers.recorder import Attempt
 from toolq.workers.runners.processes import ToolProcess
@@ -42,7 +42,7 @@ class IsolatedRunner(Runner):
     def _interrupt(self, process: ToolProcess, attempt: Attempt) -> None:
         process.kill()
 
-    def _outcome_of(self, process: ToolProcess, attempt: Attempt, finished: Finished) -> Outcome | None:
+    def _outcome_of(self, process: ToolProcess, attempt: Attempt, finished: Finished) -> Verdict | None:
         """An outcome counts even if the kill was on its way: the tool has done its work."""
         now = time.monotonic()
         self._quick_until = now + _QUICK_SECONDS if now - attempt.claimed_at < _QUICK_SECONDS else 0

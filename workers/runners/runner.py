@@ -9,7 +9,7 @@ from collections.abc import Callable
 from functools import partial
 
 from toolq.core.codes import Code
-from toolq.core.outcome import Effect, Failure, Outcome
+from toolq.core.outcome import Effect, Failure, Verdict
 from toolq.workers.consumer import Intake, Task
 from toolq.workers.process.messages import Finished, Prepared, Run
 from toolq.workers.recorder import Attempt, Recorder
@@ -67,7 +67,7 @@ class Runner(ABC):
     def _interrupt(self, process: ToolProcess, attempt: Attempt) -> None: ...
 
     @abstractmethod
-    def _outcome_of(self, process: ToolProcess, attempt: Attempt, finished: Finished) -> Outcome | None:
+    def _outcome_of(self, process: ToolProcess, attempt: Attempt, finished: Finished) -> Verdict | None:
         """Take note of an attempt's end, and say what counts. None leaves it to the attempt's `cause`."""
 
     def _count_lookahead(self) -> int:
@@ -146,7 +146,9 @@ class Runner(ABC):
         started, name = attempt.started, attempt.task.tool.name
         assert started is not None
         self._running[process][attempt.token] = attempt
-        process.channel.send(Run(attempt.token, name, started.arguments, started.context, started.span))
+        process.channel.send(
+            Run(attempt.token, name, started.arguments, started.context, started.span, started.check)
+        )
         if self._is_prepared(attempt):
             self._start_clock(process, attempt)
 
@@ -184,7 +186,7 @@ class Runner(ABC):
             self._close(attempt, None)
         self.advance()
 
-    def _close(self, attempt: Attempt, outcome: Outcome | None) -> None:
+    def _close(self, attempt: Attempt, outcome: Verdict | None) -> None:
         if attempt.timer:
             attempt.timer.cancel()
         if outcome is None:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from toolq.core.outcome import Outcome
+from toolq.core.outcome import Verdict
 from toolq.workers.process.messages import Finished, Ping, Share, Stop
 from toolq.workers.recorder import Attempt
 from toolq.workers.runners.processes import ToolProcess
@@ -52,5 +52,5 @@ class SharedRunner(Runner):
             )
             process.kill()
 
-    def _outcome_of(self, process: ToolProcess, attempt: Attempt, finished: Finished) -> Outcome | None:
+    def _outcome_of(self, process: ToolProcess, attempt: Attempt, finished: Finished) -> Verdict | None:
         return None if attempt.cause else finished.outcome

@@ -15,6 +15,7 @@ from toolq.tools.options import check_name, check_once_per
 from toolq.tools.signature import InvalidArguments, Signature
 from toolq.workers.sources.failures import bounded, failure_of, is_cancel
 from toolq.workers.sources.results import outcome_of, outcome_of_async
+from toolq.workers.sources.runnable import Runnable
 from toolq.workers.threads import Threads
 
 T = TypeVar("T")
@@ -37,7 +38,7 @@ class ProcessLoop:
         return loop.run_until_complete(awaitable)
 
 
-class FunctionTool:
+class FunctionTool(Runnable):
     def __init__(
         self,
         function: Callable[..., Any],

@@ -2,8 +2,9 @@
 
 from typing import Any, Protocol
 
+from toolq.core.codes import Code
 from toolq.core.definition import ToolDefinition
-from toolq.core.outcome import Failure, Outcome
+from toolq.core.outcome import Failure, Outcome, Verdict
 from toolq.tools.decorator import ToolContext
 from toolq.workers.threads import Threads
 
@@ -11,8 +12,7 @@ from toolq.workers.threads import Threads
 class Runnable(Protocol):
     """It lives in a tool process, and may have been made before that was forked."""
 
-    @property
-    def definition(self) -> ToolDefinition: ...
+    definition: ToolDefinition
 
     def prepare(self) -> Failure | None:
         """Does what the tool's timeout should not count, such as starting its server, or says why it cannot.
@@ -25,3 +25,11 @@ class Runnable(Protocol):
 
     async def run_async(self, arguments: dict[str, Any], context: ToolContext, threads: Threads) -> Outcome:
         """As `run`, beside other calls on one event loop. It raises only when it is cancelled."""
+
+    def check(self, arguments: dict[str, Any], context: ToolContext) -> Verdict:
+        """Whether the call may go on. It is asked only where the tool's policy has a check."""
+        return Failure(Code.TOOL_FAILED, f"`{self.definition.name}` has no check to run.")
+
+    async def check_async(self, arguments: dict[str, Any], context: ToolContext, threads: Threads) -> Verdict:
+        """As `check`, beside other calls on one event loop."""
+        return await threads.run(self.check, arguments, context)

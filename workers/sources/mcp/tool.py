@@ -16,10 +16,11 @@ from toolq.workers.sources.failures import bounded, describe, is_cancel, logger,
 from toolq.workers.sources.function import ProcessLoop
 from toolq.workers.sources.mcp.connection import Connection, Unreachable
 from toolq.workers.sources.results import outcome_of
+from toolq.workers.sources.runnable import Runnable
 from toolq.workers.threads import Threads
 
 
-class McpTool:
+class McpTool(Runnable):
     def __init__(
         self, definition: ToolDefinition, listed: types.Tool, connection: Connection, loop: ProcessLoop
     ) -> None:
