@@ -1,0 +1,1 @@
+"""The Django app. Put "toolq.django" in `INSTALLED_APPS`."""
