@@ -11,6 +11,7 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
+from toolq.core import jsontext
 from toolq.core.codes import Code
 from toolq.core.outcome import Effect, Failure, Outcome, Success
 from toolq.workers.sources.failures import for_model
@@ -38,6 +39,16 @@ async def outcome_of_async(items: AsyncGenerator[Any, None], max_bytes: float = 
             return Success([converter.convert(item) async for item in items])
     except _BadResult as error:
         return error.failure(finished=False)
+
+
+def within_limit(outcome: Outcome, most: int) -> Outcome:
+    """By the exact size of what the model would be told."""
+    if not isinstance(outcome, Success):
+        return outcome
+    if (size := len((outcome.text or jsontext.for_model(outcome.value)).encode())) <= most:
+        return outcome
+    message = f"The tool ran, but its result of {size:,} bytes is over TOOLQ_MAX_RESULT_BYTES ({most:,})."
+    return Failure(Code.TOOL_FAILED, message, effect=Effect.DONE)
 
 
 class _BadResult(Exception):
