@@ -1,8 +1,9 @@
-"""Stored rows in the shapes of `toolq.models`."""
+"""Stored rows in the shapes of `toolq.models`. A view may hold a `LargeValue`, so `Document` encodes it."""
 
+from collections.abc import Iterable
 from dataclasses import asdict
 from datetime import UTC, datetime
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any
 
 from toolq.core.statuses import FINAL
@@ -11,11 +12,12 @@ from toolq.orchestrator import waiting
 from toolq.store.engine.store import Store
 from toolq.store.fleet.registry import Fleet, RegisteredTool
 from toolq.store.queries import reads
+from toolq.store.queries.large import LargeValue
 
 View = dict[str, Any]
 
 
-def job(row: Record, calls: list[Record], fleet: Fleet) -> View:
+def job(row: Record, calls: list[Record], fleet: Fleet, results: bool = True) -> View:
     return {
         "id": row["id"],
         "conversation_id": row["conversation_id"],
@@ -30,7 +32,7 @@ def job(row: Record, calls: list[Record], fleet: Fleet) -> View:
         "error": row["error"],
         "steps": row["steps"],
         "usage": _usage(row["input_tokens"], row["output_tokens"]),
-        "tool_calls": [call(each, fleet) for each in calls],
+        "tool_calls": [call(each, fleet, results) for each in calls],
         "user": row["user"],
         "metadata": row["metadata"],
         "blocked_by": row["blocked_by"],
@@ -39,18 +41,20 @@ def job(row: Record, calls: list[Record], fleet: Fleet) -> View:
     }
 
 
-def call(row: Record, fleet: Fleet) -> View:
+def call(row: Record, fleet: Fleet, results: bool = True) -> View:
     return {
         "id": row["id"],
         "job_id": row["job_id"],
+        "user": row["user"],
         "step": row["step"],
         "name": row["name"],
         "arguments": row["arguments"],
         "raw_arguments": row["raw_arguments"],
         "status": row["status"],
         "waiting": _waiting(waiting.of_call(row, fleet)),
-        "result": row["result"],
-        "late_result": row["late_result"],
+        "result": row["result"] if results else None,
+        "result_omitted": not results and row["result"] is not None,
+        "late_result": row["late_result"] if results else None,
         "error": row["error"],
         "cached": row["cached"],
         "approval_reason": row["approval_reason"],
@@ -70,7 +74,7 @@ def tool(registered: RegisteredTool, backlog: int) -> View:
     return view
 
 
-def steps(row: Record, events: list[Record]) -> list[View]:
+def steps(row: Record, events: Iterable[Record]) -> list[View]:
     found: dict[int, View] = {}
 
     def step(number: int) -> View:
@@ -99,35 +103,42 @@ def steps(row: Record, events: list[Record]) -> list[View]:
     return list(found.values())
 
 
-def read_events(store: Store, row: Record, items: list[Record], fleet: Fleet) -> list[View] | None:
+def read_events(
+    store: Store, row: Record, items: list[Record], fleet: Fleet, results: bool = True
+) -> list[View] | None:
     """The data of a job's stored events, or None if it has just been deleted.
 
     An event stores only what changed. The rest is read from its job, call or message, which keeps
-    large values stored once.
+    large values stored once. The list stops after a step whose text is large.
     """
     whole_job = any(item["event"].startswith("job.") for item in items)
     call_ids = list({item["call_id"] for item in items if "call_id" in item})
     positions = [item["position"] for item in items if "position" in item]
     if not items:
         return []
-    calls, *messages = store.read(
-        reads.calls_of_job(row["id"]) if whole_job else reads.calls_by_id(call_ids),
-        *(reads.MESSAGE(key=row["conversation_key"], position=position) for position in positions),
-    )
+    calls, messages = reads.calls_and_messages(store, row, None if whole_job else call_ids, positions)
     by_id = {each["id"]: each for each in calls}
-    if not all(messages) or not by_id.keys() >= set(call_ids):
+    if len(messages) < len(positions) or not by_id.keys() >= set(call_ids):
         return None
-    texts = {
-        position: found[0]["message"]["content"] or ""
-        for position, found in zip(positions, messages, strict=True)
-    }
+    texts: dict[int, str] = {}
+    for entry in messages:
+        message, position = entry["message"], entry["position"]
+        if not isinstance(message, LargeValue):
+            texts[position] = message["content"] or ""
+        elif whole := store.rows(reads.MESSAGE(key=row["conversation_key"], position=position)):
+            texts[position] = whole[0]["message"]["content"] or ""
+            items = items[: [item.get("position") for item in items].index(position) + 1]
+            break
+        else:
+            return None
+    job_view = cache(lambda: job(row, calls, fleet, results))
 
     def data(item: Record) -> View:
         kind, _, status = item["event"].partition(".")
         if kind == "job":
-            return _as_of(job(row, calls, fleet), status, item, "output", "parsed")
+            return _as_of(job_view(), status, item, "output", "parsed")
         if kind == "tool_call":
-            view = _as_of(call(by_id[item["call_id"]], fleet), status, item, "result")
+            view = _as_of(call(by_id[item["call_id"]], fleet, results), status, item, "result")
             return view | {"attempt": item["attempt"], "retry_at": moment(item.get("retry_at"))}
         if status == "completed":
             return {
@@ -161,7 +172,7 @@ def _second(seconds: int) -> str:
 def _as_of(view: View, status: str, item: Record, *outcome_fields: str) -> View:
     """Without what the object has only come to since the event."""
     if status != view["status"]:
-        view |= dict.fromkeys(("waiting", *outcome_fields))
+        view = view | dict.fromkeys(("waiting", *outcome_fields))
     return view | {
         "status": status,
         "error": item.get("error"),

@@ -12,9 +12,9 @@ import httpx2
 from standardwebhooks import Webhook
 
 from toolq import logs
-from toolq.core import jsontext
 from toolq.database.sql import Record
 from toolq.orchestrator import views
+from toolq.orchestrator.documents import Document
 from toolq.orchestrator.retry_after import retry_after
 from toolq.orchestrator.runtime import Alarm, Runtime, repeat
 from toolq.store.engine.store import Store
@@ -114,14 +114,12 @@ class _Sender:
         """None if the job has been deleted."""
         item = hook["event"] | {"at": hook["created_at"]}
         found = reads.job_with_events(store, hook["tenant"], hook["job_id"], after=0, count=0)
-        events = views.read_events(store, found[0], [item], self._runtime.catalog.fleet) if found else None
+        fleet, results = self._runtime.catalog.fleet, item.get("results", True)
+        events = views.read_events(store, found[0], [item], fleet, results) if found else None
         if not events:
             return None
         data = events[0] | {"tenant": hook["tenant"]}
-        if not item.get("results", True):
-            for call in data["tool_calls"]:
-                call.update(result=None, result_omitted=call["result"] is not None)
-        return jsontext.dumps({"type": item["event"], "timestamp": data["at"], "data": data})
+        return Document.of({"type": item["event"], "timestamp": data["at"], "data": data}).read(store)
 
     async def _post(self, webhook_id: str, body: str) -> httpx2.Response:
         now = datetime.now(UTC)

@@ -70,6 +70,8 @@ class ToolCall(Model):
 
     id: str = Field(examples=["call_019b55f1c2a07c1e4d6b8a90f3"])
     job_id: str = Field(examples=["job_019b55f1c1e83b7a5c2d9e4f10"])
+    user: str | None = None
+    """Its job's."""
     step: int = Field(examples=[1])
     name: str = Field(examples=["get_weather"])
     arguments: dict[str, Any] = Field(examples=[{"city": "Oslo"}])
@@ -80,6 +82,8 @@ class ToolCall(Model):
     `cancelled`."""
     waiting: Waiting | None = None
     result: Any = Field(None, examples=[{"temperature": -3.5}])
+    result_omitted: bool = False
+    """Whether it has a result that was left out."""
     error: Error | None = None
     late_result: Any = None
     """What a worker that was taken for dead reported, after a person had settled the call."""

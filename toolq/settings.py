@@ -72,6 +72,9 @@ class Settings(BaseSettings):
     webhook_retry_seconds: Seconds = 3 * 24 * 3600
 
     max_body_bytes: Count = 20 * MIB
+    max_body_values: Count = 1_000_000
+    max_settings_bytes: Count = 4 * MIB
+    max_settings_values: Count = 50_000
     max_nesting: Annotated[int, Field(gt=0, le=200)] = 64
     max_input_messages: Count = 10_000
     max_tools: Count = 128
@@ -79,6 +82,7 @@ class Settings(BaseSettings):
     max_reply_bytes: Count = 32 * MIB
     max_reply_values: Count = 1_000_000
     max_result_bytes: Count = 8 * MIB
+    max_page_bytes: Count = 16 * MIB
     max_wait_seconds: Seconds = 300
     max_open_jobs: Count = 100_000
 

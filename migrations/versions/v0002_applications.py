@@ -1,12 +1,22 @@
-"""It only adds, so processes of schema 0001 go on working while they are replaced."""
+"""It only adds, so processes of schema 0001 go on working while they are replaced.
 
+On PostgreSQL each change is committed alone, so that no table stays locked while another is changed or an
+index is built. So each must be safe to repeat, in case the migration is interrupted.
+"""
+
+import logging
+import time
 from typing import Any
 
+import psycopg
 import sqlalchemy as sa
 from alembic import op
+from psycopg.sql import SQL, Identifier
 
 revision = "0002"
 down_revision = "0001"
+
+log = logging.getLogger("toolq.store")
 
 KEY = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
 
@@ -19,16 +29,45 @@ def counter(name: str) -> sa.Column[Any]:
     return sa.Column(name, sa.Integer(), nullable=False, server_default=sa.text("0"))
 
 
+def postgres() -> psycopg.Connection[Any] | None:
+    driver = op.get_bind().connection.dbapi_connection
+    return driver if isinstance(driver, psycopg.Connection) else None
+
+
 def add(table: str, *columns: sa.Column[Any]) -> None:
-    for column in columns:
-        op.add_column(table, column)
+    if not (driver := postgres()):
+        for column in columns:
+            op.add_column(table, column)
+        return
+    while True:
+        try:
+            with driver.transaction():
+                # This lock stops no traffic, and waiting for it makes an autovacuum give way.
+                driver.execute(SQL("LOCK TABLE {} IN SHARE UPDATE EXCLUSIVE MODE").format(Identifier(table)))
+                # All of the table's traffic waits behind a request for this one.
+                driver.execute("SET LOCAL lock_timeout = '200ms'")
+                driver.execute(SQL("LOCK TABLE {}").format(Identifier(table)))
+                for column in columns:
+                    op.add_column(table, column, if_not_exists=True)
+            return
+        except psycopg.errors.LockNotAvailable:
+            log.warning("Waiting for a transaction that holds %s, such as a backup.", table)
+            time.sleep(1)
 
 
 def partial_index(name: str, table: str, *columns: str | sa.TextClause, where: str) -> None:
-    op.create_index(name, table, columns, postgresql_where=sa.text(where), sqlite_where=sa.text(where))
+    # An interrupted build leaves an index that is not valid.
+    op.drop_index(name, if_exists=True, postgresql_concurrently=True)
+    condition = sa.text(where)
+    op.create_index(
+        name, table, columns, postgresql_where=condition, sqlite_where=condition, postgresql_concurrently=True
+    )
 
 
 def upgrade() -> None:
+    if driver := postgres():
+        driver.commit()
+        driver.autocommit = True
     add("toolq_jobs", counter("paused_calls"), counter("claim_failures"))
     add(
         "toolq_calls",
@@ -40,6 +79,16 @@ def upgrade() -> None:
         sa.Column("approval_reason", sa.Text()),
         sa.Column("former_effects", sa.Text()),
         sa.Column("late_result", sa.Text()),
+    )
+    add("toolq_conversations", sa.Column("owner", KEY))
+    op.create_table(
+        "toolq_writers",
+        sa.Column("conversation_key", KEY, primary_key=True),
+        sa.Column("writer", KEY, primary_key=True),
+        if_not_exists=True,
+    )
+    op.create_index(
+        "toolq_writers_by_writer", "toolq_writers", ["writer", "conversation_key"], if_not_exists=True
     )
     add("toolq_limits", sa.Column("last_tenant", KEY))
     add("toolq_processes", sa.Column("revision", sa.Text()), sa.Column("broker", sa.Text()))
@@ -65,3 +114,5 @@ def upgrade() -> None:
         "id",
         where="waits_for = 'limit'",
     )
+    by_user = sa.text("(tenant || '')"), sa.text('substr("user", 1, 200)'), "id"
+    partial_index("toolq_jobs_by_user", "toolq_jobs", *by_user, where='"user" IS NOT NULL')

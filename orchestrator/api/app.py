@@ -1,6 +1,5 @@
 """The application: its routes, and one shape for every error."""
 
-import logging
 from importlib.metadata import version
 from typing import Any
 
@@ -12,13 +11,11 @@ from toolq.core.errors import DatabaseUnavailable, Refused
 from toolq.orchestrator import console
 from toolq.orchestrator.api import chat
 from toolq.orchestrator.api.access import Gate
+from toolq.orchestrator.api.bodies import PROBLEMS_SHOWN
 from toolq.orchestrator.api.native import calls, conversations, health, jobs, metrics, tools
 from toolq.orchestrator.api.routing import reply
 from toolq.orchestrator.api.service import Service
 
-log = logging.getLogger("toolq.api")
-
-_PROBLEMS_SHOWN = 10
 _ROUTES = "The routes are at /docs. Of OpenAI's, there are /v1/chat/completions and /v1/models."
 
 
@@ -58,7 +55,7 @@ def as_refusal(error: Exception) -> Refused:
     if isinstance(error, Refused):
         return error
     if isinstance(error, RequestValidationError):
-        return Refused(422, "invalid_request", " ".join(map(_describe, error.errors()[:_PROBLEMS_SHOWN])))
+        return Refused(422, "invalid_request", " ".join(map(_describe, error.errors()[:PROBLEMS_SHOWN])))
     if isinstance(error, DatabaseUnavailable):
         return Refused(
             503, "database_unavailable", "The database is away. Try again shortly.", {"retry-after": "1"}

@@ -1,5 +1,6 @@
 """The bodies of requests."""
 
+from itertools import islice
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -18,6 +19,9 @@ from toolq.core.codes import Code
 from toolq.core.outcome import Failure, Outcome, Success
 from toolq.core.spec import JobSpec
 from toolq.orchestrator.api.messages import Message, ToolName, check_answers
+from toolq.orchestrator.api.parsing import Items, at_most
+
+PROBLEMS_SHOWN = 10
 
 Count = Annotated[int, Field(ge=1, le=10**9)]
 Seconds = Annotated[float, Field(gt=0, le=10**9)]
@@ -26,6 +30,16 @@ Label = Annotated[str, Field(min_length=1, max_length=1000, coerce_numbers_to_st
 
 class Body(BaseModel):
     model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True, protected_namespaces=())
+
+    @model_validator(mode="before")
+    @classmethod
+    def _only_the_first_unknown_fields(cls, body: Any) -> Any:
+        """Each would be an error of its own."""
+        if not isinstance(body, dict) or len(body) <= PROBLEMS_SHOWN:
+            return body
+        known = cls.model_fields
+        unknown = islice((name for name in body if name not in known), PROBLEMS_SHOWN)
+        return {name: body[name] for name in (*known, *unknown) if name in body}
 
 
 class Function(Body):
@@ -74,7 +88,8 @@ def _as_messages(given: Any) -> Any:
 # A tag in angle brackets is left out when an error names its field.
 _by_kind = Discriminator(lambda value: "<text>" if isinstance(value, str) else "<object>")
 Input = Annotated[
-    list[Message],
+    Items[Message],
+    at_most("max_input_messages"),
     BeforeValidator(_as_messages, json_schema_input_type=str | list[Message]),
     AfterValidator(check_answers),
 ]
@@ -104,9 +119,11 @@ class JobRequest(Body):
     """Passed to the provider, such as `temperature`. It cannot replace what the loop sends."""
     user: Label | None = None
     """The end user's id. Tools see it, and cached results are kept apart by it."""
+    private: bool = False
+    """The `user` owns the conversation from now on, and anyone else's job there is refused."""
     metadata: dict[str, Any] = {}
     """Anything of yours. Tools see it, and the model does not."""
-    tools: list[OfferedTool] | None = None
+    tools: Annotated[Items[OfferedTool], at_most("max_tools")] | None = None
     """Names of workers' tools, and definitions of the client's. By default `TOOLQ_DEFAULT_TOOLS`."""
     tool_choice: ToolChoice | None = None
     """A forced choice holds for the first step only."""
@@ -149,6 +166,12 @@ class JobRequest(Body):
                     raise ValueError(f"two tools are called {tool.function.name!r}")
                 seen.add(tool.function.name)
         return tools
+
+    @model_validator(mode="after")
+    def _an_owner_is_named(self) -> Self:
+        if self.private and self.user is None:
+            raise ValueError("`private` needs a `user`, who then owns the conversation")
+        return self
 
     def messages(self) -> list[dict[str, Any]]:
         return [message.stored() for message in self.input]

@@ -1,5 +1,7 @@
 """One reader's stream of a job: the stored events in order, with the model's text between them."""
 
+import math
+import time
 from collections.abc import AsyncGenerator, Iterator
 from dataclasses import dataclass
 from typing import Any, Self
@@ -14,6 +16,7 @@ from toolq.store.engine.store import Store
 from toolq.store.queries import reads
 
 _TRANSITIONS_AT_ONCE = 50
+_PING_SECONDS = 10
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,26 +26,34 @@ class Event:
     number: int | None = None
 
 
+PING = Event("ping", {})
+"""Says that nothing has happened for a while."""
+
+
 class EventStream:
-    def __init__(self, service: Service, tenant: str, job_id: str, after: int, streams_text: bool) -> None:
+    def __init__(
+        self, service: Service, tenant: str, job_id: str, after: int, streams_text: bool, results: bool
+    ) -> None:
         self._service, self._tenant, self._job_id, self._after = service, tenant, job_id, after
-        self._streams_text = streams_text
+        self._streams_text, self._results = streams_text, results
         self._steps_done: int | None = None
         self._claim = 0
         """Text from an earlier claim than this is void."""
         self._sent = 0
-        self._asked_for_replay = self._ended = False
+        self._asked_for_replay = self._ended = self._behind = False
 
     @classmethod
-    async def open(cls, service: Service, tenant: str, job_id: str, after: int = 0) -> Self:
+    async def open(
+        cls, service: Service, tenant: str, job_id: str, after: int = 0, results: bool = True
+    ) -> Self:
         spec = await service.threads.call(reads.start_watching, tenant, job_id)
         if spec is None:
             raise not_found("job", job_id)
-        return cls(service, tenant, job_id, after, spec.stream)
+        return cls(service, tenant, job_id, after, spec.stream, results)
 
-    async def events(self) -> AsyncGenerator[Event]:
-        """Ends when the job is final or deleted, or this process stops. It holds no connection meanwhile."""
-        watches = self._service.watches
+    async def events(self, seconds: float = math.inf) -> AsyncGenerator[Event]:
+        """Ends when the job is final or deleted, when this process stops, or after so many seconds."""
+        watches, end_at = self._service.watches, time.monotonic() + seconds
         with watches.watch(self._job_id, every_event=True) as watch:
             watch.changed, watch.seen = True, -1
             while not self._ended:
@@ -53,8 +64,10 @@ class EventStream:
                         yield event
                 elif watches.closed:
                     return
-                else:
-                    await watch.wait()
+                elif not await watch.wait(min(_PING_SECONDS, end_at - time.monotonic())):
+                    yield PING
+                if time.monotonic() >= end_at and not self._behind:
+                    return
 
     async def _stored(self, watch: Watch) -> list[Event]:
         watch.changed, waiting_texts = False, len(watch.texts)
@@ -69,7 +82,8 @@ class EventStream:
             return []
         job, stored = found
         events = [event for item, data in stored for event in self._around(item, data)]
-        if self._after < job["event_count"]:
+        self._behind = self._after < job["event_count"]
+        if self._behind:
             watch.changed = True
             return events
         self._ended = job["status"] in FINAL
@@ -81,12 +95,14 @@ class EventStream:
         return events
 
     def _read(self, store: Store) -> tuple[Record, list[tuple[Record, dict[str, Any]]]] | None:
-        found = reads.job_with_events(store, self._tenant, self._job_id, self._after, _TRANSITIONS_AT_ONCE)
+        found = reads.job_with_events(
+            store, self._tenant, self._job_id, self._after, _TRANSITIONS_AT_ONCE, whole=False
+        )
         if found is None:
             return None
         job, items = found
-        data = views.read_events(store, job, items, self._service.runtime.catalog.fleet)
-        return None if data is None else (job, list(zip(items, data, strict=True)))
+        data = views.read_events(store, job, items, self._service.runtime.catalog.fleet, self._results)
+        return None if data is None else (job, list(zip(items, data, strict=False)))
 
     def _around(self, item: Record, data: dict[str, Any]) -> Iterator[Event]:
         """A stored event, after whatever makes the text that was sent agree with it."""

@@ -3,9 +3,10 @@
 import json
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, Field, field_validator, model_validator
+from pydantic import BaseModel, BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
 from toolq.core import jsontext
+from toolq.orchestrator.api.parsing import Items, has_more_values
 
 ToolName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,64}$")]
 
@@ -16,9 +17,12 @@ class CalledFunction(BaseModel):
 
     @field_validator("arguments", mode="before")
     @classmethod
-    def _an_object_in_a_string(cls, arguments: Any) -> Any:
+    def _an_object_in_a_string(cls, arguments: Any, info: ValidationInfo) -> Any:
         if isinstance(arguments, dict):
             return jsontext.dumps(arguments)
+        most = info.context.max_body_values if info.context else None
+        if most and isinstance(arguments, str) and has_more_values(arguments, most):
+            raise ValueError(f"it has more JSON values than TOOLQ_MAX_BODY_VALUES ({most:,})")
         try:
             if arguments and not isinstance(json.loads(arguments), dict):
                 raise ValueError
@@ -58,7 +62,7 @@ class Message(BaseModel):
     content: Content = None
     name: str | None = None
     refusal: str | None = Field(default=None, exclude=True)
-    tool_calls: list[PastCall] | None = None
+    tool_calls: Items[PastCall] | None = None
     tool_call_id: str | None = None
 
     @model_validator(mode="after")

@@ -2,7 +2,6 @@
 
 import asyncio
 import time
-from collections.abc import Container
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Any
@@ -12,6 +11,7 @@ from toolq.core.errors import DatabaseUnavailable, Refused, not_found
 from toolq.core.spec import JobSpec
 from toolq.orchestrator import views
 from toolq.orchestrator.api.bodies import JobRequest
+from toolq.orchestrator.api.parsing import check_reread_fields
 from toolq.orchestrator.api.watches import SETTLED, Watch, Watches
 from toolq.orchestrator.runtime import Runtime
 from toolq.schemas import schema_problem
@@ -53,16 +53,22 @@ class Service:
         """Store the job under this id. Gives that id, or the earlier job's for a key that has been used."""
         return await self.threads.call(self._submit, tenant, job_id, asked, idempotency, traceparent)
 
-    async def job(self, tenant: str, job_id: str, watch: Watch | None = None) -> dict[str, Any]:
-        found = await self.threads.call(reads.job_with_calls, tenant, job_id)
-        if found is None:
-            raise not_found("job", job_id)
+    async def job(
+        self, tenant: str, job_id: str, watch: Watch | None = None, results: bool = True
+    ) -> views.View:
+        def read(store: Store) -> tuple[views.View, int]:
+            found = reads.job_with_calls(store, tenant, job_id)
+            if found is None:
+                raise not_found("job", job_id)
+            return views.job(*found, self.runtime.catalog.fleet, results), found[0]["event_count"]
+
+        job, event_count = await self.threads.call(read)
         if watch:
-            watch.seen = found[0]["event_count"]
-        return views.job(*found, self.runtime.catalog.fleet)
+            watch.seen = event_count
+        return job
 
     async def settled(
-        self, tenant: str, job_id: str, seconds: float, watch: Watch, until: Container[str] = SETTLED
+        self, tenant: str, job_id: str, seconds: float, watch: Watch, results: bool = True
     ) -> dict[str, Any]:
         """The job once it is final or requires action, or as it is when the time is up."""
         give_up_at = time.monotonic() + seconds
@@ -71,13 +77,13 @@ class Service:
                 await watch.wait(give_up_at - time.monotonic())
             last_look = self.watches.closed or time.monotonic() >= give_up_at
             try:
-                job = await self.job(tenant, job_id, watch)
+                job = await self.job(tenant, job_id, watch, results)
             except DatabaseUnavailable:
                 # A 503 would leave a client that has just submitted without its job's id.
                 if last_look or watch.seen is None:
                     raise
                 continue
-            if last_look or job["status"] in until:
+            if last_look or job["status"] in SETTLED:
                 return job
 
     def abandon(self, tenant: str, job_id: str) -> None:
@@ -129,6 +135,7 @@ class Service:
                 action_timeout=asked.action_timeout,
                 preview=asked.prompt()[:_PREVIEW_CHARS],
                 user=asked.user,
+                private=asked.private,
                 metadata=asked.metadata,
                 if_busy=asked.if_busy,
                 idempotency_key=key,
@@ -148,9 +155,12 @@ class Service:
 
     def spec_for(self, asked: JobRequest) -> JobSpec:
         """What the loop will need, once the tools and schemas are known to be usable."""
-        if len(asked.input) > (most := self.settings.max_input_messages):
-            raise _invalid(f"input: it has more messages than TOOLQ_MAX_INPUT_MESSAGES ({most:,}).")
         clients = asked.client_tools()
+        reread = {
+            name: getattr(asked, name)
+            for name in ("instructions", "model_params", "metadata", "output_schema")
+        }
+        check_reread_fields(reread | {"tools": clients}, self.settings)
         names = self._worker_tools(asked, {function["name"] for function in clients})
         offered = [*names, *(function["name"] for function in clients)]
         if len(offered) > self.settings.max_tools:
@@ -173,6 +183,8 @@ class Service:
         spec = JobSpec(**asked.spec_fields(), tools=names, client_tools=clients)
         for feature in spec.later_features:
             self.runtime.catalog.fleet.require_upgraded(feature)
+        if asked.private:  # an orchestrator with a loop may serve the API too
+            self.runtime.catalog.fleet.require_upgraded("private", ("api", "loop"))
         return spec
 
     def _worker_tools(self, asked: JobRequest, taken: set[str]) -> list[str]:

@@ -34,11 +34,14 @@ class Watch:
         self.changed |= changed
         self._woken.set()
 
-    async def wait(self, most: float | None = None) -> None:
+    async def wait(self, most: float | None = None) -> bool:
+        """Whether it was woken in time."""
         with suppress(TimeoutError):
             async with asyncio.timeout(most):
                 await self._woken.wait()
+        woken = self._woken.is_set()
         self._woken.clear()
+        return woken
 
 
 class Watches:

@@ -62,7 +62,7 @@ class _Handler(BaseHTTPRequestHandler):
         self.end_headers()
 
     def _relay(self, reply):
-        if not self.path.endswith("/events"):
+        if not self.path.partition("?")[0].endswith("/events"):
             self.wfile.write(reply.read())
             return
         cut, last = self.server.cuts.popleft() if self.server.cuts else None, False

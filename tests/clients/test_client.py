@@ -5,6 +5,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import psutil
 import pytest
 from pydantic import BaseModel, ConfigDict, field_validator
 
@@ -67,6 +68,25 @@ def test_a_reader_may_leave_an_open_jobs_events(stack, client):
 
     assert next(client.events(job)).event == "job.queued"
     assert asyncio.run(main()).status == "cancelled"
+
+
+def test_events_end_at_their_timeout_and_go_on_from_there(stack, client):
+    job = client.run(stack.model.script(call("gated", key=unique()), "Done."))
+    first = list(client.events(job, timeout=0.2))
+    assert first[-1].event == "job.requires_action"
+    client.cancel(job)
+    assert list(client.events(job, after=first[-1].id, timeout=60))[-1].event == "job.cancelled"
+
+
+def test_one_async_client_serves_many_event_loops_and_leaves_no_connection_open(stack):
+    def connections():
+        found = psutil.Process().net_connections()
+        return {each.laddr for each in found if each.raddr and each.raddr.port == stack.port}
+
+    shared, before = AsyncClient(stack.url), connections()
+    with ThreadPoolExecutor(2) as threads:
+        assert all(threads.map(lambda _: asyncio.run(shared.tools()), range(6)))
+    assert connections() <= before
 
 
 def test_the_blocking_client_works_inside_a_running_loop(stack, client):

@@ -1,5 +1,6 @@
 """The commands for tools, and for the calls that wait for a person."""
 
+from functools import partial
 from itertools import chain, islice
 from typing import Annotated
 
@@ -7,7 +8,7 @@ from typer import Argument, Option
 
 from toolq.cli import values
 from toolq.cli.command import connect
-from toolq.cli.job_commands import Json, Limit
+from toolq.cli.job_commands import Json, Limit, OfUser
 
 CallId = Annotated[str, Argument(metavar="CALL_ID", help="The call's id, from `toolq calls`.")]
 By = Annotated[str | None, Option("--by", metavar="NAME", help="Who decides. By default, your login name.")]
@@ -50,6 +51,7 @@ def calls(
         str | None, Option("--tool", "-t", metavar="NAME", help="Only this tool's calls.")
     ] = None,
     job: Annotated[str | None, Option(metavar="JOB_ID", help="Only this job's calls.")] = None,
+    user: OfUser = None,
     limit: Limit = 100,
     as_json: Json = False,
 ) -> None:
@@ -64,16 +66,16 @@ def calls(
     from toolq.cli import views
 
     with connect() as client:
+        matching = partial(client.tool_calls, name=tool, job=job, user=user, results=as_json)
         if call_id is not None:
             views.report(client.get_tool_call(call_id), views.call_details, as_json)
         elif status is not None:
-            found = client.tool_calls(status=status, name=tool, job=job, limit=limit)
-            views.report(list(found), views.call_table, as_json)
+            views.report(list(matching(status=status, limit=limit)), views.call_table, as_json)
         else:
             waiting = chain(
-                client.tool_calls(status="awaiting_approval", name=tool, job=job),
-                client.tool_calls(status="awaiting_result", name=tool, job=job),
-                client.tool_calls(resolvable=True, name=tool, job=job),
+                matching(status="awaiting_approval"),
+                matching(status="awaiting_result"),
+                matching(resolvable=True),
             )
             views.report(list(islice(waiting, limit)), views.inbox, as_json)
 

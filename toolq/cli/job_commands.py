@@ -24,6 +24,8 @@ Tools = Annotated[
     list[str] | None, Option("--tool", "-t", metavar="NAME", help="Offer only this tool. Can be repeated.")
 ]
 User = Annotated[str | None, Option("--user", metavar="ID", help="The end user's id, which tools can read.")]
+Private = Annotated[bool, Option("--private", help="Keep the conversation for this --user alone.")]
+OfUser = Annotated[str | None, Option("--user", metavar="ID", help="Only this end user's.")]
 
 
 def run(
@@ -33,6 +35,7 @@ def run(
     model: Model = None,
     tools: Tools = None,
     user: User = None,
+    private: Private = False,
     schema: Annotated[Path | None, Option(metavar="FILE", help="A JSON Schema for the answer.")] = None,
     max_steps: Annotated[int | None, Option(metavar="N", help="Fail after this many model calls.")] = None,
     timeout: Annotated[float | None, Option(metavar="SECONDS", help="Fail after this long.")] = None,
@@ -59,6 +62,7 @@ def run(
             model=model,
             tools=tools or None,
             user=user,
+            private=private or None,
             output_schema=values.json_file(schema) if schema else None,
             max_steps=max_steps,
             timeout=timeout,
@@ -80,6 +84,7 @@ def chat(
     model: Model = None,
     tools: Tools = None,
     user: User = None,
+    private: Private = False,
     as_json: Json = False,
 ) -> None:
     """Hold a conversation, one job for each line.
@@ -102,6 +107,7 @@ def chat(
             model=model,
             tools=tools or None,
             user=user,
+            private=private or None,
         )
     raise typer.Exit(status)
 
@@ -115,6 +121,7 @@ def jobs(
     tool: Annotated[
         str | None, Option("--tool", "-t", metavar="NAME", help="Only jobs that called it.")
     ] = None,
+    user: OfUser = None,
     limit: Limit = 20,
     follow: Follow = False,
     as_json: Json = False,
@@ -132,7 +139,14 @@ def jobs(
         raise ValueError("--follow needs a job's id.")
     with connect() as client:
         if job_id is None:
-            found = client.jobs(status=status, conversation_id=conversation, tool=tool, limit=limit)
+            found = client.jobs(
+                status=status,
+                conversation_id=conversation,
+                tool=tool,
+                user=user,
+                results=as_json,
+                limit=limit,
+            )
             views.report(list(found), views.job_table, as_json)
         elif follow:
             raise typer.Exit(attend(client, client.get(job_id), as_json, own=False))
@@ -168,3 +182,21 @@ def retry(job_id: JobId, follow: Follow = False, as_json: Json = False) -> None:
         if follow:
             raise typer.Exit(attend(client, job, as_json, own=False))
     views.report(job, views.job_state, as_json)
+
+
+def erase(
+    user: Annotated[str, Argument(metavar="USER", help="The end user's id.")], as_json: Json = False
+) -> None:
+    """Delete, for good, each conversation that an end user wrote in.
+
+    A conversation with an open job stays, and the command then fails. Run it again after that job's end.
+
+    Examples:
+      toolq erase ada@example.com
+    """
+    from toolq.cli import views
+    from toolq.cli.terminal import line
+
+    with connect() as client:
+        client.delete_user(user)
+    views.report({"erased": user}, lambda _: line(f"No conversation of {user} is left."), as_json)

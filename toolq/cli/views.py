@@ -117,6 +117,7 @@ def call_details(call: ToolCall) -> RenderableType:
         call=line(call.id, "  ", status(call.status)),
         waiting=line((call.waiting.message, "yellow")) if call.waiting else None,
         job=line(call.job_id),
+        user=line(call.user or ""),
         tool=line((call.name, "bold")),
         arguments=Text(literal(call.raw_arguments or call.arguments, indent=2)),
         result=Text(literal(call.result, indent=2)) if call.status == "completed" else None,

@@ -94,9 +94,14 @@ class AsyncClient:
                 return with_output(job, output_type)
             await self._api.transport.sleep(0.05)  # a server that is stopping answers at once
 
-    def events(self, job: Job | str, *, after: str | None = None) -> AsyncGenerator[Event, None]:
-        """The job's events, from its first or from `after` an event's id, until it is final."""
-        return EventStream(self._api, id_of(job), after).read()
+    def events(
+        self, job: Job | str, *, after: str | None = None, timeout: float | None = None, results: bool = True
+    ) -> AsyncGenerator[Event, None]:
+        """The job's events, from its first or from `after` an event's id.
+
+        They end when the job is final, or after `timeout` seconds. The job then goes on.
+        """
+        return EventStream(self._api, id_of(job), after, results).read(timeout)
 
     async def cancel(self, job: Job | str) -> Job:
         """Stop the job and its running tools. One that has ended stays as it is."""
@@ -136,12 +141,14 @@ class AsyncClient:
         status: str | None = None,
         conversation_id: str | None = None,
         tool: str | None = None,
+        user: str | int | UUID | None = None,
+        results: bool = True,
         order: Literal["desc", "asc"] = "desc",
         limit: int | None = None,
     ) -> AsyncGenerator[Job, None]:
         """The jobs that match, newest first: all of them, or the first `limit`."""
         filters = {"status": status, "conversation_id": conversation_id, "tool": tool, "order": order}
-        return self._api.items(Page[Job], "jobs", limit, **filters)
+        return self._api.items(Page[Job], "jobs", limit, user=user, results=results, **filters)
 
     def tool_calls(
         self,
@@ -149,13 +156,15 @@ class AsyncClient:
         status: str | None = None,
         name: str | None = None,
         job: Job | str | None = None,
+        user: str | int | UUID | None = None,
         resolvable: bool = False,
+        results: bool = True,
         limit: int | None = None,
     ) -> AsyncGenerator[ToolCall, None]:
         """The calls that match. `resolvable` keeps only those whose outcome a person must settle."""
         job_id = None if job is None else id_of(job)
         filters = {"status": status, "name": name, "job_id": job_id, "resolvable": resolvable or None}
-        return self._api.items(Page[ToolCall], "tool-calls", limit, **filters)
+        return self._api.items(Page[ToolCall], "tool-calls", limit, user=user, results=results, **filters)
 
     async def get_tool_call(self, call: ToolCall | str) -> ToolCall:
         """The call as it is now."""
@@ -173,6 +182,10 @@ class AsyncClient:
     async def delete_conversation(self, conversation: Job | str) -> None:
         """Remove a conversation, or a job's, with all its jobs, messages and cached results."""
         await self._api.send("DELETE", _conversation(conversation), repeatable=False)
+
+    async def delete_user(self, user: str | int | UUID) -> None:
+        """Remove each conversation that the user ever wrote in. After a 409, call it again later."""
+        await self._api.send("DELETE", f"users/{segment('' if user is None else str(user))}")
 
     async def tools(self) -> list[Tool]:
         """The registered tools, each with its number of live workers."""

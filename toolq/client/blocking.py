@@ -1,7 +1,8 @@
 """The blocking client: `AsyncClient`'s methods over a transport that never suspends.
 
 Such a coroutine runs to its end in one `send`, so there is no event loop and no thread, and the client
-works inside a running loop too, as in a notebook.
+works inside a running loop too, as in a notebook. A method is written in `AsyncClient`, and named in one
+line here, which is what lets editors and type checkers see it.
 """
 
 from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
@@ -93,5 +94,6 @@ class Client:
     steps = _call(AsyncClient.steps)
     messages = _call(AsyncClient.messages)
     delete_conversation = _call(AsyncClient.delete_conversation)
+    delete_user = _call(AsyncClient.delete_user)
     tools = _call(AsyncClient.tools)
     remove_tool = _call(AsyncClient.remove_tool)

@@ -25,6 +25,7 @@ PAGE_SIZE = 100
 _CONNECT_SECONDS = 5
 _SILENCE_SECONDS = 45  # a stream's pings come well within this
 _FIRST_CONTACT_SECONDS = 1.5  # a server that has never answered is more likely absent than restarting
+_GRACE_SECONDS = 2  # for an answer that the server sends at the deadline
 _UNSENT = (httpx2.ConnectError, httpx2.ConnectTimeout)
 
 Reply = TypeVar("Reply", bound=BaseModel)
@@ -73,14 +74,18 @@ class Connection:
         body: Mapping[str, Any] | None = None,
         headers: Mapping[str, str] | None = None,
         wait_until: float | None = None,
+        deadline: float = math.inf,
         repeatable: bool = True,
         stream: bool = False,
     ) -> httpx2.Response:
-        """A successful response. A request that is not `repeatable` is retried only if it was never sent."""
+        """A successful response. A request that is not `repeatable` is retried only if it was never sent.
+
+        The server is asked to hold its answer up to `wait_until`. At `deadline`, the client gives up.
+        """
         failing_since, pause = None, 0.1
         while True:
             wait = None if wait_until is None else min(self._longest_wait, wait_until - time.monotonic())
-            request = self._request(method, path, query or {}, body, headers or {}, wait)
+            request = self._request(method, path, query or {}, body, headers or {}, wait, deadline)
             try:
                 response = await self.transport.send(request, stream)
             except httpx2.RequestError as cause:
@@ -99,7 +104,7 @@ class Connection:
             now = time.monotonic()
             failing_since = failing_since or now
             patience = min(self._retry_seconds, math.inf if self._reached else _FIRST_CONTACT_SECONDS)
-            left = min(failing_since + patience, wait_until or math.inf) - now
+            left = min(failing_since + patience, wait_until or math.inf, deadline) - now
             if not again or left <= 0:
                 raise error
             await self.transport.sleep(min(left, pause * random.uniform(0.5, 1)))
@@ -121,6 +126,7 @@ class Connection:
         body: Mapping[str, Any] | None,
         headers: Mapping[str, str],
         wait: float | None,
+        deadline: float,
     ) -> httpx2.Request:
         wait = max(round(wait or 0, 3), 0)
         sent, content = {"User-Agent": "toolq-python", **headers}, None
@@ -131,7 +137,8 @@ class Connection:
         if body is not None:
             sent["Content-Type"] = "application/json"
             content = json.dumps(body, allow_nan=False, default=to_jsonable_python)
-        timeout = httpx2.Timeout(_SILENCE_SECONDS + wait, connect=_CONNECT_SECONDS)
+        left = max(deadline - time.monotonic(), 0) + _GRACE_SECONDS
+        timeout = httpx2.Timeout(min(_SILENCE_SECONDS + wait, left), connect=min(_CONNECT_SECONDS, left))
         return httpx2.Request(
             method,
             f"{self._base}/v1/{path}",

@@ -23,6 +23,7 @@ class JobFields(TypedDict, total=False):
     model: str | None
     model_params: Mapping[str, Any] | None
     user: str | None
+    private: bool | None
     metadata: Mapping[str, Any] | None
     tools: Sequence[str | Mapping[str, Any]] | None
     tool_choice: str | Mapping[str, Any] | None

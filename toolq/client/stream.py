@@ -1,5 +1,7 @@
 """A job's events as one unbroken sequence, over as many connections as it takes."""
 
+import math
+import time
 from collections.abc import AsyncGenerator
 from datetime import datetime
 
@@ -13,18 +15,24 @@ _RECONNECT_SECONDS = 0.2
 
 
 class EventStream:
-    def __init__(self, connection: Connection, job_id: str, after: str | None) -> None:
+    def __init__(self, connection: Connection, job_id: str, after: str | None, results: bool) -> None:
         self._connection, self._path = connection, f"jobs/{segment(job_id)}"
-        self._last_id = after
+        self._last_id, self._results = after, results
         self._last_of_job: Event | None = None
         self._unfinished_step: int | None = None  # the step whose text has been given only in part
 
-    async def read(self) -> AsyncGenerator[Event, None]:
+    async def read(self, timeout: float | None) -> AsyncGenerator[Event, None]:
         connection, final_before = self._connection, False
+        deadline = math.inf if timeout is None else time.monotonic() + timeout
         while True:
             resumed_at, broken = self._last_id, False
             headers = given({"Accept": "text/event-stream", "Last-Event-ID": resumed_at})
-            response = await connection.send("GET", f"{self._path}/events", headers=headers, stream=True)
+            # The server ends the stream on time. Its pings would keep a timeout on reads from ever passing.
+            left = None if deadline == math.inf else max(deadline - time.monotonic(), 0)
+            query = {"timeout": left, "results": self._results and None}
+            response = await connection.send(
+                "GET", f"{self._path}/events", query=query, headers=headers, deadline=deadline, stream=True
+            )
             try:
                 if self._unfinished_step is not None:
                     # The server starts that step's text again from its beginning.
@@ -43,7 +51,9 @@ class EventStream:
             # A stream also closes when its server stops, and only a failed job can start again.
             if self._last_of_job and self._last_of_job.event in ("job.completed", "job.cancelled"):
                 return
-            job = await connection.fetch(Job, "GET", self._path)
+            if time.monotonic() >= deadline:
+                return
+            job = await connection.fetch(Job, "GET", self._path, query={"results": False}, deadline=deadline)
             drained = final_before and not broken and self._last_id == resumed_at
             if job.final and self._saw_the_end(job, drained):
                 return

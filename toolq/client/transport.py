@@ -2,7 +2,8 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator
+from typing import Any
 
 import httpx2
 
@@ -13,12 +14,15 @@ _LIMITS = httpx2.Limits(max_connections=None, max_keepalive_connections=20, keep
 
 
 class AsyncTransport:
+    """Has connections for each event loop that uses it: under WSGI, each request brings a loop of its own."""
+
     def __init__(self, host: str) -> None:
-        self._http = httpx2.AsyncClient(limits=_LIMITS, mounts=_direct(host))
+        self._host, self._tls = host, httpx2.create_ssl_context()
+        self._pools: dict[asyncio.AbstractEventLoop, tuple[httpx2.AsyncClient, AsyncGenerator[Any]]] = {}
 
     async def send(self, request: httpx2.Request, stream: bool) -> httpx2.Response:
         """With `stream`, a success's body is left unread, and the caller must `release` it."""
-        response = await self._http.send(request, stream=stream)
+        response = await (await self._pool()).send(request, stream=stream)
         if not response.is_success:
             await response.aread()
         return response
@@ -33,7 +37,27 @@ class AsyncTransport:
         await asyncio.sleep(seconds)
 
     async def close(self) -> None:
-        await self._http.aclose()
+        if found := self._pools.get(asyncio.get_running_loop()):
+            await found[1].aclose()
+
+    async def _pool(self) -> httpx2.AsyncClient:
+        loop = asyncio.get_running_loop()
+        if loop not in self._pools:
+            for other in self._pools.copy():
+                if other.is_closed():
+                    self._pools.pop(other, None)
+            lifetime = self._open_pool(loop)
+            self._pools[loop] = await anext(lifetime), lifetime
+        return self._pools[loop][0]
+
+    async def _open_pool(self, loop: asyncio.AbstractEventLoop) -> AsyncGenerator[httpx2.AsyncClient]:
+        """A generator, because a loop closes its generators as it ends, and has no other hook for that."""
+        pool = httpx2.AsyncClient(limits=_LIMITS, mounts=_direct(self._host), verify=self._tls)
+        try:
+            yield pool
+        finally:
+            self._pools.pop(loop, None)
+            await pool.aclose()
 
 
 class BlockingTransport:

@@ -10,6 +10,7 @@ from sqlalchemy import (
     ColumnElement,
     Double,
     Insert,
+    Integer,
     Select,
     Table,
     Text,
@@ -56,6 +57,16 @@ class Now(ColumnElement[float]):
     type = Double()
 
 
+class Size(ColumnElement[int]):
+    """The bytes in a column's value. PostgreSQL knows them without reading the value."""
+
+    inherit_cache = False
+    type = Integer()
+
+    def __init__(self, column: ColumnElement[Any]) -> None:
+        self.column = column
+
+
 class Among(ColumnElement[bool]):
     """Whether a column holds one of the strings in a list argument, or of those that a query gives.
 
@@ -84,6 +95,14 @@ def _now(element: Now, compiler: SQLCompiler, **_: Any) -> str:
     if compiler.dialect.name == "sqlite":
         return "((julianday('now') - 2440587.5) * 86400)"
     return "date_part('epoch', statement_timestamp())"
+
+
+@compiles(Size)
+def _size(element: Size, compiler: SQLCompiler, **options: Any) -> str:
+    column = compiler.process(element.column, **options)
+    return (
+        f"length(CAST({column} AS BLOB))" if compiler.dialect.name == "sqlite" else f"octet_length({column})"
+    )
 
 
 @compiles(Among)

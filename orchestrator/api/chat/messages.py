@@ -6,6 +6,7 @@ from pydantic import BaseModel, Field, field_validator, model_validator
 
 from toolq.core import jsontext
 from toolq.orchestrator.api.messages import CalledFunction, Content, Message, PastCall, check_answers
+from toolq.orchestrator.api.parsing import Items
 
 
 class FunctionCall(BaseModel):
@@ -28,7 +29,7 @@ class ChatMessage(BaseModel):
     content: Content = None
     name: str | None = None
     refusal: str | None = None
-    tool_calls: list[ChatToolCall] | None = None
+    tool_calls: Items[ChatToolCall] | None = None
     tool_call_id: str | None = None
     function_call: FunctionCall | None = None
 

@@ -17,6 +17,7 @@ from toolq.orchestrator.api.bodies import (
 )
 from toolq.orchestrator.api.chat.messages import ChatMessage, modernized
 from toolq.orchestrator.api.messages import Message
+from toolq.orchestrator.api.parsing import Items, at_most
 
 
 class ChatFunction(Function):
@@ -30,7 +31,7 @@ class ChatTool(BaseModel):
 
 class AllowedTools(BaseModel):
     mode: Literal["auto", "required"]
-    tools: list[ForcedChoice]
+    tools: Annotated[Items[ForcedChoice], at_most("max_tools")]
 
 
 class NarrowedChoice(BaseModel):
@@ -99,16 +100,16 @@ class ChatCompletionRequest(BaseModel):
         },
     )
 
-    messages: list[ChatMessage] = Field(min_length=1)
+    messages: Annotated[Items[ChatMessage], Field(min_length=1), at_most("max_input_messages")]
     model: Label | None = None
     """By default `TOOLQ_MODEL`."""
-    tools: list[ChatTool] = []
+    tools: Annotated[Items[ChatTool], at_most("max_tools")] = []
     """Functions that the client executes. One hides a worker's tool of the same name."""
-    toolq_tools: list[str] | None = None
+    toolq_tools: Annotated[Items[str], at_most("max_tools")] | None = None
     """The workers' tools to offer. By default `TOOLQ_DEFAULT_TOOLS`."""
     tool_choice: ChatToolChoice | None = None
     parallel_tool_calls: bool | None = None
-    functions: list[ChatFunction] = []
+    functions: Annotated[Items[ChatFunction], at_most("max_tools")] = []
     """The legacy form of `tools`. No worker's tool is offered beside them."""
     function_call: FunctionChoice | None = None
     response_format: ResponseFormat | None = None
@@ -122,7 +123,7 @@ class ChatCompletionRequest(BaseModel):
     """Only 1."""
     logprobs: bool = False
     """Only false."""
-    modalities: list[Literal["text"]] = ["text"]
+    modalities: Items[Literal["text"]] = ["text"]
 
     @model_validator(mode="before")
     @classmethod

@@ -71,7 +71,7 @@ async def create_chat_completion(
 ) -> Response:
     """Runs a job, with the workers' tools. A request that answers its `tool_calls` resumes it."""
     exchange = Exchange(request.service, request.caller, body)
-    idempotency = Idempotency(idempotency_key, await request.json()) if idempotency_key else None
+    idempotency = Idempotency(idempotency_key, request.sent) if idempotency_key else None
     try:
         await exchange.begin(idempotency, request.headers.get("traceparent"))
         return await _respond(request, body, exchange, outlives_client=idempotency is not None)

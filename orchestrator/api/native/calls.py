@@ -1,7 +1,8 @@
 """The routes of tool calls, and of the decisions on them."""
 
 import asyncio
-from typing import Literal
+from collections.abc import Iterator
+from typing import Any, Literal
 
 from fastapi import Response
 
@@ -13,11 +14,15 @@ from toolq.core.statuses import CallStatus
 from toolq.database.sql import Record
 from toolq.orchestrator import views
 from toolq.orchestrator.api.bodies import Approval, GivenOutcome, Rejection
-from toolq.orchestrator.api.parameters import After, Limit, Order, given
-from toolq.orchestrator.api.routing import ApiRequest, needs, new_router, page, reply
+from toolq.orchestrator.api.parameters import After, Limit, Order, Results, User, given_filters
+from toolq.orchestrator.api.parsing import check_reread_fields
+from toolq.orchestrator.api.routing import ApiRequest, needs, new_router
+from toolq.orchestrator.api.sending import send_page, send_view
 from toolq.schemas import schema_for
 from toolq.store.calls import decisions
+from toolq.store.engine.store import Store
 from toolq.store.queries import reads
+from toolq.store.queries.large import LargeValue
 
 router = new_router("tool calls")
 
@@ -32,30 +37,39 @@ async def list_calls(
     status: Status | None = None,
     name: str | None = None,
     job_id: str | None = None,
+    user: User = None,
     resolvable: bool = False,
+    results: Results = True,
     limit: Limit = 100,
     after: After = None,
     order: Order = "desc",
 ) -> Response:
     """With `resolvable`, only the calls whose outcome a person has yet to settle."""
-    filters, service = given(status=status, name=name, job_id=job_id, resolvable=resolvable), request.service
-    found = await service.threads.call(
-        reads.list_calls, request.caller.tenant, filters, after, limit + 1, order == "asc"
+    filters = given_filters(
+        request, status=status, name=name, job_id=job_id, user=user, resolvable=resolvable
     )
-    return page(
-        found, limit, lambda call: call["id"], lambda call: views.call(call, service.runtime.catalog.fleet)
-    )
+    fleet = request.service.runtime.catalog.fleet
+
+    def read(store: Store) -> Iterator[tuple[str, views.View]]:
+        for call in reads.list_calls(store, request.caller.tenant, filters, after, limit + 1, order == "asc"):
+            yield call["id"], views.call(call, fleet, results)
+
+    return await send_page(request.service, read, limit)
 
 
 @router.get("/tool-calls/{call_id}", response_model=models.ToolCall)
 async def get_call(request: ApiRequest, call_id: str) -> Response:
-    return reply(views.call(await _read(request, call_id), request.service.runtime.catalog.fleet))
+    return await send_view(
+        request.service, views.call(await _read(request, call_id), request.service.runtime.catalog.fleet)
+    )
 
 
 @router.post("/tool-calls/{call_id}/approve", response_model=models.ToolCall, openapi_extra=needs("approve"))
 async def approve_call(request: ApiRequest, call_id: str, body: Approval) -> Response:
     """Let a call run, with the model's arguments or with others."""
     service, caller = request.service, request.caller
+    if body.arguments:
+        await asyncio.to_thread(check_reread_fields, {"arguments": body.arguments}, service.settings)
     call, edited = await _read(request, call_id), body.arguments
     offered = (await service.threads.call(lambda _: service.runtime.catalog.refresh())).tools.get(
         call["name"]
@@ -66,6 +80,8 @@ async def approve_call(request: ApiRequest, call_id: str, body: Approval) -> Res
         raise Refused(409, "unknown_tool", message)
     if tool and (edited is not None or call["status"] == CallStatus.AWAITING_APPROVAL):
         arguments = call["arguments"] if edited is None else edited
+        if isinstance(arguments, LargeValue):
+            arguments = await service.threads.call(_whole_arguments, call_id)
         if problems := await asyncio.to_thread(schema_for(tool.parameters).problems, arguments):
             changed = "Its tool has changed. Approve the call with other `arguments`, or reject it:"
             raise Refused(
@@ -88,7 +104,7 @@ async def reject_call(request: ApiRequest, call_id: str, body: Rejection) -> Res
 @router.post("/tool-calls/{call_id}/result", response_model=models.ToolCall, openapi_extra=needs("submit"))
 async def give_result(request: ApiRequest, call_id: str, body: GivenOutcome) -> Response:
     """The outcome of a call of one of the client's own tools."""
-    caller, outcome = request.caller, _within_limit(request, body)
+    caller, outcome = request.caller, await asyncio.to_thread(_within_limit, request, body)
     await request.service.threads.run(
         decisions.give_result, caller.tenant, call_id, body.by or caller.name, outcome
     )
@@ -98,7 +114,7 @@ async def give_result(request: ApiRequest, call_id: str, body: GivenOutcome) -> 
 @router.post("/tool-calls/{call_id}/resolve", response_model=models.ToolCall, openapi_extra=needs("approve"))
 async def resolve_call(request: ApiRequest, call_id: str, body: GivenOutcome) -> Response:
     """Settle an unknown outcome. A result keeps the hold on the call's effect, and an error frees it."""
-    caller, outcome = request.caller, _within_limit(request, body)
+    caller, outcome = request.caller, await asyncio.to_thread(_within_limit, request, body)
     await request.service.threads.run(
         decisions.resolve, caller.tenant, call_id, body.by or caller.name, outcome
     )
@@ -110,6 +126,12 @@ async def _read(request: ApiRequest, call_id: str) -> Record:
     if found is None:
         raise not_found("tool call", call_id)
     return found
+
+
+def _whole_arguments(store: Store, call_id: str) -> Any:
+    if not (found := store.rows(reads.calls_by_id([call_id]))):
+        raise not_found("tool call", call_id)
+    return found[0]["arguments"]
 
 
 def _within_limit(request: ApiRequest, body: GivenOutcome) -> Outcome:

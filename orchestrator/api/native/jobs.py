@@ -1,25 +1,43 @@
 """The routes of jobs."""
 
-from collections.abc import AsyncIterator
+import math
+from collections.abc import AsyncGenerator, Iterator
+from contextlib import aclosing
 from typing import Annotated, Literal
 
-from fastapi import Header, Response
-from sse_starlette import EventSourceResponse
+from fastapi import Header, Query, Response
 
 from toolq import models
-from toolq.core import jsontext
 from toolq.core.errors import Refused, not_found
 from toolq.orchestrator import views
 from toolq.orchestrator.api.bodies import JobRequest
-from toolq.orchestrator.api.events import EventStream
-from toolq.orchestrator.api.parameters import After, Limit, Order, Wait, check_wait, given
-from toolq.orchestrator.api.routing import ApiRequest, needs, new_router, page, reply
+from toolq.orchestrator.api.events import PING, EventStream
+from toolq.orchestrator.api.parameters import (
+    After,
+    Limit,
+    Order,
+    Results,
+    User,
+    Wait,
+    check_wait,
+    given_filters,
+)
+from toolq.orchestrator.api.routing import ApiRequest, needs, new_router
+from toolq.orchestrator.api.sending import Stream, send_page, send_view
 from toolq.orchestrator.api.service import Idempotency
+from toolq.orchestrator.documents import Document
 from toolq.store.engine.rows import new_id
+from toolq.store.engine.store import Store
 from toolq.store.jobs import turns
 from toolq.store.queries import reads
 
 router = new_router("jobs")
+
+_EVENT_HEADERS = {
+    "content-type": "text/event-stream; charset=utf-8",
+    "cache-control": "no-store",
+    "x-accel-buffering": "no",  # or nginx would hold events back
+}
 
 Status = Literal["queued", "in_progress", "requires_action", "completed", "failed", "cancelled"]
 
@@ -40,12 +58,12 @@ async def submit_job(
     """Answers once the job is committed. From then on it will reach an end."""
     service, tenant, fresh_id = request.service, request.caller.tenant, new_id("job")
     check_wait(service.settings, wait)
-    idempotency = Idempotency(idempotency_key, await request.json()) if idempotency_key else None
+    idempotency = Idempotency(idempotency_key, request.sent) if idempotency_key else None
     with service.watches.watch(fresh_id) as watch:
         job_id = await service.submit(tenant, fresh_id, body, idempotency, request.headers.get("traceparent"))
         if job_id == fresh_id:
             watch.seen = 1  # it is known to be queued, so there is nothing to read yet
-            return reply(await service.settled(tenant, job_id, wait, watch), 201)
+            return await send_view(service, await service.settled(tenant, job_id, wait, watch), 201)
     return await get_job(request, job_id, wait)
 
 
@@ -55,36 +73,50 @@ async def list_jobs(
     status: Status | None = None,
     conversation_id: str | None = None,
     tool: str | None = None,
+    user: User = None,
+    results: Results = True,
     limit: Limit = 100,
     after: After = None,
     order: Order = "desc",
 ) -> Response:
-    filters = given(status=status, conversation_id=conversation_id, tool=tool)
-    service = request.service
-    found = await service.threads.call(
-        reads.list_jobs, request.caller.tenant, filters, after, limit + 1, order == "asc"
-    )
-    fleet = service.runtime.catalog.fleet
-    return page(found, limit, lambda each: each[0]["id"], lambda each: views.job(each[0], each[1], fleet))
+    filters = given_filters(request, status=status, conversation_id=conversation_id, tool=tool, user=user)
+    fleet = request.service.runtime.catalog.fleet
+
+    def read(store: Store) -> Iterator[tuple[str, views.View]]:
+        for job, calls in reads.list_jobs(
+            store, request.caller.tenant, filters, after, limit + 1, order == "asc"
+        ):
+            yield job["id"], views.job(job, calls, fleet, results)
+
+    return await send_page(request.service, read, limit)
 
 
 @router.get("/jobs/{job_id}", response_model=models.Job)
-async def get_job(request: ApiRequest, job_id: str, wait: Wait = 0) -> Response:
+async def get_job(request: ApiRequest, job_id: str, wait: Wait = 0, results: Results = True) -> Response:
     service = request.service
     check_wait(service.settings, wait)
     with service.watches.watch(job_id) as watch:
-        return reply(await service.settled(request.caller.tenant, job_id, wait, watch))
+        return await send_view(
+            service, await service.settled(request.caller.tenant, job_id, wait, watch, results)
+        )
 
 
 @router.get("/jobs/{job_id}/steps", response_model=models.Page[models.Step])
-async def list_steps(request: ApiRequest, job_id: str) -> Response:
-    """The job's model calls, each with its tokens and its failed tries, all on one page."""
-    found = await request.service.threads.call(
-        reads.job_with_events, request.caller.tenant, job_id, 0, 2**31 - 1
-    )
-    if found is None:
-        raise not_found("job", job_id)
-    return reply({"data": views.steps(*found), "next": None})
+async def list_steps(
+    request: ApiRequest,
+    job_id: str,
+    after: Annotated[int, Query(ge=0, description="The `next` of the page before.")] = 0,
+) -> Response:
+    """The job's model calls, each with its tokens and its failed tries."""
+
+    def read(store: Store) -> list[tuple[int, views.View]]:
+        found = reads.job_with_events(store, request.caller.tenant, job_id, 0, 0, whole=False)
+        if found is None:
+            raise not_found("job", job_id)
+        steps = views.steps(found[0], reads.all_events(store, found[0]))
+        return [(step["number"], step) for step in steps if step["number"] > after]
+
+    return await send_page(request.service, read)
 
 
 @router.post("/jobs/{job_id}/cancel", response_model=models.Job, openapi_extra=needs("submit"))
@@ -110,16 +142,24 @@ async def stream_events(
     request: ApiRequest,
     job_id: str,
     last_event_id: Annotated[str | None, Header(description="Go on after this event.")] = None,
+    results: Results = True,
+    timeout: Annotated[float | None, Query(ge=0, description="End the stream after so many seconds.")] = None,
 ) -> Response:
     """Server-sent events, until the job is final."""
     after = (last_event_id or "").strip() or "0"
     if not (after.isascii() and after.isdigit() and len(after) < 10):
         raise Refused(422, "invalid_request", "Last-Event-ID: must be the id of one of this job's events.")
-    stream = await EventStream.open(request.service, request.caller.tenant, job_id, int(after))
+    stream = await EventStream.open(request.service, request.caller.tenant, job_id, int(after), results)
 
-    async def encoded() -> AsyncIterator[bytes]:
-        async for event in stream.events():
-            identity = f"id: {event.number}\n" if event.number else ""
-            yield f"{identity}event: {event.name}\ndata: {jsontext.dumps(event.data)}\n\n".encode()
+    async def encoded() -> AsyncGenerator[Document]:
+        async with aclosing(stream.events(math.inf if timeout is None else timeout)) as events:
+            async for event in events:
+                if event is PING:
+                    yield Document([": ping\n\n"])
+                else:
+                    identity = f"id: {event.number}\n" if event.number else ""
+                    yield Document(
+                        [f"{identity}event: {event.name}\ndata: ", *Document.of(event.data).parts, "\n\n"]
+                    )
 
-    return EventSourceResponse(encoded(), ping=10, sep="\n", send_timeout=60)
+    return Stream(request.service, encoded(), 200, _EVENT_HEADERS)

@@ -1,5 +1,6 @@
 """The routes of tools, and of the caller's own key."""
 
+from collections.abc import Iterator
 from importlib.metadata import version
 
 from fastapi import Response
@@ -7,7 +8,9 @@ from fastapi import Response
 from toolq import models
 from toolq.orchestrator import views
 from toolq.orchestrator.api.parameters import Limit
-from toolq.orchestrator.api.routing import ApiRequest, needs, new_router, page, reply
+from toolq.orchestrator.api.routing import ApiRequest, needs, new_router, reply
+from toolq.orchestrator.api.sending import send_page
+from toolq.store.engine.store import Store
 from toolq.store.fleet import registry
 from toolq.store.queries import reads
 
@@ -19,12 +22,16 @@ _VERSION = version("toolq")
 @router.get("/tools", response_model=models.Page[models.Tool])
 async def list_tools(request: ApiRequest, limit: Limit = 1000, after: str = "") -> Response:
     """By name. Every tenant is offered the same tools."""
-    service, tenant = request.service, request.caller.tenant
-    fleet, backlog = await service.threads.call(
-        lambda store: (service.runtime.catalog.refresh(), reads.backlog(store, tenant))
-    )
-    names = sorted(name for name in fleet.tools if name > after)
-    return page(names, limit, str, lambda name: views.tool(fleet.tools[name], backlog.get(name, 0)))
+
+    def read(store: Store) -> Iterator[tuple[str, views.View]]:
+        fleet, backlog = (
+            request.service.runtime.catalog.refresh(),
+            reads.backlog(store, request.caller.tenant),
+        )
+        for name in sorted(name for name in fleet.tools if name > after):
+            yield name, views.tool(fleet.tools[name], backlog.get(name, 0))
+
+    return await send_page(request.service, read, limit)
 
 
 @router.delete("/tools/{name}", status_code=204, openapi_extra=needs("admin"))

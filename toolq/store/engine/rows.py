@@ -76,6 +76,8 @@ class Conversation(Row):
     """New when a deleted conversation's id is used again, so that no cache can confuse the two."""
     lookup: str
     """A hash of the tenant and the client's id, which may be any text."""
+    owner: str | None
+    """For a private one, a hash of the only user who may write in it."""
     turns: int
     open_jobs: int
     message_count: int

@@ -64,7 +64,17 @@ conversations = Table(
     required("turns", Integer),
     required("open_jobs", Integer),
     required("message_count", Integer),
+    Column("owner", Key),
     Index("toolq_conversations_by_lookup", "lookup", unique=True),
+)
+
+# Who wrote in a conversation, where no job is left to say so.
+writers = Table(
+    "toolq_writers",
+    metadata,
+    Column("conversation_key", Key, primary_key=True),
+    Column("writer", Key, primary_key=True),
+    Index("toolq_writers_by_writer", "writer", "conversation_key"),
 )
 
 messages = Table(
@@ -136,6 +146,14 @@ jobs = Table(
     Index("toolq_jobs_by_conversation", "conversation_key", "turn"),
     # On `unindexed(tenant)`, so that a claim cannot be planned on the index of all of a tenant's jobs.
     partial_index("toolq_jobs_ready", text("(tenant || '')"), "id", where="ready_at IS NOT NULL"),
+    # A whole id can be longer than an index entry may be.
+    partial_index(
+        "toolq_jobs_by_user",
+        text("(tenant || '')"),
+        text('substr("user", 1, 200)'),
+        "id",
+        where='"user" IS NOT NULL',
+    ),
     partial_index("toolq_jobs_claimed", "owner", where="owner IS NOT NULL"),
     partial_index("toolq_jobs_by_deadline", "deadline", where="deadline IS NOT NULL"),
     partial_index(

@@ -3,6 +3,7 @@
 import logging
 import os
 import time
+from contextlib import ExitStack
 from pathlib import Path
 
 from sqlalchemy import Connection, exc, inspect, make_url, text
@@ -25,13 +26,13 @@ def migrate(url: str) -> bool:
     from alembic.config import Config
     from alembic.util import CommandError
 
-    with _connect(url, patience=0) as connection:
+    with _connect(url, patience=0) as connection, ExitStack() as held:
         config = Config(attributes={"connection": connection})
         config.set_main_option(
             "script_location", str(Path(toolq.migrations.__file__).parent).replace("%", "%%")
         )
         try:
-            _await_other_migrations(connection)
+            _await_other_migrations(url, connection, held)
             found = _revision(connection)
             _refuse_newer(found)
             command.upgrade(config, "head")
@@ -80,14 +81,18 @@ def place_of(url: str) -> str:
     return f"PostgreSQL at {address.host or 'its socket'}{port}/{address.database or ''}"
 
 
-def _await_other_migrations(connection: Connection) -> None:
+def _await_other_migrations(url: str, connection: Connection, held: ExitStack) -> None:
     if connection.dialect.name == "sqlite":
         _use_write_ahead_log(connection)
         connection.exec_driver_sql("BEGIN IMMEDIATE")
-    else:
-        # At a stricter level, which a server may have as its default, the other's work would stay unseen.
-        connection.exec_driver_sql("SET TRANSACTION ISOLATION LEVEL READ COMMITTED")
-        connection.execute(text("SELECT pg_advisory_xact_lock(:key)"), {"key": _MIGRATION_LOCK})
+        return
+    # A migration commits several times, so another connection holds the lock. It must keep no snapshot,
+    # by a strict isolation level or by a statement that waits: the build of an index would wait for that.
+    holder = held.enter_context(_connect(url, patience=0))
+    holder.exec_driver_sql("SET TRANSACTION ISOLATION LEVEL READ COMMITTED")
+    holder.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = 0")
+    while not holder.exec_driver_sql(f"SELECT pg_try_advisory_xact_lock({_MIGRATION_LOCK})").scalar():
+        time.sleep(0.2)
 
 
 def _connect(url: str, patience: float) -> Connection:

@@ -15,7 +15,7 @@ from toolq.store.engine.rows import Conversation, Job, new_id
 from toolq.store.engine.tables import conversations
 from toolq.store.engine.transaction import Transaction
 from toolq.store.engine.work import BATCH
-from toolq.store.jobs import turns
+from toolq.store.jobs import turns, writers
 from toolq.tracing import valid_traceparent
 
 # The update changes nothing. It is there to lock and return a row that already exists.
@@ -51,6 +51,7 @@ class Submission:
     action_timeout: float
     preview: str = ""
     user: str | None = None
+    private: bool = False
     metadata: dict[str, Any] = field(default_factory=dict)
     if_busy: str = "enqueue"
     idempotency_key: str | None = None
@@ -80,6 +81,7 @@ def submit(tx: Transaction, asked: Submission) -> bool:
         raise AlreadySubmitted(earlier[0][0])
     conversation, blocked_by = tx.load(Conversation, record), None
 
+    writers.admit(tx, conversation, asked.tenant, asked.user, asked.private)
     if conversation.open_jobs and asked.if_busy == "interrupt":
         # Last first, so that no waiting job's input joins the history on its way out.
         for each in tx.rows(_LOCK_LAST_OPEN_JOBS(key=conversation.key)):

@@ -1,5 +1,9 @@
-"""What the API reads. Every query that a request can reach names the tenant."""
+"""What the API reads. Every query that a request can reach names the tenant.
 
+A record has a `LargeValue` in place of each large value, unless its function says otherwise.
+"""
+
+from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
@@ -13,15 +17,33 @@ from toolq.store.engine.store import Store
 from toolq.store.engine.tables import calls, conversations, events, jobs, messages
 from toolq.store.engine.transaction import Transaction
 from toolq.store.jobs.submission import lookup_of
+from toolq.store.jobs.writers import JOBS_OF_USER
+from toolq.store.queries.large import LargeColumns
 
-_JOB_COLUMNS = Job.columns("metadata", "preview", "output", "parsed")
-_CALL_COLUMNS = Call.columns("arguments", "raw_arguments", "result", "late_result")
+_CALLS_AT_ONCE = 500
+_TRANSITIONS_AT_ONCE = 200
+
+_LARGE_OF_JOB = LargeColumns(*jobs.c["metadata", "output", "parsed"])
+_LARGE_OF_CALL = LargeColumns(*calls.c["arguments", "raw_arguments", "result", "late_result"])
+_LARGE_OF_MESSAGE = LargeColumns(messages.c.message)
+_SMALL_OF_JOB = Job.columns("preview")
+_JOB_COLUMNS = [*_SMALL_OF_JOB, *_LARGE_OF_JOB.selected()]
+_user_of_call = select(jobs.c.user).where(jobs.c.id == calls.c.job_id).scalar_subquery().label("user")
+_CALL_COLUMNS = [*Call.columns(), *_LARGE_OF_CALL.selected(), _user_of_call]
+_MESSAGE_COLUMNS = [*messages.c["conversation_key", "position"], *_LARGE_OF_MESSAGE.selected()]
 _own_job = (jobs.c.id == Arg("id"), unindexed(jobs.c.tenant) == Arg("tenant"))
 _conversation = select(conversations.c.key).where(conversations.c.lookup == Arg("lookup")).scalar_subquery()
 _in_order = (calls.c.job_id, calls.c.step, calls.c.position)
 
 _JOB = Sql(select(*_JOB_COLUMNS).where(*_own_job))
+_JOB_WITH_ANSWER = Sql(select(*_SMALL_OF_JOB, *jobs.c["metadata", "output", "parsed"]).where(*_own_job))
 _CALLS_OF_JOB = Sql(select(*_CALL_COLUMNS).where(calls.c.job_id == Arg("id")).order_by(*_in_order))
+_CALLS_WITH_ARGUMENTS = Sql(select(*Call.columns("arguments")).where(Among(calls.c.id, "ids")))
+_MESSAGE_IF_SMALL = Sql(
+    select(*_MESSAGE_COLUMNS).where(
+        messages.c.conversation_key == Arg("key"), messages.c.position == Arg("position")
+    )
+)
 _CALLS_OF_JOBS = Sql(select(*_CALL_COLUMNS).where(Among(calls.c.job_id, "ids")).order_by(*_in_order))
 _CALLS = Sql(select(*_CALL_COLUMNS).where(Among(calls.c.id, "ids")))
 _EVENTS = Sql(
@@ -33,7 +55,7 @@ _EVENTS = Sql(
 _PROGRESS = Sql(select(*jobs.c["id", "status", "event_count"]).where(Among(jobs.c.id, "ids")))
 _CONVERSATION = Sql(select(conversations.c.key).where(conversations.c.lookup == Arg("lookup")))
 _MESSAGES = Sql(
-    select(*messages.c["position", "message"])
+    select(*_MESSAGE_COLUMNS)
     .where(messages.c.conversation_key == _conversation, messages.c.position > Arg("after"))
     .order_by(messages.c.position)
     .limit(Arg("count"))
@@ -57,33 +79,65 @@ PING = Sql(select(func.count().label("count")).where(jobs.c.id == ""))
 
 def job_with_calls(store: Store, tenant: str, job_id: str) -> tuple[Record, list[Record]] | None:
     found, its_calls = store.read(_JOB(id=job_id, tenant=tenant), _CALLS_OF_JOB(id=job_id))
-    return (found[0], its_calls) if found else None
+    return (_LARGE_OF_JOB.marked(found)[0], _LARGE_OF_CALL.marked(its_calls)) if found else None
 
 
 def job_with_events(
-    store: Store, tenant: str, job_id: str, after: int, count: int
+    store: Store, tenant: str, job_id: str, after: int, count: int, *, whole: bool = True
 ) -> tuple[Record, list[Record]] | None:
-    """The job, and up to `count` transitions' events, each with its `number` and its time `at`."""
-    found, rows = store.read(_JOB(id=job_id, tenant=tenant), _EVENTS(id=job_id, after=after, count=count))
-    numbered = [
+    """The job, and up to `count` transitions' events, each with its `number` and its time `at`.
+
+    With `whole`, the job has its large values themselves.
+    """
+    job = (_JOB_WITH_ANSWER if whole else _JOB)(id=job_id, tenant=tenant)
+    found, rows = store.read(job, _EVENTS(id=job_id, after=after, count=count))
+    return ((found if whole else _LARGE_OF_JOB.marked(found))[0], _numbered(rows, after)) if found else None
+
+
+def all_events(store: Store, job: Record) -> Iterator[Record]:
+    """Those that the job had when it was read."""
+    after = 0
+    while after < job["event_count"]:
+        rows = store.rows(_EVENTS(id=job["id"], after=after, count=_TRANSITIONS_AT_ONCE))
+        if not rows:
+            return
+        yield from (item for item in _numbered(rows, after) if item["number"] <= job["event_count"])
+        after = rows[-1]["last"]
+
+
+def _numbered(rows: list[Record], after: int) -> list[Record]:
+    return [
         item | {"number": number, "at": row["at"]}
         for row in rows
         for number, item in enumerate(row["items"], start=row["last"] - len(row["items"]) + 1)
         if number > after
     ]
-    return (found[0], numbered) if found else None
+
+
+def calls_and_messages(
+    store: Store, job: Record, call_ids: list[str] | None, positions: list[int]
+) -> tuple[list[Record], list[Record]]:
+    """Those of a job that are still there. With no `call_ids`, all of its calls."""
+    its_calls, *found = store.read(
+        _CALLS_OF_JOB(id=job["id"]) if call_ids is None else _CALLS(ids=call_ids),
+        *(_MESSAGE_IF_SMALL(key=job["conversation_key"], position=position) for position in positions),
+    )
+    return _LARGE_OF_CALL.marked(its_calls), _LARGE_OF_MESSAGE.marked([rows[0] for rows in found if rows])
 
 
 def calls_of_job(job_id: str) -> Query:
+    """A large value is None."""
     return _CALLS_OF_JOB(id=job_id)
 
 
 def calls_by_id(ids: list[str]) -> Query:
-    return _CALLS(ids=ids)
+    """With their whole arguments, and no results."""
+    return _CALLS_WITH_ARGUMENTS(ids=ids)
 
 
 def call(store: Store, tenant: str, call_id: str) -> Record | None:
-    return next((found for found in store.rows(_CALLS(ids=[call_id])) if found["tenant"] == tenant), None)
+    found = _LARGE_OF_CALL.marked(store.rows(_CALLS(ids=[call_id])))
+    return found[0] if found and found[0]["tenant"] == tenant else None
 
 
 def progress(store: Store, job_ids: list[str]) -> list[Record]:
@@ -105,24 +159,35 @@ def _watch(tx: Transaction, job_id: str) -> None:
 
 def list_jobs(
     store: Store, tenant: str, filters: dict[str, str], after: str | None, count: int, oldest_first: bool
-) -> list[tuple[Record, list[Record]]]:
+) -> Iterator[tuple[Record, list[Record]]]:
+    """Each job with its calls, which are read a few jobs at a time as the caller goes on."""
     lookup = lookup_of(tenant, filters.get("conversation_id", ""))
-    from_calls = "tool" in filters and "conversation_id" not in filters
+    from_calls = "tool" in filters and not filters.keys() & {"conversation_id", "user"}
     if from_calls and "status" in filters:
         from_calls = not store.rows(_HAS_MANY_CALLS(tenant=tenant, tool=filters["tool"]))
     statement = _job_list(frozenset(filters), after is not None, oldest_first, from_calls)
     found = store.rows(statement(tenant=tenant, lookup=lookup, after=after, count=count, **filters))
-    by_job: dict[str, list[Record]] = {job["id"]: [] for job in found}
-    for each in store.rows(_CALLS_OF_JOBS(ids=list(by_job))):
-        by_job[each["job_id"]].append(each)
-    return [(job, by_job[job["id"]]) for job in found]
+    for batch in _in_batches(_LARGE_OF_JOB.marked(found)):
+        by_job: dict[str, list[Record]] = {job["id"]: [] for job in batch}
+        for each in _LARGE_OF_CALL.marked(store.rows(_CALLS_OF_JOBS(ids=list(by_job)))):
+            by_job[each["job_id"]].append(each)
+        yield from ((job, by_job[job["id"]]) for job in batch)
+
+
+def _in_batches(found: list[Record]) -> Iterator[list[Record]]:
+    start = call_count = 0
+    for end, job in enumerate(found, start=1):
+        call_count += job["call_count"]
+        if call_count >= _CALLS_AT_ONCE or end == len(found):
+            yield found[start:end]
+            start, call_count = end, 0
 
 
 def list_calls(
     store: Store, tenant: str, filters: dict[str, Any], after: str | None, count: int, oldest_first: bool
 ) -> list[Record]:
     statement = _call_list(frozenset(filters), after is not None, oldest_first)
-    return store.rows(statement(tenant=tenant, after=after, count=count, **filters))
+    return _LARGE_OF_CALL.marked(store.rows(statement(tenant=tenant, after=after, count=count, **filters)))
 
 
 def list_messages(
@@ -130,7 +195,7 @@ def list_messages(
 ) -> list[Record] | None:
     lookup = lookup_of(tenant, conversation_id)
     found, page = store.read(_CONVERSATION(lookup=lookup), _MESSAGES(lookup=lookup, after=after, count=count))
-    return page if found else None
+    return _LARGE_OF_MESSAGE.marked(page) if found else None
 
 
 def backlog(store: Store, tenant: str) -> dict[str, int]:
@@ -139,11 +204,15 @@ def backlog(store: Store, tenant: str) -> dict[str, int]:
 
 @cache
 def _job_list(filters: frozenset[str], paged: bool, oldest_first: bool, from_calls: bool) -> Sql:
-    """It starts from one index: the conversation's, the tool's calls', or the tenant's jobs'."""
+    """It starts from one index: the conversation's, the user's, the tool's calls', or the tenant's jobs'."""
     statement = select(*_JOB_COLUMNS)
     status: ColumnElement[str] = unindexed(jobs.c.status)
     if "conversation_id" in filters:
         statement = statement.where(jobs.c.conversation_key == _conversation)
+        if "user" in filters:
+            statement = statement.where(jobs.c.user == Arg("user", jobs.c.user.type))
+    elif "user" in filters:
+        statement = statement.where(*JOBS_OF_USER)
     elif from_calls:
         using = select(calls.c.job_id).distinct().where(*_of_tool)
         using = using if "status" in filters else _page(using, calls.c.job_id, paged, oldest_first)
@@ -161,18 +230,16 @@ def _job_list(filters: frozenset[str], paged: bool, oldest_first: bool, from_cal
 
 @cache
 def _call_list(filters: frozenset[str], paged: bool, oldest_first: bool) -> Sql:
-    if "job_id" in filters:
-        conditions = [
-            unindexed(calls.c[name]) == Arg(name)
-            for name in sorted(filters - {"job_id", "resolvable"} | {"tenant"})
-        ]
-        conditions.append(calls.c.job_id == Arg("job_id"))
-    else:
-        conditions = [calls.c[name] == Arg(name) for name in sorted(filters - {"resolvable"} | {"tenant"})]
-    statement = select(*_CALL_COLUMNS).where(*conditions)
+    """It starts from the job's calls, from the user's jobs, or from the index that suits its filters."""
+    of_jobs: list[ColumnElement[bool]] = [calls.c.job_id == Arg("job_id")] if "job_id" in filters else []
+    if "user" in filters:
+        of_jobs.append(Among(calls.c.job_id, select(jobs.c.id).where(*JOBS_OF_USER)))
+    names = sorted(filters - {"job_id", "user", "resolvable"} | {"tenant"})
+    equal = [(unindexed(calls.c[name]) if of_jobs else calls.c[name]) == Arg(name) for name in names]
+    statement = select(*_CALL_COLUMNS).where(*of_jobs, *equal)
     if "resolvable" in filters:
         statement = statement.where(text("resolvable = true"))  # SQLite needs the index's own words
-    return Sql(_page(statement, calls.c.id, paged, oldest_first))
+    return Sql(_page(statement, unindexed(calls.c.id) if of_jobs else calls.c.id, paged, oldest_first))
 
 
 def _page(statement: Select[Any], key: Any, paged: bool, oldest_first: bool) -> Select[Any]:

@@ -4,8 +4,8 @@ from sqlalchemy import delete, select, true
 
 from toolq.core.errors import Refused, not_found
 from toolq.core.statuses import CallStatus
-from toolq.database.sql import Among, Arg, Sql, unindexed
-from toolq.store.engine.tables import calls, conversations, events, jobs, messages, webhooks
+from toolq.database.sql import Among, Arg, Record, Sql, unindexed
+from toolq.store.engine.tables import calls, conversations, events, jobs, messages, webhooks, writers
 from toolq.store.engine.transaction import Transaction
 from toolq.store.jobs.submission import lookup_of
 
@@ -32,7 +32,7 @@ _DELETE_JOBS = [
 ]
 _DELETE_HISTORIES = [
     Sql(delete(column.table).where(Among(column, "keys")))
-    for column in (messages.c.conversation_key, conversations.c.key)
+    for column in (messages.c.conversation_key, writers.c.conversation_key, conversations.c.key)
 ]
 
 
@@ -40,11 +40,15 @@ def delete_conversation(tx: Transaction, tenant: str, conversation_id: str) -> N
     found = tx.rows(_LOCK_CONVERSATION(lookup=lookup_of(tenant, conversation_id)))
     if not found:
         raise not_found("conversation", conversation_id)
-    if found[0]["open_jobs"]:
+    delete_locked(tx, found[0])
+
+
+def delete_locked(tx: Transaction, conversation: Record) -> None:
+    if conversation["open_jobs"]:
         raise Refused(
             409, "conversation_busy", "The conversation has an open job. Cancel it, or wait for its end."
         )
-    key = found[0]["key"]
+    key = conversation["key"]
     job_ids = [job["id"] for job in tx.rows(_LOCK_JOBS(key=key))]
     running, unsettled = tx.read(_STILL_RUNNING(ids=job_ids), _UNSETTLED_HOLDER(ids=job_ids))
     if running:

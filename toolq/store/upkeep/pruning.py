@@ -15,6 +15,7 @@ from toolq.database.sql import CLOCK, Among, Arg, Record, Sql
 from toolq.store.engine.store import Store
 from toolq.store.engine.tables import calls, conversations, jobs, webhooks
 from toolq.store.engine.transaction import Transaction
+from toolq.store.jobs import writers
 from toolq.store.upkeep.deletion import delete_histories, delete_jobs
 
 _cutoff = Arg("cutoff", Double())
@@ -37,9 +38,10 @@ _PAGE = Sql(
     .limit(Arg("count"))
 )
 _OLD_JOBS = Sql(
-    select(*jobs.c["id", "conversation_key", "call_count"], _needed_for(jobs).label("needed_for")).where(
-        Among(jobs.c.id, "ids"), jobs.c.finished_at < _cutoff
-    )
+    select(
+        *jobs.c["id", "conversation_key", "call_count", "tenant", "user"],
+        _needed_for(jobs).label("needed_for"),
+    ).where(Among(jobs.c.id, "ids"), jobs.c.finished_at < _cutoff)
 )
 _given = Among(conversations.c.key, "keys")
 _its_job = jobs.c.conversation_key == conversations.c.key
@@ -109,6 +111,7 @@ def _remove(tx: Transaction, found: list[Record], cutoff: float) -> tuple[list[R
     delete_jobs(tx, [job["id"] for job in removed])
     emptied = [conversation["key"] for conversation in tx.rows(_EMPTY(keys=_keys(removed)))]
     delete_histories(tx, emptied)
+    writers.remember(tx, [job for job in removed if job["conversation_key"] not in emptied])
     return removed, len(emptied)
 
 

@@ -1,0 +1,76 @@
+"""Large JSON values stay in the database until they are sent, and then leave it a piece at a time."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any, Self
+
+from sqlalchemy import Column, ColumnElement, Integer, Text, case, func, select, type_coerce
+
+from toolq.database.sql import Arg, Record, Size, Sql
+from toolq.store.engine.store import Store
+
+_SMALL_BYTES = 4096
+
+
+class ValueGone(Exception):
+    """A value was deleted or replaced after its row was read."""
+
+
+@dataclass(frozen=True, slots=True)
+class LargeValue:
+    """Stands in a record for a JSON text, or for the part of it from `start` to `end`."""
+
+    column: Column[Any]
+    key: Record
+    """Its row's primary key."""
+    size: int
+    start: int
+    end: int
+
+    def __len__(self) -> int:
+        return self.end - self.start
+
+    def __getitem__(self, part: slice) -> Self:
+        start, end, _ = part.indices(len(self))
+        return replace(self, start=self.start + start, end=self.start + end)
+
+
+class LargeColumns:
+    """Columns of one table whose values may be large."""
+
+    def __init__(self, *columns: Column[Any]) -> None:
+        self._columns = columns
+
+    def selected(self) -> Iterator[ColumnElement[Any]]:
+        """For a query: a small value itself, and a large one's size."""
+        for column in self._columns:
+            yield type_coerce(case((Size(column) <= _SMALL_BYTES, column)), column.type).label(column.name)
+            yield Size(column).label(f"{column.name}_size")
+
+    def marked(self, records: list[Record]) -> list[Record]:
+        """The query's records, with a `LargeValue` for each value that it left out."""
+        for column in self._columns:
+            size_name = f"{column.name}_size"
+            for record in records:
+                if (size := record[size_name]) and size > _SMALL_BYTES:
+                    key = {part.name: record[part.name] for part in column.table.primary_key}
+                    record[column.name] = LargeValue(column, key, size, 0, size)
+        return records
+
+
+def read_texts(store: Store, values: Sequence[LargeValue]) -> list[str]:
+    found = store.read(
+        *(_part_of(v.column)(**v.key, size=v.size, start=v.start + 1, count=len(v)) for v in values)
+    )
+    if not all(found):
+        raise ValueGone
+    return [rows[0]["text"] for rows in found]
+
+
+@cache
+def _part_of(column: Column[Any]) -> Sql:
+    # Stored JSON is ASCII, so its characters are its bytes.
+    part = func.substr(column, Arg("start").cast(Integer), Arg("count").cast(Integer), type_=Text)
+    in_its_row = (each == Arg(each.name) for each in column.table.primary_key)
+    return Sql(select(part.label("text")).where(*in_its_row, Size(column) == Arg("size")))
