@@ -5,6 +5,7 @@ from typing import Any
 from toolq.core import jsontext
 from toolq.core.definition import Policy, ToolDefinition
 from toolq.core.spec import JobSpec
+from toolq.orchestrator.loop.choice import choice_for, is_forced
 from toolq.orchestrator.loop.decision import Offer
 from toolq.orchestrator.loop.histories import History, tokens_in
 from toolq.orchestrator.providers.types import ModelRequest
@@ -31,14 +32,16 @@ def request_for(job: Job, spec: JobSpec, fleet: Fleet, history: History) -> Mode
     budget = spec.max_context_tokens
     if budget is not None:
         budget -= tokens_in(len(jsontext.dumps([tools, spec.instructions, spec.output_schema])))
+    choice = choice_for(job, spec)
     return ModelRequest(
         model=job.model,
         history=history.within(job, budget),
         instructions=spec.instructions,
         tools=tools,
-        tool_choice=_choice(job, spec),
+        tool_choice=choice,
         parallel_tool_calls=spec.parallel_tool_calls,
         output_schema=spec.output_schema,
+        repairing=job.repairs > 0 and not is_forced(choice),
         params=spec.model_params,
         stream=spec.stream,
         used_call_ids=history.call_ids,
@@ -51,18 +54,6 @@ def _served(spec: JobSpec, fleet: Fleet) -> list[ToolDefinition]:
 
 def _clients(spec: JobSpec) -> list[dict[str, Any]]:
     return [function for function in spec.client_tools if spec.allows(function["name"])]
-
-
-def _choice(job: Job, spec: JobSpec) -> str | dict[str, Any] | None:
-    """A model that is forced to call at every step could never answer, so that holds for one step.
-
-    To a client with a loop of its own, a call of its tool is an answer, and the only one that it expects.
-    """
-    choice = spec.tool_choice
-    if choice in (None, "auto", "none") or job.steps == spec.first_step:
-        return choice
-    own = [function["name"] for function in _clients(spec)] if spec.client_has_loop else []
-    return choice if (choice["function"]["name"] in own if isinstance(choice, dict) else own) else None
 
 
 def _function(tool: ToolDefinition) -> dict[str, Any]:

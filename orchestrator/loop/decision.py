@@ -12,6 +12,7 @@ from toolq.core.plan import Plan, PlannedCall
 from toolq.core.route import Route
 from toolq.core.spec import JobSpec
 from toolq.orchestrator.loop.answers import UnreadableAnswer, read_answer
+from toolq.orchestrator.loop.choice import choice_for, missing_call
 from toolq.orchestrator.providers.types import Reply, RequestedCall
 from toolq.schemas import TOO_COSTLY, schema_for
 from toolq.store.calls import effects
@@ -32,6 +33,7 @@ class Offer:
 def decide(job: Job, spec: JobSpec, offer: Offer, reply: Reply, max_step_calls: int) -> Plan:
     if spec.one_call_ends_job and len(reply.calls) > 1:
         reply = _first_calls(reply, 1)  # the model can ask for the next when it has this one's result
+    missing = missing_call(choice_for(job, spec), reply) if offer.workers or offer.clients else None
     failure = _past_a_limit(job, spec, reply, max_step_calls)
     if len(reply.calls) > max_step_calls:
         reply = replace(_first_calls(reply, max_step_calls), raw=None)  # or all of them would be stored
@@ -41,6 +43,11 @@ def decide(job: Job, spec: JobSpec, offer: Offer, reply: Reply, max_step_calls: 
         input_tokens=reply.input_tokens,
         output_tokens=reply.output_tokens,
     )
+    if missing and not reply.refusal and not _stops_at_length(spec, reply):
+        # Any calls that it made instead are dropped, so the history must not have them either.
+        plan = replace(plan, message={"role": "assistant", "content": reply.text}, raw=None)
+        gave_up = f"{_BAD_ANSWERS} replies did not call {missing}, which `tool_choice` demands."
+        return _ask_again(job, plan, failure, f"You must call {missing} now.", gave_up)
     answer: dict[str, Any] = {"output": reply.text, "truncated": reply.truncated}
     if reply.calls:
         calls = _plan_calls(job, spec, offer, reply, checked=not failure)
@@ -57,15 +64,15 @@ def decide(job: Job, spec: JobSpec, offer: Offer, reply: Reply, max_step_calls: 
     try:
         return replace(plan, answer=answer | {"parsed": read_answer(reply.text, schema)})
     except UnreadableAnswer as problem:
-        if job.repairs + 1 >= _BAD_ANSWERS:
-            message = f"{_BAD_ANSWERS} answers broke the output's schema. The last: {problem}"
-            return replace(plan, failure=Failure(Code.INVALID_OUTPUT, message))
-        if failure:
-            return replace(plan, failure=failure)
-        return replace(
-            plan,
-            repair=f"Your answer breaks the JSON Schema. {problem}\nAnswer again, with only JSON.",
-        )
+        repair = f"Your answer breaks the JSON Schema. {problem}\nAnswer again, with only JSON."
+        gave_up = f"{_BAD_ANSWERS} answers broke the output's schema. The last: {problem}"
+        return _ask_again(job, plan, failure, repair, gave_up)
+
+
+def _ask_again(job: Job, plan: Plan, past_a_limit: Failure | None, repair: str, gave_up: str) -> Plan:
+    if job.repairs + 1 >= _BAD_ANSWERS:
+        return replace(plan, failure=Failure(Code.INVALID_OUTPUT, gave_up))
+    return replace(plan, failure=past_a_limit) if past_a_limit else replace(plan, repair=repair)
 
 
 def _first_calls(reply: Reply, count: int) -> Reply:

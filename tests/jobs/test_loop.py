@@ -148,6 +148,27 @@ def test_a_forced_choice_holds_for_the_first_step_only(stack):
     assert [request.body.get("tool_choice") for request in stack.requests(job)] == ["required", None]
 
 
+def test_a_forced_choice_is_asked_for_again_where_the_server_ignores_it(stack):
+    forced = {"type": "function", "function": {"name": "add"}}
+    job = stack.run("No need.", call("echo", value=1), call("add", a=1, b=1), RESULTS, tool_choice=forced)
+    assert (job["output"], [each["name"] for each in job["tool_calls"]]) == ('["2"]', ["add"])
+    assert ["tool_choice" in request.body for request in stack.requests(job)] == [True, True, True, False]
+    error = stack.run("No need.", tool_choice="required")["error"]
+    assert error["code"] == "invalid_output" and "tool_choice" in error["message"]
+
+
+def test_beside_tools_a_format_is_sent_only_to_repair_an_answer(postgres_stack):
+    turns = "Hm.", call("add", a=1, b=1), "Sunny", '<think>A {city}.</think>\n{"city": "Oslo"}'
+    job = postgres_stack.run(*turns, output_schema=CITY, tool_choice="required")
+    formats = ["response_format" in request.body for request in postgres_stack.requests(job)]
+    assert (job["parsed"], formats) == ({"city": "Oslo"}, [False, False, False, True])
+
+
+def test_an_answer_may_be_a_list(stack):
+    job = stack.run('{"wrapped_answer": [1, 2]}', output_schema={"type": "array"}, tools=[])
+    assert (job["output"], job["parsed"]) == ("[1, 2]", [1, 2])
+
+
 def test_no_tool_runs_where_the_choice_is_none(stack):
     assert error_codes(stack.run(call("add", a=1, b=1), RESULTS, tool_choice="none")) == ["unknown_tool"]
 

@@ -65,6 +65,7 @@ def complete(tx: Transaction, job_id: str, token: int, plan: Plan) -> bool:
     tx.emit(job, "step.completed", **step, usage=[plan.input_tokens, plan.output_tokens])
 
     if plan.calls:
+        job.update(repairs=0)
         _open_calls(tx, job, plan)
     elif plan.repair:
         history.append(tx, job, {"role": "user", "content": plan.repair})
