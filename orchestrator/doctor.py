@@ -9,13 +9,15 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Literal
 from urllib.parse import unquote, urlsplit
 
 from pydantic import ValidationError
 from sqlalchemy import make_url
 
-from toolq.broker.messages import Delivery, Notice, queues_of
+from toolq.broker.address import RedisAddress, broker_name
+from toolq.broker.messages import Delivery, Notice
 from toolq.broker.publishers import BrokerUnavailable, open_broker
 from toolq.core.errors import DatabaseUnavailable, SetupError
 from toolq.orchestrator.providers import open_provider
@@ -24,6 +26,7 @@ from toolq.settings import Settings, load_settings, variable_of
 from toolq.store.engine import version
 from toolq.store.engine.store import Store
 from toolq.store.fleet import registry
+from toolq.store.queries import health
 
 _ORDER = ("settings", "database", "schema", "broker", "model", "workers", "loops")
 _MODEL_SECONDS = 5
@@ -57,8 +60,9 @@ def examine() -> list[Finding]:
             message = f"{' or '.join(sorted(variables))} cannot be used ({type(error).__name__})."
             found[name] = Finding(name, "failed", message)
 
-    servers = {
-        "database": (_check_store, "TOOLQ_DATABASE_URL"),
+    broker = None if "TOOLQ_BROKER_URL" in wrong else broker_name(settings.broker_url)
+    servers: dict[str, tuple[Callable[[Settings], Iterator[Finding]], str]] = {
+        "database": (partial(_check_store, broker=broker), "TOOLQ_DATABASE_URL"),
         "broker": (_check_broker, "TOOLQ_BROKER_URL"),
     }
     threads = [
@@ -109,7 +113,7 @@ def _usable_settings() -> tuple[Settings, set[str]]:
     return Settings(**defaults), wrong
 
 
-def _check_store(settings: Settings) -> Iterator[Finding]:
+def _check_store(settings: Settings, broker: str | None) -> Iterator[Finding]:
     url = make_url(settings.database_url)
     on_file = url.get_backend_name() == "sqlite"
     try:
@@ -129,10 +133,11 @@ def _check_store(settings: Settings) -> Iterator[Finding]:
         return
     yield Finding("schema", "ok", f"At {revision}.")
     try:
-        with closing(Store(settings.database_url, 1, _NoPublisher(), {})) as store:
+        with closing(Store(settings.database_url, 1, _NoPublisher(broker), {})) as store:
+            store.rows(health.WRITE_NOTHING())
             fleet = registry.read_fleet(store, {})
     except DatabaseUnavailable as error:
-        yield Finding("database", "failed", f"TOOLQ_DATABASE_URL: the database cannot be read: {error}")
+        yield Finding("database", "failed", f"TOOLQ_DATABASE_URL: the database cannot be used: {error}")
         return
     yield _check_workers(fleet)
     if loops := fleet.processes["loop"]:
@@ -145,6 +150,12 @@ def _check_store(settings: Settings) -> Iterator[Finding]:
 
 
 def _check_workers(fleet: registry.Fleet) -> Finding:
+    if fleet.other_brokers:
+        message = (
+            f"Workers that listen on {_some(sorted(fleet.other_brokers))} get no calls from here. "
+            "Give every process the same TOOLQ_BROKER_URL."
+        )
+        return Finding("workers", "warning" if fleet.processes["worker"] else "failed", message)
     if not (workers := fleet.processes["worker"]):
         return Finding(
             "workers", "failed", "No worker is alive, so no tool will run. Run `toolq worker TOOLS`."
@@ -159,11 +170,11 @@ def _check_workers(fleet: registry.Fleet) -> Finding:
 
 
 def _check_broker(settings: Settings) -> Iterator[Finding]:
-    url = urlsplit(settings.broker_url)
-    on_files = url.scheme == "filesystem"
-    place = f"Files in {url.netloc}{url.path}" if on_files else f"Redis at {url.netloc.rpartition('@')[2]}"
+    url = settings.broker_url
+    on_files = url.startswith("filesystem://")
+    place = f"Files in {url.removeprefix('filesystem://')}" if on_files else RedisAddress.parse(url)
     try:
-        open_broker(settings.broker_url).oldest(queues_of("doctor")[0])
+        open_broker(url).check(thoroughly=True)
     except (BrokerUnavailable, OSError) as error:
         yield Finding("broker", "failed", f"TOOLQ_BROKER_URL: {place} cannot be used: {error}")
     else:
@@ -200,8 +211,11 @@ async def _models_of(provider: Provider) -> list[str]:
         await provider.close()
 
 
+@dataclass
 class _NoPublisher:
     """So that the database can be read whatever is wrong with the broker."""
+
+    name: str | None
 
     def publish(self, deliveries: list[Delivery], notices: list[Notice]) -> None:
         pass
@@ -214,7 +228,10 @@ def _some(names: list[str], most: int = 8) -> str:
 
 def _masked(message: str, settings: Settings) -> str:
     """A server may quote what it was sent. A short password such as `toolq` is also a word of the advice."""
-    secrets = [urlsplit(url).password or "" for url in (settings.database_url, settings.broker_url)]
+    secrets = [urlsplit(settings.database_url).password or ""]
+    if not settings.broker_url.startswith("filesystem://"):
+        broker = RedisAddress.parse(settings.broker_url)
+        secrets += [broker.password or "", broker.sentinel_login.get("password", "")]
     secrets.append(settings.openai_api_key.get_secret_value() if settings.openai_api_key else "")
     hidden = sorted(
         {form for s in secrets for form in (s, unquote(s)) if len(form) >= 8}, key=len, reverse=True

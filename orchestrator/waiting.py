@@ -65,7 +65,8 @@ def of_call(call: Record, fleet: Fleet) -> Wait | None:
         error = call["attempts"][-1]["error"]["message"][:200]
         return Wait("backoff", f"{name} failed, and will be tried again: {error}", call["due_at"])
     if call["name"] not in fleet.tools or not fleet.tools[call["name"]].workers:
-        return Wait("no_worker", f"No live worker serves {name}.")
+        hint = " Some workers have another TOOLQ_BROKER_URL." if fleet.other_brokers else ""
+        return Wait("no_worker", f"No live worker serves {name}.{hint}")
     if waits_for == WaitsFor.LIMIT:
         options = call["options"]
         rate = f"rate limit of {options['rate_limit']}" if "rate_limit" in options else None

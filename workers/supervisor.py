@@ -92,11 +92,13 @@ class Supervisor:
     async def _beat(self) -> None:
         tools = self._tools
         await self._threads.run(
-            lambda: self._store.run(registry.beat, self._id, "worker", self._lease, tools)
+            lambda: self._store.run(registry.beat, self._id, "worker", self._lease, tools, self._store.broker)
         )
         if tools is not self._published:
             await self._threads.run(
-                lambda: self._store.run(registry.serve, self._id, "worker", self._lease, tools)
+                lambda: self._store.run(
+                    registry.serve, self._id, "worker", self._lease, tools, self._store.broker
+                )
             )
             self._published = tools
 

@@ -28,6 +28,8 @@ def test_a_cluster_is_refused_by_name(url):
 def test_celery_gets_a_password_whole_and_shows_it_to_nobody(url):
     app = create_app(url.format("open;ses,a+me%2F"))
     with app.connection_for_read() as connection:
-        login = (connection.userid, connection.password, connection.hostname, connection.virtual_host)
-        assert login == ("ann", "open;ses,a+me/", "::1", "3")
-    assert "open" not in str([value for name, value in app.conf.table().items() if "url" in name])
+        for _ in range(3):
+            login = (connection.userid, connection.password, connection.hostname, connection.virtual_host)
+            assert login == ("ann", "open;ses,a+me/", "::1", "3")
+            connection.maybe_switch_next()
+    assert "open" not in str(app.conf.table())

@@ -8,6 +8,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 import psutil
+import psycopg
 import pytest
 
 from tests.faults.deployment import LEASE, TOOLS, Deployment, attempt_errors, frozen
@@ -132,3 +133,11 @@ def test_jobs_run_and_recover_behind_pgbouncer_in_transaction_mode(pooled_url, t
         ]
         assert site.sql("SELECT name FROM pg_prepared_statements") == []
         assert site.sql("SHOW lock_timeout") == [("0",)]
+
+
+def test_a_database_that_takes_no_writes_is_not_ready(site, postgres):
+    with psycopg.connect(postgres.url(), autocommit=True) as admin:
+        for value, status in (("on", 503), ("off", 200)):
+            admin.execute(f"ALTER SYSTEM SET default_transaction_read_only = {value}")
+            admin.execute("SELECT pg_reload_conf()")
+            until(lambda status=status: site.api.get("/readyz").status_code == status)

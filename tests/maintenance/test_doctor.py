@@ -1,14 +1,17 @@
 import json
 import socket
+import sqlite3
 import subprocess
 import sys
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
+import psycopg
 import pytest
 
 from tests.store.rig import LEASE, TOOLS
 from toolq.store.fleet import registry
+from toolq.store.upkeep import sweeps
 from toolq.testing import ScriptedModel
 
 SECRET = "s3cr3t-of-the-test"
@@ -152,6 +155,40 @@ def test_only_live_workers_and_loops_count(doctor, rig):
     checks = doctor(TOOLQ_DATABASE_URL=rig.url)
     assert checks["workers"].startswith("warning: 1 alive, but none serves refund.")
     assert checks["loops"] == "ok: 1 alive."
+
+
+def test_a_worker_on_another_broker_is_named_and_serves_nothing(doctor, rig, monkeypatch):
+    rig.run(registry.beat, "stray", "worker", LEASE, [TOOLS["refund"]], "Redis database 1")
+    said = doctor(TOOLQ_DATABASE_URL=rig.url)["workers"]
+    assert said.startswith("failed: Workers that listen on Redis database 1") and "TOOLQ_BROKER_URL" in said
+
+    rig.run(registry.beat, "released", "worker", LEASE, [TOOLS["plain"]])
+    for broker, served in (("Redis database 0", {"plain"}), ("Redis database 1", {"plain", "refund"})):
+        monkeypatch.setattr(rig.store, "broker", broker)
+        tools = registry.read_fleet(rig.store, {}).tools
+        assert (
+            {name for name in tools if tools[name].workers}
+            == sweeps.survey(rig.store, LEASE).served
+            == served
+        )
+
+
+def test_a_sqlite_that_is_too_old_fails(doctor, tmp_path, monkeypatch):
+    (tmp_path / "old.db").touch()
+    monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 34, 1))
+    assert "needs 3.35" in doctor(TOOLQ_DATABASE_URL="sqlite:///old.db")["database"]
+
+
+def test_a_list_of_hosts_reaches_the_one_that_is_up_and_a_read_only_one_fails(
+    toolq, doctor, postgres, closed_port
+):
+    url = postgres.new_database()
+    listed = url.replace("@", f"@127.0.0.1:{closed_port},")
+    assert toolq("migrate", TOOLQ_DATABASE_URL=listed).exit_code == 0
+    assert doctor(TOOLQ_DATABASE_URL=listed)["database"].startswith("ok")
+    with psycopg.connect(url, autocommit=True) as connection:
+        connection.execute(f"ALTER DATABASE {connection.info.dbname} SET default_transaction_read_only = on")
+    assert "read-only" in doctor(TOOLQ_DATABASE_URL=url)["database"]
 
 
 def test_beside_toolq_dev_it_looks_at_that_deployment(doctor, rig, tmp_path):

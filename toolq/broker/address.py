@@ -82,6 +82,13 @@ class RedisAddress:
         return f"Redis {self.master!r} by Sentinel at {hosts}" if self.master else f"Redis at {hosts}"
 
 
+def broker_name(url: str) -> str:
+    """Differs only where two URLs surely mean different queues. A host is left out: one has many names."""
+    return (
+        "files" if url.startswith("filesystem://") else f"Redis database {RedisAddress.parse(url).database}"
+    )
+
+
 def _split(url: str) -> tuple[str, str, str, str, str]:
     """The scheme, login, hosts, path and query."""
     scheme, _, rest = url.partition("://")

@@ -1,5 +1,7 @@
 """The Celery application of workers and Flower."""
 
+from dataclasses import replace
+from itertools import cycle
 from pathlib import Path
 from typing import Any
 
@@ -12,14 +14,14 @@ def create_app(broker_url: str) -> Celery:
     # Users' tools import their own Celery applications and shared tasks, which must stay theirs.
     app = Celery("toolq", set_as_current=False, fixups=[], backend="celery.backends.base:DisabledBackend")
     app.backend_cls = "celery.backends.base:DisabledBackend"
-    url, options, tls = _transport_of(broker_url)
+    on_files = broker_url.startswith("filesystem://")
+    url, transport = _on_files(broker_url) if on_files else _on_redis(RedisAddress.parse(broker_url))
     app.conf.update(
         # Unlike `broker_url`, these two do not give way to a CELERY_BROKER_URL in the environment.
         broker_read_url=url,
         broker_write_url=url,
         broker_url=url,
-        broker_transport_options=options,
-        broker_use_ssl=tls,
+        **transport,
         broker_connection_retry_on_startup=True,
         broker_connection_max_retries=None,
         control_exchange="toolq",
@@ -29,7 +31,7 @@ def create_app(broker_url: str) -> Celery:
         # SQL recovers lost work. A late ack would add an hour's wait and a second run.
         task_acks_late=False,
         # A worker takes a message only for a free slot, so none waits behind a slow call.
-        worker_disable_prefetch=not url.startswith("filesystem"),
+        worker_disable_prefetch=not on_files,
         # On the filesystem, Celery pauses for seconds whenever it reaches this limit.
         worker_prefetch_multiplier=8,
         worker_enable_prefetch_count_reduction=False,
@@ -44,20 +46,29 @@ def create_app(broker_url: str) -> Celery:
     return app
 
 
-def _transport_of(broker_url: str) -> tuple[str, dict[str, Any], dict[str, Any] | None]:
-    """Kombu's URL, transport options and TLS options. Left in the URL, those would not reach Flower."""
-    if not broker_url.startswith("filesystem://"):
-        address = RedisAddress.parse(broker_url)
-        options: dict[str, Any] = {
-            "ack_emulation": False,
-            "priority_steps": [0],
-            "socket_timeout": 5,
-            "socket_connect_timeout": 2,
-            "socket_keepalive": True,
-        }
-        if address.master:
-            options |= {"master_name": address.master, "sentinel_kwargs": address.sentinel_options}
-        return ";".join(address.urls()), options, address.tls or None
+def _on_redis(address: RedisAddress) -> tuple[str, dict[str, Any]]:
+    """Kombu's URL, and the settings that go with it."""
+    options: dict[str, Any] = {
+        "ack_emulation": False,
+        "priority_steps": [0],
+        "socket_timeout": 5,
+        "socket_connect_timeout": 2,
+        "socket_keepalive": True,
+    }
+    if address.master:
+        options |= {"master_name": address.master, "sentinel_kwargs": address.sentinel_options}
+    # The password stays out of the URL, which Celery 5.5 shows whole on a worker's page in Flower.
+    return ";".join(replace(address, username=None, password=None).urls()), {
+        "broker_user": address.username,
+        "broker_password": address.password,
+        # Kombu takes the login from the URL again when it moves on to the next Sentinel.
+        "broker_failover_strategy": lambda _: cycle(address.urls()),
+        "broker_use_ssl": address.tls or None,
+        "broker_transport_options": options,
+    }
+
+
+def _on_files(broker_url: str) -> tuple[str, dict[str, Any]]:
     root = Path(broker_url.removeprefix("filesystem://"))
     for folder in ("messages", "control"):
         (root / folder).mkdir(parents=True, exist_ok=True)
@@ -67,4 +78,4 @@ def _transport_of(broker_url: str) -> tuple[str, dict[str, Any], dict[str, Any] 
         "control_folder": str(root / "control"),
         "polling_interval": 0.05,
     }
-    return "filesystem://localhost/", options, None
+    return "filesystem://localhost/", {"broker_transport_options": options}

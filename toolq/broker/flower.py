@@ -10,6 +10,7 @@ from flower import command, urls
 from flower.app import Flower
 from tornado.httpserver import HTTPServer
 from tornado.options import options
+from tornado.web import ErrorHandler
 
 from toolq.broker.celery_app import create_app
 from toolq.broker.publishers import RedisBroker, open_broker, refuse_wrong_broker
@@ -20,6 +21,7 @@ log = logging.getLogger("toolq.flower")
 
 # Kubernetes sets FLOWER_PORT=tcp://... wherever a service is called "flower".
 _IGNORED_VARIABLES = ("FLOWER_PORT", "FLOWER_ADDRESS", "FLOWER_UNIX_SOCKET", "FLOWER_READ_ONLY")
+_CONTROL_PATHS = r"/api/(?:worker/|task/(?!types|info/|result/)).*"
 
 
 class _FlowerBySentinel(Flower):  # type: ignore[misc]
@@ -53,6 +55,8 @@ def run_flower(broker_url: str, host: str, port: int) -> NoReturn:
         flower = _FlowerBySentinel(broker, **settings)
     else:
         flower = Flower(**settings)
+    if "read_only" not in options:
+        flower.add_handlers(".*", [(_CONTROL_PATHS, ErrorHandler, {"status_code": 403})])
     HTTPServer(flower, ssl_options=flower.ssl_options, xheaders=options.xheaders).add_socket(listener)
     for number in (signal.SIGTERM, signal.SIGINT):
         flower.io_loop.asyncio_loop.add_signal_handler(number, flower.stop)
@@ -70,7 +74,8 @@ def _read_options() -> None:
         command.apply_env_options()
     except ValueError as error:
         raise SetupError(f"A FLOWER_ variable has a value that Flower cannot read: {error}") from None
-    options.read_only = True
+    if "read_only" in options:  # Flower 2.0 has none
+        options.read_only = True
     options.enable_events = False  # toolq's workers always send them
     if options.basic_auth:
         options.basic_auth = [entry.strip() for entry in options.basic_auth]

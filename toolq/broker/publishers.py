@@ -16,7 +16,7 @@ from redis.backoff import NoBackoff
 from redis.retry import Retry
 from redis.sentinel import MasterNotFoundError, Sentinel
 
-from toolq.broker.address import CLUSTER_REFUSAL, RedisAddress
+from toolq.broker.address import CLUSTER_REFUSAL, RedisAddress, broker_name
 from toolq.broker.messages import Delivery, Notice, queues_of
 from toolq.core import jsontext
 from toolq.core.errors import SetupError
@@ -69,6 +69,7 @@ def redis_client(address: RedisAddress, client: Any, sentinel: Any, **options: A
 class Broker(ABC):
     carries_notices: bool
     """If not, other processes' changes are only seen by polling."""
+    name: str | None = None
 
     def __init__(self) -> None:
         self.origin = os.urandom(4).hex()
@@ -102,8 +103,7 @@ class Broker(ABC):
     def oldest(self, queue: str) -> float | None:
         """When the queue's next message was published, or None if it is empty. Raises `BrokerUnavailable`."""
 
-    @abstractmethod
-    def check(self, *, thoroughly: bool = False) -> None:
+    def check(self, *, thoroughly: bool = False) -> None:  # noqa: B027 (only a server needs one)
         """Raises `BrokerUnavailable`. To be thorough is to try each kind of thing that any process does."""
 
 
@@ -112,7 +112,7 @@ class RedisBroker(Broker):
 
     def __init__(self, url: str) -> None:
         super().__init__()
-        self.address = RedisAddress.parse(url)
+        self.address, self.name = RedisAddress.parse(url), broker_name(url)
         # Channels, unlike keys, are shared by all of a server's databases.
         self.channel = f"toolq.notices.{self.address.database}"
         self._redis = redis_client(self.address, redis.Redis, Sentinel, retry=Retry(NoBackoff(), 0))
@@ -201,6 +201,7 @@ class FilesystemBroker(Broker):
 
     def __init__(self, url: str) -> None:
         super().__init__()
+        self.name = broker_name(url)
         self._folder = Path(url.removeprefix("filesystem://"), "messages")
         self._folder.mkdir(parents=True, exist_ok=True)
 
@@ -213,9 +214,6 @@ class FilesystemBroker(Broker):
 
     def oldest(self, queue: str) -> float | None:
         return 0.0 if any(self._folder.glob(f"*.{queue}.msg")) else None
-
-    def check(self, *, thoroughly: bool = False) -> None:
-        """Its folder has been made, which is all that it needs."""
 
 
 def refuse_wrong_broker(url: str) -> None:

@@ -40,6 +40,8 @@ class Store:
         if follow_ups is None:
             follow_ups = import_module("toolq.store.follow_ups").FOLLOW_UPS
         self.pool = Pool(url, connections)
+        self.broker: str | None = getattr(publisher, "name", None)
+        """Where this process's calls go, if its publisher says."""
         self.lanes = Lanes()
         self.tracer = open_tracer()
         self._connections = connections

@@ -31,7 +31,7 @@ _JOIN = Sql(
     lambda dialect: (
         dialect.insert(processes)
         .values(
-            **arguments_for(processes, "id", "role", "tools", "lease"),
+            **arguments_for(processes, "id", "role", "tools", "lease", "broker"),
             revision=tables.REVISION,
             seen_at=Now(),
             steady_since=Now(),
@@ -59,7 +59,7 @@ _TOOL_LAST_SEEN = Sql(
     .where(tools.c.name == Arg("name"), tools.c.digest == Arg("digest"))
     .values(last_seen_at=Now())
 )
-_PROCESSES = Sql(select(*processes.c["role", "tools", "revision"], alive.label("alive")))
+_PROCESSES = Sql(select(*processes.c["role", "tools", "revision", "broker"], alive.label("alive")))
 _VERSIONS = Sql(select(*tools.c["name", "digest", "first_seen_at", "last_seen_at"]).order_by(tools.c.name))
 _DEFINITION = Sql(select(tools).where(tools.c.name == Arg("name"), tools.c.digest == Arg("digest")))
 _REMOVE_TOOL = Sql(delete(tools).where(tools.c.name == Arg("name")).returning(tools.c.name))
@@ -75,15 +75,25 @@ def beat_interval(lease: float) -> float:
 
 
 def beat(
-    tx: Transaction, process_id: str, role: str, lease: float, served: Iterable[ToolDefinition] = ()
+    tx: Transaction,
+    process_id: str,
+    role: str,
+    lease: float,
+    served: Iterable[ToolDefinition] = (),
+    broker: str | None = None,
 ) -> None:
     """Say that a process is alive. A beat registers it if it is new, or was taken for dead."""
     if not tx.rows(_BEAT(id=process_id)):
-        serve(tx, process_id, role, lease, served)
+        serve(tx, process_id, role, lease, served, broker)
 
 
 def serve(
-    tx: Transaction, process_id: str, role: str, lease: float, served: Iterable[ToolDefinition]
+    tx: Transaction,
+    process_id: str,
+    role: str,
+    lease: float,
+    served: Iterable[ToolDefinition],
+    broker: str | None = None,
 ) -> None:
     """Set the tools that a process serves."""
     _note_last_seen(tx, tx.rows(_LOCK_PROCESS(id=process_id)))
@@ -96,8 +106,13 @@ def serve(
         }
         digests[tool.name] = jsontext.fingerprint(stored)
         tx.write(_PUBLISH_TOOL(name=tool.name, digest=digests[tool.name], **stored))
-    tx.write(_JOIN(id=process_id, role=role, tools=digests, lease=lease))
+    tx.write(_JOIN(id=process_id, role=role, tools=digests, lease=lease, broker=broker))
     tx.announce("tools")
+
+
+def is_reachable(store: Store, process: Record) -> bool:
+    """Whether it gets the calls that this process sends. One that names no broker is taken to."""
+    return store.broker is None or process["broker"] in (None, store.broker)
 
 
 def leave(tx: Transaction, process_id: str, *, only_if_dead: bool = False) -> None:
@@ -149,6 +164,8 @@ class Fleet:
     """How many are alive, by role."""
     outdated: frozenset[str] = frozenset()
     """The roles in which a process of schema 0001 is alive. None can start once the database is migrated."""
+    other_brokers: frozenset[str] = frozenset()
+    """Where the workers listen that are alive but do not count."""
 
     def require_upgraded(self, feature: str, roles: Iterable[str] = ("api", "loop", "worker")) -> None:
         """Refuse a feature that an outdated process would pass over in silence."""
@@ -163,7 +180,8 @@ class Fleet:
 def read_fleet(store: Store, definitions: dict[tuple[str, str], ToolDefinition]) -> Fleet:
     """Each tool as it is offered now. `definitions` keeps those already read, which never change."""
     everyone, versions = store.read(_PROCESSES(), _VERSIONS())
-    living = [process for process in everyone if process["alive"]]
+    living = [process for process in everyone if process["alive"] and is_reachable(store, process)]
+    elsewhere = frozenset(p["broker"] for p in everyone if p["alive"] and not is_reachable(store, p))
     workers = Counter(version for process in living for version in process["tools"].items())
     by_name = defaultdict(list)
     for version in versions:
@@ -183,7 +201,9 @@ def read_fleet(store: Store, definitions: dict[tuple[str, str], ToolDefinition])
                 _strictest(found), sum(workers[key] for key in keys), latest["last_seen_at"]
             )
     outdated = frozenset(process["role"] for process in living if process["revision"] is None)
-    return Fleet(_with_former_effects(offered), Counter(process["role"] for process in living), outdated)
+    return Fleet(
+        _with_former_effects(offered), Counter(process["role"] for process in living), outdated, elsewhere
+    )
 
 
 def _strictest(versions: list[ToolDefinition]) -> ToolDefinition:

@@ -21,7 +21,7 @@ from toolq.store.engine.store import Store
 from toolq.store.engine.tables import cache, calls, effects, jobs, processes
 from toolq.store.engine.transaction import Transaction
 from toolq.store.engine.work import BATCH, Work
-from toolq.store.fleet.registry import alive, steady
+from toolq.store.fleet.registry import alive, is_reachable, steady
 from toolq.store.follow_ups import FOLLOW_UPS
 
 _lease = Arg("lease", Double())
@@ -33,7 +33,7 @@ _oldest = func.min(calls.c.published_at)
 _WITNESS = Sql(
     select(processes.c.id).where(steady, processes.c.seen_at - processes.c.steady_since >= _lease).limit(1)
 )
-_PROCESSES = Sql(select(processes.c.id, processes.c.tools, alive.label("alive")))
+_PROCESSES = Sql(select(processes.c.id, processes.c.tools, processes.c.broker, alive.label("alive")))
 _ORPHANED_ATTEMPTS = Sql(
     select(*calls.c["id", "job_id", "token", "worker", "attempts", "published_at"]).where(
         calls.c.worker.is_not(None), calls.c.worker.not_in(_living)
@@ -84,7 +84,7 @@ def survey(store: Store, lease: float) -> Survey:
     # A claim is a sign of life too, from a process that is back but has not yet had its heartbeat.
     attempts = [call for call in attempts if _claimed_at(call) < clock["now"] - lease]
     dead = [process for process in everyone if not process["alive"]]
-    served = {name for process in everyone for name in process["tools"]}
+    served = {name for process in everyone if is_reachable(store, process) for name in process["tools"]}
     if not witness:
         dead, attempts, steps = [], [], []
     pending = {work: [row["id"] for row in rows] for work, rows in zip(_PENDING, found, strict=True)}

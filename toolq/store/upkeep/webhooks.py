@@ -27,7 +27,9 @@ _DUE = Sql(
     .with_for_update(skip_locked=True)
 )
 _CLAIM = Sql(update(webhooks).where(_hooks.id == Arg("id")).values(due_at=_later, tries=Arg("tries")))
-_POSTPONE = Sql(update(webhooks).where(*_still_mine).values(due_at=_later))
+_POSTPONE = Sql(
+    update(webhooks).where(*_still_mine).values(due_at=_later, without_results=Arg("without_results"))
+)
 _DELETE = Sql(delete(webhooks).where(_hooks.id == Arg("id")))
 
 
@@ -43,10 +45,12 @@ def claim(tx: Transaction, count: int, seconds: float) -> list[Record]:
 
 
 def reschedule(tx: Transaction, delays: Iterable[tuple[Record, float | None]]) -> None:
-    """Make each claimed webhook due after its delay. One with no delay is done with."""
+    """Make each claimed webhook due after its delay, keeping `without_results`. With no delay it is done."""
     for hook, delay in delays:
         tx.write(
             _DELETE(id=hook["id"])
             if delay is None
-            else _POSTPONE(id=hook["id"], tries=hook["tries"], delay=delay)
+            else _POSTPONE(
+                id=hook["id"], tries=hook["tries"], delay=delay, without_results=hook["without_results"]
+            )
         )
