@@ -95,7 +95,7 @@ class _Sender:
             cause = f"the receiver answered {reply.status_code}"
             asked, gone = retry_after(reply.headers) or 0, reply.status_code == HTTPStatus.GONE
             if reply.status_code in _TOO_LARGE and len(body) > _LARGE_BYTES:
-                hook["event"] = hook["event"] | {"results": False}
+                hook["without_results"] = True
         except Exception as error:
             cause = type(error).__name__  # its text may quote the URL, which may hold a secret
         left: float = self._runtime.settings.webhook_retry_seconds - hook["age"]
@@ -114,7 +114,7 @@ class _Sender:
         """None if the job has been deleted."""
         item = hook["event"] | {"at": hook["created_at"]}
         found = reads.job_with_events(store, hook["tenant"], hook["job_id"], after=0, count=0)
-        fleet, results = self._runtime.catalog.fleet, item.get("results", True)
+        fleet, results = self._runtime.catalog.fleet, not hook["without_results"]
         events = views.read_events(store, found[0], [item], fleet, results) if found else None
         if not events:
             return None

@@ -8,6 +8,7 @@ from toolq.core.spec import JobSpec
 from toolq.orchestrator.loop.choice import choice_for, is_forced
 from toolq.orchestrator.loop.decision import Offer
 from toolq.orchestrator.loop.histories import History, tokens_in
+from toolq.orchestrator.providers.tool_schemas import offered_schema
 from toolq.orchestrator.providers.types import ModelRequest
 from toolq.store.engine.rows import Job
 from toolq.store.fleet.registry import Fleet
@@ -57,4 +58,4 @@ def _clients(spec: JobSpec) -> list[dict[str, Any]]:
 
 
 def _function(tool: ToolDefinition) -> dict[str, Any]:
-    return {"name": tool.name, "description": tool.description, "parameters": tool.parameters}
+    return {"name": tool.name, "description": tool.description, "parameters": offered_schema(tool)}

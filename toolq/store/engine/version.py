@@ -78,7 +78,8 @@ def place_of(url: str) -> str:
     if address.get_backend_name() == "sqlite":
         return f"SQLite in {address.database}"
     port = f":{address.port}" if address.port else ""
-    return f"PostgreSQL at {address.host or 'its socket'}{port}/{address.database or ''}"
+    host = address.host or ",".join(address.normalized_query.get("host", ["its socket"]))
+    return f"PostgreSQL at {host}{port}/{address.database or ''}"
 
 
 def _await_other_migrations(url: str, connection: Connection, held: ExitStack) -> None:
