@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 
 from toolq.testing import replies, rules
-from toolq.testing.server import Connection, Server
+from toolq.testing.server import Responder, Server
 from toolq.testing.turns import AnyTurn, Disconnect, HttpError, Turn, resolve
 
 _GATE_POLL_SECONDS = 0.005
@@ -55,7 +55,7 @@ class ScriptedModel:
         self._gates: dict[threading.Event, asyncio.Task[None]] = {}
 
     def __enter__(self) -> Self:
-        self._server = Server(self._answer, self._port)
+        self._server = Server(self.answer, self._port)
         return self
 
     def __exit__(self, *exception: object) -> None:
@@ -91,7 +91,8 @@ class ScriptedModel:
         """The requests received for this script so far, oldest first."""
         return list(self._scripts[prompt].requests)
 
-    async def _answer(self, connection: Connection, path: str, content: bytes) -> None:
+    async def answer(self, connection: Responder, path: str, content: bytes) -> None:
+        """One request. It needs no running server."""
         if path == "/v1/models":
             model = {"id": "scripted", "object": "model", "created": 0, "owned_by": "toolq"}
             return connection.send(200, {"object": "list", "data": [model]})

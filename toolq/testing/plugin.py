@@ -12,13 +12,16 @@ if TYPE_CHECKING:
 
 
 @pytest.fixture(scope="session")
-def toolq_stack() -> "Iterator[Callable[..., Stack]]":
+def toolq_stack(request: pytest.FixtureRequest) -> "Iterator[Callable[..., Stack]]":
     """Gives a running `toolq.testing.Stack`: `toolq_stack("my_tools.py").run(call("add", a=1, b=2))`.
 
     Tests that pass the same arguments share one, which stops when the session ends.
     """
+    from toolq.testing.frameworks import uses_django
     from toolq.testing.stack import Stack
 
+    if uses_django() and request.config.pluginmanager.has_plugin("django"):
+        request.getfixturevalue("django_db_setup")  # made before any stack starts, and dropped after all stop
     running: dict[str, Stack] = {}
     with ExitStack() as cleanup:
 
@@ -26,6 +29,7 @@ def toolq_stack() -> "Iterator[Callable[..., Stack]]":
             key = repr((os.getcwd(), tools, sorted(options.items())))
             if key not in running:
                 running[key] = cleanup.enter_context(Stack(*tools, **options))
+            running[key].begin_test()
             return running[key]
 
         yield stack_of

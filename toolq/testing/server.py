@@ -4,13 +4,37 @@ import asyncio
 import json
 import socket
 import threading
+from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from typing import Any
 
 import httptools
 
 
-class Connection(asyncio.Protocol):
+class Responder(ABC):
+    """Where the reply to one request goes."""
+
+    @abstractmethod
+    def send(
+        self, status: int, body: Any, headers: Mapping[str, str] | None = None, cut: bool = False
+    ) -> None: ...
+
+    def send_error(self, status: int, message: str, headers: Mapping[str, str] | None = None) -> None:
+        kind = "invalid_request_error" if 400 <= status < 500 else "server_error"
+        self.send(status, {"error": {"message": message, "type": kind}}, headers)
+
+    @abstractmethod
+    async def stream(self, events: Iterable[bytes], pace: float) -> None: ...
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+
+def encoded(body: Any) -> bytes:
+    return body if isinstance(body, bytes) else (body if isinstance(body, str) else json.dumps(body)).encode()
+
+
+class Connection(asyncio.Protocol, Responder):
     """Answers one request at a time. A client that leaves cancels its answer."""
 
     _transport: asyncio.Transport
@@ -62,17 +86,12 @@ class Connection(asyncio.Protocol):
     def send(
         self, status: int, body: Any, headers: Mapping[str, str] | None = None, cut: bool = False
     ) -> None:
-        if not isinstance(body, bytes):
-            body = (body if isinstance(body, str) else json.dumps(body)).encode()
+        body = encoded(body)
         fields = {"content-type": "application/json", "content-length": str(len(body))}
         fields |= {name.lower(): value for name, value in (headers or {}).items()}
         self._transport.write(_head(status, fields) + (body[: len(body) // 2] if cut else body))
         if cut:
             self.close()
-
-    def send_error(self, status: int, message: str, headers: Mapping[str, str] | None = None) -> None:
-        kind = "invalid_request_error" if 400 <= status < 500 else "server_error"
-        self.send(status, {"error": {"message": message, "type": kind}}, headers)
 
     async def stream(self, events: Iterable[bytes], pace: float) -> None:
         pieces = list(events) if pace else [b"".join(events)]

@@ -7,17 +7,29 @@ from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from types import ModuleType
-from typing import Self, Unpack
+from typing import TYPE_CHECKING, Self, Unpack
 
 from toolq.client import Client
 from toolq.client.fields import JobFields
 from toolq.local.children import free_port
 from toolq.local.deployment import Deployment, stand_in_model, without_settings
 from toolq.models import Job
+from toolq.testing.frameworks import uses_django
 from toolq.testing.model import ScriptedModel
-from toolq.testing.turns import AnyTurn
+from toolq.testing.turns import AnyTurn, with_answer
+
+if TYPE_CHECKING:
+    from toolq.django.sandbox import Sandbox
 
 Source = str | os.PathLike[str] | ModuleType
+
+# Celery puts these above an application's own settings, so a tool's `delay()` stays in its process.
+_NO_CELERY = {
+    "CELERY_BROKER_URL": "memory://",
+    "CELERY_BROKER_READ_URL": "",
+    "CELERY_BROKER_WRITE_URL": "",
+    "CELERY_RESULT_BACKEND": "cache+memory://",
+}
 
 
 class Stack:
@@ -41,14 +53,19 @@ class Stack:
         self._sources = [_name_of(source) for source in tools]
         self._mcp_file, self._env = None if mcp is None else Path(mcp), dict(env or {})
         self._cleanup = ExitStack()
+        self._sandbox: Sandbox | None = None
 
     def __enter__(self) -> Self:
         with ExitStack() as cleanup:
             folder = Path(cleanup.enter_context(TemporaryDirectory(prefix="toolq-test-")))
             self.model = cleanup.enter_context(ScriptedModel())
-            env = (
-                without_settings(os.environ) | {"TOOLQ_MODEL": "scripted", "TMPDIR": str(folder)} | self._env
-            )
+            env = without_settings(os.environ) | _NO_CELERY
+            env |= {"TOOLQ_MODEL": "scripted", "TMPDIR": str(folder)} | self._env
+            if uses_django():
+                from toolq.django.sandbox import Sandbox
+
+                self._sandbox = Sandbox(folder, self._env.get("DJANGO_SETTINGS_MODULE"))
+                env |= self._sandbox.env
             deployment = cleanup.enter_context(Deployment(folder, env, free_port(), flower_port=None))
             api = env.get("TOOLQ_MODEL_API", "chat")
             deployment.start(stand_in_model(self.model.url) | {"TOOLQ_MODEL_API": api})
@@ -68,13 +85,20 @@ class Stack:
 
         It gives the job once that is final or requires action, and raises `TimeoutError` after `max_wait`.
         """
-        script = turns if turns and isinstance(turns[-1], str) else (*turns, "Done.")
-        job = self.client.run(self.model.script(*script), max_wait=max_wait, **fields)
+        self.begin_test()
+        job = self.client.run(self.model.script(*with_answer(turns)), max_wait=max_wait, **fields)
+        if self._sandbox:
+            self._sandbox.raise_refusal()
         if not job.final and job.status != "requires_action":
             self.client.cancel(job)
             why = f" {job.waiting.message}" if job.waiting else ""
             raise TimeoutError(f"The job was still {job.status} after {max_wait:g} seconds.{why}")
         return job
+
+    def begin_test(self) -> None:
+        """Tell the worker which of Django's databases the running test can share with it."""
+        if self._sandbox:
+            self._sandbox.note_transactions()
 
 
 def _name_of(source: Source) -> str:

@@ -74,3 +74,8 @@ def resolve(turn: AnyTurn, results: list[str]) -> Turn | HttpError | Disconnect:
     if isinstance(turn, Call) or (isinstance(turn, list | tuple) and all(isinstance(c, Call) for c in turn)):
         return Turn(calls=turn)
     raise TypeError(f"A turn is a call(...), a list of calls, a str, a Turn or a function, not {turn!r}.")
+
+
+def with_answer(turns: tuple[AnyTurn, ...]) -> tuple[AnyTurn, ...]:
+    """A script's last turn repeats, so one that does not end in text would go on for ever."""
+    return turns if turns and isinstance(turns[-1], str) else (*turns, "Done.")

@@ -7,14 +7,13 @@ from contextlib import contextmanager, nullcontext
 import psutil
 
 from toolq import logs
-from toolq.core import jsontext
-from toolq.core.codes import Code
-from toolq.core.outcome import Effect, Failure, Success, Verdict
+from toolq.core.outcome import Verdict
 from toolq.settings import MIB
 from toolq.tracing import open_tracer
 from toolq.workers import monitoring
 from toolq.workers.process import family
 from toolq.workers.process.messages import Finished, Run, Setup
+from toolq.workers.sources.results import within_limit
 from toolq.workers.sources.runnable import Runnable
 
 _MOST_ZOMBIES = 100
@@ -42,20 +41,11 @@ class Calls:
     def finished(self, run: Run, outcome: Verdict | None) -> Finished:
         if os.getpid() != self._process.pid:
             os._exit(0)  # the tool forked, and this copy has no claim
-        return Finished(run.token, outcome and self._within_limit(outcome), self._wear())
+        return Finished(run.token, outcome and within_limit(outcome, self._max_result_bytes), self._wear())
 
     def close(self) -> None:
         if self._tracer:
             self._tracer.close()
-
-    def _within_limit(self, outcome: Verdict) -> Verdict:
-        if not isinstance(outcome, Success):
-            return outcome
-        size, most = len((outcome.text or jsontext.for_model(outcome.value)).encode()), self._max_result_bytes
-        if size <= most:
-            return outcome
-        message = f"The tool ran, but its result of {size:,} bytes is over TOOLQ_MAX_RESULT_BYTES ({most:,})."
-        return Failure(Code.TOOL_FAILED, message, effect=Effect.DONE)
 
     def _wear(self) -> str | None:
         if (most := self.options.max_memory) and (size := self._process.memory_info().rss // MIB) > most:

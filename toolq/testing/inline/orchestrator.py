@@ -1,0 +1,132 @@
+"""An orchestrator that works only when it is asked to, on a store whose clock can skip ahead."""
+
+import copy
+import heapq
+from collections import deque
+from functools import cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, Self, cast
+from urllib.parse import quote
+
+import httpx2
+from fastapi import FastAPI
+from starlette.datastructures import State
+
+from toolq.broker.messages import Delivery, Notice
+from toolq.broker.publishers import Broker
+from toolq.client import AsyncClient
+from toolq.client.transport import AsyncTransport
+from toolq.database.sqlite import SkippingClock
+from toolq.orchestrator.api.app import create_app
+from toolq.orchestrator.api.service import Service
+from toolq.orchestrator.loop.scheduler import Loop
+from toolq.orchestrator.runtime import Runtime
+from toolq.orchestrator.sweeper import Sweeper
+from toolq.settings import Settings
+from toolq.store.engine.version import migrate
+from toolq.testing.inline.model import InlineModel
+
+_FOR_EVER = 1e9
+_CONCURRENCY = 1000
+_JUST_PAST = 0.002
+
+
+class _Queue(Broker):
+    """Keeps the calls that are published, and the times for which work is announced."""
+
+    carries_notices = False
+
+    def __init__(self, clock: SkippingClock) -> None:
+        super().__init__()
+        self._clock = clock
+        self.deliveries: deque[Delivery] = deque()
+        self.wake_times: list[float] = []
+
+    def _send(self, deliveries: list[Delivery], notices: list[Notice]) -> None:
+        self.deliveries += deliveries
+        for kind, *arguments in notices:
+            if kind == "due" or (kind == "ready" and arguments[0] > 0):
+                heapq.heappush(self.wake_times, self._clock.now() + arguments[0])
+
+    def oldest(self, queue: str) -> float | None:
+        return next((each.published_at for each in self.deliveries if each.queue == queue), None)
+
+    def check(self, *, thoroughly: bool = False) -> None:
+        """It is never away."""
+
+
+class InlineOrchestrator:
+    @classmethod
+    async def start(cls, folder: Path) -> Self:
+        """Its parts belong to the event loop on which they are made."""
+        return cls(folder)
+
+    def __init__(self, folder: Path) -> None:
+        (folder / "toolq.db").write_bytes(_empty_database())
+        # The defaults, whatever the environment says. No lease ends, however far the clock skips.
+        self.settings = Settings.model_construct(
+            database_url=_url_in(folder), model="scripted", lease_seconds=_FOR_EVER
+        )
+        self._clock = SkippingClock()
+        self._queue = _Queue(self._clock)
+        self._runtime = Runtime(self.settings, self._queue)
+        self.store, self.deliveries = self._runtime.store, self._queue.deliveries
+        self.store.pool.on_connect = self._clock.install
+        self.store.tracer = None
+        self.model = InlineModel(self.settings, self._clock.skip)
+        self._loop = Loop(self._runtime, self.model, _CONCURRENCY)
+        self._sweeper = Sweeper(self._runtime)
+        self.client = _client_of(Service(self._runtime))
+
+    async def take_steps(self) -> None:
+        await self._loop.run_until_idle()
+
+    def skip_to_next_timer(self) -> bool:
+        """False if nothing is due at any time."""
+        if not self._queue.wake_times:
+            return False
+        self._clock.skip(heapq.heappop(self._queue.wake_times) + _JUST_PAST - self._clock.now())
+        while self._sweeper.sweep(self.store) == 0:
+            pass
+        return True
+
+    def close(self) -> None:
+        self._runtime.close()
+
+
+def _url_in(folder: Path) -> str:
+    return f"sqlite:///{quote(str(folder))}/toolq.db"
+
+
+@cache
+def _empty_database() -> bytes:
+    with TemporaryDirectory(prefix="toolq-test-") as folder:
+        migrate(_url_in(Path(folder)))
+        return Path(folder, "toolq.db").read_bytes()
+
+
+_apps: list[FastAPI] = []
+
+
+def _client_of(service: Service) -> AsyncClient:
+    """The real client on the real routes. Making those takes longer than a job, so runs share them."""
+    if not _apps:
+        _apps.append(create_app(service))
+    app = copy.copy(_apps[0])
+    app.state = State()
+    app.state.service, app.state.gate = service, _apps[0].state.gate
+
+    class Direct(AsyncTransport):
+        def __init__(self, host: str) -> None:
+            self._routes = httpx2.ASGITransport(cast(Any, app))
+
+        async def send(self, request: httpx2.Request, stream: bool) -> httpx2.Response:
+            response = await self._routes.handle_async_request(request)
+            await response.aread()
+            return response
+
+    class DirectClient(AsyncClient):
+        _transport = Direct
+
+    return DirectClient("http://127.0.0.1", api_key="", retry_seconds=0)
