@@ -26,16 +26,11 @@ SCRIPTS = {
     "Where am I?": (call("locate"), RESULTS),
     "Tell me about Oslo.": ("It lies at the head of a fjord.",),
 }
-DJANGO_SETTINGS = """
-INSTALLED_APPS = ["django.contrib.auth", "django.contrib.contenttypes"]
-DATABASES = {"default": {"ENGINE": "django.db.backends.sqlite3", "NAME": "shop.db"}}
-SECRET_KEY = "unused"
-"""
 EXAMPLES = [
     pytest.param(code, id=f"{page.stem}-{number}")
     for page in PAGES
     for number, code in enumerate(blocks(page, "python"), start=1)
-    if "import django" not in code
+    if not code.startswith(("# config/", "# shop/"))  # tests/django makes a project of these
 ]
 
 
@@ -48,15 +43,10 @@ def manual(tmp_path_factory):
     folder = tmp_path_factory.mktemp("manual")
     (folder / "my_tools.py").write_text(example("quickstart.md", "@tool"))
     (folder / "accounts.py").write_text(example("approvals.md", "@tool"))
-    (folder / "shop").mkdir()
-    (folder / "shop/settings.py").write_text(DJANGO_SETTINGS)
-    (folder / "shop/tools.py").write_text(example("frameworks.md", "import django"))
     with closing(Stack(folder, redis=False)) as stack:
         for prompt, turns in SCRIPTS.items():
             stack.model.script(*turns, prompt=prompt)
-        stack.start(workers=0).start_worker(
-            "my_tools.py", "accounts.py", "shop.tools", "toolq.workers.examples"
-        )
+        stack.start(workers=0).start_worker("my_tools.py", "accounts.py", "toolq.workers.examples")
         stack.await_workers(1)
         yield stack
 
@@ -90,14 +80,6 @@ def test_the_quickstarts_commands_give_the_tools_answer(manual):
     )
     printed, job = done.stdout.splitlines()
     assert "shipped" in printed and json.loads(job)["output"] == printed
-
-
-def test_the_django_tool_reads_the_projects_database(manual):
-    prepare = "User.objects.create(username='ada', email='ada@shop.test')"
-    for arguments in (["migrate"], ["shell", "-c", prepare]):
-        command = [sys.executable, "-m", "django", *arguments, "--settings=shop.settings"]
-        subprocess.run(command, cwd=manual.folder, check=True, capture_output=True)
-    assert manual.run(call("my_email"), "Done.", user="ada")["tool_calls"][0]["result"] == "ada@shop.test"
 
 
 def test_the_fastapi_route_answers(manual, monkeypatch):
