@@ -69,6 +69,7 @@ def upgrade() -> None:
         driver.commit()
         driver.autocommit = True
     add("toolq_jobs", counter("paused_calls"), counter("claim_failures"))
+    add("toolq_jobs", sa.Column("history_hash", KEY), sa.Column("waiter", sa.Text()))
     add(
         "toolq_calls",
         sa.Column("route", KEY),
@@ -105,6 +106,9 @@ def upgrade() -> None:
         "duplicate_of",
         "id",
         where="(waits_for = 'duplicate' OR provisional = true)",
+    )
+    partial_index(
+        "toolq_jobs_by_history", "toolq_jobs", "history_hash", "created_at", where="history_hash IS NOT NULL"
     )
     partial_index(
         "toolq_calls_limited",

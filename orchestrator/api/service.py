@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections.abc import Coroutine
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Any
@@ -17,8 +18,9 @@ from toolq.orchestrator.runtime import Runtime
 from toolq.schemas import schema_problem
 from toolq.store.engine.rows import new_id
 from toolq.store.engine.store import Store
-from toolq.store.jobs import submission, turns
+from toolq.store.jobs import submission
 from toolq.store.jobs.submission import AlreadySubmitted, Submission
+from toolq.store.jobs.waiters import ChatOrigin
 from toolq.store.queries import reads
 
 _SCHEMA_SECONDS = 3
@@ -40,7 +42,7 @@ class Service:
         self.watches = Watches(runtime)
         self._open_jobs: dict[str, tuple[int, float]] = {}
         self.unanswered_completions = 0
-        self._cancellations: set[asyncio.Task[None]] = set()
+        self._background: set[asyncio.Task[None]] = set()
 
     async def submit(
         self,
@@ -49,9 +51,10 @@ class Service:
         asked: JobRequest,
         idempotency: Idempotency | None,
         traceparent: str | None,
+        chat: ChatOrigin | None = None,
     ) -> str:
         """Store the job under this id. Gives that id, or the earlier job's for a key that has been used."""
-        return await self.threads.call(self._submit, tenant, job_id, asked, idempotency, traceparent)
+        return await self.threads.call(self._submit, tenant, job_id, asked, idempotency, traceparent, chat)
 
     async def job(
         self, tenant: str, job_id: str, watch: Watch | None = None, results: bool = True
@@ -86,20 +89,11 @@ class Service:
             if last_look or job["status"] in SETTLED:
                 return job
 
-    def abandon(self, tenant: str, job_id: str) -> None:
-        """Cancel a job that nobody is left to hear of, as soon as the database answers."""
-        task = asyncio.create_task(self._cancel(tenant, job_id))
-        self._cancellations.add(task)
-        task.add_done_callback(self._cancellations.discard)
-
-    async def _cancel(self, tenant: str, job_id: str) -> None:
-        while True:
-            try:
-                return await self.threads.run(turns.cancel, tenant, job_id)
-            except Refused:
-                return None  # it was never stored, or has been deleted
-            except DatabaseUnavailable:
-                await asyncio.sleep(1)
+    def in_background(self, work: Coroutine[Any, Any, None]) -> None:
+        """For what must go on when its request has ended."""
+        task = asyncio.create_task(work)
+        self._background.add(task)
+        task.add_done_callback(self._background.discard)
 
     def _submit(
         self,
@@ -109,6 +103,7 @@ class Service:
         asked: JobRequest,
         idempotency: Idempotency | None,
         traceparent: str | None,
+        chat: ChatOrigin | None = None,
     ) -> str:
         key = request_hash = None
         if idempotency:
@@ -143,6 +138,7 @@ class Service:
                 webhooks=self.settings.webhook_url is not None,
                 watched=asked.stream,
                 traceparent=traceparent,
+                chat=chat,
             )
             while not store.run(submission.submit, stored):
                 pass

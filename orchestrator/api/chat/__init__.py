@@ -1,7 +1,7 @@
 """The OpenAI endpoint: Chat Completions in front of jobs.
 
-`request` turns a body into a job, `exchange` starts or resumes it and waits, `replies` reads the
-answer from the store, and `wire` writes it.
+`request` turns a body into a job, `completion` starts, joins or resumes it and waits, `replies` reads
+the answer from the store, and `wire` writes it.
 """
 
 from toolq.orchestrator.api.chat.routes import router

@@ -9,6 +9,7 @@ from toolq.database.sql import Record
 from toolq.orchestrator.api.chat.errors import failure_of
 from toolq.orchestrator.loop.decision import REFUSED
 from toolq.orchestrator.providers.openai.replies import FILTERED
+from toolq.orchestrator.providers.openai.wire import parse_or_none
 from toolq.store.engine.store import Store
 from toolq.store.jobs import resumption
 from toolq.store.queries import reads
@@ -93,8 +94,9 @@ def _answer(store: Store, job: Record, steps: list[Record], call_ids: list[str])
         return replace(answer, finish_reason="length", content=job["output"])
     if legacy := message.get("tool_calls"):
         return replace(answer, finish_reason="function_call", extras={"function_call": legacy[0]["function"]})
-    if job["parsed"] is not None and job["output"].lstrip().startswith("`"):
-        return replace(answer, content=jsontext.dumps(job["parsed"]))  # no SDK reads JSON in a code fence
+    if job["parsed"] is not None and parse_or_none(job["output"]) is None:
+        # No SDK reads JSON in a code fence, or after thinking.
+        return replace(answer, content=jsontext.dumps(job["parsed"]))
     return answer
 
 

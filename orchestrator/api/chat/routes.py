@@ -9,8 +9,8 @@ from sse_starlette import EventSourceResponse
 from starlette.types import Receive, Scope, Send
 
 from toolq.orchestrator.api.chat import shapes, wire
+from toolq.orchestrator.api.chat.completion import Completion
 from toolq.orchestrator.api.chat.errors import OpenAiRoute, describe, error_reply, job_headers
-from toolq.orchestrator.api.chat.exchange import Exchange
 from toolq.orchestrator.api.chat.replies import Answer
 from toolq.orchestrator.api.chat.request import ChatCompletionRequest
 from toolq.orchestrator.api.routing import ApiRequest, needs, reply
@@ -70,21 +70,19 @@ async def create_chat_completion(
     ] = None,
 ) -> Response:
     """Runs a job, with the workers' tools. A request that answers its `tool_calls` resumes it."""
-    exchange = Exchange(request.service, request.caller, body)
     idempotency = Idempotency(idempotency_key, request.sent) if idempotency_key else None
+    completion = Completion(request, body, idempotency)
     try:
-        await exchange.begin(idempotency, request.headers.get("traceparent"))
-        return await _respond(request, body, exchange, outlives_client=idempotency is not None)
+        await completion.begin()
+        return await _respond(request, body, completion)
     except Exception as error:
-        return error_reply(error, exchange.job_id or None)
+        return error_reply(error, completion.job_id or None)
 
 
-async def _respond(
-    request: ApiRequest, body: ChatCompletionRequest, exchange: Exchange, outlives_client: bool
-) -> Response:
-    job_id, model = exchange.job_id, body.model or request.service.settings.model
+async def _respond(request: ApiRequest, body: ChatCompletionRequest, completion: Completion) -> Response:
+    job_id, model = completion.job_id, body.model or request.service.settings.model
     include_usage = bool(body.stream_options and body.stream_options.include_usage)
-    completion = wire.Completion(job_id, exchange.after_step, model, include_usage)
+    writer = wire.CompletionWriter(job_id, completion.after_step, model, include_usage)
     texts: asyncio.Queue[str | None] = asyncio.Queue()
     stirred = asyncio.Event()
 
@@ -96,10 +94,10 @@ async def _respond(
         put(None)
         if not task.cancelled():
             task.exception()  # or asyncio would log one that a vanished client never read
-        elif not outlives_client:
-            request.service.abandon(request.caller.tenant, job_id)
+        else:
+            completion.abandon()
 
-    answering = asyncio.create_task(exchange.answer(put))
+    answering = asyncio.create_task(completion.answer(put))
     answering.add_done_callback(on_end)
     # The body has been read, so all that can still come is the disconnect.
     leaving = asyncio.ensure_future(request.receive())
@@ -114,14 +112,16 @@ async def _respond(
     if answering.done() and (error := answering.exception()):
         raise error
     if not body.stream:
-        return reply(completion.whole(answering.result()), headers=job_headers(job_id))
+        return reply(writer.whole(answering.result()), headers=job_headers(job_id))
+
+    completion.may_be_retried = False
 
     async def chunks() -> AsyncIterator[bytes]:
-        yield completion.opening()
+        yield writer.opening()
         while (text := await texts.get()) is not None:
-            yield completion.text(text)
+            yield writer.text(text)
         try:
-            yield completion.closing(answering.result())
+            yield writer.closing(answering.result())
         except Exception as error:
             yield wire.event(describe(error, job_id)[1])
 

@@ -7,7 +7,7 @@ from toolq.core import jsontext
 from toolq.orchestrator.api.chat.replies import Answer
 
 
-class Completion:
+class CompletionWriter:
     def __init__(self, job_id: str, after_step: int, model: str, include_usage: bool) -> None:
         self._head = {"id": f"chatcmpl-{job_id}-{after_step}", "created": int(time.time()), "model": model}
         self._include_usage = include_usage

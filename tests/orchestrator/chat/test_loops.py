@@ -18,7 +18,7 @@ from tests.orchestrator.chat.helpers import (
     said,
     sent,
 )
-from toolq.testing import RESULTS, call
+from toolq.testing import RESULTS, Turn, call
 
 ME, YOU = call("locate", who="me"), call("locate", who="you")
 
@@ -68,6 +68,28 @@ def test_the_legacy_loop_gets_one_valid_call_at_a_time(stack, chat, stream):
         messages.append({"role": "function", "name": said(reply).function_call.name, "content": where})
     assert results_in(reply) == ["ME", "YOU"]
     assert [len(body["tools"]) for body in sent(stack, messages)] == [1, 1, 1]
+
+
+@on_chat
+def test_the_legacy_loop_gives_the_model_its_thought_signatures_back(stack, chat):
+    def signed(who):
+        function = {"name": "locate", "arguments": json.dumps({"who": who})}
+        made = {
+            "id": f"call_{who}",
+            "type": "function",
+            "function": function,
+            "extra_content": {"signature": who},
+        }
+        return Turn(message={"role": "assistant", "content": None, "tool_calls": [made]})
+
+    messages = prompt(stack, signed("me"), signed("you"), "Done.")
+    while asked := said(chat.create(model="m", messages=messages, functions=[LOCATE])).function_call:
+        messages.append(
+            {"role": "assistant", "function_call": {"name": "locate", "arguments": asked.arguments}}
+        )
+        messages.append({"role": "function", "name": "locate", "content": "Oslo"})
+    calls = [m["tool_calls"][0] for m in sent(stack, messages)[-1]["messages"] if "tool_calls" in m]
+    assert [each["extra_content"]["signature"] for each in calls] == ["me", "you"]
 
 
 def test_a_legacy_job_ends_with_its_reply_and_its_conversation_can_go_on(stack, chat):

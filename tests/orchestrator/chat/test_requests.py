@@ -87,6 +87,11 @@ def test_parse_gives_the_model_after_a_repair_and_out_of_a_code_fence(stack, cha
     assert said(chat.parse(model="m", messages=messages, response_format=City)).parsed == City(name="Oslo")
 
 
+def test_parse_gives_the_model_that_follows_thinking(stack, chat):
+    messages = prompt(stack, '<think>North.</think>\n{"name": "Oslo"}')
+    assert said(chat.parse(model="m", messages=messages, response_format=City)).parsed == City(name="Oslo")
+
+
 def test_a_reply_that_was_cut_off_ends_with_length(stack, chat):
     with pytest.raises(openai.LengthFinishReasonError):
         messages = prompt(stack, Turn(text='{"na', finish_reason="length"))

@@ -139,6 +139,8 @@ jobs = Table(
     Column("request_hash", Text),
     added("paused_calls", Integer, 0),
     added("claim_failures", Integer, 0),
+    Column("history_hash", Key),
+    Column("waiter", Json),
     CheckConstraint(_one_of("status", JobStatus), name="toolq_jobs_status"),
     CheckConstraint(f"({_one_of('status', FINAL)}) = (finished_at IS NOT NULL)", name="toolq_jobs_end"),
     Index("toolq_jobs_by_tenant", "tenant", "id"),
@@ -154,6 +156,7 @@ jobs = Table(
         "id",
         where='"user" IS NOT NULL',
     ),
+    partial_index("toolq_jobs_by_history", "history_hash", "created_at", where="history_hash IS NOT NULL"),
     partial_index("toolq_jobs_claimed", "owner", where="owner IS NOT NULL"),
     partial_index("toolq_jobs_by_deadline", "deadline", where="deadline IS NOT NULL"),
     partial_index(

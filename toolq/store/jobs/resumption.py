@@ -10,15 +10,16 @@ from toolq.core.errors import Refused, not_found
 from toolq.core.outcome import Success
 from toolq.core.route import Route
 from toolq.core.spec import JobSpec
-from toolq.core.statuses import CallStatus
+from toolq.core.statuses import CallStatus, JobStatus
 from toolq.database.sql import Among, Arg, Record, Sql, unindexed
 from toolq.store.calls import decisions
 from toolq.store.engine.locks import calls_of_step, lock_job
 from toolq.store.engine.rows import ROUTE, Job
 from toolq.store.engine.store import Store
-from toolq.store.engine.tables import calls, jobs
+from toolq.store.engine.tables import calls, jobs, messages
 from toolq.store.engine.transaction import Transaction
-from toolq.store.jobs import history, turns
+from toolq.store.jobs import history, turns, waiters
+from toolq.store.jobs.waiters import Waiter
 
 _CLIENT_CALLS = Sql(
     select(calls.c.id, calls.c.job_id, calls.c.step).where(
@@ -26,6 +27,17 @@ _CLIENT_CALLS = Sql(
     )
 )
 _SETTINGS = Sql(select(jobs.c.settings).where(jobs.c.id == Arg("id")))
+_latest_with_history = (
+    select(jobs.c.conversation_key)
+    .where(jobs.c.history_hash == Arg("history_hash"), unindexed(jobs.c.status) == JobStatus.COMPLETED.value)
+    .order_by(jobs.c.created_at.desc())
+    .limit(5)
+)
+_RAWS = Sql(
+    select(*messages.c["position", "message", "raw"])
+    .where(messages.c.conversation_key.in_(_latest_with_history), messages.c.raw.is_not(None))
+    .order_by(messages.c.conversation_key, messages.c.position)
+)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -40,6 +52,7 @@ class Resumption:
     """The messages that follow the results."""
     model: str
     spec: JobSpec
+    waiter: Waiter
 
 
 def client_calls(store: Store, tenant: str, ids: list[str]) -> list[Record]:
@@ -51,6 +64,11 @@ def spec_of(store: Store, job_id: str) -> JobSpec | None:
     return next((JobSpec.from_stored(found["settings"]) for found in store.rows(_SETTINGS(id=job_id))), None)
 
 
+def messages_with_raw(store: Store, history_hash: str) -> list[Record]:
+    """Of the last few jobs that began with this history, oldest first: the messages that have a `raw`."""
+    return store.rows(_RAWS(history_hash=history_hash))
+
+
 def resume(tx: Transaction, asked: Resumption) -> bool:
     """Store all of the results or none. Doing the same again changes nothing, and is no error.
 
@@ -60,6 +78,7 @@ def resume(tx: Transaction, asked: Resumption) -> bool:
     job = lock_job(tx, asked.job_id)
     if job is None:
         raise not_found("job", asked.job_id)
+    waiters.attach(tx, job.id, asked.waiter)
     step = calls_of_step(tx, job, asked.step)
     given = [call for call in step if call.id in asked.results]
     others = [call for call in step if call.id not in asked.results and not call.answered]

@@ -16,6 +16,7 @@ from toolq.store.engine.tables import conversations
 from toolq.store.engine.transaction import Transaction
 from toolq.store.engine.work import BATCH
 from toolq.store.jobs import turns, writers
+from toolq.store.jobs.waiters import ChatOrigin
 from toolq.tracing import valid_traceparent
 
 # The update changes nothing. It is there to lock and return a row that already exists.
@@ -61,6 +62,7 @@ class Submission:
     watched: bool = False
     traceparent: str | None = None
     """The header as it came."""
+    chat: ChatOrigin | None = None
 
 
 def lookup_of(tenant: str, conversation_id: str) -> str:
@@ -105,11 +107,13 @@ def submit(tx: Transaction, asked: Submission) -> bool:
         created_at=tx.now,
     )
     job.update(traceparent=valid_traceparent(asked.traceparent))
+    if asked.chat:
+        job.update(history_hash=asked.chat.history_hash, waiter=asked.chat.waiter.to_stored())
     tx.emit(tx.add(job), "job.queued")
     if blocked_by:
         job.update(blocked_by=blocked_by, input=asked.messages)
     else:
-        turns.begin(tx, job, asked.messages)
+        turns.begin(tx, job, asked.messages, asked.chat.raws if asked.chat else None)
     return True
 
 

@@ -3,6 +3,7 @@
 Each function here needs the conversation's lock as well as the job's.
 """
 
+from collections.abc import Mapping
 from typing import Any
 
 from sqlalchemy import select
@@ -36,14 +37,16 @@ _SUCCESSOR = Sql(
 OVERDUE = Sql(select(jobs.c.id).where(jobs.c.deadline <= Now()).order_by(jobs.c.deadline).limit(BATCH))
 
 
-def begin(tx: Transaction, job: Job, given: list[dict[str, Any]]) -> None:
+def begin(
+    tx: Transaction, job: Job, given: list[dict[str, Any]], raws: Mapping[int, dict[str, Any]] | None = None
+) -> None:
     """The input joins the history, the clock starts, and a loop may take the first step."""
     start = conversation_of(tx, job).message_count
     job.update(message_count=start, turn_start=start)
-    for message in given:
+    for position, message in enumerate(given):
         if message["role"] == "user":
             job.update(turn_start=job.message_count)
-        history.append(tx, job, message)
+        history.append(tx, job, message, raws.get(position) if raws else None)
     assert job.time_left is not None
     job.update(blocked_by=None, input=None, ready_at=tx.now, deadline=tx.now + job.time_left, time_left=None)
 

@@ -1,4 +1,4 @@
-"""One request's part in a job: it starts or resumes the job, and follows it to the next answer."""
+"""One request's part in a job: it starts, joins or resumes the job, and follows it to the next answer."""
 
 import asyncio
 from collections.abc import Callable
@@ -6,46 +6,69 @@ from contextlib import aclosing, suppress
 from dataclasses import replace
 
 from toolq.core.errors import DatabaseUnavailable, Refused
-from toolq.orchestrator.api.access import Caller
 from toolq.orchestrator.api.chat.messages import last_answers
 from toolq.orchestrator.api.chat.replies import Answer, read_answer
-from toolq.orchestrator.api.chat.request import ChatCompletionRequest, invalid
+from toolq.orchestrator.api.chat.request import ChatCompletionRequest, ChatJob, invalid
+from toolq.orchestrator.api.chat.retries import Try
+from toolq.orchestrator.api.chat.signatures import history_hash, legacy_raws
 from toolq.orchestrator.api.chat.text import Transcript
 from toolq.orchestrator.api.events import EventStream
 from toolq.orchestrator.api.messages import Message
-from toolq.orchestrator.api.service import Idempotency, Service
+from toolq.orchestrator.api.routing import ApiRequest
+from toolq.orchestrator.api.service import Idempotency
 from toolq.store.engine.rows import new_id
 from toolq.store.engine.store import Store
 from toolq.store.jobs import resumption
 from toolq.store.jobs.resumption import Resumption
+from toolq.store.jobs.waiters import ChatOrigin
 
 _RETRY_SECONDS = 0.25
 _PAST_RESUMING = ("already_decided", "expired", "job_ended", "not_awaiting")
 
 
-class Exchange:
-    def __init__(self, service: Service, caller: Caller, body: ChatCompletionRequest) -> None:
-        self._service, self._caller, self._body = service, caller, body
+class Completion:
+    def __init__(
+        self, request: ApiRequest, body: ChatCompletionRequest, idempotency: Idempotency | None
+    ) -> None:
+        self._service, self._caller, self._body = request.service, request.caller, body
+        self._idempotency, self._traceparent = idempotency, request.headers.get("traceparent")
+        self._try = Try(request)
         self._early: Resumption | None = None
         self.job_id = ""
         """Empty until the request is known to have a job."""
         self.after_step = 0
+        self.may_be_retried = True
+        """An SDK sends a request again only until the reply has begun."""
 
-    async def begin(self, idempotency: Idempotency | None, traceparent: str | None) -> None:
-        service, (results, remarks) = self._service, last_answers(self._body.history)
+    async def begin(self) -> None:
+        service = self._service
         if service.watches.closed:
             raise Refused(503, "shutting_down", "This orchestrator is stopping. Send the request again.")
-        if results:
-            resumed = await service.threads.call(self._resume, results, remarks)
-            if resumed:
+        new = await service.threads.call(self._resume_or_prepare)
+        if new is None:
+            return
+        asked, origin = new
+        if not self._idempotency:
+            if earlier := await self._try.earlier_job(origin.history_hash):
+                self.job_id = earlier
                 return
-        asked, fresh_id = self._body.job(self._body.toolq_tools), new_id("job")
+            await self._try.stop_if_gone()
+        fresh_id = new_id("job")
         try:
-            self.job_id = await service.submit(self._caller.tenant, fresh_id, asked, idempotency, traceparent)
+            self.job_id = await service.submit(
+                self._caller.tenant, fresh_id, asked, self._idempotency, self._traceparent, origin
+            )
         except DatabaseUnavailable:
-            if idempotency is None:  # the commit may have landed, and the SDK's retry will make another job
-                service.abandon(self._caller.tenant, fresh_id)
+            if not self._idempotency:  # the commit may have landed
+                self._try.abandon(fresh_id)
             raise
+        # If the client left before the job was stored, its retry may have missed it and begun another.
+        self.may_be_retried = not await self._try.is_gone()
+
+    def abandon(self) -> None:
+        """The client has disconnected."""
+        if not self._idempotency:
+            self._try.abandon(self.job_id, may_retry=self.may_be_retried)
 
     async def answer(self, send_text: Callable[[str], None]) -> Answer:
         """If the request streams, `send_text` has had all of the answer's content by the end."""
@@ -55,11 +78,27 @@ class Exchange:
             await self._hand_over()
             answer = await self._follow_text(transcript, send_text) if self._body.streams_text else None
             answer = answer or await self._wait()
+            if answer.step > 1 or answer.finish_reason != "stop":  # or the job has no call to repeat
+                await self._try.answered(self.job_id)
+        except Refused:
+            await self._try.answered(self.job_id)
+            raise
         finally:
             self._service.unanswered_completions -= 1
         if self._body.stream and (rest := transcript.finish(answer.step, answer.content or "")):
             send_text(rest)
         return answer
+
+    def _resume_or_prepare(self, store: Store) -> tuple[ChatJob, ChatOrigin] | None:
+        """The new job, unless the request has resumed one."""
+        self._try.identify()
+        results, remarks = last_answers(self._body.history)
+        if results and self._resume(store, results, remarks):
+            return None
+        asked, tenant = self._body.job(self._body.toolq_tools), self._caller.tenant
+        messages = asked.messages()
+        raws = legacy_raws(store, tenant, asked.user, messages) if self._body.legacy else {}
+        return asked, ChatOrigin(history_hash(tenant, asked.user, messages), self._try.waiter, raws)
 
     def _resume(self, store: Store, results: list[Message], remarks: list[Message]) -> bool:
         """False where the results are only history, for a new job."""
@@ -89,6 +128,7 @@ class Exchange:
             remarks=[message.stored() for message in remarks],
             model=job.model or self._service.settings.model,
             spec=replace(spec, protocol=before.protocol, instructions=instructions),
+            waiter=self._try.waiter,
         )
         try:
             self._early = None if store.run(resumption.resume, asked) else asked
