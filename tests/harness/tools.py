@@ -1,5 +1,6 @@
 """The tools of the end-to-end tests. They note what they do in a ledger, of which toolq knows nothing."""
 
+import asyncio
 import ctypes
 import json
 import os
@@ -35,6 +36,25 @@ def act(
     while hold and not (FOLDER / f"gate-{key}").exists():
         time.sleep(0.01)
     time.sleep(seconds)
+    return end(key, ctx, then)
+
+
+async def wait(
+    key: str, ctx: ToolContext, hold: bool = False, seconds: float = 0, then: str = "", text: str = ""
+) -> str:
+    """As `act`, on an event loop."""
+    note(key, "start", ctx)
+    try:
+        while hold and not (FOLDER / f"gate-{key}").exists():
+            await asyncio.sleep(0.01)
+        await asyncio.sleep(seconds)
+    except asyncio.CancelledError:
+        note(key, "cancelled", ctx)
+        raise
+    return end(key, ctx, then)
+
+
+def end(key, ctx, then):
     endings = then.split(",")
     match endings[min(ctx.attempt, len(endings)) - 1]:
         case "raise":
