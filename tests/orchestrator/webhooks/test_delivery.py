@@ -79,6 +79,19 @@ def test_a_webhook_is_retried_under_one_id_until_a_2xx_or_until_it_is_too_old(st
     assert f"Gave up on the webhook {hook['id']}" in log and second - first >= 2
 
 
+@pytest.mark.parametrize(
+    ("size", "status", "omitted"), [(10**6, 400, True), (10**6, 413, True), (9, 400, False)]
+)
+def test_results_are_left_out_once_a_large_body_is_refused(stack, receiver, size, status, omitted):
+    job = stack.run(call("locate"), "Found.", tools=[LOCATE], metadata={"replies": [200, status, 200]})
+    until(lambda: receiver.of(job))
+    stack.post(f"/v1/tool-calls/{job['tool_calls'][0]['id']}/result", result="x" * size)
+    until(lambda: len(receiver.of(job)) == 3)
+    _, refused, taken = (hook["data"]["tool_calls"][0] for hook in receiver.of(job))
+    assert refused["result"] == "x" * size and taken["result"] == (None if omitted else refused["result"])
+    assert bool(taken.get("result_omitted")) == omitted and receiver.of(job)[2]["data"]["output"] == "Found."
+
+
 @pytest.mark.parametrize("stack", ["postgres"], indirect=True)
 def test_orchestrators_share_the_work_and_take_over_a_killed_ones(stack, receiver):
     stuck = stack.run("ok", metadata={"replies": ["hang", 200]})
