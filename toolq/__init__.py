@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from toolq.tools.decorator import ToolContext, ToolError, tool
+from toolq.tools.decorator import ApprovalRequired, ToolContext, ToolError, tool
 
 if TYPE_CHECKING:
     from toolq.client import ApiError, AsyncClient, Client
@@ -11,6 +11,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "ApiError",
+    "ApprovalRequired",
     "AsyncClient",
     "Client",
     "Event",

@@ -16,6 +16,7 @@ from toolq.settings import Settings
 from toolq.store.engine.store import Store
 from toolq.store.engine.version import require_current_schema
 from toolq.store.fleet import registry
+from toolq.tools.options import InvalidTool, check_shared_effects
 from toolq.workers.consumer import CeleryWorker, Task
 from toolq.workers.process.messages import Loaded, Options
 from toolq.workers.recorder import Recorder
@@ -46,14 +47,17 @@ def run_worker(
     return uvloop.run(Worker(settings, options).run(on_serving, on_stopping))
 
 
-def _require_upgraded_orchestrators(store: Store, tools: list[ToolDefinition]) -> None:
-    """An earlier one would pass over a check, or take a hold under the wrong name."""
-    if guarded := [tool for tool in tools if tool.policy.check or tool.policy.effect]:
-        feature = "check" if guarded[0].policy.check else "effect"
-        try:
-            registry.read_fleet(store, {}).require_upgraded(feature, ("api", "loop"))
-        except Refused as error:
-            raise SetupError(f"Tool {guarded[0].name!r}: {error.message}") from None
+def _require_safe_guards(store: Store, tools: list[ToolDefinition]) -> None:
+    """Stop where the rest of the deployment would pass over a check, or miss a hold."""
+    fleet = registry.read_fleet(store, {})
+    others = {name: each.definition for name, each in fleet.tools.items() if each.workers}
+    try:
+        check_shared_effects((others | {tool.name: tool for tool in tools}).values())
+        for tool in tools:
+            if tool.policy.check or tool.policy.effect:
+                fleet.require_upgraded("check" if tool.policy.check else "effect", ("api", "loop"))
+    except (InvalidTool, Refused) as error:
+        raise SetupError(str(error)) from None
 
 
 class Worker:
@@ -90,7 +94,7 @@ class Worker:
     def _start(self, loaded: Loaded) -> None:
         settings, options, worker_id = self._settings, self._options, registry.new_process_id()
         store = Store(settings.database_url, Recorder.CONNECTIONS + Supervisor.CONNECTIONS, self._broker)
-        _require_upgraded_orchestrators(store, loaded.tools)
+        _require_safe_guards(store, loaded.tools)
         self._celery = celery = CeleryWorker(settings.broker_url, worker_id, loaded.tools)
         self._recorder = Recorder(store, worker_id, celery)
         common = self._processes, self._recorder, self._give_back

@@ -3,7 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, TypedDict, TypeVar, Unpack, overload
 
 from toolq.core.definition import Policy
@@ -33,6 +33,14 @@ class ToolError(Exception):
     def __init__(self, message: str, code: str = "tool_failed", retry: bool = False) -> None:
         super().__init__(message)
         self.message, self.code, self.retry = message, code, retry
+
+
+class ApprovalRequired(Exception):
+    """Raised by a tool's `check`, to have a person decide this call. They are shown the reason."""
+
+    def __init__(self, reason: str = "") -> None:
+        super().__init__(reason)
+        self.reason = reason
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -66,7 +74,9 @@ class ToolOptions(TypedDict, total=False):
     at_most_once: bool
     once_per: list[str] | tuple[str, ...] | None
     once_ttl: float | None
+    effect: str | None
     approval: bool
+    check: Callable[..., Any] | None
     isolated: bool
     max_concurrency: int | None
     rate_limit: str | None
@@ -79,6 +89,7 @@ class Declaration:
     description: str | None
     parameters: Mapping[str, Any] | None
     policy: Policy
+    check: Callable[..., Any] | None
     place: str
     """The file and line, for error messages."""
     scope: Mapping[str, Any]
@@ -121,7 +132,10 @@ def tool(function: Callable[..., Any] | None = None, /, **options: Any) -> Calla
         at_most_once: Never start a call twice, even if its outcome is unknown.
         once_per: The parameters that name an effect, which then happens once for the same values.
         once_ttl: Seconds for which `once_per` remembers. For ever by default.
+        effect: What `once_per` holds, for tools that share their holds. By default, the tool's name.
         approval: A person decides before each call runs.
+        check: Runs first, on any of the tool's parameters and a `ToolContext`, and changes nothing. It
+            returns None, or raises `ToolError` or `ApprovalRequired`.
         isolated: With False, calls share one process, which suits tools that mostly wait.
         max_concurrency: How many calls may run at once, across all workers.
         rate_limit: How many calls may start across all workers: "10/s", "100/m" or "1000/h".
@@ -134,6 +148,7 @@ def tool(function: Callable[..., Any] | None = None, /, **options: Any) -> Calla
         )
 
     name, description, parameters = (options.pop(key, None) for key in ("name", "description", "parameters"))
+    check = options.pop("check", None)
     if name is None and not is_task(function):
         name = _name_of(function)
     try:
@@ -145,12 +160,14 @@ def tool(function: Callable[..., Any] | None = None, /, **options: Any) -> Calla
             raise InvalidTool(
                 "parameters must be a JSON Schema in a dict, such as Model.model_json_schema()."
             )
-        policy = policy_from(options)
+        if check is not None and not callable(check):
+            raise InvalidTool(f"check is {check!r}. Give the function itself, as in check=may_refund.")
+        policy = replace(policy_from(options), check=check is not None)
     except InvalidTool as error:
         raise InvalidTool(f"tool {_name_of(function) if name is None else name!r}: {error}") from None
 
     place, scope, module = _call_site()
-    declaration = Declaration(function, name, description, parameters, policy, place, scope)
+    declaration = Declaration(function, name, description, parameters, policy, check, place, scope)
     marked = _wrapper(function, declaration)
     module.setdefault(MODULE_TOOLS, []).append(marked)
     return marked

@@ -49,6 +49,7 @@ POLICY_RULES: dict[str, _Rule] = {
     "at_most_once": _FLAG,
     "once_per": (_names, 'a list of one or more parameters\' names, such as ["order_id"]'),
     "once_ttl": _DURATION,
+    "effect": (lambda value: isinstance(value, str) and bool(value.strip()), 'a name, such as "refund"'),
     "approval": _FLAG,
     "isolated": _FLAG,
     "max_concurrency": _AT_LEAST_ONE,
@@ -60,7 +61,7 @@ def policy_from(options: Mapping[str, Any]) -> Policy:
     defaults = Policy()
     for option, value in options.items():
         if option not in POLICY_RULES:
-            known = ["name", "description", *POLICY_RULES]
+            known = ["name", "description", "check", *POLICY_RULES]
             raise InvalidTool(f"there is no option {option!r}. {suggestion(option, known)}")
         accepts, wanted = POLICY_RULES[option]
         if not (accepts(value) or (value is None and getattr(defaults, option) is None)):
@@ -72,8 +73,8 @@ def policy_from(options: Mapping[str, Any]) -> Policy:
     checked = dict(options)
     if once_per := checked.get("once_per"):
         checked["once_per"] = list(dict.fromkeys(once_per))
-    elif checked.get("once_ttl"):
-        raise InvalidTool("once_ttl does nothing alone. Name the effect's parameters in once_per.")
+    elif alone := next(filter(checked.get, ("once_ttl", "effect")), None):
+        raise InvalidTool(f"{alone} does nothing alone. Name the effect's parameters in once_per.")
     if checked.get("cache_ttl") and checked.get("at_most_once"):
         warnings.warn(
             "cache_ttl is for tools that change nothing, but at_most_once is set too: a second call with "
@@ -100,6 +101,32 @@ def check_once_per(definition: ToolDefinition) -> None:
             raise InvalidTool(
                 f"once_per names {name!r}, which is not one of its parameters. {suggestion(name, parameters)}"
             )
+
+
+def check_shared_effects(definitions: Iterable[ToolDefinition]) -> None:
+    """Tools that name one effect in different ways would never meet at its holds."""
+    first: dict[str, ToolDefinition] = {}
+    for tool in definitions:
+        if tool.policy.once_per is None:
+            continue
+        other = first.setdefault(tool.effect, tool)
+        if _once_per_types(other) != _once_per_types(tool):
+            raise InvalidTool(
+                f"The tools {other.name!r} and {tool.name!r} share the effect {tool.effect!r}, but one has "
+                f"the once_per {_once_per_types(other)} and the other {_once_per_types(tool)}. "
+                "Give both the same names and types."
+            )
+
+
+def _once_per_types(tool: ToolDefinition) -> dict[str, str]:
+    def type_of(schema: Any) -> str:
+        if not isinstance(schema, dict):
+            return "any"
+        own = str(schema.get("format") or schema.get("type", "any"))
+        return " or ".join(sorted(map(type_of, schema.get("anyOf", ())))) or own
+
+    declared = tool.parameters.get("properties", {})
+    return {name: type_of(declared.get(name)) for name in tool.policy.once_per or ()}
 
 
 def suggestion(wrong: str, known: Iterable[str]) -> str:

@@ -16,9 +16,11 @@ from typing_extensions import Unpack
 from toolq.tools.annotations import is_context, keys_of, origin_of, resolved, support_typed_dicts, typed_dict
 from toolq.tools.decorator import Declaration, ToolContext
 from toolq.tools.docstrings import read_docstring
-from toolq.tools.options import InvalidTool
+from toolq.tools.options import InvalidTool, suggestion
 from toolq.tools.simplify import simplified
 from toolq.tools.tasks import is_task
+
+Bound = tuple[list[Any], dict[str, Any]]
 
 _ANY_KEYWORDS = Parameter("keywords", Parameter.VAR_KEYWORD)
 _VARIADIC = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
@@ -44,11 +46,14 @@ class Signature:
                 raise InvalidTool("it has no signature to read. Give a JSON Schema in parameters=.") from None
             parameters = [_ANY_KEYWORDS]
         self._positional = [each for each in parameters if each.kind is Parameter.POSITIONAL_ONLY]
-        self._contexts = [each.name for each in parameters if self._takes_context(each)]
+        self._contexts = [
+            each.name for each in parameters if self._takes_context(each, self._origin.namespace)
+        ]
         self._reserved = self._origin.fixed.union(self._contexts)
         offered = [each for each in parameters if each.name not in self._reserved]
         named = [each for each in offered if each.kind not in _VARIADIC]
         self._names = {each.name for each in named}
+        self._defaults = {each.name: each.default for each in named if each.default is not Parameter.empty}
         self._required = [each.name for each in named if each.default is Parameter.empty]
         self._takes_any_keyword = any(each.kind is Parameter.VAR_KEYWORD for each in offered)
 
@@ -58,8 +63,42 @@ class Signature:
         else:
             self.schema = self._given_schema(declaration.parameters)
 
-    def bind(self, arguments: dict[str, Any], context: ToolContext) -> tuple[list[Any], dict[str, Any]]:
+    def bind(self, arguments: dict[str, Any], context: ToolContext) -> Bound:
         """The positional and keyword arguments of the call."""
+        keywords = self._validate(arguments) | dict.fromkeys(self._contexts, context)
+        return [keywords.pop(each.name, each.default) for each in self._positional], keywords
+
+    def binder_for(self, check: Callable[..., Any]) -> Callable[[dict[str, Any], ToolContext], Bound]:
+        """As `bind`, for a check: it gets those that it names of the values that the tool would get."""
+        namespace, known = origin_of(check).namespace, self._names | self.schema.get("properties", {}).keys()
+        parameters = inspect.signature(check).parameters.values()
+        takes_all = any(each.kind is Parameter.VAR_KEYWORD for each in parameters)
+        named = [each for each in parameters if each.kind not in _VARIADIC]
+        contexts = {
+            each.name
+            for each in named
+            # A lambda cannot annotate it.
+            if self._takes_context(each, namespace) or each.name in {"ctx", *self._contexts} - known
+        }
+        for each in named:
+            if each.name not in known | contexts and each.default is Parameter.empty:
+                raise InvalidTool(
+                    f"its check takes {each.name!r}, which is neither one of its parameters nor a "
+                    f"`ToolContext`. {suggestion(each.name, sorted(known))}"
+                )
+
+        def bind(arguments: dict[str, Any], context: ToolContext) -> Bound:
+            values = self._defaults | self._validate(arguments) | dict.fromkeys(contexts, context)
+            own = {
+                each.name: values.pop(each.name, None if each.default is Parameter.empty else each.default)
+                for each in named
+            }
+            positional = [own.pop(each.name) for each in named if each.kind is Parameter.POSITIONAL_ONLY]
+            return positional, own | values if takes_all else own
+
+        return bind
+
+    def _validate(self, arguments: dict[str, Any]) -> dict[str, Any]:
         problems = [f"{name}: There is no such parameter" for name in arguments if name in self._reserved]
         keywords = dict(arguments)
         if self._adapter is not None:
@@ -76,13 +115,11 @@ class Signature:
                 problems += [f"{name}: There is no such parameter" for name in arguments.keys() - self._names]
         if problems:
             raise InvalidArguments("; ".join(dict.fromkeys(problems)))
-        for name in self._contexts:
-            keywords[name] = context
-        return [keywords.pop(each.name, each.default) for each in self._positional], keywords
+        return keywords
 
-    def _takes_context(self, parameter: Parameter) -> bool:
+    def _takes_context(self, parameter: Parameter, namespace: dict[str, Any]) -> bool:
         try:
-            return is_context(resolved(parameter.annotation, self._origin.namespace, self._scope))
+            return is_context(resolved(parameter.annotation, namespace, self._scope))
         except Exception:
             return False  # reported later, if the type is needed at all
 
@@ -129,7 +166,7 @@ class Signature:
         except Exception as error:
             raise _unsupported(offered, keys, error) from None
 
-        defaults = {each.name: each.default for each in offered if each.default is not Parameter.empty}
+        defaults = self._defaults
         for name, entry in schema["properties"].items():
             if name in self._described and not _describes_itself(keys.get(name)):
                 entry["description"] = self._described[name]

@@ -3,17 +3,19 @@
 import asyncio
 import inspect
 import os
-from collections.abc import Awaitable, Callable
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Coroutine
+from dataclasses import dataclass
 from types import AsyncGeneratorType
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 from toolq.core.codes import Code
 from toolq.core.definition import ToolDefinition
-from toolq.core.outcome import Failure, Outcome, Success
-from toolq.tools.decorator import Declaration, ToolContext
+from toolq.core.outcome import Failure, NeedsApproval, Outcome, Success, Verdict
+from toolq.tools.decorator import ApprovalRequired, Declaration, ToolContext
 from toolq.tools.options import check_name, check_once_per
-from toolq.tools.signature import InvalidArguments, Signature
-from toolq.workers.sources.failures import bounded, failure_of, is_cancel
+from toolq.tools.signature import Bound, InvalidArguments, Signature
+from toolq.workers.sources.failures import bounded, failure_of, is_cancel, logger
 from toolq.workers.sources.results import outcome_of, outcome_of_async
 from toolq.workers.sources.runnable import Runnable
 from toolq.workers.threads import Threads
@@ -47,56 +49,113 @@ class FunctionTool(Runnable):
         max_result_bytes: float,
         wrap: Wrap | None = None,
     ) -> None:
-        check_name(declaration.name)
-        self._signature = signature = Signature(function, declaration)
-        self._function = wrap(function) if wrap else function
-        self._is_async = inspect.iscoroutinefunction(self._function)
-        self._loop, self._max_bytes = loop, max_result_bytes
-        self.definition = ToolDefinition(
-            declaration.name, signature.description, signature.schema, declaration.policy
-        )
+        name, check, wrap = declaration.name, declaration.check, wrap or (lambda function: function)
+        check_name(name)
+        signature = Signature(function, declaration)
+        self.definition = ToolDefinition(name, signature.description, signature.schema, declaration.policy)
         check_once_per(self.definition)
+        self._tool = _Tool(name, wrap(function), signature.bind, loop, max_result_bytes)
+        if check:
+            self._check = _Check(name, wrap(check), signature.binder_for(check), loop, max_result_bytes)
 
     def prepare(self) -> None:
         """A function is ready once it is loaded."""
 
     def run(self, arguments: dict[str, Any], context: ToolContext) -> Outcome:
-        begun = self._begin(arguments, context)
-        try:
-            return (
-                begun if isinstance(begun, Success | Failure) else self._loop.wait(self._end(begun, context))
-            )
-        except BaseException as error:
-            return failure_of(self.definition.name, error, context)
+        return self._tool.call(arguments, context)
 
     async def run_async(self, arguments: dict[str, Any], context: ToolContext, threads: Threads) -> Outcome:
-        if self._is_async:
+        return await self._tool.call_async(arguments, context, threads)
+
+    def check(self, arguments: dict[str, Any], context: ToolContext) -> Verdict:
+        return self._check.call(arguments, context)
+
+    async def check_async(self, arguments: dict[str, Any], context: ToolContext, threads: Threads) -> Verdict:
+        return await self._check.call_async(arguments, context, threads)
+
+
+@dataclass(frozen=True)
+class _UsersCode(ABC, Generic[T]):
+    """Calls a function of any kind, and turns whatever it returns or raises into a `T`."""
+
+    tool_name: str
+    function: Callable[..., Any]
+    bind: Callable[[dict[str, Any], ToolContext], Bound]
+    loop: ProcessLoop
+    max_bytes: float
+
+    @abstractmethod
+    def returned(self, value: Any) -> T | Coroutine[Any, Any, T]: ...
+
+    @abstractmethod
+    def raised(self, error: BaseException, context: ToolContext) -> T: ...
+
+    def call(self, arguments: dict[str, Any], context: ToolContext) -> T:
+        begun = self._begin(arguments, context)
+        try:
+            return self.loop.wait(self._end(begun, context)) if isinstance(begun, Awaitable) else begun
+        except BaseException as error:
+            return self.raised(error, context)
+
+    async def call_async(self, arguments: dict[str, Any], context: ToolContext, threads: Threads) -> T:
+        if inspect.iscoroutinefunction(self.function):
             begun = self._begin(arguments, context)
         else:
             begun = await threads.run(self._begin, arguments, context)
-        return begun if isinstance(begun, Success | Failure) else await self._end(begun, context)
+        return await self._end(begun, context) if isinstance(begun, Awaitable) else begun
 
-    def _begin(self, arguments: dict[str, Any], context: ToolContext) -> Any:
-        """The outcome, or what is left for an event loop. A plain function may wrap an async one."""
+    def _begin(self, arguments: dict[str, Any], context: ToolContext) -> T | Awaitable[T]:
+        """The `T`, or what is left for an event loop. A plain function may wrap an async one."""
         try:
-            positional, keywords = self._signature.bind(arguments, context)
-            value = self._function(*positional, **keywords)
-            if inspect.isawaitable(value) or isinstance(value, AsyncGeneratorType):
-                return value
-            return outcome_of(value, self._max_bytes)
-        except InvalidArguments as error:
-            return Failure(Code.INVALID_ARGUMENTS, bounded(str(error), 4000))
+            positional, keywords = self.bind(arguments, context)
+            value = self.function(*positional, **keywords)
+            return self._awaited(value) if inspect.isawaitable(value) else self.returned(value)
         except BaseException as error:
-            return failure_of(self.definition.name, error, context)
+            return self.raised(error, context)
 
-    async def _end(self, value: Any, context: ToolContext) -> Outcome:
+    async def _awaited(self, value: Any) -> T:
+        while inspect.isawaitable(value):
+            value = await value
+        ended = self.returned(value)
+        return await ended if isinstance(ended, Awaitable) else ended
+
+    async def _end(self, rest: Awaitable[T], context: ToolContext) -> T:
         try:
-            while inspect.isawaitable(value):
-                value = await value
-            if isinstance(value, AsyncGeneratorType):
-                return await outcome_of_async(value, self._max_bytes)
-            return outcome_of(value, self._max_bytes)
+            return await rest
         except BaseException as error:
             if is_cancel(error):
                 raise
-            return failure_of(self.definition.name, error, context)
+            return self.raised(error, context)
+
+
+class _Tool(_UsersCode[Outcome]):
+    def returned(self, value: Any) -> Outcome | Coroutine[Any, Any, Outcome]:
+        read = outcome_of_async if isinstance(value, AsyncGeneratorType) else outcome_of
+        return read(value, self.max_bytes)
+
+    def raised(self, error: BaseException, context: ToolContext) -> Outcome:
+        return _failure(self.tool_name, error, context)
+
+
+class _Check(_UsersCode[Verdict]):
+    def returned(self, value: Any) -> Verdict:
+        if value is None:
+            return Success(None)
+        # To go on would let a `return False` through, and its author surely meant no.
+        message = (
+            f"Not run: the check of `{self.tool_name}` returned a {type(value).__name__}. A check returns "
+            "None to allow a call, and raises ToolError to refuse it."
+        )
+        logger.error("%s", message)
+        return Failure(Code.TOOL_FAILED, message)
+
+    def raised(self, error: BaseException, context: ToolContext) -> Verdict:
+        if isinstance(error, ApprovalRequired):
+            return NeedsApproval(bounded(str(error), 2000))
+        return _failure(self.tool_name, error, context)
+
+
+def _failure(name: str, error: BaseException, context: ToolContext) -> Failure:
+    if isinstance(error, InvalidArguments):
+        return Failure(Code.INVALID_ARGUMENTS, bounded(str(error), 4000))
+    return failure_of(name, error, context)

@@ -8,7 +8,7 @@ from typing import Any
 
 from toolq.core.errors import SetupError
 from toolq.tools.decorator import MODULE_TOOLS, Declaration, declaration_of
-from toolq.tools.options import InvalidTool, suggestion
+from toolq.tools.options import InvalidTool, check_shared_effects, suggestion
 from toolq.workers.sources.function import FunctionTool, ProcessLoop, Wrap
 from toolq.workers.sources.importing import import_source
 from toolq.workers.sources.runnable import Runnable
@@ -42,6 +42,10 @@ def load_tools(
                 f"Rename one with the option name{fix}."
             )
         tools[name], places[name] = runnable, place
+    try:
+        check_shared_effects(tool.definition for tool in tools.values())
+    except InvalidTool as error:
+        raise SetupError(str(error)) from None
     for name in only or ():
         if name not in tools:
             raise SetupError(f"--only names {name!r}, but there is no such tool. {suggestion(name, places)}")
