@@ -26,6 +26,7 @@ def job(row: Record, calls: list[Record], fleet: Fleet, results: bool = True) ->
         "model": row["model"],
         "preview": row["preview"],
         "input_position": row["turn_start"] if row["message_count"] else None,
+        "end_position": row["message_count"] or None,
         "output": row["output"],
         "parsed": row["parsed"],
         "truncated": row["truncated"],
@@ -59,6 +60,7 @@ def call(row: Record, fleet: Fleet, results: bool = True) -> View:
         "cached": row["cached"],
         "approval_reason": row["approval_reason"],
         "duplicate_of": row["duplicate_of"],
+        "ran_with": row["decision"].get("arguments") if row["duplicate_of"] and row["decision"] else None,
         "decision": None if row["duplicate_of"] else _decision(row["decision"]),
         "resolution": _decision(row["resolution"]),
         "resolvable": row["resolvable"],
@@ -84,10 +86,17 @@ def steps(row: Record, events: Iterable[Record]) -> list[View]:
             "finished_at": None,
             "usage": None,
             "failed_tries": [],
+            "pauses": [],
         }
         return found.setdefault(number, empty)
 
+    failed: Record | None = None
     for item in events:
+        if item["event"] == "job.failed":
+            failed = item
+        elif item["event"] == "job.queued" and failed:
+            pause = {"failed_at": moment(failed["at"]), "retried_at": moment(item["at"])}
+            step(failed["step"])["pauses"].append(pause)
         if item.get("started_at") is None:
             continue
         span = {"started_at": moment(item["started_at"]), "finished_at": moment(item["at"])}

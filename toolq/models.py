@@ -92,6 +92,8 @@ class ToolCall(Model):
     """Why its tool's check asks for a person."""
     duplicate_of: str | None = None
     """The call that holds the same `once_per` effect."""
+    ran_with: dict[str, Any] | None = None
+    """For a duplicate, the arguments with which that call ran, where a person edited them."""
     decision: Decision | None = None
     resolution: Decision | None = None
     """Who settled its unknown outcome."""
@@ -115,7 +117,10 @@ class Job(Model):
     """The start of the input's last user message."""
     input_position: int | None = None
     """The index of that message among its conversation's, once the job's turn has come."""
+    end_position: int | None = None
+    """The index after the last message that the job has added."""
     output: str | None = Field(None, examples=["It is -3.5 °C in Oslo."])
+    """The model's final answer, once the job has completed."""
     parsed: Any = None
     """The output as a value, for a job with an `output_schema`."""
     truncated: bool = False
@@ -145,6 +150,13 @@ class FailedTry(Model):
     retry_at: datetime | None = None
 
 
+class Pause(Model):
+    """The time from a job's failure to its retry."""
+
+    failed_at: datetime
+    retried_at: datetime
+
+
 class Step(Model):
     """One model call. `finished_at` is null for one that has no answer."""
 
@@ -153,6 +165,8 @@ class Step(Model):
     finished_at: datetime | None = None
     usage: Usage | None = None
     failed_tries: list[FailedTry] = []
+    pauses: list[Pause] = []
+    """When the job lay failed before this step had an answer."""
 
 
 class Tool(Model):
@@ -174,7 +188,7 @@ class ToolMinute(Model):
     """The minute's start."""
     attempts: int = Field(examples=[42])
     errors: int = Field(examples=[1])
-    """How many of the attempts ended with an error."""
+    """How many of the attempts ended with an error. One that a cancel stopped is none."""
     mean_seconds: float = Field(examples=[0.21])
     max_seconds: float = Field(examples=[1.4])
 

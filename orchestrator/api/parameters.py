@@ -22,6 +22,7 @@ Wait = Annotated[
     Query(
         ge=0,
         allow_inf_nan=False,
+        examples=[30],
         description="Hold the answer for up to so many seconds, until the job is final or requires action.",
     ),
 ]

@@ -142,13 +142,16 @@ class AsyncClient:
         conversation_id: str | None = None,
         tool: str | None = None,
         user: str | int | UUID | None = None,
+        with_call: Literal["failed", "resolvable"] | None = None,
         results: bool = True,
         order: Literal["desc", "asc"] = "desc",
         limit: int | None = None,
     ) -> AsyncGenerator[Job, None]:
         """The jobs that match, newest first: all of them, or the first `limit`."""
         filters = {"status": status, "conversation_id": conversation_id, "tool": tool, "order": order}
-        return self._api.items(Page[Job], "jobs", limit, user=user, results=results, **filters)
+        return self._api.items(
+            Page[Job], "jobs", limit, user=user, with_call=with_call, results=results, **filters
+        )
 
     def tool_calls(
         self,

@@ -74,12 +74,18 @@ async def list_jobs(
     conversation_id: str | None = None,
     tool: str | None = None,
     user: User = None,
+    with_call: Annotated[
+        Literal["failed", "resolvable"] | None,
+        Query(description="Only jobs with a call that failed but was not rejected, or that is `resolvable`."),
+    ] = None,
     results: Results = True,
     limit: Limit = 100,
     after: After = None,
     order: Order = "desc",
 ) -> Response:
-    filters = given_filters(request, status=status, conversation_id=conversation_id, tool=tool, user=user)
+    filters = given_filters(
+        request, status=status, conversation_id=conversation_id, tool=tool, user=user, with_call=with_call
+    )
     fleet = request.service.runtime.catalog.fleet
 
     def read(store: Store) -> Iterator[tuple[str, views.View]]:

@@ -7,8 +7,9 @@ from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
-from sqlalchemy import ColumnElement, Select, func, select, text, update
+from sqlalchemy import ColumnElement, Select, Text, and_, cast, func, select, text, update
 
+from toolq.core.codes import Code
 from toolq.core.spec import JobSpec
 from toolq.core.statuses import CallStatus, JobStatus
 from toolq.database.sql import Among, Arg, Query, Record, Sql, unindexed
@@ -71,6 +72,14 @@ _BACKLOG = Sql(
     .group_by(calls.c.name)
 )
 _of_tool = (calls.c.tenant == Arg("tenant"), calls.c.name == Arg("tool"))
+# A tool may use a rejection's code too, but then the call has an attempt.
+_rejected = and_(
+    cast(calls.c.error, Text).startswith(f'{{"code":"{Code.REJECTED}"'), cast(calls.c.attempts, Text) == "[]"
+)
+_TROUBLES: dict[str, list[Any]] = {
+    "failed": [calls.c.status == CallStatus.FAILED, ~_rejected],
+    "resolvable": [text("resolvable = true")],
+}
 _HAS_MANY_CALLS = Sql(select(calls.c.job_id).where(*_of_tool).order_by(calls.c.job_id).offset(2000).limit(1))
 _SETTINGS = Sql(select(*jobs.c["settings", "watched", "status"]).where(*_own_job))
 _WATCH = Sql(update(jobs).where(jobs.c.id == Arg("id")).values(watched=True))
@@ -162,10 +171,11 @@ def list_jobs(
 ) -> Iterator[tuple[Record, list[Record]]]:
     """Each job with its calls, which are read a few jobs at a time as the caller goes on."""
     lookup = lookup_of(tenant, filters.get("conversation_id", ""))
-    from_calls = "tool" in filters and not filters.keys() & {"conversation_id", "user"}
+    from_calls = "tool" in filters and not filters.keys() & {"conversation_id", "user", "with_call"}
     if from_calls and "status" in filters:
         from_calls = not store.rows(_HAS_MANY_CALLS(tenant=tenant, tool=filters["tool"]))
-    statement = _job_list(frozenset(filters), after is not None, oldest_first, from_calls)
+    with_call = filters.get("with_call")
+    statement = _job_list(frozenset(filters), after is not None, oldest_first, from_calls, with_call)
     found = store.rows(statement(tenant=tenant, lookup=lookup, after=after, count=count, **filters))
     for batch in _in_batches(_LARGE_OF_JOB.marked(found)):
         by_job: dict[str, list[Record]] = {job["id"]: [] for job in batch}
@@ -203,7 +213,9 @@ def backlog(store: Store, tenant: str) -> dict[str, int]:
 
 
 @cache
-def _job_list(filters: frozenset[str], paged: bool, oldest_first: bool, from_calls: bool) -> Sql:
+def _job_list(
+    filters: frozenset[str], paged: bool, oldest_first: bool, from_calls: bool, with_call: str | None
+) -> Sql:
     """It starts from one index: the conversation's, the user's, the tool's calls', or the tenant's jobs'."""
     statement = select(*_JOB_COLUMNS)
     status: ColumnElement[str] = unindexed(jobs.c.status)
@@ -225,6 +237,9 @@ def _job_list(filters: frozenset[str], paged: bool, oldest_first: bool, from_cal
         # Not EXISTS, which may be planned as a join that reads every call.
         uses = select(calls.c.id).where(calls.c.job_id == jobs.c.id, unindexed(calls.c.name) == Arg("tool"))
         statement = statement.where(uses.limit(1).scalar_subquery().is_not(None))
+    if with_call:
+        troubled = select(calls.c.job_id).where(calls.c.tenant == Arg("tenant"), *_TROUBLES[with_call])
+        statement = statement.where(jobs.c.id.in_(troubled))
     return Sql(_page(statement, unindexed(jobs.c.id) if from_calls else jobs.c.id, paged, oldest_first))
 
 

@@ -111,7 +111,7 @@ class Tally:
                         self._observe("attempt_duration", tool, seconds)
                         self._observe("attempt_wait", tool, waited)
                         minute = self.minutes[tenant, row["at"] // 60 * 60, tool]
-                        minute.add(1, int(outcome != "completed"), seconds, seconds)
+                        minute.add(1, int(outcome not in ("completed", "cancelled")), seconds, seconds)
                     case ["call", tool, outcome, cached]:
                         totals["calls", tool, outcome] += 1
                         if cached:
