@@ -4,7 +4,6 @@ import json
 import secrets
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import chain
 from typing import Any, Self
 
 from toolq.store.engine.store import Store
@@ -34,7 +33,10 @@ class Document:
             view, separators=(",", ":"), allow_nan=False, check_circular=False, default=hole_for
         )
         first, *rest = text.split(f'"{_HOLE}"') if large else [text]
-        return cls([first, *chain.from_iterable(zip(large, rest, strict=True))])
+        parts: list[Part] = [first]
+        for value, following in zip(large, rest, strict=True):
+            parts += [value, following]
+        return cls(parts)
 
     @property
     def size(self) -> int:

@@ -40,7 +40,7 @@ class EventStream:
         self._claim = 0
         """Text from an earlier claim than this is void."""
         self._sent = 0
-        self._asked_for_replay = self._ended = self._behind = False
+        self._asked_for_replay = self._ended = False
 
     @classmethod
     async def open(
@@ -60,16 +60,16 @@ class EventStream:
                 for event in self._live_text(watch):
                     yield event
                 if watch.changed or watch.texts:
-                    for event in await self._stored(watch):
+                    for event in await self._stored_events(watch):
                         yield event
                 elif watches.closed:
                     return
                 elif not await watch.wait(min(_PING_SECONDS, end_at - time.monotonic())):
                     yield PING
-                if time.monotonic() >= end_at and not self._behind:
+                if time.monotonic() >= end_at and not watch.changed:
                     return
 
-    async def _stored(self, watch: Watch) -> list[Event]:
+    async def _stored_events(self, watch: Watch) -> list[Event]:
         watch.changed, waiting_texts = False, len(watch.texts)
         try:
             found = await self._service.threads.call(self._read)
@@ -81,9 +81,8 @@ class EventStream:
             self._ended = True
             return []
         job, stored = found
-        events = [event for item, data in stored for event in self._around(item, data)]
-        self._behind = self._after < job["event_count"]
-        if self._behind:
+        events = [event for item, data in stored for event in self._with_its_text(item, data)]
+        if self._after < job["event_count"]:
             watch.changed = True
             return events
         self._ended = job["status"] in FINAL
@@ -104,11 +103,11 @@ class EventStream:
         data = views.read_events(store, job, items, self._service.runtime.catalog.fleet, self._results)
         return None if data is None else (job, list(zip(items, data, strict=False)))
 
-    def _around(self, item: Record, data: dict[str, Any]) -> Iterator[Event]:
+    def _with_its_text(self, item: Record, data: dict[str, Any]) -> Iterator[Event]:
         """A stored event, after whatever makes the text that was sent agree with it."""
         name = item["event"]
         if name == "step.completed" and self._steps_done is not None and self._streams_text:
-            yield from self._text(Text(item["step"], item["claim"], 0, data["text"]))
+            yield from self._new_text(Text(item["step"], item["claim"], 0, data["text"]))
         elif name in ("job.failed", "job.cancelled") or (
             name == "step.retrying" and item["claim"] >= self._claim
         ):
@@ -123,9 +122,9 @@ class EventStream:
         while watch.texts and self._steps_done is not None and watch.texts[0].step <= self._steps_done + 1:
             piece = watch.texts.popleft()
             if piece.step > self._steps_done and piece.claim >= self._claim:
-                yield from self._text(piece)
+                yield from self._new_text(piece)
 
-    def _text(self, piece: Text) -> Iterator[Event]:
+    def _new_text(self, piece: Text) -> Iterator[Event]:
         if piece.claim != self._claim:
             yield from self._reset(piece.step)
             self._claim = piece.claim

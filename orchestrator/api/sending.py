@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncGenerator, Callable, Iterable
-from contextlib import aclosing, suppress
+from contextlib import aclosing, nullcontext, suppress
 from typing import Any
 
 from fastapi import Response
@@ -85,7 +85,8 @@ class Stream(Response):
             async with aclosing(self._documents) as documents:
                 async for document in documents:
                     for piece in document.split(_PIECE_BYTES):
-                        body = await _read(self._service, piece)
+                        async with self._service.large_reads if piece.has_holes else nullcontext():
+                            body = await _read(self._service, piece)
                         await unless_stalled({"type": "http.response.body", "body": body, "more_body": True})
             await unless_stalled({"type": "http.response.body"})
 

@@ -40,6 +40,8 @@ class Service:
     def __init__(self, runtime: Runtime) -> None:
         self.runtime, self.settings, self.threads = runtime, runtime.settings, runtime.for_api
         self.watches = Watches(runtime)
+        self.large_reads = asyncio.Lock()
+        """Large replies take turns at one of the threads, so that other requests never queue behind them."""
         self._open_jobs: dict[str, tuple[int, float]] = {}
         self.unanswered_completions = 0
         self._background: set[asyncio.Task[None]] = set()

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
-from toolq.core.statuses import FINAL
+from toolq.core.statuses import FINAL, JobStatus
 from toolq.orchestrator.runtime import Alarm, Runtime, repeat
 from toolq.store.queries import reads
 
-SETTLED = frozenset({"requires_action", *FINAL})
+SETTLED = frozenset({JobStatus.REQUIRES_ACTION, *FINAL})
 
 
 class Text(NamedTuple):
@@ -71,9 +71,9 @@ class Watches:
                 watch.wake()
 
     async def poll(self) -> None:
-        await repeat("API", self._look, Alarm(), self._runtime.poll_interval)
+        await repeat("API", self._wake_changed, Alarm(), self._runtime.poll_interval)
 
-    async def _look(self) -> None:
+    async def _wake_changed(self) -> None:
         watching = [
             (job_id, w) for job_id, watches in self._by_job.items() for w in watches if w.seen is not None
         ]

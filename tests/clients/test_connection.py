@@ -11,6 +11,8 @@ import pytest
 
 from tests.clients.gateway import Gateway
 from toolq import ApiError, AsyncClient, Client
+from toolq.client.fields import JobFields
+from toolq.orchestrator.api.bodies import JobRequest
 
 NO_TOOLS = (200, '{"data": []}')
 
@@ -114,6 +116,10 @@ def test_the_two_clients_have_the_same_methods_and_parameters():
         return {name: inspect.signature(getattr(kind, name)).parameters for name in names}
 
     assert surface(Client) == surface(AsyncClient)
+
+
+def test_the_clients_know_every_field_of_a_job():
+    assert {"input", *JobFields.__annotations__} == set(JobRequest.model_fields)
 
 
 @pytest.mark.parametrize(

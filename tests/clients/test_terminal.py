@@ -4,7 +4,7 @@ import subprocess
 
 from tests.clients.terminal import Terminal
 from tests.harness import unique
-from toolq.cli.attend import show_trace
+from toolq.cli.following import show_trace
 from toolq.testing import RESULTS, HttpError, Turn, call
 
 HOSTILE = "a\x1b]0;title\x07\x9b2J\u202e[bold]b[/nope] :smile:"

@@ -7,12 +7,13 @@ import pytest
 from sqlalchemy import func, select
 
 from tests.harness import until
-from tests.store.rig import Rig
+from tests.store.rig import TENANT, Rig
 from toolq.database.sql import Sql
 from toolq.settings import Settings
 from toolq.store.engine import tables
 from toolq.store.engine.version import migrate
 from toolq.store.jobs import claims
+from toolq.store.queries import reads
 
 JOBS = 400
 RELATIONS = ["toolq_jobs", "toolq_jobs_pkey", *(str(index.name) for index in tables.jobs.indexes)]
@@ -55,3 +56,11 @@ def entries_read(tx, search):
 def test_a_search_for_open_work_stops_reading_the_jobs_that_have_none(store, search):
     # The first to meet a dead entry marks it, once no transaction on the server is older than it.
     assert until(lambda: store.run(entries_read, search) == 0, seconds=20)
+
+
+@pytest.mark.parametrize("filters", [{}, {"status": "queued"}, {"tool": "plain"}])
+def test_a_users_list_reads_no_other_jobs(store, filters):
+    def search(tx):
+        return list(reads.list_jobs(tx, TENANT, filters | {"user": "ada"}, None, 100, False))
+
+    assert store.run(entries_read, search) == 0

@@ -52,7 +52,7 @@ def run(
       toolq run "How cold is it in Oslo?"
       toolq run - --schema order.json --json < mail.txt
     """
-    from toolq.cli.attend import attend, is_watched
+    from toolq.cli.following import follow_job, is_watched
 
     with connect() as client:
         job = client.submit(
@@ -71,7 +71,7 @@ def run(
             idempotency_key=idempotency_key,
         )
         if not detach:
-            raise typer.Exit(attend(client, job, as_json, own=True))
+            raise typer.Exit(follow_job(client, job, as_json, own=True))
     if as_json:
         print_json(job)
     else:
@@ -96,10 +96,10 @@ def chat(
       toolq chat
       toolq chat --conversation support-1042 --tool refund
     """
-    from toolq.cli.attend import converse
+    from toolq.cli.following import run_chat
 
     with connect() as client:
-        status = converse(
+        status = run_chat(
             client,
             as_json,
             conversation_id=conversation,
@@ -133,7 +133,7 @@ def jobs(
       toolq jobs job_019b55f1c1e83b7a5c2d9e4f10 --follow
     """
     from toolq.cli import views
-    from toolq.cli.attend import attend
+    from toolq.cli.following import follow_job
 
     if follow and job_id is None:
         raise ValueError("--follow needs a job's id.")
@@ -149,7 +149,7 @@ def jobs(
             )
             views.report(list(found), views.job_table, as_json)
         elif follow:
-            raise typer.Exit(attend(client, client.get(job_id), as_json, own=False))
+            raise typer.Exit(follow_job(client, client.get(job_id), as_json, own=False))
         else:
             views.report(client.get(job_id), views.job_details, as_json)
 
@@ -175,12 +175,12 @@ def retry(job_id: JobId, follow: Follow = False, as_json: Json = False) -> None:
       toolq retry job_019b55f1c1e83b7a5c2d9e4f10 --follow
     """
     from toolq.cli import views
-    from toolq.cli.attend import attend
+    from toolq.cli.following import follow_job
 
     with connect() as client:
         job = client.retry(job_id)
         if follow:
-            raise typer.Exit(attend(client, job, as_json, own=False))
+            raise typer.Exit(follow_job(client, job, as_json, own=False))
     views.report(job, views.job_state, as_json)
 
 

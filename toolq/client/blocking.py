@@ -16,11 +16,11 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 
-class _Unsuspending(AsyncClient):
+class _OverBlockingTransport(AsyncClient):
     _transport = BlockingTransport
 
 
-def _finish(work: Awaitable[T]) -> T:
+def _run_to_end(work: Awaitable[T]) -> T:
     try:
         next(work.__await__())
     except StopIteration as finished:
@@ -34,7 +34,7 @@ def _call(
 ) -> Callable[Concatenate["Client", P], T]:
     @wraps(method)
     def call(self: "Client", /, *args: P.args, **kwargs: P.kwargs) -> T:
-        return _finish(method(self._client, *args, **kwargs))
+        return _run_to_end(method(self._client, *args, **kwargs))
 
     return call
 
@@ -47,11 +47,11 @@ def _iterate(
         items = method(self._client, *args, **kwargs)
         try:
             while True:
-                yield _finish(anext(items))
+                yield _run_to_end(anext(items))
         except StopAsyncIteration:
             return
         finally:
-            _finish(items.aclose())
+            _run_to_end(items.aclose())
 
     return iterate
 
@@ -68,7 +68,7 @@ class Client:
     def __init__(
         self, url: str | None = None, api_key: str | None = None, *, retry_seconds: float = 60
     ) -> None:
-        self._client = _Unsuspending(url, api_key, retry_seconds=retry_seconds)
+        self._client = _OverBlockingTransport(url, api_key, retry_seconds=retry_seconds)
 
     def __enter__(self) -> Self:
         return self

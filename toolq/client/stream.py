@@ -18,7 +18,7 @@ class EventStream:
     def __init__(self, connection: Connection, job_id: str, after: str | None, results: bool) -> None:
         self._connection, self._path = connection, f"jobs/{segment(job_id)}"
         self._last_id, self._results = after, results
-        self._last_of_job: Event | None = None
+        self._last_job_event: Event | None = None
         self._unfinished_step: int | None = None  # the step whose text has been given only in part
 
     async def read(self, timeout: float | None) -> AsyncGenerator[Event, None]:
@@ -40,7 +40,7 @@ class EventStream:
                     yield Event(event="text.reset", data={"step": step})
                 async for sent in connection.transport.events(response):
                     if sent.data:
-                        yield self._take(sent)
+                        yield self._track(sent)
             except (httpx2.SSEError, ValueError):
                 raise connection.not_toolq(response) from None
             except httpx2.RequestError:
@@ -49,7 +49,7 @@ class EventStream:
                 await connection.transport.release(response)
 
             # A stream also closes when its server stops, and only a failed job can start again.
-            if self._last_of_job and self._last_of_job.event in ("job.completed", "job.cancelled"):
+            if self._last_job_event and self._last_job_event.event in ("job.completed", "job.cancelled"):
                 return
             if time.monotonic() >= deadline:
                 return
@@ -60,13 +60,13 @@ class EventStream:
             final_before = job.final
             await connection.transport.sleep(_RECONNECT_SECONDS)
 
-    def _take(self, sent: httpx2.ServerSentEvent) -> Event:
+    def _track(self, sent: httpx2.ServerSentEvent) -> Event:
         # By the rules of SSE, an event that has no id shows the id of the one before it.
         own_id = sent.id if sent.id and sent.id != self._last_id else None
         event = Event(id=own_id, event=sent.event, data=jsontext.loads(sent.data))
         self._last_id = own_id or self._last_id
         if event.event.startswith("job."):
-            self._last_of_job = event
+            self._last_job_event = event
         elif event.event == "text.delta":
             self._unfinished_step = event.data["step"]
         elif event.event in ("text.reset", "step.completed") and event.data["step"] == self._unfinished_step:
@@ -75,8 +75,8 @@ class EventStream:
 
     def _saw_the_end(self, job: Job, drained: bool) -> bool:
         """`drained`: a stream opened after the job's end had nothing to add."""
-        if self._last_of_job is None:
+        if self._last_job_event is None:
             return drained
         # The time tells this failure from one that came before a retry.
-        at = datetime.fromisoformat(self._last_of_job.data["at"])
-        return self._last_of_job.event == f"job.{job.status}" and (drained or at == job.finished_at)
+        at = datetime.fromisoformat(self._last_job_event.data["at"])
+        return self._last_job_event.event == f"job.{job.status}" and (drained or at == job.finished_at)

@@ -6,8 +6,8 @@ from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from toolq.cli.attend import show_trace
 from toolq.cli.command import Status, status_of
+from toolq.cli.following import show_trace
 from toolq.client import ApiError, Client
 from toolq.core.errors import SetupError
 from toolq.local.children import free_port

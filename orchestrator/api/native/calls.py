@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Iterator
-from typing import Any, Literal
+from typing import Any
 
 from fastapi import Response
 
@@ -26,15 +26,11 @@ from toolq.store.queries.large import LargeValue
 
 router = new_router("tool calls")
 
-Status = Literal[
-    "queued", "in_progress", "awaiting_approval", "awaiting_result", "completed", "failed", "cancelled"
-]
-
 
 @router.get("/tool-calls", response_model=models.Page[models.ToolCall])
 async def list_calls(
     request: ApiRequest,
-    status: Status | None = None,
+    status: CallStatus | None = None,
     name: str | None = None,
     job_id: str | None = None,
     user: User = None,

@@ -9,6 +9,7 @@ from fastapi import Header, Query, Response
 
 from toolq import models
 from toolq.core.errors import Refused, not_found
+from toolq.core.statuses import JobStatus
 from toolq.orchestrator import views
 from toolq.orchestrator.api.bodies import JobRequest
 from toolq.orchestrator.api.events import PING, EventStream
@@ -39,8 +40,6 @@ _EVENT_HEADERS = {
     "x-accel-buffering": "no",  # or nginx would hold events back
 }
 
-Status = Literal["queued", "in_progress", "requires_action", "completed", "failed", "cancelled"]
-
 
 @router.post(
     "/jobs",
@@ -70,7 +69,7 @@ async def submit_job(
 @router.get("/jobs", response_model=models.Page[models.Job])
 async def list_jobs(
     request: ApiRequest,
-    status: Status | None = None,
+    status: JobStatus | None = None,
     conversation_id: str | None = None,
     tool: str | None = None,
     user: User = None,

@@ -1,5 +1,9 @@
 """An end user's conversations: kept from others, found, and erased."""
 
+import sqlite3
+import time
+from contextlib import closing
+
 import pytest
 
 from tests.harness import unique
@@ -75,3 +79,18 @@ def test_erasing_a_user_deletes_what_it_can_and_is_sent_again(stack, client):
     client.delete_user(user)
     assert refusal(client.get, waiting["id"]) == refusal(client.get, shared["id"]) == (404, "not_found")
     assert client.get(other["id"]).user == "bob"
+
+
+def test_private_is_refused_while_an_orchestrator_that_would_ignore_it_lives(deploy):
+    stack = deploy(workers=0, redis=False)
+
+    def status():
+        stack.get("/v1/tools")  # which reads the processes again
+        return stack.api.post("/v1/jobs", json={"input": "Hi.", "user": "ada", "private": True}).status_code
+
+    with closing(sqlite3.connect(stack.folder / "toolq.db", isolation_level=None, timeout=30)) as database:
+        insert = "INSERT INTO toolq_processes (id, role, tools, lease, seen_at, steady_since)"
+        database.execute(insert + " VALUES ('old', 'loop', '{}', 999, ?, 0)", [time.time()])
+        assert status() == 409
+        database.execute("DELETE FROM toolq_processes WHERE id = 'old'")
+        assert status() == 201

@@ -33,7 +33,7 @@ def is_watched(as_json: bool) -> bool:
     return not as_json and sys.stderr.isatty()
 
 
-def attend(client: Client, job: Job, as_json: bool, *, own: bool) -> Status:
+def follow_job(client: Client, job: Job, as_json: bool, *, own: bool) -> Status:
     """Stay until the job ends or needs someone else. Ctrl-C cancels it only if it is this command's `own`."""
     screen, watched, interrupted = console(stderr=True), is_watched(as_json), False
     try:
@@ -54,7 +54,7 @@ def attend(client: Client, job: Job, as_json: bool, *, own: bool) -> Status:
     return Status.INTERRUPTED if interrupted else status_of(job)
 
 
-def converse(client: Client, as_json: bool, **fields: Unpack[JobFields]) -> Status:
+def run_chat(client: Client, as_json: bool, **fields: Unpack[JobFields]) -> Status:
     screen, typed = console(stderr=True), sys.stdin.isatty()
     fields["stream"] = is_watched(as_json)
     if typed:
@@ -64,7 +64,7 @@ def converse(client: Client, as_json: bool, **fields: Unpack[JobFields]) -> Stat
         for prompt in filter(str.strip, _typed_lines(screen) if typed else _piped_lines()):
             job = client.submit(prompt, **fields)
             fields["conversation_id"] = job.conversation_id
-            status = attend(client, job, as_json, own=True)
+            status = follow_job(client, job, as_json, own=True)
             if status == Status.REQUIRES_ACTION or (status != Status.OK and not typed):
                 return status
     finally:
