@@ -91,6 +91,20 @@ def upgrade() -> None:
     op.create_index(
         "toolq_writers_by_writer", "toolq_writers", ["writer", "conversation_key"], if_not_exists=True
     )
+    op.create_table(
+        "toolq_omissions",
+        sa.Column("conversation_key", KEY, primary_key=True),
+        sa.Column("kind", KEY, primary_key=True),
+        sa.Column("budget", sa.Integer(), primary_key=True),
+        sa.Column("position", sa.Integer(), primary_key=True),
+        sa.Column("kept", sa.Integer()),
+        sa.Column("summary", sa.Text()),
+        if_not_exists=True,
+    )
+    instructs = "substr(message, 10, 6) IN ('system', 'develo')"
+    partial_index(
+        "toolq_messages_instructing", "toolq_messages", "conversation_key", "position", where=instructs
+    )
     add("toolq_limits", sa.Column("last_tenant", KEY))
     add("toolq_processes", sa.Column("revision", sa.Text()), sa.Column("broker", sa.Text()))
     add("toolq_webhooks", sa.Column("without_results", sa.Boolean()))

@@ -138,6 +138,8 @@ class JobRequest(Body):
     """No further step is taken once the job has used this many."""
     max_context_tokens: Count | None = None
     """Past this estimated size, whole old turns are left out of requests."""
+    compact: bool = False
+    """Old turns give way to a summary, past `max_context_tokens` or when the provider finds them too long."""
     timeout: Seconds = 3600
     """Seconds, not counting time behind another job or in `requires_action`."""
     action_timeout: Seconds = 7 * 24 * 3600

@@ -2,12 +2,10 @@
 
 from typing import Any
 
-from toolq.core import jsontext
 from toolq.core.definition import Policy, ToolDefinition
 from toolq.core.spec import JobSpec
 from toolq.orchestrator.loop.choice import choice_for, is_forced
 from toolq.orchestrator.loop.decision import Offer
-from toolq.orchestrator.loop.histories import History, tokens_in
 from toolq.orchestrator.providers.tool_schemas import offered_schema
 from toolq.orchestrator.providers.types import ModelRequest
 from toolq.store.engine.rows import Job
@@ -28,15 +26,13 @@ def offer_for(spec: JobSpec, fleet: Fleet) -> Offer:
     )
 
 
-def request_for(job: Job, spec: JobSpec, fleet: Fleet, history: History) -> ModelRequest:
+def request_for(job: Job, spec: JobSpec, fleet: Fleet) -> ModelRequest:
+    """All but its history, which `Fitting` adds."""
     tools = [*map(_function, _served(spec, fleet)), *_clients(spec)]
-    budget = spec.max_context_tokens
-    if budget is not None:
-        budget -= tokens_in(len(jsontext.dumps([tools, spec.instructions, spec.output_schema])))
     choice = choice_for(job, spec)
     return ModelRequest(
         model=job.model,
-        history=history.within(job, budget),
+        history=(),
         instructions=spec.instructions,
         tools=tools,
         tool_choice=choice,
@@ -45,7 +41,6 @@ def request_for(job: Job, spec: JobSpec, fleet: Fleet, history: History) -> Mode
         repairing=job.repairs > 0 and not is_forced(choice),
         params=spec.model_params,
         stream=spec.stream,
-        used_call_ids=history.call_ids,
     )
 
 

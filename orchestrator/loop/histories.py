@@ -1,74 +1,109 @@
-"""Conversations as they are sent, kept between steps so that a long one is not read and encoded again.
+"""The ends of conversations as one model is sent them, kept between steps so that they are not read again.
 
 A stored history only grows, so a copy is never wrong, only short.
 """
 
 import threading
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any
 
 from cachetools import LRUCache
 
+from toolq.orchestrator.loop import attachments
 from toolq.orchestrator.providers.types import Provider
 from toolq.store.engine.rows import Job
 
+BYTES_PER_TOKEN = 4
 _CAPACITY_BYTES = 32 * 1024 * 1024
-_ENTRY_BYTES = 200
-_BYTES_PER_TOKEN = 4
-_MEDIA_TOKENS = 1000
+_ENTRY_BYTES = 250
+_ATTACHMENT_TOKENS = 1000
+
+
+@dataclass(slots=True)
+class Entry:
+    """One message, encoded, with what is needed to decide whether to send it."""
+
+    position: int
+    job_id: str
+    role: str
+    encoded: bytes
+    tokens: int
+    call_ids: tuple[str, ...] = ()
+    """Of the calls that it makes, or of the one that it answers."""
+    attached: attachments.Attached | None = None
+
+    @property
+    def instructs(self) -> bool:
+        return self.role in ("system", "developer")
 
 
 class History:
+    """The messages from `first` to before `end`. A step has a copy of its own."""
+
     def __init__(self, provider: Provider, model: str) -> None:
-        self._provider, self._model = provider, model
-        self.encoded: list[bytes] = []
-        self.call_ids: set[str] = set()
-        self.size = 0
-        self._roles: list[str] = []
-        self._tokens: list[int] = []
+        self._provider, self.model = provider, model
+        self.first = 0
+        self.entries: list[Entry] = []
+        self.instructions: list[Entry] | None = []
+        """The system messages before `first`, or None until they have been read."""
+        self.kept: Entry | None = None
+        """The user's message of a turn that begins before `first`."""
 
-    def add(self, position: int, message: dict[str, Any], raw: dict[str, Any] | None) -> None:
+    @property
+    def end(self) -> int:
+        return self.first + len(self.entries)
+
+    def entry(
+        self, position: int, job_id: str, message: dict[str, Any], raw: dict[str, Any] | None = None
+    ) -> Entry:
+        encoded, role = self._provider.encode(message, raw, self.model), message["role"]
+        entry = Entry(position, job_id, role, encoded, tokens_in(len(encoded)))
+        if role == "tool":
+            entry.call_ids = (message["tool_call_id"],)
+        elif calls := message.get("tool_calls"):
+            entry.call_ids = tuple(call["id"] for call in calls)
+        if isinstance(message.get("content"), list) and (found := attachments.found_in(message)):
+            # There is no tokenizer that fits every model, so text goes by size and the rest by count.
+            without = self._provider.encode(found.without, raw, self.model)
+            entry.attached, entry.tokens = found, tokens_in(len(without)) + found.count * _ATTACHMENT_TOKENS
+        return entry
+
+    def add(
+        self, position: int, job_id: str, message: dict[str, Any], raw: dict[str, Any] | None = None
+    ) -> None:
         """Passes over a message that it has, or that would leave a gap."""
-        if position != len(self.encoded):
-            return
-        encoded = self._provider.encode(message, raw, self._model)
-        self.call_ids.update(call["id"] for call in message.get("tool_calls", ()))
-        self.size += len(encoded) + _ENTRY_BYTES
-        self._roles.append(message["role"])
-        self._tokens.append(_estimate(message, encoded))
-        self.encoded.append(encoded)
+        if position == self.end:
+            self.entries.append(self.entry(position, job_id, message, raw))
 
-    def within(self, job: Job, budget: int | None) -> list[bytes]:
-        """The messages for a request: all of them, or all but the fewest old turns that the budget needs.
+    def prepend(self, entries: list[Entry]) -> None:
+        self.first -= len(entries)
+        self.entries[:0] = entries
+        if self.instructions or not self.first:
+            self.instructions = [each for each in self.instructions or () if each.position < self.first]
 
-        A turn runs from one user's message to the next, so no call is parted from its result. System
-        messages and the job's own turn always stay.
-        """
-        end = job.message_count
-        if budget is None:
-            return self.encoded[:end]
-        excess, cut = sum(self._tokens[:end]) - budget, 0
-        while cut < job.turn_start and (excess > 0 or (cut and self._roles[cut] != "user")):
-            excess -= 0 if self._instructs(cut) else self._tokens[cut]
-            cut += 1
-        return [self.encoded[at] for at in range(cut) if self._instructs(at)] + self.encoded[cut:end]
+    def drop_before(self, position: int) -> None:
+        if position > self.end:
+            self.first, self.entries, self.instructions = position, [], None
+        elif (count := position - self.first) > 0:
+            if self.instructions is not None:
+                self.instructions = self.instructions + [e for e in self.entries[:count] if e.instructs]
+            self.first, self.entries = position, self.entries[count:]
 
-    def _instructs(self, position: int) -> bool:
-        return self._roles[position] in ("system", "developer")
+    def copy(self, end: int) -> "History":
+        copied = History(self._provider, self.model)
+        if self.first <= end:
+            copied.first, copied.entries = self.first, self.entries[: end - self.first]
+            copied.instructions, copied.kept = self.instructions, self.kept
+        return copied
+
+    def size(self) -> int:
+        held = [*(self.instructions or ()), *filter(None, [self.kept]), *self.entries]
+        return sum([len(entry.encoded) for entry in held]) + (len(held) + 4) * _ENTRY_BYTES
 
 
 def tokens_in(size: int) -> int:
-    return size // _BYTES_PER_TOKEN
-
-
-def _estimate(message: dict[str, Any], encoded: bytes) -> int:
-    """There is no tokenizer that fits every model, so this goes by size."""
-    if not isinstance(parts := message.get("content"), list):
-        return tokens_in(len(encoded))
-    return sum(
-        tokens_in(len(str(p["text"]).encode(errors="replace"))) if "text" in p else _MEDIA_TOKENS
-        for p in parts
-    )
+    return size // BYTES_PER_TOKEN
 
 
 class Histories:
@@ -76,23 +111,21 @@ class Histories:
 
     def __init__(self, provider: Provider) -> None:
         self._provider = provider
-        self._kept: LRUCache[str, tuple[str, History]] = LRUCache(_CAPACITY_BYTES, _size_of)
+        self._kept: LRUCache[str, History] = LRUCache(_CAPACITY_BYTES, History.size)
         self._lock = threading.Lock()
 
     def of(self, job: Job) -> History:
         with self._lock:
-            model, history = self._kept.get(job.conversation_key, (None, None))
-        return history if history and model == job.model else History(self._provider, job.model)
+            kept = self._kept.get(job.conversation_key)
+        if kept and kept.model == job.model:
+            return kept.copy(job.message_count)
+        return History(self._provider, job.model)
 
     def keep(self, job: Job, history: History) -> None:
         self.forget(job.conversation_key)
         with self._lock, suppress(ValueError):  # one that is larger than the whole cache is not kept
-            self._kept[job.conversation_key] = job.model, history
+            self._kept[job.conversation_key] = history
 
     def forget(self, conversation_key: str) -> None:
         with self._lock:
             self._kept.pop(conversation_key, None)
-
-
-def _size_of(kept: tuple[str, History]) -> int:
-    return kept[1].size + 4 * _ENTRY_BYTES

@@ -14,6 +14,7 @@ from toolq import logs
 from toolq.core.outcome import Failure
 from toolq.core.statuses import FINAL
 from toolq.orchestrator.loop.histories import Histories, History
+from toolq.orchestrator.loop.reading import ClaimLost
 from toolq.orchestrator.loop.step import Stepper
 from toolq.orchestrator.providers.types import ModelFailure, Provider
 from toolq.orchestrator.runtime import Alarm, Runtime, repeat, until_stored
@@ -43,7 +44,7 @@ class _OpenStep:
 class Loop:
     def __init__(self, runtime: Runtime, provider: Provider, concurrency: int) -> None:
         self._runtime, self._concurrency = runtime, concurrency
-        self._stepper = Stepper(runtime.settings, runtime.catalog, provider)
+        self._stepper = Stepper(runtime.settings, runtime.catalog, provider, runtime.for_loop)
         self._threads = runtime.for_loop
         self._histories = Histories(provider)
         self._open: dict[str, dict[int, _OpenStep]] = {}
@@ -105,7 +106,7 @@ class Loop:
 
             def known(job: Job) -> int:
                 histories[job.id] = self._histories.of(job)
-                return len(histories[job.id].encoded)
+                return histories[job.id].end
 
             answered, stored = [step for step, _ in waiting], [False] * len(waiting)
             one_by_one, self._failed = self._failed, True
@@ -159,8 +160,10 @@ class Loop:
                 if any((call.options or {}).get("approval") for call in plan.calls):
                     self._histories.forget(job.conversation_key)  # a person may take days
                 elif stored:
-                    history.add(job.message_count, plan.message, plan.raw)
+                    history.add(job.message_count, job.id, plan.message, plan.raw)
                     self._histories.keep(job, history)
+            except ClaimLost:
+                pass
             except ModelFailure as failure:
                 await self._fail(job, failure)
             except Exception as error:

@@ -8,9 +8,10 @@ from toolq.core.plan import Plan
 from toolq.orchestrator.catalog import Catalog
 from toolq.orchestrator.loop.context import offer_for, request_for
 from toolq.orchestrator.loop.decision import decide
+from toolq.orchestrator.loop.fitting import Fitting
 from toolq.orchestrator.loop.histories import History
 from toolq.orchestrator.providers.types import ModelFailure, Provider, Reply
-from toolq.orchestrator.runtime import until_stored
+from toolq.orchestrator.runtime import StoreThreads, until_stored
 from toolq.settings import Settings
 from toolq.store.engine.rows import Job
 from toolq.store.jobs.claims import Claim
@@ -20,19 +21,23 @@ _LONGEST_RETRY = 60
 
 
 class Stepper:
-    """It stores nothing, and knows nothing of when a step is taken."""
+    """It does not store the step, and knows nothing of when one is taken."""
 
-    def __init__(self, settings: Settings, catalog: Catalog, provider: Provider) -> None:
+    def __init__(
+        self, settings: Settings, catalog: Catalog, provider: Provider, threads: StoreThreads
+    ) -> None:
+        self._threads = threads
         self._settings, self._catalog, self._provider = settings, catalog, provider
 
     async def ask(self, claim: Claim, history: History, on_text: Callable[[str], None]) -> Reply:
-        """Raises `ModelFailure`."""
+        """Raises `ModelFailure` or `ClaimLost`."""
         for entry in claim.new_messages:
             history.add(**entry)
         if not self._catalog.knows(claim.spec.tools):
             await until_stored(lambda: asyncio.to_thread(self._catalog.refresh))
-        request = request_for(claim.job, claim.spec, self._catalog.fleet, history)
-        return await self._provider.ask(request, on_text)
+        request = request_for(claim.job, claim.spec, self._catalog.fleet)
+        fitting = Fitting(self._threads, self._settings, claim, history, self._provider.ask)
+        return await fitting.ask(request, on_text)
 
     async def plan(self, claim: Claim, reply: Reply) -> Plan:
         # By the tools as they are now: a deploy may have added a safeguard while the model was answering.

@@ -14,11 +14,15 @@ from toolq.core.errors import Refused
 from toolq.core.outcome import Effect, Failure, NeedsApproval, Success
 from toolq.core.statuses import FINAL
 from toolq.orchestrator.loop.histories import Histories
+from toolq.orchestrator.loop.reading import Reader
+from toolq.orchestrator.loop.window import Window
+from toolq.settings import Settings
 from toolq.store.calls import attempts
 from toolq.store.fleet import registry
 from toolq.store.jobs import steps
 
 LOOPS, WORKERS = ("loop-1", "loop-2"), ("worker-1", "worker-2")
+SETTINGS = Settings.model_construct()
 
 
 class Attempt(NamedTuple):
@@ -52,6 +56,28 @@ class Outside:
 class Encoder:
     def encode(self, message, raw, model):
         return json.dumps(message).encode()
+
+
+class Threads:
+    """As the loop's, but each call runs where it is made."""
+
+    def __init__(self, rig):
+        self.store = rig.store
+
+    async def call(self, function, *arguments):
+        return function(self.store, *arguments)
+
+    async def run(self, transition, *arguments):
+        return self.store.run(transition, *arguments)
+
+
+def at_once(coroutine):
+    """The result of a coroutine that never waits."""
+    try:
+        coroutine.send(None)
+    except StopIteration as end:
+        return end.value
+    raise AssertionError("it waited")
 
 
 class World:
@@ -125,14 +151,19 @@ class World:
 
         def known(job):
             copies[job.id] = self.histories[loop].of(job)
-            return len(copies[job.id].encoded)
+            return copies[job.id].end
 
         stored, claims = self.run(steps.complete_and_claim, answered, loop, count, "", known, inert=inert)
         for claim in claims:
             copy = self.history_of[claim.job] = copies[claim.job.id]
             for entry in claim.new_messages:
                 copy.add(**entry)
-            history = [json.loads(message) for message in copy.within(claim.job, None)]
+            at_once(
+                Reader(Threads(self.rig), SETTINGS, claim.job, copy).fill(
+                    Window(claim.job, claim.spec, SETTINGS, copy, 0)
+                )
+            )
+            history = [json.loads(entry.encoded) for entry in copy.entries]
             assert history == [m["message"] for m in self.rows.messages[claim.job.conversation_key]]
             assert not invariants.unanswered_in(history), "a step resumed before its last answer"
             self.claims.append(claim.job)
@@ -153,7 +184,7 @@ class World:
         stored = self.claim(job.owner, and_claim, answered, inert=not held and not and_claim)
         assert stored == [held, False], "a claim was used twice"
         if held:
-            self.history_of[job].add(job.message_count, plan.message, plan.raw)
+            self.history_of[job].add(job.message_count, job.id, plan.message, plan.raw)
             self.histories[job.owner].keep(job, self.history_of[job])
 
     def fail(self, job, retry_in):

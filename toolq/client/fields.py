@@ -34,6 +34,7 @@ class JobFields(TypedDict, total=False):
     max_repeats: int | None
     max_total_tokens: int | None
     max_context_tokens: int | None
+    compact: bool
     timeout: float | None
     action_timeout: float | None
     stream: bool | None

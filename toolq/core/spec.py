@@ -5,6 +5,8 @@ from dataclasses import dataclass, field, fields
 from enum import StrEnum
 from typing import Any, Self
 
+READ_RESULT = "toolq_read_result"
+
 
 class ClientLoop(StrEnum):
     """The form in which a client of an OpenAI endpoint gets calls, for a loop of its own."""
@@ -35,6 +37,7 @@ class JobSpec:
     max_repeats: int = 3
     max_total_tokens: int | None = None
     max_context_tokens: int | None = None
+    compact: bool = False
 
     protocol: ClientLoop | None = None
     """Ask the properties below what follows from it."""
@@ -74,6 +77,10 @@ class JobSpec:
     def resumable(self) -> bool:
         """Whether a later request, with the results of the client's calls, continues this job."""
         return self.protocol == ClientLoop.TOOLS
+
+    @property
+    def reads_results(self) -> bool:
+        return READ_RESULT in self.tools
 
     def allows(self, tool: str) -> bool:
         return self.allowed_tools is None or tool in self.allowed_tools

@@ -35,6 +35,8 @@ Key = Text().with_variant(Text(collation="C"), "postgresql")
 
 # SQLite uses a partial index only for a query that repeats its words.
 FOLLOWS_HOLDER = "(waits_for = 'duplicate' OR provisional = true)"
+# A system or developer message, whose text begins with `{"role":"`.
+INSTRUCTS = "substr(message, 10, 6) IN ('system', 'develo')"
 
 
 def required(name: str, kind: Any, initial: Any = None) -> Column[Any]:
@@ -85,6 +87,18 @@ messages = Table(
     required("job_id", Key),
     required("message", Json),
     Column("raw", Json),
+    partial_index("toolq_messages_instructing", "conversation_key", "position", where=INSTRUCTS),
+)
+
+omissions = Table(
+    "toolq_omissions",
+    metadata,
+    Column("conversation_key", Key, primary_key=True),
+    Column("kind", Key, primary_key=True),
+    Column("budget", Integer, primary_key=True),
+    Column("position", Integer, primary_key=True),
+    Column("kept", Integer),
+    Column("summary", Json),
 )
 
 jobs = Table(

@@ -39,7 +39,7 @@ _DROP_LONG_ANSWERS = Sql(
 )
 
 Known = Callable[[Job], int]
-"""Says how much of a job's history the loop has."""
+"""Says where the loop's copy of a job's history ends."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,7 +47,7 @@ class Claim:
     job: Job
     spec: JobSpec
     new_messages: list[Record]
-    """The history from where the loop's copy of it ends."""
+    """Messages that the loop's copy lacks, where they were cheap to read. It reads any others itself."""
 
 
 def ready(after_tenant: str, count: int) -> Query:
@@ -57,8 +57,7 @@ def ready(after_tenant: str, count: int) -> Query:
 
 def claim(tx: Transaction, owner: str, ready_jobs: list[Job], known: Known) -> list[Claim]:
     wanted = [
-        ([history.messages_since(job, have)] if (have := known(job)) < job.message_count else [])
-        + ([history.answers_of(job)] if job.unanswered else [])
+        history.few_since(job, known(job)) + ([history.answers_of(job)] if job.unanswered else [])
         for job in ready_jobs
     ]
     found = iter(tx.read(*(query for queries in wanted for query in queries)) if any(wanted) else [])

@@ -10,13 +10,19 @@ from toolq.database.sql import Arg, Query, Record, Sql, insert_into
 from toolq.store.engine.rows import Job
 from toolq.store.engine.tables import calls, messages
 from toolq.store.engine.transaction import Transaction
+from toolq.store.jobs import pages
+
+_FEW = 32
+_SMALL_BYTES = 8 * 1024
 
 _APPEND = insert_into(messages)
-_SINCE = Sql(
-    select(messages.c.position, messages.c.message, messages.c.raw)
+_since = (
+    select(*messages.c["position", "job_id", "message", "raw"])
     .where(messages.c.conversation_key == Arg("key"), messages.c.position >= Arg("position"))
     .order_by(messages.c.position)
 )
+_SINCE = Sql(_since)
+_SMALL_SINCE = Sql(_since.where(pages.SIZE <= _SMALL_BYTES))
 _ANSWERS = Sql(
     select(calls.c.model_call_id, calls.c.signature, calls.c.answer, calls.c.error)
     .where(calls.c.job_id == Arg("job_id"), calls.c.step == Arg("step"))
@@ -25,14 +31,21 @@ _ANSWERS = Sql(
 
 
 def append(tx: Transaction, job: Job, message: dict[str, Any], raw: dict[str, Any] | None = None) -> Record:
-    entry = {"position": job.message_count, "message": message, "raw": raw}
-    tx.write(_APPEND(conversation_key=job.conversation_key, job_id=job.id, **entry))
+    message = {"role": message["role"]} | message  # `INSTRUCTS` looks for the role at the start
+    entry = {"position": job.message_count, "job_id": job.id, "message": message, "raw": raw}
+    tx.write(_APPEND(conversation_key=job.conversation_key, **entry))
     job.update(message_count=job.message_count + 1)
     return entry
 
 
 def messages_since(job: Job, position: int) -> Query:
     return _SINCE(key=job.conversation_key, position=position)
+
+
+def few_since(job: Job, position: int) -> list[Query]:
+    """What a claim may read on its way: the small ones among the last messages, if those are few."""
+    is_few = 0 < job.message_count - position <= _FEW
+    return [_SMALL_SINCE(key=job.conversation_key, position=position)] if is_few else []
 
 
 def answers_of(job: Job) -> Query:

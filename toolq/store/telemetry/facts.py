@@ -49,6 +49,10 @@ def request_answered(tx: Transaction, job: Job, plan: Plan) -> None:
         tx.spans.append(spans.of_request(tx, job, plan))
 
 
+def summary_written(tx: Transaction, seconds: float, input_tokens: int, output_tokens: int) -> None:
+    tx.measure("request", "completed", round(seconds, 6), input_tokens, output_tokens)
+
+
 def request_failed(tx: Transaction, job: Job, failure: Failure) -> None:
     tx.measure("request", _label(failure, REQUEST_OUTCOMES), _since(tx, job.claimed_at), 0, 0)
     if tx.traced:

@@ -5,7 +5,16 @@ from sqlalchemy import delete, select, true
 from toolq.core.errors import Refused, not_found
 from toolq.core.statuses import CallStatus
 from toolq.database.sql import Among, Arg, Record, Sql, unindexed
-from toolq.store.engine.tables import calls, conversations, events, jobs, messages, webhooks, writers
+from toolq.store.engine.tables import (
+    calls,
+    conversations,
+    events,
+    jobs,
+    messages,
+    omissions,
+    webhooks,
+    writers,
+)
 from toolq.store.engine.transaction import Transaction
 from toolq.store.jobs.submission import lookup_of
 
@@ -32,7 +41,12 @@ _DELETE_JOBS = [
 ]
 _DELETE_HISTORIES = [
     Sql(delete(column.table).where(Among(column, "keys")))
-    for column in (messages.c.conversation_key, writers.c.conversation_key, conversations.c.key)
+    for column in (
+        messages.c.conversation_key,
+        omissions.c.conversation_key,
+        writers.c.conversation_key,
+        conversations.c.key,
+    )
 ]
 
 
