@@ -1,7 +1,5 @@
 """The Celery application of workers and Flower."""
 
-from dataclasses import replace
-from itertools import cycle
 from pathlib import Path
 from typing import Any
 
@@ -10,17 +8,32 @@ from celery import Celery
 from toolq.broker.address import RedisAddress
 
 
+class _App(Celery):  # type: ignore[misc]
+    """Connects to `url`, whereas the setting `broker_url` gives way to a user's CELERY_BROKER_URL.
+
+    `broker_read_url` would do the same, but Celery 5.5 shows its password to Flower.
+    """
+
+    url: str
+
+    def connection(self, hostname: str | None = None, *args: Any, **options: Any) -> Any:
+        return super().connection(hostname or self.url, *args, **options)
+
+    def connection_for_read(self, url: str | None = None, **options: Any) -> Any:
+        return super().connection_for_read(url or self.url, **options)
+
+    def connection_for_write(self, url: str | None = None, **options: Any) -> Any:
+        return super().connection_for_write(url or self.url, **options)
+
+
 def create_app(broker_url: str) -> Celery:
     # Users' tools import their own Celery applications and shared tasks, which must stay theirs.
-    app = Celery("toolq", set_as_current=False, fixups=[], backend="celery.backends.base:DisabledBackend")
+    app = _App("toolq", set_as_current=False, fixups=[], backend="celery.backends.base:DisabledBackend")
     app.backend_cls = "celery.backends.base:DisabledBackend"
     on_files = broker_url.startswith("filesystem://")
-    url, transport = _on_files(broker_url) if on_files else _on_redis(RedisAddress.parse(broker_url))
+    app.url, transport = _on_files(broker_url) if on_files else _on_redis(RedisAddress.parse(broker_url))
     app.conf.update(
-        # Unlike `broker_url`, these two do not give way to a CELERY_BROKER_URL in the environment.
-        broker_read_url=url,
-        broker_write_url=url,
-        broker_url=url,
+        broker_url=app.url,
         **transport,
         broker_connection_retry_on_startup=True,
         broker_connection_max_retries=None,
@@ -57,12 +70,7 @@ def _on_redis(address: RedisAddress) -> tuple[str, dict[str, Any]]:
     }
     if address.master:
         options |= {"master_name": address.master, "sentinel_kwargs": address.sentinel_options}
-    # The password stays out of the URL, which Celery 5.5 shows whole on a worker's page in Flower.
-    return ";".join(replace(address, username=None, password=None).urls()), {
-        "broker_user": address.username,
-        "broker_password": address.password,
-        # Kombu takes the login from the URL again when it moves on to the next Sentinel.
-        "broker_failover_strategy": lambda _: cycle(address.urls()),
+    return ";".join(address.urls()), {
         "broker_use_ssl": address.tls or None,
         "broker_transport_options": options,
     }
