@@ -8,7 +8,7 @@ import psycopg
 import pytest
 
 from tests.harness import error_codes, told, until
-from tests.orchestrator.webhooks.receiver import Receiver
+from tests.orchestrator.webhooks.receiver import OLD_SECRET, SECRET, Receiver
 from tests.upgrade.shop import HERE, LOCATE, Shop
 from toolq.store.engine.version import migrate
 
@@ -26,7 +26,7 @@ class Upgraded(Shop):
         self.jobs = {name: view["job"] for name, view in self.recorded["views"].items()}
         migrate(self.database_url)
         self.start_worker()
-        self.start_orchestrator()
+        self.start_orchestrator(TOOLQ_WEBHOOK_SECRET=f"{SECRET},{OLD_SECRET}")
         self.first_views = {name: self.view(job) for name, job in self.jobs.items()}
         return self
 
