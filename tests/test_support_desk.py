@@ -2,13 +2,14 @@
 
 import json
 import os
+import runpy
 import signal
 import subprocess
 import sys
 from pathlib import Path
 
 from tests.harness.processes import until
-from toolq.testing import Turn, call
+from toolq.testing import Turn, call, run_inline
 
 EXAMPLE = Path(__file__).parents[1] / "examples" / "support_desk"
 
@@ -46,10 +47,23 @@ def test_one_refund_goes_out_though_a_worker_is_killed_and_the_customer_writes_t
     first = output_of(desk)
     attempts = stack.get(f"/v1/tool-calls/{lookup['id']}")["attempts"]
     assert [(attempt["error"] or {}).get("code") for attempt in attempts] == ["worker_lost", None]
-    assert 'Approve refund {"order_id": "A-1042", "amount": 39.9}?' in first
-    assert first.endswith("We have refunded 39.9 euros.\n")
+    assert 'Over 50 euros. Approve refund {"order_id": "A-1042", "amount": 119.9}?' in first
+    assert first.endswith("We have refunded 119.9 euros.\n")
 
     second = output_of(start_desk(stack, b""))
-    assert "Approve" not in second and second.endswith("We have refunded 39.9 euros.\n")
+    assert "Approve" not in second and second.endswith("We have refunded 119.9 euros.\n")
     refunds = (stack.folder / "refunds.jsonl").read_text().splitlines()
-    assert list(map(json.loads, refunds)) == [{"order_id": "A-1042", "refunded": 39.9}]
+    assert list(map(json.loads, refunds)) == [{"order_id": "A-1042", "refunded": 119.9}]
+
+
+def test_a_stranger_is_refused_and_a_refunded_order_gets_no_voucher(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = runpy.run_path(str(EXAMPLE / "tools.py"))
+    tools = [names["refund"], names["give_voucher"]]
+    turns = [call(name, order_id="A-1044", amount=9.5) for name in ("refund", "give_voucher")]
+    codes = {
+        user: [each.error and each.error.code for each in run_inline(tools, *turns, user=user).tool_calls]
+        for user in ("customer-8", "customer-7")
+    }
+    assert codes == {"customer-8": ["not_found"] * 2, "customer-7": [None, "duplicate_call"]}
+    assert len((tmp_path / "refunds.jsonl").read_text().splitlines()) == 1

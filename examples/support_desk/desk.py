@@ -1,4 +1,4 @@
-"""Answers a customer's message, and asks you before any refund: python desk.py CUSTOMER MESSAGE"""
+"""Answers a customer's message, and asks you before a large refund: python desk.py CUSTOMER MESSAGE"""
 
 import argparse
 import json
@@ -13,7 +13,8 @@ def decide(client: Client, call_id: str) -> None:
     call = client.get_tool_call(call_id)
     if call.status != "awaiting_approval":  # someone has decided in the console
         return
-    if input(f"Approve {call.name} {json.dumps(call.arguments)}? [y/N] ").strip().lower() in ("y", "yes"):
+    question = f"{call.approval_reason} Approve {call.name} {json.dumps(call.arguments)}? [y/N] "
+    if input(question).strip().lower() in ("y", "yes"):
         client.approve(call, by="support-desk")
     else:
         client.reject(call, reason="The support desk declined it.", by="support-desk")
@@ -30,7 +31,7 @@ def main() -> None:
             asked.message,
             user=asked.customer,
             instructions=INSTRUCTIONS,
-            tools=["look_up_order", "refund"],
+            tools=["look_up_order", "refund", "give_voucher"],
             stream=True,
         )
         for event in client.events(job):

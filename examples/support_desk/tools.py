@@ -4,12 +4,13 @@ import json
 import time
 from pathlib import Path
 
-from toolq import ToolContext, ToolError, tool
+from toolq import ApprovalRequired, ToolContext, ToolError, tool
 
 REFUNDS = Path("refunds.jsonl")
 ORDERS = {
-    "A-1042": {"customer": "customer-7", "item": "Kettle", "paid": 39.9, "status": "delivered damaged"},
+    "A-1042": {"customer": "customer-7", "item": "Mixer", "paid": 119.9, "status": "delivered damaged"},
     "A-1043": {"customer": "customer-8", "item": "Toaster", "paid": 54.0, "status": "shipped"},
+    "A-1044": {"customer": "customer-7", "item": "Mug", "paid": 9.5, "status": "delivered damaged"},
 }
 SHOP_SECONDS = 2  # long enough to kill a worker in mid-call
 
@@ -33,18 +34,38 @@ def look_up_order(order_id: str, ctx: ToolContext) -> dict:
     return own_order(order_id, ctx)
 
 
-@tool(timeout=20, approval=True, at_most_once=True, once_per=["order_id"])
-def refund(order_id: str, amount: float, ctx: ToolContext) -> dict:
-    """Refund an order.
+def may_refund(order_id: str, amount: float, ctx: ToolContext) -> None:
+    """It runs before the order is held, so a stranger's call blocks nobody's refund."""
+    paid = own_order(order_id, ctx)["paid"]
+    if not 0 < amount <= paid:
+        raise ToolError(f"The amount must be over 0, and at most the {paid} that was paid.")
+    if amount > 50:
+        raise ApprovalRequired("Over 50 euros.")
+
+
+def pay(receipt: dict) -> dict:
+    with REFUNDS.open("a") as refunds:
+        refunds.write(json.dumps(receipt) + "\n")
+    return receipt
+
+
+@tool(timeout=20, check=may_refund, at_most_once=True, once_per=["order_id"], effect="refund")
+def refund(order_id: str, amount: float) -> dict:
+    """Refund an order to the customer's card.
 
     Args:
         order_id: The order's number.
         amount: How much, in euros.
     """
-    paid = own_order(order_id, ctx)["paid"]
-    if not 0 < amount <= paid:
-        raise ToolError(f"The amount must be over 0, and at most the {paid} that was paid.")
-    receipt = {"order_id": order_id, "refunded": amount}
-    with REFUNDS.open("a") as refunds:
-        refunds.write(json.dumps(receipt) + "\n")
-    return receipt
+    return pay({"order_id": order_id, "refunded": amount})
+
+
+@tool(timeout=20, check=may_refund, at_most_once=True, once_per=["order_id"], effect="refund")
+def give_voucher(order_id: str, amount: float) -> dict:
+    """Refund an order as a voucher.
+
+    Args:
+        order_id: The order's number.
+        amount: How much, in euros.
+    """
+    return pay({"order_id": order_id, "voucher": amount})

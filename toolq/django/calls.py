@@ -49,7 +49,7 @@ class Calls:
     @asynccontextmanager
     async def connected_async(self) -> AsyncIterator[None]:
         """A thread for each call, as under ASGI, so that no call closes another's connection."""
-        async with ThreadSensitiveContext():  # type: ignore[no-untyped-call]
+        async with ThreadSensitiveContext():
             try:
                 yield
             finally:
@@ -62,11 +62,11 @@ class Calls:
                 await sync_to_async(_fetch_querysets)(value)
                 return value
 
-    def _iterate(self, items: Generator[Any, None, Any]) -> Iterator[Any]:
+    def _iterate(self, items: Generator[Any, Any, Any]) -> Iterator[Any]:
         with _not_found(), self.connected():
             yield from items
 
-    async def _iterate_async(self, items: AsyncGenerator[Any, None]) -> AsyncIterator[Any]:
+    async def _iterate_async(self, items: AsyncGenerator[Any, Any]) -> AsyncIterator[Any]:
         with _not_found():
             async with self.connected_async(), aclosing(items):
                 async for item in items:
@@ -89,7 +89,7 @@ class InlineCalls(Calls):
         for connection in self._connections:
             connection.inc_thread_sharing()
         try:
-            async with ThreadSensitiveContext():  # type: ignore[no-untyped-call]
+            async with ThreadSensitiveContext():
                 await sync_to_async(self._adopt_connections)()
                 yield
         finally:

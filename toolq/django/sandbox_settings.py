@@ -23,7 +23,7 @@ _MARK = "Mark the test with @pytest.mark.django_db(transaction=True)"
 
 
 def _for_tests(alias: str, real: dict[str, Any]) -> dict[str, Any]:
-    in_test = _project["databases"].get(alias, {})
+    in_test: dict[str, Any] = _project["databases"].get(alias, {})
     name = in_test.get("NAME", "")
     if name == ":memory:" or "mode=memory" in name:
         _unshared[alias] = (
