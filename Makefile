@@ -8,7 +8,7 @@ INSTALL := -m pip install --quiet --disable-pip-version-check
 # More than two cores' worth, since the tests of faults mostly wait.
 PYTEST_OPTIONS := -n 3 --dist loadfile --no-loadscope-reorder
 CORE_TESTS := tests/jobs/test_loop.py tests/jobs/test_events.py tests/upgrade tests/orchestrator/api \
-	tests/clients/test_commands.py tests/workers/test_running.py tests/test_settings.py
+	tests/clients/test_commands.py tests/workers/test_running.py tests/test_settings.py tests/testing
 
 .PHONY: help demo test test-lowest lint chaos bench constraints constraints-lowest clean
 
