@@ -11,6 +11,8 @@ from benchmarks.report import Run
 from benchmarks.workload import IN_FLIGHT, Plan, for_each, seconds_for, warm_up
 from tests.harness import unique
 
+_CALLS = "SELECT count(*) FROM toolq_calls"
+_FINISHED = "SELECT count(finished_at) FROM toolq_calls"
 _UNFINISHED = "SELECT EXISTS (SELECT FROM toolq_jobs WHERE status IN ('queued', 'in_progress'))"
 
 
@@ -18,6 +20,46 @@ async def fairness(run: Run) -> None:
     """Jobs, one after another, beside 5,000 jobs of another tenant or 5,000 calls of another tool."""
     await _between_tenants(run)
     await _between_tools(run)
+
+
+async def behind_a_limit(run: Run) -> None:
+    """5,000 calls behind a tool's limit: a call's cost, and the wait of another tenant's call."""
+    other_key = unique()
+    async with deploy(run, TOOLQ_API_KEYS=f"busy:{unique()},other:{other_key}") as deployment:
+        await warm_up(deployment.api.run, run.scale)
+        plans = [Plan(tool="limited_add", rounds=1, width=100) for _ in range(run.scaled(50, 5))]
+        sample = 100 * (len(plans) // 5)
+        one_by_one = for_each(plans[: sample // 100], deployment.api.run, 1)
+        alone = await _cpu_ms_for_a_call(deployment, one_by_one)
+
+        total = deployment.value(_CALLS) + 100 * len(plans)
+        jobs = await for_each(plans, deployment.api.submit, IN_FLIGHT)
+        await _await_count(deployment, _CALLS, total)
+        behind = await _cpu_ms_for_a_call(
+            deployment, _await_count(deployment, _FINISHED, deployment.value(_FINISHED) + sample)
+        )
+        run.show("CPU for a call, with up to 100 waiting", alone, "ms")
+        run.show(f"CPU for a call, with up to {100 * len(plans):,} waiting", behind, "ms")
+        run.at_most("the second over the first", behind / alone, 1.5, "times")
+
+        other = Api(deployment.session, deployment.stack.url, other_key)
+        one_call = Plan(tool="limited_add", rounds=1, width=1)
+        await _probe(run, deployment, "the rest", plans, jobs, lambda: other.run(one_call))
+
+
+async def _cpu_ms_for_a_call(deployment: Deployment, work: Awaitable[object]) -> float:
+    calls, seconds = deployment.value(_FINISHED), sum(deployment.cpu_seconds().values())
+    await work
+    return float(
+        1000 * (sum(deployment.cpu_seconds().values()) - seconds) / (deployment.value(_FINISHED) - calls)
+    )
+
+
+async def _await_count(deployment: Deployment, query: str, count: int) -> None:
+    async def reached() -> object:
+        return deployment.value(query) >= count
+
+    await eventually(reached)
 
 
 def _slow(rounds: int, width: int) -> Plan:

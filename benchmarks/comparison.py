@@ -4,6 +4,8 @@ import json
 import statistics
 import subprocess
 from contextlib import closing
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from benchmarks.api import Api
@@ -13,6 +15,7 @@ from benchmarks.workload import IN_FLIGHT, Plan, crowd_size, headline, medians_m
 from tests.harness.processes import clean_environment
 from tests.harness.services import Postgres
 
+_KINDS = {"toolq, shared": "shared_add", "toolq, isolated": "add"}
 _PEERS = {"plain_loop": "the SDK in a loop", "langgraph": "LangGraph", "dbos": "DBOS"}
 _MESSAGES_IN_A_JOB = 11
 
@@ -20,14 +23,15 @@ _MESSAGES_IN_A_JOB = 11
 async def peers(run: Run) -> None:
     """Four model calls and six tool calls a job, on toolq, the SDK in a loop, LangGraph and DBOS."""
     # The systems take turns, so that one slow spell of the machine does not decide a ratio.
-    rounds: dict[str, list[dict[str, float]]] = {title: [] for title in ("toolq", *_PEERS.values())}
+    rounds: dict[str, list[dict[str, float]]] = {title: [] for title in (*_KINDS, *_PEERS.values())}
     for _ in range(run.scaled(3)):
-        async with deploy(run) as deployment:
-            rounds["toolq"].append(await headline(deployment.api.run, run.scale))
+        for title, tool in _KINDS.items():
+            async with deploy(run) as deployment:
+                rounds[title].append(await headline(partial(_run_with, deployment.api, tool), run.scale))
         for name, title in _PEERS.items():
             measured = _measure_peer(run, name)
             rounds[title].append(measured["figures"])
-    ours, _, graph, dbos = (_show_medians(run, title, each) for title, each in rounds.items())
+    shared, ours, _, graph, dbos = (_show_medians(run, title, each) for title, each in rounds.items())
     versions = measured["versions"]
     run.note("The peers ran on " + ", ".join(f"{name} {versions[name]}" for name in sorted(versions)) + ".")
     if not {"aiohttp", "uvloop"} <= versions.keys():
@@ -35,13 +39,18 @@ async def peers(run: Run) -> None:
             "They lack aiohttp or uvloop, which toolq has. Install benchmarks/requirements.txt for them."
         )
 
-    run.at_least("rate, toolq over DBOS", ours["rate"] / dbos["rate"], 4, "times")
-    run.at_most("lone job, toolq over DBOS", ours["lone"] / dbos["lone"], 0.25, "times")
-    run.at_least("rate, toolq over LangGraph", ours["rate"] / graph["rate"], 1, "times")
-    run.at_most("crowd's time, toolq over LangGraph", ours["crowd"] / graph["crowd"], 1, "times")
-    run.show("lone job, toolq over LangGraph", ours["lone"] / graph["lone"], "times")
+    run.at_least("rate, isolated over DBOS", ours["rate"] / dbos["rate"], 4, "times")
+    run.at_most("lone job, isolated over DBOS", ours["lone"] / dbos["lone"], 0.25, "times")
+    run.at_least("rate, isolated over LangGraph", ours["rate"] / graph["rate"], 1, "times")
+    run.at_least("rate, shared over LangGraph", shared["rate"] / graph["rate"], 1.5, "times")
+    run.at_most("crowd's time, shared over LangGraph", shared["crowd"] / graph["crowd"], 1, "times")
+    run.at_most("lone job, shared over LangGraph", shared["lone"] / graph["lone"], 1, "times")
     async with deploy(run) as deployment:
         await _long_history(run, deployment.api)
+
+
+async def _run_with(api: Api, tool: str, plan: Plan) -> None:
+    await api.run(replace(plan, tool=tool))
 
 
 def _show_medians(run: Run, system: str, rounds: list[dict[str, float]]) -> dict[str, float]:

@@ -16,11 +16,19 @@ _COUNTERS = {
 
 async def cost(run: Run) -> None:
     """One job's CPU time by process, commits and bytes, and what 1,000 jobs a second would need."""
+    for kind, tool in (("A shared", "shared_add"), ("An isolated", "add")):
+        run.note(f"{kind} tool:")
+        await _cost_with(run, tool)
+
+
+async def _cost_with(run: Run, tool: str) -> None:
     jobs = run.scaled(1000, IN_FLIGHT)
     async with deploy(run) as deployment:
         await warm_up(deployment.api.run, run.scale)
         before = _readings(deployment)
-        seconds = await seconds_for(for_each((Plan() for _ in range(jobs)), deployment.api.run, IN_FLIGHT))
+        seconds = await seconds_for(
+            for_each((Plan(tool=tool) for _ in range(jobs)), deployment.api.run, IN_FLIGHT)
+        )
         after = _readings(deployment)
     product, scaffold, counts = (
         {name: (late[name] - early[name]) / jobs for name in late}

@@ -5,7 +5,7 @@ import re
 import socket
 import sys
 import tempfile
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -49,21 +49,20 @@ class Deployment:
         assert self.stack.redis
         return self.stack.redis
 
-    def add_worker(self) -> None:
-        self.stack.workers.append(self.stack.spawn("worker", TOOLS))
+    def add_worker(self, *arguments: object) -> None:
+        self.stack.workers.append(self.stack.spawn("worker", TOOLS, *arguments))
 
     def value(self, query: str, *parameters: object) -> Any:
         return self.database.execute(query, parameters).fetchall()[0][0]
 
     def processes(self) -> dict[str, list[psutil.Process]]:
         """Everything that a user would run, by its part."""
-        celery = [child for worker in self.stack.workers for child in worker.children()]
+        fork_servers = [child for worker in self.stack.workers for child in worker.children()]
         postmaster = psutil.Process(int((self.postgres.folder / "postmaster.pid").read_text().split()[0]))
         return {
             "orchestrator": [process for process in self.stack.orchestrators if process.poll() is None],
-            "worker's supervisor": self.stack.workers,
-            "Celery's main process": celery,
-            "tool processes": [child for main in celery for child in main.children()],
+            "worker's main process": self.stack.workers,
+            "tool processes": [p for server in fork_servers for p in (server, *server.children())],
             "PostgreSQL": [postmaster, *postmaster.children()],
             "Redis": [self.redis.process],
         }
@@ -74,6 +73,10 @@ class Deployment:
 
     def cpu_seconds(self) -> dict[str, float]:
         return {part: cpu_seconds(members) for part, members in self.processes().items()}
+
+    def connections_of(self, processes: Iterable[psutil.Process]) -> int:
+        ports = [each.laddr.port for process in processes for each in process.net_connections("tcp4")]
+        return int(self.value("SELECT count(*) FROM pg_stat_activity WHERE client_port = ANY(%s)", ports))
 
     def complaints(self) -> list[str]:
         lines = (line for process in self.stack.processes for line in process.log().splitlines())
@@ -123,7 +126,11 @@ def scripted_model() -> Iterator[tuple[Process, str]]:
 
 @asynccontextmanager
 async def deploy(
-    run: Run, *orchestrator_arguments: str, postgres: Postgres | None = None, **variables: str
+    run: Run,
+    *orchestrator_arguments: str,
+    postgres: Postgres | None = None,
+    worker: Sequence[object] = (),
+    **variables: str,
 ) -> AsyncIterator[Deployment]:
     """One orchestrator and one worker. Whatever they complain of in their logs is noted at the end."""
     async with AsyncExitStack() as exits:
@@ -140,7 +147,7 @@ async def deploy(
         deployment = Deployment(stack, postgres, database, model, model_url, session)
         try:
             migrate(stack.database_url)
-            deployment.add_worker()
+            deployment.add_worker(*worker)
             stack.start_orchestrator(*orchestrator_arguments)
             stack.await_workers(1)
             yield deployment

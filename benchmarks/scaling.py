@@ -14,22 +14,25 @@ from tests.harness.processes import Process
 from tests.harness.services import Postgres, program
 
 _TOOL_SECONDS = 0.2
+_SLOTS = 4
 
 
 async def workers(run: Run) -> None:
     """1, 2, 4 and 8 workers, with a tool that waits 200 ms."""
     rates = {}
-    async with deploy(run) as deployment:
+    async with deploy(run, worker=["--concurrency", _SLOTS]) as deployment:
         await warm_up(deployment.api.run, run.scale)
         each = len(deployment.processes()["tool processes"])
         for count in (1, 2, 4, 8):
             while len(deployment.stack.workers) < count:
-                deployment.add_worker()
+                deployment.add_worker("--concurrency", _SLOTS)
             deployment.stack.await_workers(count)
-            slots = count * each
-            until(lambda slots=slots: len(deployment.processes()["tool processes"]) == slots)
+            slots = count * _SLOTS
+            until(lambda count=count: len(deployment.processes()["tool processes"]) == count * each)
             rates[count] = await _steady_calls_per_second(deployment, slots, run.scaled(6, 2))
-            run.show(f"{count} x {each} slots ({slots / _TOOL_SECONDS:g} is ideal)", rates[count], "calls/s")
+            run.show(
+                f"{count} x {_SLOTS} slots ({slots / _TOOL_SECONDS:g} is ideal)", rates[count], "calls/s"
+            )
     for count in (2, 4, 8):
         run.at_least(f"{count} workers, share of linear", 100 * rates[count] / (count * rates[1]), 90, "%")
 

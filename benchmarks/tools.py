@@ -1,5 +1,6 @@
 """The tools that the benchmarks' workers serve. Each result starts with a sum, which is checked."""
 
+import asyncio
 import os
 import time
 
@@ -16,6 +17,20 @@ def add(a: int, b: int) -> int:
 def slow_add(a: int, b: int, seconds: float) -> int:
     """Add two integers, after a wait like one for another service."""
     time.sleep(seconds)
+    return a + b
+
+
+@tool(isolated=False)
+async def shared_add(a: int, b: int, seconds: float = 0) -> int:
+    """Add two integers in the shared process, after any wait."""
+    if seconds:
+        await asyncio.sleep(seconds)
+    return a + b
+
+
+@tool(max_concurrency=4)
+def limited_add(a: int, b: int) -> int:
+    """Add two integers, a few calls at a time."""
     return a + b
 
 

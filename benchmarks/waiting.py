@@ -1,4 +1,4 @@
-"""Many jobs that wait: for a person, for the model, or with a reader on each."""
+"""Many jobs that wait: for a person, for the model, for a tool, or with a reader on each."""
 
 import asyncio
 import time
@@ -11,7 +11,8 @@ from benchmarks.report import Run
 from benchmarks.workload import IN_FLIGHT, Plan, for_each, jobs_per_second, medians_ms, seconds_for, warm_up
 from toolq.settings import Settings
 
-_CONNECTIONS = "SELECT count(*) FROM pg_stat_activity WHERE client_port = ANY(%s)"
+_RUNNING = "SELECT count(*) FROM toolq_calls WHERE worker IS NOT NULL"
+_WAIT_SECONDS = 20
 
 
 async def approvals(run: Run) -> None:
@@ -58,6 +59,28 @@ async def _idle_cpu(run: Run, deployment: Deployment) -> None:
         run.show(f"idle, of one core: {part}", share, "%")
     total = sum(shares.values())
     run.judge("idle, of one core: the whole stack", total, "%", "under 2", total < 2)
+
+
+async def waiting_calls(run: Run) -> None:
+    """5,000 calls that wait at once, on one worker."""
+    wait = {"seconds": _WAIT_SECONDS}
+    plans = [Plan(tool="shared_add", rounds=1, width=100, more_arguments=wait) for _ in range(run.scaled(50))]
+    count = 100 * len(plans)
+    async with deploy(run, worker=["--shared-concurrency", count]) as deployment:
+        await warm_up(deployment.api.run, run.scale)
+        worker = deployment.own_processes()["worker"]
+        before, started = pss_mb(worker), time.perf_counter()
+        jobs = await for_each(plans, deployment.api.submit, IN_FLIGHT)
+        most = 0
+        while most < count and time.perf_counter() - started < _WAIT_SECONDS:
+            await asyncio.sleep(0.1)
+            most = max(most, deployment.value(_RUNNING))
+        run.at_least("calls waiting at once", most, count)
+        run.show("time to start them all", time.perf_counter() - started, "s")
+        run.show(f"worker's memory, from {before:.0f} MB", pss_mb(worker), "MB")
+        run.at_most("worker's connections", deployment.connections_of(worker), 4)
+        await _finish(deployment, list(zip(plans, jobs, strict=True)))
+        run.show(f"time to the last answer ({_WAIT_SECONDS} s is ideal)", time.perf_counter() - started, "s")
 
 
 async def slow_model(run: Run) -> None:
@@ -115,8 +138,7 @@ async def _watching_peaks(run: Run, deployment: Deployment) -> AsyncIterator[Non
     samples: list[tuple[float, int]] = []
 
     def sample() -> tuple[float, int]:
-        ports = [each.laddr.port for each in orchestrator.net_connections("tcp4")]
-        return rss_mb([orchestrator]), deployment.value(_CONNECTIONS, ports)
+        return rss_mb([orchestrator]), deployment.connections_of([orchestrator])
 
     async def keep_sampling() -> None:
         while True:
