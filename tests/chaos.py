@@ -27,6 +27,11 @@ CUSTOMERS = 6
 LENGTHS = (0.3, LEASE / 2, LEASE, 2 * LEASE)
 
 
+class BothKinds(Deployment):
+    def start_worker(self):
+        return super().start_worker(self.tools, Path(__file__).parent / "faults" / "shared_tools.py")
+
+
 class Faults:
     """Each public method breaks something, yields while it stays broken, and then mends it."""
 
@@ -45,9 +50,10 @@ class Faults:
     def stop_a_worker(self):
         yield from self._replace_worker(lambda worker: worker.terminate())
 
-    def kill_a_tool_process(self):
+    def kill_tool_processes(self):
         for process in self._part_of_a_worker(depth=2):
-            process.kill()
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
         yield
 
     def freeze_a_worker(self):
@@ -104,11 +110,11 @@ class Faults:
         self.orchestrators[port] = self._site.start_orchestrator(port=port)
 
     def _part_of_a_worker(self, depth):
-        """Its main process, Celery's below that, or a tool process below that."""
+        """Its main process, the fork server below that, or two tool processes below that."""
         found = [self._dice.choice(self.workers)]
         for _ in range(depth):
             found = [child for process in found for child in process.children()]
-        return found[:1]
+        return random.sample(found, min(2, len(found)))  # not by the seed, whose next throws must not vary
 
 
 def _freeze(processes):
@@ -128,7 +134,7 @@ def run(seed, count, folder):
     dice, closing_time = random.Random(seed), threading.Event()
     with (
         closing(Postgres()) as postgres,
-        closing(Deployment(folder, postgres.new_database(), TOOLQ_MODEL_RETRIES=20)) as site,
+        closing(BothKinds(folder, postgres.new_database(), TOOLQ_MODEL_RETRIES=20)) as site,
         ThreadPoolExecutor(CUSTOMERS) as threads,
     ):
         faults = Faults(site.start(workers=2), postgres, dice)

@@ -3,6 +3,7 @@
 import base64
 import json
 import logging
+import math
 import socket
 import threading
 import time
@@ -20,6 +21,7 @@ from celery.concurrency.base import BasePool
 from celery.worker import state
 from celery.worker.consumer import Consumer
 from celery.worker.control import inspect_command
+from celery.worker.pidbox import Pidbox
 
 from toolq.broker.celery_app import create_app
 from toolq.broker.messages import Delivery, queues_of, task_of
@@ -31,6 +33,7 @@ log = logging.getLogger("toolq.worker")
 _LARGEST_BATCH = 64
 _EVENT_DELAY = 0.25
 _EVENTS_PER_MESSAGE = 500
+_LISTEN_PAUSE = 2
 _OPEN, _PAUSED = 0, -1  # as a channel's prefetch count
 
 
@@ -122,7 +125,7 @@ def _task_in(headers: Any, body: bytes, tool: ToolDefinition, queue: str) -> Tas
     """None for a message that toolq did not send."""
     try:
         [call_id], published_at = json.loads(body)[0], float(headers.get("published_at", 0))
-        if call_id.isascii():
+        if call_id.isascii() and call_id.isprintable():
             return Task(str(headers["id"]), tool, Delivery(queue, tool.name, call_id, published_at))
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
         pass
@@ -205,6 +208,7 @@ class CeleryWorker:
 
         warnings.filterwarnings("ignore", module=r"celery\.worker")  # of settings that are not the user's
         logging.getLogger("celery.worker.consumer.consumer").setLevel(logging.ERROR)
+        self._app.conf.worker_enable_remote_control = False  # `_listen` does it, and may fail
         self._app.steps["consumer"].add(TakeTasks)
         worker = self._app.WorkController(
             hostname=self._hostname,
@@ -247,7 +251,23 @@ class CeleryWorker:
             consumer.hub.add_reader(self._woken, self._woken.recv, 4096)
         consumer.event_dispatcher.buffer_group = {"task"}
         consumer.event_dispatcher.buffer_limit = _EVENTS_PER_MESSAGE
-        return consumer.timer.call_repeatedly(_EVENT_DELAY, self._send_news, (consumer.event_dispatcher,))
+        self._mailbox, self._listen_at = Pidbox(consumer), 0.0
+        self._listen(consumer)
+        return consumer.timer.call_repeatedly(_EVENT_DELAY, self._tend, (consumer,))
+
+    def _tend(self, consumer: Any) -> None:
+        if time.monotonic() >= self._listen_at:
+            self._listen(consumer)
+        self._send_news(consumer.event_dispatcher)
+
+    def _listen(self, consumer: Any) -> None:
+        """For pings and Flower's questions. A full Redis refuses this, and only taking tasks can empty it."""
+        try:
+            self._mailbox.start(consumer)
+            self._listen_at = math.inf
+        except redis.exceptions.OutOfMemoryError:
+            self._mailbox.stop(consumer)
+            self._listen_at = time.monotonic() + _LISTEN_PAUSE
 
     def _send_news(self, events: Any) -> None:
         """They hold ids and codes, and no user's data."""

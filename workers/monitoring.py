@@ -52,7 +52,8 @@ def as_celery_task(tool: str, context: ToolContext) -> Iterator[None]:
 
 
 def report_bug(tool: str, error: BaseException, context: ToolContext) -> None:
-    """Sentry's default integrations take it from the log."""
+    if sentry := sys.modules.get("sentry_sdk"):
+        sentry.capture_exception(error)  # where it takes errors from the log too, it drops the repeat
     message = "Tool %s failed in attempt %d of call %s, in job %s."
     arguments = tool, context.attempt, context.call_id, context.job_id
     log.error(message, *arguments, exc_info=error, extra=_ids(tool, context))

@@ -20,9 +20,9 @@ def attempt_errors(job, position=0):
     return [a["error"] and a["error"]["code"] for a in job["tool_calls"][position]["attempts"]]
 
 
-def celery_of(worker):
-    [celery] = worker.children()
-    return celery
+def fork_server_of(worker):
+    [server] = worker.children()
+    return server
 
 
 def exit_status(process):

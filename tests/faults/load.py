@@ -17,6 +17,8 @@ from toolq.testing import RESULTS, Turn, call
 PATIENCE = 120
 """Seconds after which a job that has not ended counts as lost."""
 FINAL = ("completed", "failed", "cancelled")
+PERSISTENT = ("persist", "awaited", "threaded")
+"""One isolated tool and two shared ones."""
 NEVER_TWICE = ("charge", "refund")
 MOST_NARROW_CALLS = 2
 
@@ -51,10 +53,10 @@ class Customer:
         return orders
 
     def _any_call(self, number):
-        name = self._dice.choice(["persist", "persist", "charge", "refund", "narrow", "metered"])
+        name = self._dice.choice([*PERSISTENT, "charge", "refund", "narrow", "metered"])
         if name == "refund":  # customers race for the same few effects
             return call(name, key=f"order-{number}-{self._dice.randrange(3)}", seconds=0.3)
-        then = self._dice.choice(["ok", "ok", "raise,ok"]) if name == "persist" else "ok"
+        then = self._dice.choice(["ok", "ok", "raise,ok"]) if name in PERSISTENT else "ok"
         return call(name, key=unique(), seconds=self._dice.choice([0, 0, 0.2, 1]), then=then)
 
     def _see_through(self, order, conversation, whim):

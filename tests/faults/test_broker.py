@@ -8,7 +8,8 @@ import time
 from pathlib import Path
 
 from tests.faults.deployment import attempt_errors
-from tests.harness import told, unique, until
+from tests.harness import free_port, told, unique, until
+from toolq.broker.celery_app import create_app
 from toolq.broker.messages import Delivery
 from toolq.testing import RESULTS, call
 
@@ -66,6 +67,34 @@ def test_a_frozen_redis_holds_up_no_request_and_costs_no_attempt(site):
     site.redis.process.signal_all(signal.SIGCONT)
     assert told(site.wait(waiting)) == [f"{later}:1"]
     site.assert_running(*site.workers)
+
+
+def test_a_worker_outlives_a_failover(site):
+    running, key, _ = site.hold("charge")
+    site.redis.client.replicaof("127.0.0.1", free_port())
+    try:
+        until(lambda: "Connecting to the broker again" in site.workers[0].log().rpartition(" serves ")[2])
+        site.redis.client.client_kill_filter(_type="normal", skipme=True)
+        assert told(site.finish(running, key)) == [f"{key}:1"]
+    finally:
+        site.redis.client.replicaof("no", "one")
+    assert site.works()
+    site.assert_running(*site.workers)
+
+
+def test_a_worker_that_connects_again_to_a_full_redis_works_off_its_queue(site):
+    job, keys, gate = backlog(site, 20)
+    site.redis.client.config_set("maxmemory", 1)
+    try:
+        site.redis.client.client_kill_filter(_type="pubsub")
+        site.redis.client.client_kill_filter(_type="normal", skipme=True)
+        site.open_gate(gate)
+        until(lambda: not site.redis.client.llen(QUEUE))
+    finally:
+        site.redis.client.config_set("maxmemory", 0)
+    assert told(site.wait(job)) == [f"{key}:1" for key in keys]
+    with create_app(site.redis.url) as celery:
+        assert until(lambda: celery.control.ping(limit=1))
 
 
 def test_messages_lost_in_a_flush_are_sent_again_and_run_once(site):

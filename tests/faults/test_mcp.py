@@ -12,7 +12,7 @@ from tests.harness import alive, error_codes, told, until
 from toolq.testing import RESULTS, call
 
 WORKERS = 0
-SERVER = Path(__file__).parents[1] / "tools" / "mcp_server.py"
+SERVER = Path(__file__).parents[1] / "workers" / "mcp_server.py"
 
 
 @pytest.fixture(scope="module")

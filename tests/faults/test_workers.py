@@ -4,7 +4,7 @@ import signal
 
 import pytest
 
-from tests.faults.deployment import LEASE, attempt_errors, celery_of, exit_status, frozen
+from tests.faults.deployment import LEASE, attempt_errors, exit_status, fork_server_of, frozen
 from tests.harness import alive, error_codes, told, unique, until
 from toolq.testing import RESULTS, call
 
@@ -12,12 +12,12 @@ WORKERS = 2
 LATE = "had already been closed"
 
 
-@pytest.mark.parametrize("part", ["whole", "main", "celery"])
+@pytest.mark.parametrize("part", ["whole", "main"])
 def test_a_killed_workers_call_runs_elsewhere_and_nothing_of_the_worker_is_left(site, part):
     job, key, process = site.hold()
     victim = site.worker_of(process.pid)
     family = victim.children(recursive=True)
-    {"whole": victim.destroy, "main": victim.kill, "celery": celery_of(victim).kill}[part]()
+    {"whole": victim.destroy, "main": victim.kill}[part]()
 
     assert site.worker_of(site.started(key, times=2)["pid"]) is not victim
     assert exit_status(victim) != 0
@@ -26,6 +26,17 @@ def test_a_killed_workers_call_runs_elsewhere_and_nothing_of_the_worker_is_left(
     assert told(job) == [f"{key}:2"]
     assert attempt_errors(job) == ["worker_lost", None]
     assert len({start["idempotency_key"] for start in site.ledger(key)}) == 1
+
+
+def test_a_worker_whose_fork_server_is_killed_finishes_its_calls_and_exits(site):
+    job, key, process = site.hold("charge")
+    victim = site.worker_of(process.pid)
+    family = victim.children(recursive=True)
+    fork_server_of(victim).kill()
+    site.await_workers(1)
+    assert told(site.finish(job, key)) == [f"{key}:1"]
+    assert exit_status(victim) == 1
+    until(lambda: not any(alive(member.pid) for member in family))
 
 
 def test_a_dead_worker_gives_back_its_share_of_max_concurrency(site):
@@ -80,11 +91,12 @@ def test_a_late_result_does_not_close_the_attempt_that_took_over(site):
     job, key, process = site.hold(then="ok,hog")
     sleeper = site.worker_of(process.pid)
     late_before = sleeper.log().count(LATE)
-    # The main process stays frozen, as it would otherwise kill the old attempt before it could report.
+    # The main process is frozen until the old attempt has ended, as it would otherwise kill it.
     with frozen(sleeper):
         site.started(key, times=2)
         site.open_gate(key)
-        until(lambda: sleeper.log().count(LATE) > late_before)
+        until(lambda: site.ledger(key, "end"))
+    until(lambda: sleeper.log().count(LATE) > late_before)
     [taken_over] = site.job(job)["tool_calls"]
     assert (taken_over["status"], taken_over["result"]) == ("in_progress", None)
 
@@ -101,13 +113,12 @@ def test_a_worker_whose_main_process_is_frozen_starts_no_call_that_it_could_not_
     assert told(site.wait(job)) == [f"{key}:1" for key in keys]
 
 
-def test_a_worker_whose_celery_is_frozen_ends_its_calls_and_stops_counting_until_it_wakes(site):
+def test_a_worker_whose_fork_server_is_frozen_goes_on_with_the_processes_that_it_has(site):
     job, key, process = site.hold("charge")
-    with frozen(celery_of(site.worker_of(process.pid))):
-        site.await_workers(1)
+    with frozen(*map(fork_server_of, site.workers)):
         assert site.works()
         assert told(site.finish(job, key)) == [f"{key}:1"]
-    site.await_workers(2)
+    assert alive(process.pid)
 
 
 def test_a_frozen_tool_process_loses_its_call_after_a_lease_and_not_after_its_timeout(site):

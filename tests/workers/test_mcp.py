@@ -1,3 +1,4 @@
+import asyncio
 import contextlib
 import json
 import multiprocessing
@@ -18,6 +19,7 @@ from toolq.core.definition import Policy
 from toolq.core.errors import SetupError
 from toolq.core.outcome import Effect, Success
 from toolq.workers.sources.loading import load_tools
+from toolq.workers.threads import Threads
 
 SERVER = str(Path(__file__).with_name("mcp_server.py"))
 STDIO = {"command": sys.executable, "args": [SERVER]}
@@ -229,3 +231,20 @@ def test_a_server_that_does_not_start_is_explained_and_leaves_nothing(tmp_path, 
     with pytest.raises(SetupError, match=rf"mcp\.json.*{message}"):
         load(tmp_path, shop=entry)
     assert set(psutil.Process().children(recursive=True)) <= children
+
+
+def test_calls_of_a_shared_http_server_run_side_by_side_on_one_connection(tmp_path, remote):
+    tools = load(tmp_path, shop=remote | {"isolated": False})
+    assert not tools["echo"].definition.policy.isolated
+    assert tools["refund"].definition.policy.isolated  # the server says that it is unsafe to repeat
+
+    async def echo_all():
+        calls = (tools["echo"].run_async({"text": str(n)}, ToolContext(), Threads()) for n in range(20))
+        return await asyncio.gather(*calls)
+
+    assert asyncio.run(echo_all()) == [Success(str(n)) for n in range(20)]
+
+
+def test_a_stdio_server_cannot_be_shared(tmp_path):
+    with pytest.raises(SetupError, match='"isolated": false is for a server with a "url"'):
+        load(tmp_path, shop=STDIO | {"isolated": False})

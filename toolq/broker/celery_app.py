@@ -41,20 +41,9 @@ def create_app(broker_url: str) -> Celery:
         event_exchange="toolqev",
         accept_content=["json"],
         task_ignore_result=True,
-        # SQL recovers lost work. A late ack would add an hour's wait and a second run.
-        task_acks_late=False,
-        # A worker takes a message only for a free slot, so none waits behind a slow call.
-        worker_disable_prefetch=not on_files,
-        # On the filesystem, Celery pauses for seconds whenever it reaches this limit.
-        worker_prefetch_multiplier=8,
         worker_enable_prefetch_count_reduction=False,
         worker_cancel_long_running_tasks_on_connection_loss=False,
-        worker_disable_rate_limits=True,
         worker_send_task_events=True,
-        worker_lost_wait=1,
-        worker_proc_alive_timeout=60,
-        worker_hijack_root_logger=False,
-        worker_redirect_stdouts=False,
     )
     return app
 

@@ -28,6 +28,8 @@ _CALL_ENDED = Failure(
 )
 # A task that has had no slot for so long goes back to its queue, for another worker.
 _LONGEST_WAIT = 0.25
+# More would only wait here for the database, while another worker could claim them.
+_MOST_UNCLAIMED = 256
 
 
 class Runner(ABC):
@@ -51,7 +53,7 @@ class Runner(ABC):
         self._claimed: deque[Attempt] = deque()
         """Those that wait because their process ended during the claim."""
         self._running: dict[ToolProcess, dict[str, Attempt]] = {}
-        self._accepted = self._slots_in_use = 0
+        self._accepted = self._claiming = self._slots_in_use = 0
         self._stopping = False
         self._wait_timer: asyncio.TimerHandle | None = None
         intake.deliver = lambda tasks: self._loop.call_soon_threadsafe(self._accept, tasks)
@@ -84,10 +86,12 @@ class Runner(ABC):
             self._run(process, self._claimed.popleft())
         while self._waiting and self._slots_in_use < slots:
             self._slots_in_use += 1
+            self._claiming += 1
             self._recorder.claim(self._waiting.popleft(), self._on_claim)
         if self._waiting and not self._wait_timer:
             self._wait_timer = self._loop.call_later(_LONGEST_WAIT / 2, self._give_back_stale)
-        room = slots - self._slots_in_use + self._count_lookahead() - len(self._waiting)
+        free = min(slots - self._slots_in_use, _MOST_UNCLAIMED - self._claiming)
+        room = free + self._count_lookahead() - len(self._waiting)
         self._intake.allow(self._accepted + (0 if self._stopping else room))
 
     def stop_taking(self) -> None:
@@ -136,6 +140,7 @@ class Runner(ABC):
         self.advance()
 
     def _on_claim(self, attempt: Attempt) -> None:
+        self._claiming -= 1
         if attempt.started:
             self._claimed.append(attempt)
         else:

@@ -1,0 +1,88 @@
+"""A tool behaves as in any Python program."""
+
+import json
+import sys
+
+import pytest
+
+from tests.harness import alive, error_codes, free_port, told, unique, until
+from toolq.testing import RESULTS, call
+
+IMPORTED_HERE = '''
+import os
+from toolq import tool
+IMPORTED_IN = os.getpid()
+
+@tool(name="{name}", retries=0)
+def imported_here(die: bool = False) -> bool:
+    """Whether this process imported the module."""
+    if die:
+        os._exit(1)
+    return os.getpid() == IMPORTED_IN
+'''
+
+
+@pytest.fixture
+def serve(app):
+    """Starts another worker on a module of one tool, and gives it with the tool's name and the file."""
+    before = len(app.workers)
+
+    def serve(more_code, *options):
+        file = app.folder / f"{(name := f'shop_{unique()}')}.py"
+        file.write_text(IMPORTED_HERE.format(name=name) + more_code)
+        worker = app.start_worker(file, *options, concurrency=1)
+        app.await_workers(1, name)
+        return worker, name, file
+
+    yield serve
+    while len(app.workers) > before:
+        app.workers.pop().destroy()
+
+
+def test_each_process_imports_the_tools_itself_and_no_database_driver(app):
+    calls = [call("imported_here"), *(call("has_loaded", module=name) for name in ("sqlalchemy", "psycopg"))]
+    assert told(app.run(calls, RESULTS)) == ["true", "false", "false"]
+
+
+def test_preload_imports_once(app, serve):
+    _, name, _ = serve("", "--preload")
+    assert told(app.run(call(name), RESULTS)) == ["false"]
+
+
+def test_a_module_that_binds_a_port_is_imported_once_with_a_warning(app, serve):
+    worker, name, _ = serve(f"import socket\nPORT = socket.create_server(('127.0.0.1', {free_port()}))")
+    assert told(app.run(call(name), RESULTS)) == ["false"]
+    assert "cannot be imported twice" in worker.log() and "in use" in worker.log()
+
+
+def test_the_call_after_a_kill_waits_for_no_import(app, serve):
+    stall = app.folder / unique()
+    _, name, _ = serve(f"import time\nwhile os.path.exists({str(stall)!r}): time.sleep(0.05)")
+    stall.touch()
+    assert error_codes(app.run(call(name, die=True), RESULTS)) == ["worker_lost"]
+    assert told(app.run(call(name), RESULTS)) == ["true"]
+
+
+def test_a_worker_stops_rather_than_run_changed_code_under_the_old_options(app, serve):
+    worker, name, file = serve("")
+    file.write_text(file.read_text().replace("retries=0", "retries=0, approval=True"))
+    app.run(call(name, die=True), RESULTS)
+    assert worker.wait(45) == 1 and "changed on disk" in worker.log()
+
+
+def test_a_tool_may_use_a_pool_of_processes(app):
+    assert json.loads(told(app.run(call("magnitudes", numbers=[-1, -2]), RESULTS))[0]) == [1, 2]
+
+
+def test_a_process_past_max_memory_gives_its_result_and_is_replaced(app):
+    small, large, after = told(app.run(*(call("leak", megabytes=size) for size in (1, 300, 2)), RESULTS))
+    assert small == large != after
+    until(lambda: not alive(int(large)))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux lets a process adopt its orphans")
+@pytest.mark.parametrize(("then_exit", "code"), [(False, "timeout"), (True, "worker_lost")])
+def test_a_child_that_daemonises_ends_with_its_tool(app, then_exit, code):
+    key = unique()
+    assert error_codes(app.run(call("daemonise", key=key, then_exit=then_exit), RESULTS)) == [code]
+    until(lambda: not alive(app.started(key)["child"]))
