@@ -71,7 +71,7 @@ def test_a_frozen_workers_call_runs_elsewhere_and_the_worker_serves_again_when_i
     assert site.job(job) == job
 
 
-def test_a_frozen_at_most_once_call_is_unknown_and_its_late_result_changes_nothing(site):
+def test_a_frozen_at_most_once_call_is_unknown_until_its_late_result_settles_it(site):
     job, key, process = site.hold("charge")
     sleeper = site.worker_of(process.pid)
     sleeper.signal_all(signal.SIGSTOP)
@@ -79,11 +79,10 @@ def test_a_frozen_at_most_once_call_is_unknown_and_its_late_result_changes_nothi
     assert error_codes(job) == ["outcome_unknown"]
     history = site.messages(job)
 
-    late_before = sleeper.log().count(LATE)
     site.open_gate(key)
     sleeper.signal_all(signal.SIGCONT)
-    until(lambda: sleeper.log().count(LATE) > late_before)
-    assert (site.job(job), site.messages(job)) == (job, history)
+    until(lambda: site.job(job)["tool_calls"][0]["result"] == f"{key}:1")
+    assert (site.job(job)["output"], site.messages(job)) == (job["output"], history)
     assert len(site.ledger(key)) == len(site.ledger(key, "end")) == 1
 
 
