@@ -15,13 +15,16 @@ export class ApiError extends Error {
 
 export class Api {
   #key;
+  #signal;
   #onUnauthorized;
   #clockOffset = 0;
   /** What `GET /v1/me` said. */
   me = null;
 
-  constructor(key, onUnauthorized) {
+  /** Once `signal` aborts, no request is sent and none that is on its way succeeds. */
+  constructor(key, signal, onUnauthorized) {
     this.#key = key;
+    this.#signal = signal;
     this.#onUnauthorized = onUnauthorized;
   }
 
@@ -44,10 +47,10 @@ export class Api {
     return this.#json(path, { method: "POST", body: stringify(body), headers: { ...json, ...headers } });
   }
 
-  async all(path) {
+  async all(path, query = {}) {
     const items = [];
     for (let page = { next: "" }; page.next !== null; items.push(...page.data)) {
-      page = await this.get(path, { after: page.next });
+      page = await this.get(path, { ...query, after: page.next });
     }
     return items;
   }
@@ -87,7 +90,10 @@ export class Api {
 
   async #send(path, options) {
     const headers = { ...options.headers, ...(this.#key && { authorization: `Bearer ${this.#key}` }) };
-    const reply = await fetch(`v1/${path}`, { ...options, headers, cache: "no-store" }).catch(unreachable);
+    const signal = AbortSignal.any([this.#signal, options.signal]);
+    const reply = await fetch(`v1/${path}`, { ...options, headers, signal, cache: "no-store" }).catch(
+      unreachable,
+    );
     // The header has whole seconds and may be a little old, so only a clear difference counts.
     const offset = Date.parse(reply.headers.get("date")) - Date.now();
     this.#clockOffset = Math.abs(offset) > 5000 ? offset : 0;

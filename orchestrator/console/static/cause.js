@@ -3,6 +3,7 @@
 import { h } from "./dom.js";
 import { address, due, notice, sentence } from "./parts.js";
 import { failure } from "./value.js";
+import { isFinal } from "./words.js";
 
 const ADVICE = {
   no_worker: "Start `toolq worker` with the file that defines it, or read the log of the worker that had it.",
@@ -18,12 +19,26 @@ const DEADLINES = {
   backoff: "Next try ",
   model_retry: "Next try ",
 };
-const ORDINARY = ["model", "tool", "loop", "worker"];
+const ORDINARY = ["model", "tool", "check", "loop", "worker"];
 
-export function cause(job, now) {
-  if (job.error && job.status === "failed")
-    return notice("bad", h("strong", {}, "The job failed."), failure(job.error));
-  if (!job.waiting) return null;
+export const cause = (job, now) => [failed(job), runningOn(job), job.waiting && waiting(job, now)];
+
+function failed(job) {
+  return (
+    job.error &&
+    job.status === "failed" &&
+    notice("bad", h("strong", {}, "The job failed."), failure(job.error))
+  );
+}
+
+function runningOn(job) {
+  const warning = ({ name }) =>
+    `\`${name}\` is still running, and may yet take effect: an \`at_most_once\` tool is never stopped halfway.`;
+  const running = isFinal(job) ? job.tool_calls.filter((call) => call.status === "in_progress") : [];
+  return running.map((call) => notice("warn", h("p", { role: "status" }, sentence(warning(call)))));
+}
+
+function waiting(job, now) {
   const { reason, message, until } = job.waiting;
   const call = job.tool_calls.find((each) => each.waiting?.message === message);
   return notice(

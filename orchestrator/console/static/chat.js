@@ -1,94 +1,98 @@
 // A playground. Each message is a real job, in a conversation that lasts as long as the tab.
 
 import { cause } from "./cause.js";
-import { Decisions, needsPerson } from "./decisions.js";
+import { Decisions } from "./decisions.js";
 import { callDetails } from "./details.js";
 import { h } from "./dom.js";
-import { act } from "./live.js";
+import { pointsAtList } from "./list.js";
+import { Live, act } from "./live.js";
+import { randomId, recall, remember } from "./memory.js";
+import { argumentsOf, jobIsOver, jobStatus, outcomeOf } from "./outcomes.js";
 import { address, button, empty, field, fold, heading, lacks, problem, status } from "./parts.js";
 import { Turn } from "./turn.js";
 import { glimpse, prose } from "./value.js";
 import { between, count } from "./words.js";
 
-const randomId = () => crypto.getRandomValues(new BigUint64Array(1))[0].toString(36);
-const newChat = () => ({ conversation: `try-${randomId()}`, turns: [], draft: "", instructions: "" });
+const newChat = () => ({ conversation: `try-${randomId()}`, turns: [], draft: "", sent: null });
 
 export function chatPage({ api, signal, changed }) {
-  const storedAs = `toolq.chat.${api.me.tenant}`;
-  let chat = JSON.parse(sessionStorage.getItem(storedAs)) ?? newChat();
-  let turns = chat.turns.map((turn) => new Turn(api, turn));
-  // The same text, sent again after a lost reply, must not become a second job.
-  let idempotencyKey = randomId();
-  const sending = {};
-  const decisions = new Decisions(api, () => (turns.at(-1).refresh(), changed()));
-  const running = () => turns.find((turn) => !turn.ended);
-  const edit = (change) => {
-    chat = { ...chat, ...change };
-    idempotencyKey = randomId();
-    sessionStorage.setItem(storedAs, JSON.stringify(chat));
-  };
+  const chat = recall("chat") ?? { ...newChat(), instructions: "" };
+  chat.turns = chat.turns.map((turn) => new Turn(api, turn));
+  const [sending, stopping] = [{}, {}];
+  const running = () => chat.turns.find((turn) => !turn.ended);
+  const edit = (change) => signal.aborted || remember("chat", Object.assign(chat, change));
+  const follow = (turn) => turn.follow(signal).then(() => edit({}));
+  // Why a job waits can change without any event, and its calls can outlast it.
+  const unsettled = () => chat.turns.filter(({ job }) => job && !jobIsOver(job));
+  const polling = new Live(signal, () => Promise.all(unsettled().map((turn) => turn.refresh())));
+  const decisions = new Decisions(api, () => (polling.refresh(), changed()));
 
   // One at a time, since a browser allows only a few connections to a server.
-  turns.reduce((before, turn) => before.then(() => turn.follow(signal)), Promise.resolve());
+  chat.turns.reduce((before, turn) => before.then(() => follow(turn)), Promise.resolve());
   keepAtBottom(signal);
 
   async function send() {
     const input = chat.draft;
     if (!input.trim() || running()) return;
-    const body = {
-      input,
-      conversation_id: chat.conversation,
-      instructions: chat.instructions.trim() || undefined,
-    };
-    const job = await api.post("jobs", { ...body, stream: true }, { "idempotency-key": idempotencyKey });
-    const turn = new Turn(api, { input, id: job.id });
-    turns.push(Object.assign(turn, { job }));
+    // The same text, sent again after a lost reply and even a reload, must not become a second job.
+    const instructions = chat.instructions.trim() || undefined;
+    if (chat.sent?.input !== input || chat.sent.instructions !== instructions) {
+      edit({ sent: { input, instructions, key: randomId() } });
+    }
+    const body = { input, instructions, conversation_id: chat.conversation, stream: true };
+    const job = await api.post("jobs", body, { "idempotency-key": chat.sent.key });
+    const turn = Object.assign(new Turn(api, { input, id: job.id }), { job });
     const draft = chat.draft.startsWith(input) ? chat.draft.slice(input.length) : chat.draft;
-    edit({ draft, turns: [...chat.turns, { input, id: job.id }] });
-    turn.follow(signal);
-  }
-
-  function startOver() {
-    turns = [];
-    edit({ ...newChat(), instructions: chat.instructions });
+    edit({ draft, turns: [...chat.turns, turn], sent: null });
+    follow(turn);
   }
 
   function callView(call) {
     const summary = [
-      h("span.line", {}, h("strong", {}, call.name), " ", glimpse(call.arguments)),
-      status(call.status),
+      h("span.line", {}, h("strong", {}, call.name), " ", glimpse(argumentsOf(call))),
+      status(outcomeOf(call)),
     ];
+    return fold({ key: call.id, class: "exchange" }, summary, () => callDetails(call, api.now()));
+  }
+
+  function stepView(key, text, calls) {
     return h(
-      "div.stack",
-      { key: call.id },
-      fold({ class: "exchange" }, summary, () => callDetails(call, api.now())),
-      (needsPerson(call) || decisions.holds(call.id)) && decisions.card(call),
+      "div.stack.reply",
+      { key },
+      text && h("p.prose", { dir: "auto" }, text),
+      calls.map(callView),
+      decisions.among(calls, key),
     );
   }
 
-  function turnView({ id, input, job, texts, error, ended }) {
+  function turnView({ id, input, job, texts, unfinished, error, ended }) {
     const calls = job?.tool_calls ?? [];
     const steps = [...new Set([...texts.keys(), ...calls.map((call) => call.step)])].sort((a, b) => a - b);
-    const unremarkable = ["model", "loop", "tool", "worker", "approval"].includes(job?.waiting?.reason);
+    const unremarkable = ["model", "loop", "tool", "check", "worker", "approval"].includes(
+      job?.waiting?.reason,
+    );
     return h(
       "li.stack",
-      { key: id },
+      { key: id, "aria-busy": !job && !error && "true" },
       h("div.said", {}, prose(input)),
       steps.map((step) =>
-        h(
-          "div.stack.reply",
-          { key: step },
-          texts.get(step) && h("p.prose", { dir: "auto" }, texts.get(step)),
-          calls.filter((call) => call.step === step).map(callView),
+        stepView(
+          `${id} ${step}`,
+          texts.get(step),
+          calls.filter((call) => call.step === step),
         ),
       ),
+      unfinished && [
+        stepView(`${id} unfinished`, unfinished, []),
+        h("p.muted", {}, "Stopped here. This text is no part of the conversation."),
+      ],
       job && !unremarkable && cause(job, api.now()),
       problem(error),
       job &&
         h(
           "p.receipt",
           {},
-          status(job.status),
+          jobStatus(job),
           ended &&
             job.finished_at &&
             `${between(job.created_at, job.finished_at)} · ${count(job.usage.total_tokens, "token")}`,
@@ -99,7 +103,7 @@ export function chatPage({ api, signal, changed }) {
 
   function composer() {
     const onsubmit = () => act(sending, send);
-    const stop = () => act(sending, () => api.post(`jobs/${running().id}/cancel`));
+    const stop = () => act(stopping, () => api.post(`jobs/${running().id}/cancel`));
     const onkeydown = (event) => {
       if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
       event.preventDefault();
@@ -115,7 +119,7 @@ export function chatPage({ api, signal, changed }) {
     return h(
       "form.card.composer",
       { onsubmit },
-      problem(sending.error),
+      problem(sending.error ?? stopping.error),
       box("draft", {
         "aria-label": "Message",
         placeholder: "Ask for something that your tools can do",
@@ -125,7 +129,8 @@ export function chatPage({ api, signal, changed }) {
         "div.below",
         {},
         fold({}, "Instructions", () => field("The system prompt for the next messages", box("instructions"))),
-        running() ? button("Stop", stop, sending) : button("Send", null, { ...sending, kind: "primary" }),
+        running() && button("Stop", stop, stopping),
+        button("Send", null, { busy: sending.busy || running(), kind: "primary" }),
       ),
     );
   }
@@ -146,20 +151,31 @@ export function chatPage({ api, signal, changed }) {
         heading(
           "Try it",
           ["A chat with ", h("code", {}, api.me.model), " and the default tools."],
-          turns.length > 0 && !running() && button("New chat", startOver),
+          chat.turns.length > 0 && !running() && button("New chat", () => edit(newChat())),
         ),
-        turns.length ? h("ol.turns", { "aria-label": "Chat" }, turns.map(turnView)) : intro(),
+        chat.turns.length
+          ? h("ol.turns", { "aria-label": "Chat", onfocusin: uncover }, chat.turns.map(turnView))
+          : intro(),
         api.can("submit") ? composer() : h("div.card.padded", {}, lacks("submit", "send messages")),
       ),
   };
 }
 
-/** Follows the growing page, unless the reader has scrolled up. */
+/** The browser scrolls the keyboard's focus into the window, but not out from behind the composer. */
+function uncover({ target }) {
+  const composer = document.querySelector(".composer");
+  if (!composer || !target.matches(":focus-visible")) return;
+  const { top, bottom } = target.getBoundingClientRect();
+  const covered = bottom + 12 - composer.getBoundingClientRect().top;
+  if (covered > 0) scrollBy(0, Math.min(covered, top));
+}
+
+/** Follows the growing page, unless the reader has scrolled up or is about to decide. */
 function keepAtBottom(signal) {
   const page = document.documentElement;
   let height = page.scrollHeight;
   const observer = new ResizeObserver(() => {
-    if (scrollY + innerHeight >= height - 40) scrollTo(0, page.scrollHeight);
+    if (scrollY + innerHeight >= height - 40 && !pointsAtList()) scrollTo(0, page.scrollHeight);
     height = page.scrollHeight;
   });
   observer.observe(document.body);

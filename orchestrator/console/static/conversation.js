@@ -1,21 +1,40 @@
-// The messages of a job's conversation, opened at that job's turn.
+// The messages of a job's conversation, opened at that job's turn, which is marked.
 
 import { h } from "./dom.js";
 import { JsonText } from "./json.js";
 import { fold, problem } from "./parts.js";
+import { kept } from "./place.js";
 import { glimpse, prose, value } from "./value.js";
-import { count } from "./words.js";
+import { count, isFinal } from "./words.js";
 
 const AT_ONCE = 50;
+const PREVIEW_CHARS = 200;
 const SPEAKERS = { user: "User", assistant: "Model", system: "System", developer: "Developer" };
+// The note that ends a result of which the model was told only the start.
+const CUT = /\n\[Cut: .*\]$/;
+
+const messagesOf = (job) => `conversations/${encodeURIComponent(job.conversation_id)}/messages`;
+const mayBeCut = (preview) => [...preview].length >= PREVIEW_CHARS;
+const isOwn = (job, position) =>
+  job.input_position !== null && job.input_position <= position && position < job.end_position;
+
+export const previewOf = ({ preview }) => preview.trim() + (mayBeCut(preview) ? "…" : "");
+
+/** The whole of what a job was asked. */
+export async function requestOf(api, job) {
+  if (!mayBeCut(job.preview) || job.input_position === null) return previewOf(job);
+  const after = job.input_position > 0 && String(job.input_position - 1);
+  return textOf((await api.get(messagesOf(job), { after, limit: 1 })).data[0]);
+}
 
 export class Conversation {
   #api;
   #messages = [];
   #error = null;
   #readAt = null;
-  #first = null;
-  #shown = AT_ONCE;
+  /** How many messages are shown, and how many of them come before the first that is shown unasked. */
+  #window = kept("conversation", { earlier: 0, shown: AT_ONCE });
+  #start = null;
 
   constructor(api) {
     this.#api = api;
@@ -23,38 +42,39 @@ export class Conversation {
 
   /** Reads the messages again only if the job has moved in a way that adds some. */
   async follow(job) {
-    const progress = [
-      job.status,
-      job.steps,
-      job.blocked_by,
-      job.tool_calls.every((call) => call.finished_at),
-    ].join();
+    const progress = [job.status, job.end_position, job.blocked_by].join();
     if (progress === this.#readAt) return;
     try {
-      this.#messages = await this.#api.all(
-        `conversations/${encodeURIComponent(job.conversation_id)}/messages`,
-      );
+      this.#messages = await this.#api.all(messagesOf(job));
       [this.#readAt, this.#error] = [progress, null];
-      this.#first ??= startOfTurn(this.#messages, job);
+      this.#start ??= startOfTurn(this.#messages, job);
     } catch (error) {
       this.#error = error;
     }
   }
 
   view(job) {
-    const first = this.#first ?? 0;
-    const later = this.#messages.length - first - this.#shown;
+    const size = this.#window;
+    const first = Math.max(0, (this.#start ?? 0) - size.earlier);
+    const later = this.#messages.length - first - size.shown;
     const showEarlier = () => {
-      this.#first = Math.max(0, first - AT_ONCE);
-      this.#shown += first - this.#first;
+      size.earlier += Math.min(first, AT_ONCE);
+      size.shown += Math.min(first, AT_ONCE);
     };
     const more = (amount, which, onclick) =>
       amount > 0 &&
       h("button.link", { onclick }, `Show ${count(Math.min(amount, AT_ONCE), `${which} message`)}`);
     const names = new Map();
-    const messages = this.#messages.slice(first, first + this.#shown).map((message, index) => {
+    const messages = this.#messages.slice(first, first + size.shown).map((message, index) => {
       for (const call of message.tool_calls ?? []) names.set(call.id, call.function.name);
-      return h("li", { key: first + index, "data-role": message.role }, messageView(message, names));
+      const position = first + index;
+      return h(
+        "li",
+        { key: position, "data-role": message.role, class: isOwn(job, position) && "own" },
+        message.role === "tool"
+          ? this.#answer(job, position, names.get(message.tool_call_id) ?? "tool")
+          : speech(message, position, position === job.input_position),
+      );
     });
     return h(
       "div.conversation",
@@ -62,9 +82,28 @@ export class Conversation {
       problem(this.#error),
       more(first, "earlier", showEarlier),
       h("ol", {}, messages),
-      more(later, "later", () => (this.#shown += AT_ONCE)),
-      job.blocked_by && h("p.muted", {}, "This job's input joins the conversation when its turn comes."),
+      more(later, "later", () => (size.shown += AT_ONCE)),
+      job.input_position === null && h("ol", {}, pendingInput(job)),
     );
+  }
+
+  #answer(job, position, name) {
+    const text = textOf(this.#messages[position]);
+    const whole = CUT.test(text) && (() => this.#wholeOutcome(job, position));
+    return exchange(position, `${name} →`, text, whole);
+  }
+
+  /** A message names its call only by the model's id for it, so the call is found by its step and place. */
+  async #wholeOutcome(viewed, position) {
+    const { conversation_id } = viewed;
+    const jobs = isOwn(viewed, position) ? [viewed] : await this.#api.all("jobs", { conversation_id });
+    const job = jobs.find((each) => isOwn(each, position));
+    const byModel = (message) => message.role === "assistant";
+    const step = job && job.steps - this.#messages.slice(position, job.end_position).filter(byModel).length;
+    const place = position - this.#messages.slice(0, position).findLastIndex(byModel) - 1;
+    const call = job?.tool_calls.filter((each) => each.step === step)[place];
+    if (!call) throw new Error("The whole result is no longer stored: its job has been pruned.");
+    return call.error?.message ?? call.result;
   }
 }
 
@@ -80,19 +119,33 @@ function textOf({ content }) {
   return content.map((part) => part.text ?? part.refusal ?? `[${part.type}]`).join("\n");
 }
 
-function messageView(message, names) {
+function speech(message, position, opensTurn) {
   const text = textOf(message);
-  if (message.role === "tool") return exchange(`${names.get(message.tool_call_id) ?? "tool"} →`, text);
   return [
-    h("h3", {}, SPEAKERS[message.role] ?? message.role),
+    h("h3", {}, SPEAKERS[message.role] ?? message.role, opensTurn && h("span.chip", {}, "This job")),
     text && prose(text),
-    message.tool_calls?.map((call) => exchange(call.function.name, call.function.arguments)),
+    message.tool_calls?.map((call, index) =>
+      exchange(`${position}.${index}`, call.function.name, call.function.arguments),
+    ),
   ];
 }
 
-function exchange(name, text) {
-  const summary = h("span.line", {}, h("strong", {}, name), " ", glimpse(text));
-  return fold({ class: "exchange" }, summary, () => value(asJsonIfItIs(text)));
+function pendingInput(job) {
+  const note = isFinal(job)
+    ? "The job ended before its turn, so this never joined the conversation."
+    : "This joins the conversation when the job's turn comes.";
+  return h(
+    "li.own",
+    {},
+    speech({ role: "user", content: previewOf(job) }, null, true),
+    h("p.muted", {}, note),
+  );
+}
+
+function exchange(key, name, text, whole) {
+  const content = asJsonIfItIs(text);
+  const summary = h("span.line", {}, h("strong", {}, name), " ", glimpse(content));
+  return fold({ key, class: "exchange" }, summary, () => value(content, whole));
 }
 
 function asJsonIfItIs(text) {

@@ -1,22 +1,21 @@
 // The cards on which a person approves, edits, rejects or settles a call.
 
-import { decided } from "./details.js";
 import { drawNow, h } from "./dom.js";
 import { JsonText, format } from "./json.js";
+import { LiveList, orDeleted } from "./list.js";
 import { act } from "./live.js";
-import { button, due, field, lacks, problem, sentence, status, when } from "./parts.js";
-import { failure, value } from "./value.js";
-
-export const NAME = "toolq.name";
-
-export const needsPerson = (call) => call.status === "awaiting_approval" || call.resolvable;
+import { recall, remember } from "./memory.js";
+import { argumentsOf, decided, needsPerson, outcomeOf } from "./outcomes.js";
+import { button, due, field, lacks, notice, problem, sentence, status, when } from "./parts.js";
+import { linkedTo } from "./place.js";
+import { failure, prose, value } from "./value.js";
 
 const FORMS = {
   edit: {
     opener: "Edit",
     label: "Arguments, as a JSON object",
     submit: "Approve with these arguments",
-    initial: (call) => format(call.arguments),
+    initial: (call) => format(call.arguments, { asJson: true }),
     request: (text) => ["approve", { arguments: objectFrom(text) }],
   },
   reject: {
@@ -42,123 +41,161 @@ const FORMS = {
   },
 };
 
-/**
- * A card that someone has touched is held on the page even once its call is decided, here or elsewhere.
- * Otherwise their typing would vanish, and the next card's Approve would slide under their pointer.
- */
+const formsFor = (call) =>
+  !needsPerson(call) ? [] : call.resolvable ? ["happened", "failed"] : ["edit", "reject"];
+
+/** Where a person gives the name that goes with their decisions. */
+export function nameField() {
+  const oninput = ({ target }) => remember("name", target.value);
+  return field(
+    "Your name, for the record",
+    h("input", { value: recall("name") ?? "", maxlength: 200, placeholder: "Optional", oninput }),
+  );
+}
+
 export class Decisions {
   #api;
   #changed;
-  #held = new Set();
+  #linkedCall;
+  #lists = new Map();
 
-  constructor(api, changed) {
+  constructor(api, changed, linkedCall) {
     this.#api = api;
     this.#changed = changed;
+    this.#linkedCall = linkedCall;
   }
 
-  holds(id) {
-    return this.#held.has(id);
+  /** The cards of those of `calls` that need a person. `name` tells a page's lists apart. */
+  among(calls, name) {
+    if (!this.#lists.has(name)) this.#lists.set(name, new LiveList());
+    const data = { rows: calls.filter(needsPerson), others: calls };
+    return this.#lists.get(name).view("div.stack", data, (call) => this.card(call));
   }
 
-  card(given, context) {
-    const now = this.#api.now();
+  /** `context` says who asked for what. While it is `missing`, no decision is offered. */
+  card(given, { context, missing } = {}) {
+    const props = { key: given.id, tabindex: -1, "aria-label": given.name };
     return h(
       "article.card.decision",
-      {
-        key: given.id,
-        tabindex: -1,
-        "aria-label": given.name,
-        onfocusin: () => this.#held.add(given.id),
-        onpointerdown: () => this.#held.add(given.id),
-      },
+      { ...props, ...linkedTo(given.id === this.#linkedCall) },
       (state, card) => {
         const call = state.answer?.from === given ? state.answer.call : given;
-        const open = needsPerson(call);
-        const approval = (state.approval = open ? !call.resolvable : state.approval);
-        const send = (request) =>
-          act(state, async () => {
-            const [action, body] = request();
-            const by = localStorage.getItem(NAME)?.trim() || undefined;
-            const answer = await this.#api
-              .post(`tool-calls/${call.id}/${action}`, { ...body, by })
-              .finally(this.#changed);
-            Object.assign(state, { answer: { from: given, call: answer }, form: null });
-            card.focus({ preventScroll: true });
-          });
+        const [open, now] = [needsPerson(call), this.#api.now()];
+        // A card keeps its height once it is decided, or those below would slide up.
+        if (state.open && !open) card.style.minHeight = `${card.getBoundingClientRect().height}px`;
+        state.open = open;
+        const draft = (state.draft ??= recall(`draft.${call.id}`) ?? { form: null, texts: {} });
+        const send = (request) => act(state, () => this.#send(state, given, ...request()));
         const show = (form) => {
-          Object.assign(state, { form, error: null });
+          [draft.form, state.error] = [form, null];
+          remember(`draft.${call.id}`, draft);
           drawNow();
           (card.querySelector("textarea") ?? card).focus();
         };
-        const choices = () => [
-          approval && button("Approve", () => send(() => ["approve", {}]), { ...state, kind: "primary" }),
-          (approval ? ["edit", "reject"] : ["happened", "failed"]).map((name) =>
-            button(FORMS[name].opener, () => show(name)),
-          ),
-        ];
-        return [
+        const choices = () =>
           h(
-            "header",
+            "div.actions",
             {},
-            h("h3", {}, h("code", {}, call.name)),
-            call.resolvable ? h("span.chip.warn", {}, "Outcome unknown") : status(call.status),
-            h(
-              "span.muted",
-              {},
-              "Asked ",
-              when(call.created_at, now),
-              approval && open && call.waiting?.until && [", expires ", due(call.waiting.until, now)],
-            ),
-          ),
+            !call.resolvable &&
+              button("Approve", () => send(() => ["approve", {}]), { ...state, kind: "primary" }),
+            formsFor(call).map((name) => button(FORMS[name].opener, () => show(name))),
+            signer() && h("span.muted.signer", {}, "as ", h("bdi", {}, signer())),
+          );
+        const offered = open && !missing && formsFor(call).includes(draft.form);
+        return [
+          header(call, now),
           context,
-          value(call.arguments),
-          call.resolvable && [
-            call.error && failure(call.error),
-            h("p.muted", {}, "Look in the system that this tool changes, then say what you found."),
-          ],
-          state.form && formView(state, call, open, send, () => show(null)),
-          problem(state.error),
-          !open && h("p.outcome", { role: "status" }, outcome(call, now)),
+          call.approval_reason &&
+            h("div.reason", {}, h("span.muted", {}, "Why it needs approval"), prose(call.approval_reason)),
+          value(argumentsOf(call)),
           open &&
-            !state.form &&
-            (this.#api.can("approve") ? h("div.actions", {}, choices()) : lacks("approve", "decide this")),
+            call.resolvable && [
+              call.error && failure(call.error),
+              h("p.muted", {}, "Look in the system that this tool changes, then say what you found."),
+            ],
+          draft.form && formView(state, call, offered && send, () => show(null)),
+          open &&
+            !missing &&
+            !draft.form &&
+            (this.#api.can("approve") ? choices() : lacks("approve", "decide this")),
+          !open && h("div.outcome", { role: "status" }, outcome(call, now)),
+          state.tooLate && notice("bad", "Your decision came too late, and was not recorded."),
+          open && problem(state.error),
         ];
       },
     );
   }
+
+  async #send(state, given, action, body) {
+    const path = `tool-calls/${given.id}`;
+    try {
+      state.answer = {
+        from: given,
+        call: await this.#api.post(`${path}/${action}`, { ...body, by: signer() }),
+      };
+      [state.draft, state.tooLate] = [null, false];
+      remember(`draft.${given.id}`, null);
+    } catch (error) {
+      if (error.status !== 409 && error.status !== 404) throw error;
+      const call = await orDeleted(given, this.#api.get(path));
+      if (needsPerson(call) && call.resolvable === given.resolvable) throw error;
+      [state.answer, state.tooLate] = [{ from: given, call }, true];
+    } finally {
+      this.#changed();
+    }
+  }
 }
 
-function formView(state, call, open, send, close) {
-  const form = FORMS[state.form];
-  const drafts = (state.drafts ??= {});
-  const text = (drafts[state.form] ??= form.initial?.(call) ?? "");
-  const onsubmit = () => open && send(() => form.request(drafts[state.form]));
+const signer = () => recall("name")?.trim() || undefined;
+
+function header(call, now) {
+  const expiry = needsPerson(call) && call.waiting?.until;
+  return h(
+    "header",
+    {},
+    h("h3", {}, h("code", {}, call.name)),
+    status(call.deleted ? "deleted" : outcomeOf(call)),
+    h("span.muted", {}, "Asked ", when(call.created_at, now), expiry && [", expires ", due(expiry, now)]),
+  );
+}
+
+/** Without `send`, it only shows what was typed. */
+function formView(state, call, send, close) {
+  const { draft } = state;
+  const form = FORMS[draft.form];
+  const text = (draft.texts[draft.form] ??= form.initial?.(call) ?? "");
+  const onsubmit = () => send && send(() => form.request(draft.texts[draft.form]));
+  const oninput = ({ target }) => {
+    draft.texts[draft.form] = target.value;
+    remember(`draft.${call.id}`, draft);
+  };
   return h(
     "form",
-    { key: state.form, onsubmit, onkeydown: (event) => event.key === "Escape" && close() },
+    { key: draft.form, onsubmit, onkeydown: (event) => event.key === "Escape" && close() },
     field(
       form.label,
       h("textarea", {
-        class: ["edit", "happened"].includes(state.form) && "mono",
+        class: ["edit", "happened"].includes(draft.form) && "mono",
         rows: Math.min(16, Math.max(2, text.split("\n").length)),
         spellcheck: "false",
         value: text,
-        oninput: ({ target }) => (drafts[state.form] = target.value),
+        oninput,
       }),
     ),
     h(
       "div.actions",
       {},
-      open && button(form.submit, null, { ...state, kind: form.kind ?? "primary" }),
-      button(open ? "Back" : "Close", close),
+      send && button(form.submit, null, { ...state, kind: form.kind ?? "primary" }),
+      button(send ? "Back" : "Close", close),
     ),
   );
 }
 
 function outcome(call, now) {
+  if (call.deleted) return "This call has been deleted.";
   const decision = call.resolution ?? call.decision;
-  if (decision) return decided(decision, now);
-  return sentence(`This needs no decision any more. ${call.error?.message ?? ""}`);
+  if (!decision) return sentence(`This needs no decision any more. ${call.error?.message ?? ""}`);
+  return [h("p", {}, decided(call, decision, now)), decision.reason && prose(decision.reason)];
 }
 
 function jsonFrom(text) {

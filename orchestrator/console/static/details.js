@@ -1,19 +1,16 @@
 // All that is known of one tool call, or of one step.
 
 import { h } from "./dom.js";
+import { argumentsOf, decided, outcomeOf } from "./outcomes.js";
 import { address, facts, sentence, status, when } from "./parts.js";
 import { failure, prose, value } from "./value.js";
 import { between, number } from "./words.js";
 
-const ACTIONS = { approve: "Approved", reject: "Rejected", result: "Answered", resolve: "Settled" };
-
-const part = (title, content) => h("div.part", {}, h("h3", {}, title), content);
-
-export function decided({ action, by, at }, now) {
-  return [ACTIONS[action] ?? action, by && ` by ${by}`, ", ", when(at, now), "."];
-}
+export const part = (title, content) => h("div.part", {}, h("h3", {}, title), content);
 
 export function callDetails(call, now) {
+  const outcome = outcomeOf(call);
+  const unfinished = call.finished_at ? "Being stopped" : "Running";
   const attempts = call.attempts.map((attempt) =>
     h(
       "li",
@@ -21,7 +18,7 @@ export function callDetails(call, now) {
       h(
         "p",
         {},
-        attempt.finished_at ? between(attempt.started_at, attempt.finished_at) : "Running",
+        attempt.finished_at ? between(attempt.started_at, attempt.finished_at) : unfinished,
         " on ",
         h("code", {}, attempt.worker),
         ", ",
@@ -32,10 +29,10 @@ export function callDetails(call, now) {
   );
   return [
     facts([
-      ["Status", status(call.status)],
+      ["Status", status(outcome)],
       ["Call", h("code", {}, call.id)],
       [
-        "Same effect as",
+        "A duplicate of",
         call.duplicate_of && h("a", { href: address(`jobs/${call.duplicate_of}`) }, call.duplicate_of),
       ],
       ["Source", call.cached && "The cache"],
@@ -44,16 +41,26 @@ export function callDetails(call, now) {
     h(
       "div.abreast",
       {},
-      part("Arguments", value(call.raw_arguments ?? call.arguments)),
+      part(call.ran_with ? "Arguments that really ran" : "Arguments", value(argumentsOf(call))),
+      call.ran_with && part("Arguments that this call asked for", value(call.arguments)),
       call.decision?.original_arguments &&
         part("Arguments before the edit", value(call.decision.original_arguments)),
       call.status === "completed" && part("Result", value(call.result)),
+      call.late_result !== null &&
+        part("What its worker reported after it was settled", value(call.late_result)),
     ),
-    call.error && part("Error", failure(call.error)),
+    call.approval_reason && part("Why it needs approval", prose(call.approval_reason)),
+    call.error &&
+      (["failed", "unknown"].includes(outcome)
+        ? part("Error", failure(call.error))
+        : part("Outcome", prose(call.error.message))),
     [call.decision, call.resolution].map(
       (decision) =>
         decision &&
-        part("Decision", [h("p", {}, decided(decision, now)), decision.reason && prose(decision.reason)]),
+        part("Decision", [
+          h("p", {}, decided(call, decision, now)),
+          decision.reason && prose(decision.reason),
+        ]),
     ),
     attempts.length > 0 && part("Attempts", h("ol.tries", {}, attempts)),
   ];
@@ -67,7 +74,7 @@ export function stepDetails(step, now) {
       h(
         "p",
         {},
-        `Failed after ${between(failed.started_at, failed.finished_at)}, `,
+        `${failed.error.code === "cancelled" ? "Cancelled" : "Failed"} after ${between(failed.started_at, failed.finished_at)}, `,
         when(failed.finished_at, now),
       ),
       failure(failed.error),
@@ -81,6 +88,6 @@ export function stepDetails(step, now) {
           ["Output tokens", step.usage && number(step.usage.output_tokens)],
         ])
       : h("p.muted", {}, "The model has not answered."),
-    tries.length > 0 && part("Failed tries", h("ol.tries", {}, tries)),
+    tries.length > 0 && part("Tries with no answer", h("ol.tries", {}, tries)),
   ];
 }

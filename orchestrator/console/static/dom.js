@@ -1,5 +1,8 @@
 // Draws a description of the page by changing only what differs from the last one, so that a live update
-// keeps the focus, the selection, typed text and open panels. A string always becomes a text node.
+// keeps the focus, the selection, typed text and open panels. A string always becomes a text node, in
+// which no character can hide or reorder the others.
+
+import { visible } from "./words.js";
 
 const SVG = "http://www.w3.org/2000/svg";
 const drawn = new WeakMap();
@@ -22,8 +25,9 @@ export function h(selector, props, ...children) {
   };
 }
 
-export function mount(root, view) {
-  draw = () => drawChildren(root, [view()]);
+/** `around(draw)` makes each drawing, and may measure the page before and after it. */
+export function mount(root, view, around = (draw) => draw()) {
+  draw = () => around(() => drawChildren(root, [view()]));
   draw();
 }
 
@@ -66,13 +70,13 @@ function drawChildren(parent, children) {
     if (node === next) next = next.nextSibling;
     else parent.insertBefore(node, next);
     if (typeof child !== "string") update(node, child);
-    else if (node.data !== child) node.data = child;
+    else if (drawn.get(node).text !== child) node.data = visible((drawn.get(node).text = child));
   }
 }
 
 function create(parent, key, child) {
   const namespace = child.tag === "svg" ? SVG : parent.namespaceURI;
-  const node = child.tag ? document.createElementNS(namespace, child.tag) : document.createTextNode(child);
+  const node = child.tag ? document.createElementNS(namespace, child.tag) : document.createTextNode("");
   drawn.set(node, { key, props: {}, state: {} });
   return node;
 }

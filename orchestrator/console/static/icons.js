@@ -1,18 +1,27 @@
 import { h } from "./dom.js";
 
 const RING = "M8 1.75a6.25 6.25 0 1 0 0 12.5 6.25 6.25 0 0 0 0-12.5Z";
+const ALERT = `${RING}M8 5v3.4M8 11v.01`;
+const BARRED = `${RING}M3.7 12.3l8.6-8.6`;
+const CLOCK = `${RING}M8 4.75V8l2 1.5`;
 const PERSON =
   "M8 2.25a2.6 2.6 0 1 0 0 5.2 2.6 2.6 0 0 0 0-5.2ZM2.75 13.75c.5-2.6 2.6-3.8 5.25-3.8s4.75 1.2 5.25 3.8";
 const PATHS = {
-  queued: `${RING}M8 4.75V8l2 1.5`,
+  queued: CLOCK,
   in_progress: "M8 1.75A6.25 6.25 0 1 1 1.75 8",
   requires_action: PERSON,
   awaiting_approval: PERSON,
   awaiting_result: PERSON,
   completed: `${RING}M5.4 8.2l1.8 1.8 3.4-3.8`,
   failed: `${RING}M6 6l4 4M10 6l-4 4`,
-  cancelled: `${RING}M3.7 12.3l8.6-8.6`,
-  alert: `${RING}M8 5v3.4M8 11v.01`,
+  cancelled: BARRED,
+  rejected: BARRED,
+  not_run: BARRED,
+  deleted: BARRED,
+  expired: CLOCK,
+  unknown: `${RING}M6.3 6.5A1.7 1.7 0 1 1 8 8.2v.5M8 11v.01`,
+  flawed: ALERT,
+  alert: ALERT,
   jobs: "M2.25 3.75h6M5 8h8.75M9 12.25h4.75",
   inbox: "M2 9l1.9-6h8.2L14 9v4H2ZM2 9h3.4l.9 1.6h3.4l.9-1.6H14",
   tools: "M8 1.75l5.5 3.1v6.3L8 14.25l-5.5-3.1v-6.3ZM2.7 5 8 8l5.3-3M8 8v6",

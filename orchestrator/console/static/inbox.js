@@ -1,17 +1,24 @@
-// The calls that wait for someone, oldest first, so that a new one never moves those on the screen.
+// The calls that wait for someone, oldest first.
 
-import { Decisions, NAME } from "./decisions.js";
-import { h, redraw } from "./dom.js";
+import { requestOf } from "./conversation.js";
+import { Decisions, nameField } from "./decisions.js";
+import { h } from "./dom.js";
+import { LiveList } from "./list.js";
 import { Live } from "./live.js";
-import { address, button, empty, field, fold, heading, loaded, when } from "./parts.js";
-import { glimpse, value } from "./value.js";
+import { callIsOver, outcomeOf } from "./outcomes.js";
+import { address, button, empty, fold, heading, loaded, notice, status, when } from "./parts.js";
+import { kept } from "./place.js";
+import { glimpse, prose, value } from "./value.js";
 
 const AT_ONCE = 25;
 const MOST = 1000;
 const APPROVALS = { title: "Approvals", filter: { status: "awaiting_approval" } };
 const UNKNOWN = { title: "Unknown outcomes", filter: { resolvable: true } };
-const RESULTS = { title: "Awaiting a client's result", filter: { status: "awaiting_result" } };
-const GROUPS = [APPROVALS, UNKNOWN, RESULTS];
+const RESULTS = {
+  title: "Awaiting a client's result",
+  filter: { status: "awaiting_result" },
+  note: "The programs that submitted these jobs run these tools. There is nothing to do here.",
+};
 
 /** The sidebar's figure, as text. */
 export function inboxCount(api, signal) {
@@ -25,108 +32,104 @@ export function inboxCount(api, signal) {
 }
 
 export function inboxPage({ api, signal, changed }) {
-  const limits = GROUPS.map(() => AT_ONCE);
-  const jobs = new Map();
+  const groups = [APPROVALS, UNKNOWN, RESULTS].map((group) => ({
+    ...group,
+    list: new LiveList(),
+    size: kept(group.title, { limit: AT_ONCE }),
+  }));
+  /** Who asked for what, by job. It never changes, so it is read only until that succeeds. */
+  const requests = new Map();
   const decisions = new Decisions(api, () => (live.refresh(), changed()));
-  const live = new Live(signal, (before) =>
-    Promise.all(GROUPS.map((_, index) => load(index, before?.[index]))),
-  );
+  const live = new Live(signal, () => Promise.all(groups.map(load)));
 
-  async function load(index, before) {
-    const page = await api.get("tool-calls", { ...GROUPS[index].filter, order: "asc", limit: limits[index] });
-    const listed = new Set(page.data.map((call) => call.id));
-    const held = (before?.calls ?? []).filter((call) => !listed.has(call.id) && decisions.holds(call.id));
-    const current = (call) =>
-      call.finished_at && !call.resolvable ? call : api.get(`tool-calls/${call.id}`).catch(() => call);
-    const calls = [...page.data, ...(await Promise.all(held.map(current)))];
-    return {
-      calls: calls.sort((a, b) => (a.id < b.id ? -1 : 1)),
-      open: listed.size,
-      more: page.next !== null,
-    };
+  async function load({ filter, note, list, size }) {
+    const page = await api.get("tool-calls", { ...filter, order: "asc", limit: size.limit });
+    const unread = new Set(
+      note ? [] : page.data.map((call) => call.job_id).filter((id) => !requests.has(id)),
+    );
+    await Promise.allSettled([...unread].map(readRequest));
+    const calls = await list.withDeparted(page.data, (call) =>
+      callIsOver(call) ? call : api.get(`tool-calls/${call.id}`),
+    );
+    return { calls, more: page.next !== null };
   }
 
-  // What the user asked for, which a decision needs. It never changes, so each job is read once.
-  function context({ id, job_id }) {
-    if (!jobs.has(job_id)) {
-      jobs.set(job_id, {});
-      const keep = ({ preview, user }) => (jobs.set(job_id, { preview, user }), redraw());
-      api.get(`jobs/${job_id}`).then(keep, () => {}); // the link then shows the job's id
+  async function readRequest(jobId) {
+    const job = await api.get(`jobs/${jobId}`);
+    requests.set(jobId, { user: job.user, text: await requestOf(api, job) });
+  }
+
+  const jobLink = (call) =>
+    h("a", { href: address(`jobs/${call.job_id}`, { call: call.id }) }, "Open its job");
+
+  function card(call) {
+    const request = requests.get(call.job_id);
+    if (!request) {
+      const context = notice(
+        "warn",
+        "Who asked for this could not be read. This page keeps trying. ",
+        jobLink(call),
+      );
+      return decisions.card(call, { context, missing: true });
     }
-    const { preview, user } = jobs.get(job_id);
-    return h(
-      "p.line",
+    const context = h(
+      "div.request",
       {},
-      user && h("span.muted", {}, `${user}: `),
-      h("a", { href: address(`jobs/${job_id}`, { call: id }) }, preview?.trim() || job_id),
+      h("p.asker", {}, request.user && h("bdi", {}, request.user), jobLink(call)),
+      prose(request.text.trim()),
     );
+    return decisions.card(call, { context });
   }
 
   function awaited(call) {
-    const summary = h("span.line", {}, h("strong", {}, call.name), " ", glimpse(call.arguments));
+    const summary = [
+      h("span.line", {}, h("strong", {}, call.name), " ", glimpse(call.arguments)),
+      status(call.deleted ? "deleted" : outcomeOf(call)),
+    ];
     return fold({ key: call.id, class: "exchange" }, summary, () => [
       value(call.arguments),
-      h(
-        "p.muted",
-        {},
-        "Asked ",
-        when(call.created_at, api.now()),
-        ". ",
-        h("a", { href: address(`jobs/${call.job_id}`, { call: call.id }) }, "Open its job"),
-      ),
+      h("p.muted", {}, "Asked ", when(call.created_at, api.now()), ". ", jobLink(call)),
     ]);
   }
 
-  function group({ calls, open, more }, index) {
-    const { title } = GROUPS[index];
-    const showMore = () => ((limits[index] += AT_ONCE), live.refresh());
+  function section({ title, note, list, size }, { calls, more }) {
+    const rows = list.view("div.stack", calls, note ? awaited : card);
+    const showMore = () => ((size.limit += AT_ONCE), live.refresh());
     return (
-      calls.length > 0 &&
+      rows &&
       h(
         "section.group",
         { "aria-label": title },
-        h("h2", {}, title, h("span.count", {}, `${open}${more ? "+" : ""}`)),
-        GROUPS[index] === RESULTS
-          ? h(
-              "div.card.padded.stack",
-              {},
-              h(
-                "p.muted",
-                {},
-                "The programs that submitted these jobs run these tools. There is nothing to do here.",
-              ),
-              calls.map(awaited),
-            )
-          : calls.map((call) => decisions.card(call, context(call))),
-        more && limits[index] < MOST && button("Show more", showMore),
+        h(
+          "h2",
+          {},
+          title,
+          h("span.count", {}, `${calls.rows.length}${more ? "+" : ""}`),
+          list.catchUpButton(),
+        ),
+        note ? h("div.card.padded.stack", {}, h("p.muted", {}, note), rows) : rows,
+        more && size.limit < MOST && button("Show more", showMore),
       )
     );
   }
 
-  const signature = () =>
-    field(
-      "Your name, for the record",
-      h("input", {
-        value: localStorage.getItem(NAME) ?? "",
-        maxlength: 200,
-        placeholder: "Optional",
-        oninput: ({ target }) => localStorage.setItem(NAME, target.value),
-      }),
-    );
-  const nothing = () =>
-    empty("inbox", "Nothing needs you", [
+  function sections(data) {
+    const all = groups.map((group, index) => section(group, data[index]));
+    if (all.some(Boolean)) return all;
+    return empty("inbox", "Nothing needs you", [
       "Calls of tools with ",
       h("code", {}, "approval=True"),
       " wait here, and so do those whose outcome is unknown.",
     ]);
+  }
 
   return {
     view: () =>
       h(
         "div.narrow.stack",
         {},
-        heading("Inbox", "Calls that wait for a person, oldest first.", api.can("approve") && signature()),
-        loaded(live, (groups) => (groups.some(({ calls }) => calls.length) ? groups.map(group) : nothing())),
+        heading("Inbox", "Calls that wait for a person, oldest first.", api.can("approve") && nameField()),
+        loaded(live, sections),
       ),
   };
 }

@@ -1,35 +1,31 @@
-// One job: why it waits, what a person can do about it, and its conversation beside its waterfall.
+// One job: why it waits, what a person can do about it, and its panes.
 
 import { cause } from "./cause.js";
-import { Conversation } from "./conversation.js";
-import { Decisions, needsPerson } from "./decisions.js";
+import { Controls } from "./controls.js";
+import { Conversation, previewOf } from "./conversation.js";
+import { Decisions } from "./decisions.js";
 import { h } from "./dom.js";
-import { Live, act } from "./live.js";
-import {
-  address,
-  button,
-  empty,
-  facts,
-  fold,
-  lacks,
-  loaded,
-  notice,
-  problem,
-  status,
-  when,
-} from "./parts.js";
+import { lastList } from "./jobs.js";
+import { Live } from "./live.js";
+import { jobIsOver, jobStatus } from "./outcomes.js";
+import { address, empty, facts, fold, loaded, notice, when } from "./parts.js";
 import { value } from "./value.js";
 import { waterfall } from "./waterfall.js";
-import { between, isFinal, number } from "./words.js";
+import { between, duration, number } from "./words.js";
 
-export function jobPage({ api, signal, id, query, changed }) {
-  const path = `jobs/${encodeURIComponent(id)}`;
-  const steering = {};
-  const conversation = new Conversation(api);
+// Each takes the page's context, and gives {title, load(job), view(data)}. What its `load` gives is added
+// to `data`. A pane whose `view` gives nothing is left out.
+const PANES = [timelinePane, conversationPane];
+
+export function jobPage(context) {
+  const { api, signal, id, query, changed } = context;
+  const panes = PANES.map((pane) => pane(context));
+  let policies;
   // It asks rather than listens, since a worker's death changes why a job waits without any event.
-  const live = new Live(signal, load, (data) => (data && isFinal(data.job) ? 8000 : 1000));
+  const live = new Live(signal, load, (data) => (data && jobIsOver(data.job) ? 8000 : 1000));
   const refresh = () => (live.refresh(), changed());
-  const decisions = new Decisions(api, refresh);
+  const decisions = new Decisions(api, refresh, query.get("call"));
+  const controls = new Controls(api, (job) => ((live.data.job = job), refresh()));
 
   async function load() {
     if (id.startsWith("call_")) {
@@ -37,38 +33,25 @@ export function jobPage({ api, signal, id, query, changed }) {
       if (!signal.aborted) location.replace(address(`jobs/${call.job_id}`, { call: id }));
       return null;
     }
-    const job = await api.get(path);
-    const [steps] = await Promise.all([api.all(`${path}/steps`), conversation.follow(job)]);
-    return { job, steps };
+    const job = await api.get(`jobs/${encodeURIComponent(id)}`);
+    const [laterJob, tools, ...ofPanes] = await Promise.all([
+      job.status === "failed" && laterJobThan(job),
+      !policies && api.all("tools"),
+      ...panes.map((pane) => pane.load(job)),
+    ]);
+    policies ??= new Map(tools.map((tool) => [tool.name, tool.policy]));
+    return Object.assign({ job, laterJob, policies }, ...ofPanes);
   }
 
-  const steer = (action) =>
-    act(steering, async () => {
-      live.data.job = await api.post(`${path}/${action}`);
-      steering.asking = false;
-      refresh();
-    });
-
-  function actions(job) {
-    const action = job.status === "failed" ? "retry" : !isFinal(job) && "cancel";
-    if (!action) return null;
-    if (!api.can("submit")) return lacks("submit", `${action} this job`);
-    if (action === "retry") return button("Retry", () => steer("retry"), { ...steering, kind: "primary" });
-    const toggle = () => (steering.asking = !steering.asking);
-    return [
-      steering.asking && button("Yes, cancel it", () => steer("cancel"), { ...steering, kind: "danger" }),
-      button(steering.asking ? "Let it run" : "Cancel job", toggle),
-    ];
+  async function laterJobThan({ id, conversation_id }) {
+    return (await api.get("jobs", { conversation_id, after: id, order: "asc", limit: 1, results: "false" }))
+      .data[0]?.id;
   }
 
-  function view({ job, steps }) {
-    const now = api.now();
-    const { input_tokens, output_tokens } = job.usage;
-    const sameConversation = address("jobs", { conversation_id: job.conversation_id });
-    const extras = [
-      ["Parsed output", job.parsed],
-      ["Metadata", job.metadata.text !== "{}" ? job.metadata : null],
-    ];
+  function view(data) {
+    const [{ job }, now] = [data, api.now()];
+    const card = (title, content) =>
+      content && h("section.card", { key: title, "aria-label": title }, h("h2", {}, title), content);
     return [
       h(
         "header.heading",
@@ -76,44 +59,20 @@ export function jobPage({ api, signal, id, query, changed }) {
         h(
           "div",
           {},
-          h("p.crumbs", {}, h("a", { href: "#/jobs" }, "Jobs"), "/", h("code", {}, job.id)),
-          h("h1", { dir: "auto" }, job.preview.trim() || "A job with no text"),
+          h("p.crumbs", {}, h("a", { href: lastList() }, "Jobs"), "/", h("code", {}, job.id)),
+          h("h1", { dir: "auto" }, previewOf(job) || "A job with no text"),
         ),
-        h("div.actions", {}, actions(job)),
+        h("div.actions", {}, controls.buttons(data)),
       ),
-      facts([
-        ["Status", status(job.status)],
-        ["Created", when(job.created_at, now)],
-        ["Duration", between(job.created_at, job.finished_at ?? now)],
-        ["Model", job.model],
-        ["Tokens", `${number(input_tokens)} in, ${number(output_tokens)} out`],
-        ["Conversation", h("a", { href: sameConversation }, job.conversation_id)],
-        ["User", job.user],
-      ]),
-      problem(steering.error),
+      summary(data, now),
+      controls.notices(data),
       cause(job, now),
       job.truncated && notice("warn", "The model stopped its answer at its limit on tokens."),
-      job.tool_calls
-        .filter((call) => needsPerson(call) || decisions.holds(call.id))
-        .map((call) => decisions.card(call)),
+      decisions.among(job.tool_calls),
       h(
         "div.split",
         {},
-        h(
-          "section.card",
-          { "aria-label": "Timeline" },
-          h("h2", {}, "Timeline"),
-          waterfall(job, steps, now, query.get("call")),
-        ),
-        h(
-          "section.card",
-          { "aria-label": "Conversation" },
-          h("h2", {}, "Conversation"),
-          conversation.view(job),
-          extras.map(
-            ([name, content]) => content !== null && fold({ class: "extra" }, name, () => value(content)),
-          ),
-        ),
+        panes.map((pane) => card(pane.title, pane.view(data))),
       ),
     ];
   }
@@ -123,8 +82,62 @@ export function jobPage({ api, signal, id, query, changed }) {
       "alert",
       "There is no such job",
       "It may have been pruned or deleted, or it may belong to another tenant.",
-      h("a", { href: "#/jobs" }, "Go to the jobs"),
+      h("a", { href: lastList() }, "Go to the jobs"),
     );
 
   return { view: () => (live.error?.status === 404 ? gone() : loaded(live, view)) };
+}
+
+function summary({ job, steps }, now) {
+  const { input_tokens, output_tokens } = job.usage;
+  const jobsWith = (name) => job[name] && h("a", { href: address("jobs", { [name]: job[name] }) }, job[name]);
+  const paused = steps
+    .flatMap((step) => step.pauses)
+    .reduce((total, pause) => total + Date.parse(pause.retried_at) - Date.parse(pause.failed_at), 0);
+  return facts([
+    ["Status", jobStatus(job)],
+    ["Created", when(job.created_at, now)],
+    [
+      "Duration",
+      [between(job.created_at, job.finished_at ?? now), paused > 0 && `, ${duration(paused)} of it failed`],
+    ],
+    ["Model", job.model],
+    ["Tokens", `${number(input_tokens)} in, ${number(output_tokens)} out`],
+    ["Conversation", jobsWith("conversation_id")],
+    ["User", jobsWith("user")],
+  ]);
+}
+
+function timelinePane({ api, query }) {
+  let turnAt;
+
+  /** When the jobs before it in its conversation had ended. */
+  async function readTurnAt({ id, conversation_id, input_position }) {
+    if (input_position === 0) return 0;
+    const { data } = await api.get("jobs", { conversation_id, after: id, limit: 5, results: "false" });
+    return Math.max(0, ...data.map((job) => Date.parse(job.finished_at) || 0));
+  }
+
+  return {
+    title: "Timeline",
+    async load(job) {
+      if (job.input_position !== null) turnAt ??= await readTurnAt(job);
+      return { steps: await api.all(`jobs/${job.id}/steps`), turnAt: turnAt ?? Infinity };
+    },
+    view: (data) => waterfall(data, api.now(), query.get("call")),
+  };
+}
+
+function conversationPane({ api }) {
+  const conversation = new Conversation(api);
+  const extra = (name, content) => fold({ key: name, class: "extra" }, name, () => value(content));
+  return {
+    title: "Conversation",
+    load: (job) => conversation.follow(job),
+    view: ({ job }) => [
+      conversation.view(job),
+      job.parsed !== null && extra("Parsed output", job.parsed),
+      job.metadata.text !== "{}" && extra("Metadata", job.metadata),
+    ],
+  };
 }

@@ -1,20 +1,47 @@
 // The list of jobs. Its filters and its page are in the address, so a link shows the same list.
 
 import { h } from "./dom.js";
+import { LiveList } from "./list.js";
 import { Live, act } from "./live.js";
-import { address, button, empty, field, heading, loaded, problem, sentence, status, when } from "./parts.js";
+import { recall, remember } from "./memory.js";
+import { jobIsOver, jobStatus } from "./outcomes.js";
+import { address, button, empty, field, heading, loaded, problem, sentence, when } from "./parts.js";
 import { STATUSES, between, isFinal, number } from "./words.js";
 
 const PAGE_SIZE = 25;
 const JOB_STATUSES = ["queued", "in_progress", "requires_action", "completed", "failed", "cancelled"];
+// By the API's parameter. One with `options(tools, chosen)` is picked from a list, and any other is typed.
+const FILTERS = {
+  status: {
+    label: "Status",
+    any: "Any status",
+    options: () => JOB_STATUSES.map((each) => [each, STATUSES[each]]),
+  },
+  with_call: {
+    label: "Calls",
+    any: "Any outcome",
+    options: () => Object.entries({ failed: "A call failed", resolvable: "Outcome unknown" }),
+  },
+  tool: {
+    label: "Tool",
+    any: "Any tool",
+    options: (tools, chosen) =>
+      [...new Set([...tools.map((tool) => tool.name), chosen])]
+        .filter(Boolean)
+        .sort()
+        .map((name) => [name, name]),
+  },
+  user: { label: "User", any: "Any user" },
+  conversation_id: { label: "Conversation", any: "Any conversation" },
+};
+
+/** The address of the list as it was last seen, with its filters. */
+export const lastList = () => recall("jobs") ?? "#/jobs";
 
 export function jobsPage({ api, signal, query }) {
   const finding = {};
-  const filters = () => ({
-    status: query.get("status"),
-    tool: query.get("tool"),
-    conversation_id: query.get("conversation_id"),
-  });
+  let rows = new LiveList({ newestFirst: true });
+  const filters = () => Object.fromEntries(Object.keys(FILTERS).map((name) => [name, query.get(name)]));
   // The cursors of all the pages that led here, which is what "Newer" goes back along.
   const cursors = () => query.get("after")?.split(",") ?? [];
   const pageAt = (trail) => address("jobs", { ...filters(), after: trail.join(",") });
@@ -25,16 +52,17 @@ export function jobsPage({ api, signal, query }) {
     () => 30_000,
   );
   const jobs = new Live(signal, load);
+  remember("jobs", pageAt(cursors()));
 
   async function load() {
-    const page = await api.get("jobs", { ...filters(), after: cursors().at(-1), limit: PAGE_SIZE });
-    // The row with the focus stays, although newer jobs or a new status have taken it off the page.
-    const focused = document.activeElement.closest("tr[data-job]")?.dataset.job;
-    if (focused && !page.data.some((job) => job.id === focused)) {
-      const job = await api.get(`jobs/${focused}`).catch(() => null);
-      if (job) page.data = [...page.data, job].sort((a, b) => (a.id < b.id ? 1 : -1));
-    }
-    return page;
+    const page = await api.get("jobs", {
+      ...filters(),
+      after: cursors().at(-1),
+      limit: PAGE_SIZE,
+      results: "false",
+    });
+    const read = (job) => (jobIsOver(job) && job.status !== "failed" ? job : api.get(`jobs/${job.id}`));
+    return { ...(await rows.withDeparted(page.data, read)), more: page.next !== null };
   }
 
   async function find(text) {
@@ -45,53 +73,41 @@ export function jobsPage({ api, signal, query }) {
     location.hash = address(`jobs/${id}`);
   }
 
-  function controls() {
-    const now = filters();
-    const names = new Set([...(tools.data ?? []).map((tool) => tool.name), now.tool].filter(Boolean));
-    const select = (name, all, options) =>
+  function control([name, { label, any, options }]) {
+    const value = query.get(name) ?? "";
+    const onchange = ({ target }) => filter({ [name]: target.value.trim() });
+    if (!options) return field(label, h("input", { value, placeholder: any, onchange }));
+    const choices = [["", any], ...options(tools.data ?? [], value)];
+    return field(
+      label,
       h(
         "select",
-        { value: now[name] ?? "", onchange: ({ target }) => filter({ [name]: target.value }) },
-        [["", all], ...options].map(([value, label]) => h("option", { key: value, value }, label)),
-      );
-    const onchange = ({ target }) => filter({ conversation_id: target.value.trim() });
+        { value, onchange },
+        choices.map(([value, text]) => h("option", { key: value, value }, text)),
+      ),
+    );
+  }
+
+  function controls() {
     const onsubmit = ({ target }) => act(finding, () => find(target.querySelector("input").value));
     return h(
       "div.filters",
       {},
-      field(
-        "Status",
-        select(
-          "status",
-          "Any status",
-          JOB_STATUSES.map((each) => [each, STATUSES[each]]),
-        ),
-      ),
-      field(
-        "Tool",
-        select(
-          "tool",
-          "Any tool",
-          [...names].sort().map((name) => [name, name]),
-        ),
-      ),
-      field(
-        "Conversation",
-        h("input", { value: now.conversation_id ?? "", placeholder: "Any conversation", onchange }),
-      ),
+      Object.entries(FILTERS).map(control),
       h(
         "form.find",
-        { role: "search", onsubmit },
+        { role: "search", onsubmit, oninput: () => (finding.error = null) },
         field("Find by id", h("input", { type: "search", required: true, placeholder: "job_… or call_…" })),
         button("Find", null, finding),
       ),
     );
   }
 
-  function list({ data, next }) {
+  function list(data) {
     const trail = cursors();
     const columns = ["Status", "Job", "Tools", "Tokens", "Duration", "Created"];
-    if (!data.length) return nothing(trail.length || Object.values(filters()).some(Boolean));
+    const body = rows.view("tbody", data, (job) => row(job, api.now()));
+    if (!body) return nothing(trail.length || Object.values(filters()).some(Boolean));
     return [
       h(
         "table.card.jobs",
@@ -105,17 +121,13 @@ export function jobsPage({ api, signal, query }) {
             columns.map((name) => h("th", { scope: "col" }, name)),
           ),
         ),
-        h(
-          "tbody",
-          {},
-          data.map((job) => row(job, api.now())),
-        ),
+        body,
       ),
       h(
         "nav.pager",
         { "aria-label": "More jobs" },
         trail.length > 0 && h("a.button", { href: pageAt(trail.slice(0, -1)) }, "Newer"),
-        next && h("a.button", { href: pageAt([...trail, next]) }, "Older"),
+        data.more && h("a.button", { href: pageAt([...trail, rows.shown.at(-1).id]) }, "Older"),
       ),
     ];
   }
@@ -123,30 +135,42 @@ export function jobsPage({ api, signal, query }) {
   return {
     update(newQuery) {
       query = newQuery;
-      jobs.data = jobs.error = null;
+      rows = new LiveList({ newestFirst: true });
+      jobs.data = jobs.error = finding.error = null;
       jobs.refresh();
+      remember("jobs", pageAt(cursors()));
     },
-    view: () => [
-      heading("Jobs", "Newest first, as they happen."),
-      controls(),
-      problem(finding.error),
-      loaded(jobs, list),
-    ],
+    view() {
+      const table = loaded(jobs, list);
+      return [
+        heading("Jobs", ["Newest first. ", rows.catchUpButton()]),
+        controls(),
+        problem(finding.error),
+        table,
+      ];
+    },
   };
 }
 
 function row(job, now) {
   const names = [...new Set(job.tool_calls.map((call) => call.name))];
   const why = job.waiting ? sentence(job.waiting.message) : job.error?.message.slice(0, 300);
+  // Not a link stretched over the row: in WebKit that covers the whole window.
+  const onclick = ({ target, currentTarget }) =>
+    !target.closest("a") && getSelection().isCollapsed && currentTarget.querySelector("a").click();
   return h(
     "tr",
-    { key: job.id, "data-job": job.id },
-    h("td", {}, status(job.status)),
+    { key: job.id, onclick },
+    h("td", {}, jobStatus(job)),
     h(
       "td",
       {},
       h("a.line", { href: address(`jobs/${job.id}`) }, job.preview.trim() || job.id),
-      h("div.line.muted", { class: why && "why" }, why || job.conversation_id),
+      h(
+        "div.line.muted",
+        { class: why && "why" },
+        why || [job.user && [h("bdi", {}, job.user), " · "], job.conversation_id],
+      ),
     ),
     h(
       "td",

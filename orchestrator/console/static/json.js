@@ -1,19 +1,20 @@
 // JSON.parse rounds a 19-digit id and reorders keys such as "2" and "1". So the values that belong to
 // users, models and tools are never parsed: they are shown, edited and sent back as JSON text.
 
+import { visible } from "./words.js";
+
 const THEIR_FIELDS = new Set([
   "arguments",
   "original_arguments",
+  "ran_with",
   "result",
+  "late_result",
   "parsed",
   "metadata",
   "parameters",
 ]);
 const PUNCTUATION = "{}[],:";
 const SPACE = " \t\r\n";
-// Characters that would hide or reorder the text that someone is about to approve.
-const INVISIBLE =
-  /[\u007f-\u009f\u00ad\u061c\u200b-\u200f\u2028-\u202e\u2060-\u2069\ufeff\u{e0000}-\u{e007f}]/gu;
 
 export class JsonText {
   constructor(text) {
@@ -59,13 +60,17 @@ export function sourceOf(value) {
   return value instanceof JsonText ? value.text : JSON.stringify(value);
 }
 
-/** Indented, or on one line. It stops soon after `limit` characters, so a huge value costs little. */
-export function format(value, { limit = Infinity, oneLine = false } = {}) {
+/**
+ * Indented, or on one line. A line break in a string is shown as one, unless the text must stay valid JSON.
+ * It stops soon after `limit` characters, so a huge value costs little.
+ */
+export function format(value, { limit = Infinity, oneLine = false, asJson = false } = {}) {
   const text = sourceOf(value);
   let out = "";
   let depth = 0;
   let previous = "";
   const newLine = () => (oneLine ? "" : `\n${"  ".repeat(depth)}`);
+  const lineBreak = () => (asJson ? null : `${newLine()}${oneLine ? " " : "  "}`);
   for (let at = skipSpace(text, 0); at < text.length && out.length <= limit; at = skipSpace(text, at)) {
     const token = text.slice(at, (at = tokenEnd(text, at)));
     const opened = previous === "{" || previous === "[";
@@ -76,7 +81,7 @@ export function format(value, { limit = Infinity, oneLine = false } = {}) {
       if (opened) out += newLine();
       if (token === ",") out += `,${newLine() || " "}`;
       else if (token === ":") out += ": ";
-      else out += token[0] === '"' ? readable(token, limit) : token;
+      else out += token[0] === '"' ? readable(token, limit, lineBreak()) : token;
       if (token === "{" || token === "[") depth += 1;
     }
     previous = token;
@@ -84,10 +89,9 @@ export function format(value, { limit = Infinity, oneLine = false } = {}) {
   return out;
 }
 
-function readable(string, limit) {
-  const escape = (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`;
-  const shown = JSON.stringify(JSON.parse(string).slice(0, limit + 1));
-  return shown.replace(INVISIBLE, (found) => found.split("").map(escape).join(""));
+function readable(string, limit, lineBreak) {
+  const shown = visible(JSON.stringify(JSON.parse(string).slice(0, limit + 1)));
+  return shown.replace(/\\r\\n|\\./g, (escape) => (escape.endsWith("n") ? (lineBreak ?? escape) : escape));
 }
 
 function skipSpace(text, at) {

@@ -7,13 +7,18 @@ import { frame, sideItem } from "./frame.js";
 import { inboxCount, inboxPage } from "./inbox.js";
 import { jobPage } from "./job.js";
 import { jobsPage } from "./jobs.js";
+import { drawSteadily } from "./list.js";
 import { Live } from "./live.js";
+import { forgetAll, recall, remember } from "./memory.js";
 import { empty, loaded } from "./parts.js";
+import { arrive, leave, scrollToPlace } from "./place.js";
 import { signIn } from "./signin.js";
 import { toolsPage } from "./tools.js";
 
+// A page is a function of {api, signal, id, query, changed} that gives {view}, and {update} too if it can
+// take a new query. `open` is the page at `#/path`, and `openOne` the page at `#/path/id`.
 const SECTIONS = [
-  { path: "jobs", label: "Jobs", picture: "jobs", shortcut: "j", open: jobsPage },
+  { path: "jobs", label: "Jobs", picture: "jobs", shortcut: "j", open: jobsPage, openOne: jobPage },
   { path: "inbox", label: "Inbox", picture: "inbox", shortcut: "i", open: inboxPage },
   { path: "tools", label: "Tools", picture: "tools", shortcut: "t", open: toolsPage },
   { path: "try", label: "Try it", picture: "chat", shortcut: "c", open: chatPage },
@@ -22,23 +27,28 @@ const SECTIONS = [
 let session;
 let page;
 
-function start(key) {
+/** Stops all that runs with the key, and takes what it read off the screen. */
+function stop() {
   session?.life.abort();
   page?.life.abort();
   page = null;
+  leave();
+}
+
+function start(key) {
+  stop();
   const own = { life: new AbortController(), key };
-  own.api = new Api(key, () => {
+  own.api = new Api(key, own.life.signal, () => {
     if (session !== own) return;
     own.refused = true;
-    own.life.abort();
-    page?.life.abort();
-    sessionStorage.removeItem("toolq.key");
+    stop();
+    forgetAll();
     drawNow();
     document.querySelector("input").focus();
   });
   const identify = async () => {
     own.api.me = await own.api.get("me");
-    if (key) sessionStorage.setItem("toolq.key", key);
+    if (key) remember("key", key);
     own.inbox ??= inboxCount(own.api, own.life.signal);
     if (!page) route();
     return own.api.me;
@@ -48,12 +58,16 @@ function start(key) {
 }
 
 function signOut() {
-  sessionStorage.clear();
+  // The rest of the address may name a job or a customer.
+  history.replaceState(null, "", `#/${page.section?.path ?? ""}`);
+  stop();
+  forgetAll();
   start(null);
 }
 
 function route() {
-  if (session.refused || !session.api.me) return;
+  if (session.life.signal.aborted || !session.api.me) return;
+  arrive();
   const [, given, search] = location.hash.match(/^#?\/?([^?]*?)\/?(?:\?(.*))?$/s);
   const [path, query] = [given || "jobs", new URLSearchParams(search)];
   if (page?.path === path && page.update) {
@@ -65,12 +79,11 @@ function route() {
   const life = new AbortController();
   const [name, id] = path.split("/");
   const section = SECTIONS.find((each) => each.path === name);
-  const open = name === "jobs" && id ? jobPage : (section?.open ?? missingPage);
+  const open = (id ? section?.openOne : section?.open) ?? missingPage;
   const changed = () => session.inbox.refresh();
   page = { path, section, life, ...open({ api: session.api, signal: life.signal, id, query, changed }) };
   document.title = `${id ?? section?.label ?? "Not found"} · toolq`;
   drawNow();
-  scrollTo(0, 0);
   if (!first) document.querySelector("main").focus({ preventScroll: true });
 }
 
@@ -81,7 +94,7 @@ function missingPage() {
 }
 
 function view() {
-  if (session.refused || (session.key && !page && !sessionStorage.getItem("toolq.key"))) {
+  if (session.refused || (session.key && !page && !recall("key"))) {
     return signIn({ refused: session.refused && session.key, error: session.identity.error }, start);
   }
   if (!page)
@@ -126,5 +139,8 @@ addEventListener("keydown", (event) => {
   }
 });
 addEventListener("hashchange", route);
-start(sessionStorage.getItem("toolq.key"));
-mount(document.getElementById("app"), view);
+// The browser may keep this page whole for Back, while its owner signs out on a later one.
+addEventListener("pagehide", () => (stop(), drawNow()));
+addEventListener("pageshow", ({ persisted }) => persisted && start(recall("key")));
+start(recall("key"));
+mount(document.getElementById("app"), view, (draw) => (drawSteadily(draw), scrollToPlace()));

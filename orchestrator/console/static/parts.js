@@ -2,6 +2,7 @@
 
 import { h } from "./dom.js";
 import { icon } from "./icons.js";
+import { kept } from "./place.js";
 import { STATUSES, exactly, relative } from "./words.js";
 
 export function address(path, query = {}) {
@@ -30,8 +31,10 @@ export function heading(title, subtitle, ...actions) {
 }
 
 /** `aria-disabled`, since a button that becomes `disabled` under the keyboard loses the focus. */
-export function button(label, onclick, { kind, busy } = {}) {
-  const props = { type: onclick ? "button" : "submit", class: kind, "aria-disabled": busy ? "true" : null };
+export function button(label, action, { kind, busy } = {}) {
+  const props = { type: action ? "button" : "submit", class: kind, "aria-disabled": busy ? "true" : null };
+  // The second half of a double click would land on whatever the first half has put there.
+  const onclick = (event) => (event.detail > 1 ? event.preventDefault() : action?.(event));
   return h("button.button", { ...props, onclick }, label);
 }
 
@@ -39,11 +42,13 @@ export function field(label, control) {
   return h("label.field", {}, h("span", {}, label), control);
 }
 
-/** A panel whose content is made only while it is open. */
+/** A panel whose content is made only while it is open. With a `key`, that is part of one's place. */
 export function fold(props, summary, content) {
+  const opened = props.key === undefined ? {} : kept(`fold ${props.class}`);
+  const ontoggle = ({ target }) => (opened[props.key] = target.open);
   return h(
     "details",
-    { ...props, ontoggle() {} },
+    { ...props, open: opened[props.key] ?? props.open, ontoggle },
     h("summary", {}, icon("chevron"), summary),
     (_, details) => details.open && h("div.folded", {}, content()),
   );
@@ -93,6 +98,6 @@ export function loaded({ data, error }, view) {
   const passing = error && (error.status === 0 || error.status >= 500);
   return [
     error && notice("bad", sentence(error.message), outlook, passing && " This page keeps trying."),
-    data ? view(data) : !error && h("p.loading", { role: "status" }, "Loading…"),
+    data ? view(data) : !error && h("p.loading", { role: "status", "aria-busy": "true" }, "Loading…"),
   ];
 }

@@ -23,11 +23,14 @@ function byTag({ paths }) {
   return [...Map.groupBy(operations, (operation) => operation.tags?.[0] ?? "other")];
 }
 
-function curl({ method, path, requestBody }, schemas) {
+function curl({ method, path, parameters = [], requestBody }, schemas) {
   const body = jsonOf(requestBody);
   const url = new URL(`.${path.replace(/{(.*?)}/g, (_, name) => name.toUpperCase())}`, location.href);
+  for (const { name, in: place, schema } of parameters) {
+    if (place === "query" && schema.examples) url.searchParams.set(name, schema.examples[0]);
+  }
   return [
-    `curl ${method === "GET" ? "" : `-X ${method} `}${url}`,
+    `curl ${method === "GET" ? "" : `-X ${method} `}${url.search ? `'${url}'` : url}`,
     path.startsWith("/v1/") && '-H "Authorization: Bearer $TOOLQ_API_KEY"',
     body && `--json '${JSON.stringify(schemas.example(body)).replaceAll("'", "'\\''")}'`,
   ]
@@ -110,14 +113,20 @@ function reveal() {
   target?.scrollIntoView();
 }
 
+async function load() {
+  try {
+    const reply = await fetch("openapi.json", { cache: "no-cache" });
+    if (!reply.ok) throw new Error(`status ${reply.status}`);
+    state.data = await reply.json();
+  } catch (error) {
+    state.error = new Error(
+      `openapi.json could not be read (${error.message}). Reload the page to try again.`,
+    );
+  }
+  drawNow();
+  reveal();
+}
+
 mount(document.getElementById("app"), view);
 addEventListener("hashchange", reveal);
-try {
-  const reply = await fetch("openapi.json", { cache: "no-cache" });
-  if (!reply.ok) throw new Error(`status ${reply.status}`);
-  state.data = await reply.json();
-} catch (error) {
-  state.error = new Error(`openapi.json could not be read (${error.message}). Reload the page to try again.`);
-}
-drawNow();
-reveal();
+load();

@@ -2,41 +2,60 @@
 
 import { isFinal } from "./words.js";
 
+/** Each kind's label and bar. One with a `wait` is also named beside its row. */
 export const KINDS = {
-  model: "Model",
-  running: "Running",
-  failed: "Failed",
-  waiting: "Waiting",
-  backoff: "Backing off",
-  person: "Awaiting a person",
-  client: "Awaiting the client",
+  model: { label: "Model", bar: "model" },
+  running: { label: "Running", bar: "running" },
+  failed: { label: "Failed", bar: "failed" },
+  stopped: { label: "Cancelled", bar: "stopped" },
+  backoff: { label: "Backing off", bar: "backoff", wait: "backing off" },
+  person: { label: "Awaiting a person", bar: "person", wait: "for a person" },
+  client: { label: "Awaiting the client", bar: "client", wait: "for the client" },
+  paused: { label: "Failed until retried", bar: "paused", wait: "until it was retried" },
+  ...waitingFor({
+    turn: "an earlier job",
+    loop: "an orchestrator",
+    worker: "a worker",
+    limit: "its limit or a worker",
+    duplicate: "the same call",
+  }),
 };
+
+function waitingFor(reasons) {
+  const kind = (reason) => ({ label: `Waiting for ${reason}`, bar: "waiting", wait: `for ${reason}` });
+  return Object.fromEntries(Object.entries(reasons).map(([name, reason]) => [name, kind(reason)]));
+}
 
 const BEFORE_A_STEP = ["conversation", "loop", "no_loop", "model"];
 
 /** Rows of {step, spans} and {call, spans}, in the order in which they happened. */
-export function rowsOf(job, steps, now) {
+export function rowsOf({ job, steps, policies, turnAt }, now) {
   const known = new Map(steps.map((step) => [step.number, step]));
   const numbers = new Set([...known.keys(), ...job.tool_calls.map((call) => call.step)]);
   if (BEFORE_A_STEP.includes(job.waiting?.reason)) numbers.add(job.steps + 1);
   const rows = [];
   let ready = Date.parse(job.created_at);
   for (const number of [...numbers].sort((a, b) => a - b)) {
-    const step = known.get(number) ?? { number, failed_tries: [] };
+    const step = known.get(number) ?? { number, failed_tries: [], pauses: [] };
     const calls = job.tool_calls.filter((call) => call.step === number);
-    rows.push({ step, spans: stepSpans(step, ready, isFinal(job) ? null : now) });
-    rows.push(...calls.map((call) => ({ call, spans: callSpans(call, now) })));
-    const ends = [step, ...calls].map((each) => Date.parse(each.finished_at) || 0);
-    ready = Math.max(ready, ...ends);
+    const ofStep = [
+      { step, spans: stepSpans(step, ready, turnAt, job.finished_at ?? now) },
+      ...calls.map((call) => ({ call, spans: callSpans(call, policies.get(call.name), now) })),
+    ];
+    rows.push(...ofStep);
+    ready = Math.max(ready, ...ofStep.map(({ spans }) => spans.at(-1)?.end ?? 0));
   }
   return rows;
 }
+
+const time = (moment) => new Date(moment).getTime();
+const kindOfFailure = (error) => (error.code === "cancelled" ? "stopped" : "failed");
 
 /** Lays spans end to end from `start`. One that would end before it starts is left out. */
 function track(start) {
   const spans = [];
   const until = (kind, moment) => {
-    const end = new Date(moment).getTime();
+    const end = time(moment);
     if (!(end > start)) return;
     spans.push({ kind, start, end });
     start = end;
@@ -44,17 +63,25 @@ function track(start) {
   return { spans, until };
 }
 
-function stepSpans(step, ready, now) {
+function stepSpans(step, ready, turnAt, now) {
   const firstTry = Date.parse(step.failed_tries[0]?.started_at ?? step.started_at);
   const { spans, until } = track(Math.min(ready, firstTry || ready));
   let retryAt = 0;
+  const queueUntil = (moment) => {
+    until("turn", Math.min(turnAt, time(moment)));
+    until("backoff", Math.min(retryAt, time(moment)));
+    until("loop", moment);
+  };
   const waitUntil = (moment) => {
-    until("backoff", Math.min(retryAt, new Date(moment)));
-    until("waiting", moment);
+    for (const pause of step.pauses.filter((each) => time(each.retried_at) <= time(moment))) {
+      queueUntil(pause.failed_at);
+      until("paused", pause.retried_at);
+    }
+    queueUntil(moment);
   };
   for (const failed of step.failed_tries) {
     waitUntil(failed.started_at);
-    until("failed", failed.finished_at);
+    until(kindOfFailure(failed.error), failed.finished_at);
     retryAt = Date.parse(failed.retry_at) || 0;
   }
   waitUntil(step.started_at ?? now);
@@ -62,21 +89,25 @@ function stepSpans(step, ready, now) {
   return spans;
 }
 
-function callSpans(call, now) {
+/** A settlement is no part of it: the job did not wait for that. `policy` is a worker's tool's. */
+function callSpans(call, policy, now) {
   const { spans, until } = track(Date.parse(call.created_at));
+  const limited = policy?.rate_limit || policy?.max_concurrency;
+  const queued = call.duplicate_of ? "duplicate" : limited ? "limit" : "worker";
   if (call.decision) until(call.decision.action === "result" ? "client" : "person", call.decision.at);
   for (const attempt of call.attempts) {
     if (attempt.number > 1) until("backoff", attempt.queued_at);
-    until("waiting", attempt.started_at);
-    until(
-      attempt.error ? "failed" : "running",
-      attempt.finished_at ?? (call.resolvable ? call.finished_at : now),
-    );
+    until(queued, attempt.started_at);
+    // A call can end before its worker has stopped the attempt.
+    const error = attempt.finished_at ? attempt.error : call.error;
+    until(error ? kindOfFailure(error) : "running", attempt.finished_at ?? call.finished_at ?? now);
   }
-  if (call.resolution) until("person", call.resolution.at);
-  else if (call.status === "awaiting_approval") until("person", now);
+  if (call.status === "awaiting_approval") until("person", now);
   else if (call.status === "awaiting_result") until("client", now);
-  else if (call.status === "queued") until(call.waiting?.reason === "backoff" ? "backoff" : "waiting", now);
-  else if (!call.attempts.length) until("waiting", call.finished_at);
+  else if (call.status === "queued") until(call.waiting?.reason === "backoff" ? "backoff" : queued, now);
+  else if (isFinal(call) && !call.attempts.length && !call.resolution) {
+    const undecided = policy?.approval && !call.decision && !call.duplicate_of;
+    until(!policy ? "client" : undecided ? "person" : queued, call.finished_at);
+  }
   return spans;
 }

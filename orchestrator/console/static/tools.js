@@ -4,13 +4,14 @@ import { h } from "./dom.js";
 import { icon } from "./icons.js";
 import { Live } from "./live.js";
 import { address, empty, facts, field, fold, heading, loaded, notice, sentence } from "./parts.js";
+import { kept } from "./place.js";
 import { MINUTES, plots } from "./plots.js";
 import { prose, value } from "./value.js";
 import { count, duration, number } from "./words.js";
 
 export function toolsPage({ api, signal, query }) {
   const named = query.get("name");
-  let search = named ?? "";
+  const search = kept("search", { text: named ?? "" });
   const tools = new Live(
     signal,
     () => api.all("tools"),
@@ -26,7 +27,7 @@ export function toolsPage({ api, signal, query }) {
     const minutes = stats.data?.data.find((each) => each.name === tool.name)?.minutes ?? [];
     return h(
       "article.card.tool",
-      { key: tool.name, "aria-label": tool.name },
+      { key: tool.name, "aria-label": tool.name, "aria-busy": !stats.data && !stats.error && "true" },
       h(
         "div.overview",
         {},
@@ -54,7 +55,7 @@ export function toolsPage({ api, signal, query }) {
         ),
         stats.data && plots(minutes, api.now()),
       ),
-      fold({ class: "extra", open: tool.name === named }, "Schema and policy", () => [
+      fold({ key: tool.name, class: "extra", open: tool.name === named }, "Schema and policy", () => [
         prose(tool.description),
         facts(
           Object.entries(tool.policy).map(([name, setting]) => [
@@ -77,7 +78,7 @@ export function toolsPage({ api, signal, query }) {
         h("code", {}, "toolq worker my_tools.py"),
       );
     }
-    const found = all.filter((tool) => tool.name.toLowerCase().includes(search.trim().toLowerCase()));
+    const found = all.filter((tool) => tool.name.toLowerCase().includes(search.text.trim().toLowerCase()));
     return found.length ? found.map(card) : empty("tools", "No tool has that in its name");
   }
 
@@ -89,7 +90,11 @@ export function toolsPage({ api, signal, query }) {
         "The plots show the last hour, with one bar a minute.",
         field(
           "Filter by name",
-          h("input", { type: "search", value: search, oninput: ({ target }) => (search = target.value) }),
+          h("input", {
+            type: "search",
+            value: search.text,
+            oninput: ({ target }) => (search.text = target.value),
+          }),
         ),
         flower &&
           h(

@@ -4,7 +4,6 @@ import { redraw } from "./dom.js";
 import { isFinal } from "./words.js";
 
 const RECONNECT_MS = 1000;
-const LOOK_MS = 2000;
 
 export class Turn {
   job = null;
@@ -16,29 +15,33 @@ export class Turn {
   #reading = null;
   #again = false;
 
-  constructor(api, { input, id }) {
+  /** `unfinished` is the text that had come when the job was cancelled, which the server does not store. */
+  constructor(api, { input, id, unfinished }) {
     this.#api = api;
-    Object.assign(this, { input, id });
+    Object.assign(this, { input, id, unfinished });
+  }
+
+  toJSON() {
+    return { input: this.input, id: this.id, unfinished: this.unfinished };
   }
 
   /** Until the job is final, through any number of lost connections. */
   async follow(signal) {
-    // Why a job waits can change without any event.
-    const timer = setInterval(() => this.refresh(), LOOK_MS);
     let [lastId, answered] = [null, 0];
     while (!signal.aborted && !this.ended) {
       try {
-        this.texts.delete(answered + 1); // a new stream sends an unfinished step's text from its start
+        await this.#drop(answered + 1); // a new stream sends an unfinished step's text from its start
         for await (const { id, event, data } of this.#api.events(this.id, lastId, signal)) {
           if (event === "text.delta")
             this.texts.set(data.step, (this.texts.get(data.step) ?? "") + data.text);
-          if (event === "text.reset") this.texts.delete(data.step);
+          if (event === "text.reset") await this.#drop(data.step);
           if (event === "step.completed") this.texts.set((answered = data.step), data.text);
           if (id) this.refresh();
           lastId = id ?? lastId;
           redraw();
         }
         await this.refresh();
+        await this.#drop(answered + 1);
         this.ended = Boolean(this.job && isFinal(this.job) && this.job.steps <= answered);
       } catch (error) {
         if (error.status === 404) [this.ended, this.error] = [true, error];
@@ -46,7 +49,14 @@ export class Turn {
       redraw();
       if (!this.ended) await new Promise((resolve) => setTimeout(resolve, RECONNECT_MS));
     }
-    clearInterval(timer);
+  }
+
+  /** Takes back the text of a step that has no answer, but for what a cancel cut short. */
+  async #drop(step) {
+    if (!this.texts.has(step)) return;
+    await this.refresh();
+    if (this.job?.status === "cancelled") this.unfinished = this.texts.get(step);
+    this.texts.delete(step);
   }
 
   /** Reads the job. Requests that come during a read share one further read. */
@@ -62,6 +72,7 @@ export class Turn {
         [this.job, this.error] = [await this.#api.get(`jobs/${this.id}`), null];
       } catch (error) {
         this.error = error;
+        if (error.status === 404) this.job = null;
       }
       redraw();
     }

@@ -3,12 +3,17 @@
 
 import { h } from "./dom.js";
 import { format, sourceOf } from "./json.js";
+import { act } from "./live.js";
+import { problem } from "./parts.js";
+import { kept } from "./place.js";
 import { number } from "./words.js";
 
 const FIRST_CHARS = 4000;
 const MOST_CHARS = 100_000;
 
-export const value = (content) => clipped("pre.value", content === "" ? '""' : content, { tabindex: 0 });
+/** Where `content` is itself only the start of something, `whole()` fetches all of that. */
+export const value = (content, whole) =>
+  clipped("pre.value", content === "" ? '""' : content, { tabindex: 0 }, whole);
 
 export const prose = (text) => clipped("p.prose", text, { dir: "auto" });
 
@@ -18,36 +23,43 @@ export function glimpse(content) {
 }
 
 export function failure({ code, message }) {
-  return h("div.failure", {}, h("code", {}, code), prose(message));
+  return h("div.failure", { "data-code": code }, h("code", {}, code), prose(message));
 }
 
-function clipped(selector, content, props) {
+function clipped(selector, content, props, whole) {
   const isText = typeof content === "string";
   const source = isText ? content : sourceOf(content);
   return h("div.clipped", {}, (state) => {
-    const limit = state.expanded ? MOST_CHARS : FIRST_CHARS;
+    const [lengthened, name] = [kept("lengthened"), `${source.length} ${source.slice(0, 40)}`];
+    const expanded = lengthened[name];
+    const limit = expanded ? MOST_CHARS : FIRST_CHARS;
     if (state.source !== source || state.limit !== limit) {
       Object.assign(state, { source, limit, text: isText ? source : format(content, { limit }) });
     }
     const cut = state.text.length > limit;
-    const toggle = () => (state.expanded = !state.expanded);
+    const link = (label, onclick) => h("button.link", { type: "button", onclick }, label);
     return [
       h(selector, props, state.text.slice(0, limit), cut && "…"),
-      (cut || state.expanded) &&
+      (cut || expanded || whole) &&
         h(
           "p.cut",
           {},
+          whole && h("span", {}, "The model was told only the start."),
           cut && h("span", {}, `Only the first ${number(limit)} characters are shown.`),
-          h("button.link", { type: "button", onclick: toggle }, state.expanded ? "Show less" : "Show more"),
-          h("button.link", { type: "button", onclick: () => download(source, isText) }, "Download all"),
+          (cut || expanded) &&
+            link(expanded ? "Show less" : "Show more", () => (lengthened[name] = !expanded)),
+          link("Download all", () => act(state, async () => download(whole ? await whole() : content))),
         ),
+      problem(state.error),
     ];
   });
 }
 
-function download(text, isText) {
+function download(content) {
+  const isText = typeof content === "string";
+  const file = new Blob([isText ? content : sourceOf(content)], { type: "application/octet-stream" });
   const link = document.createElement("a");
-  link.href = URL.createObjectURL(new Blob([text], { type: "application/octet-stream" }));
+  link.href = URL.createObjectURL(file);
   link.download = isText ? "value.txt" : "value.json";
   link.click();
   setTimeout(() => URL.revokeObjectURL(link.href), 60_000);

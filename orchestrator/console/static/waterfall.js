@@ -1,53 +1,66 @@
 // A job's steps and calls on one time axis. Each row opens on its details.
 
-import { callDetails, stepDetails } from "./details.js";
+import { callDetails, part, stepDetails } from "./details.js";
 import { h } from "./dom.js";
 import { icon } from "./icons.js";
+import { outcomeOf } from "./outcomes.js";
 import { fold } from "./parts.js";
+import { linkedTo } from "./place.js";
 import { KINDS, rowsOf } from "./spans.js";
 import { STATUSES, count, duration } from "./words.js";
 
-export function waterfall(job, steps, now, openCall) {
-  const rows = rowsOf(job, steps, now);
-  if (!rows.length) return h("p.muted.padded", {}, "The model has not been asked.");
-  const start = Date.parse(job.created_at);
-  const spans = rows.flatMap((row) => row.spans);
-  const length = spans.reduce((most, span) => Math.max(most, span.end - start), 1);
-  const percent = (milliseconds) => `${((100 * milliseconds) / length).toFixed(2)}%`;
-  const describe = (span) => `${KINDS[span.kind]}: ${duration(span.end - span.start)}`;
+// A shorter wait is named only in its row's details.
+const NOTABLE_MS = 250;
 
-  function summary(row) {
-    const { step, call } = row;
-    const tries = call ? call.attempts.length : step.failed_tries.length + (step.started_at ? 1 : 0);
-    const bars = row.spans.map((span) =>
-      h("span.span", {
-        "data-kind": span.kind,
-        title: describe(span),
-        "--from": percent(span.start - start),
-        "--length": percent(span.end - span.start),
-      }),
-    );
-    return [
-      h(
-        "span.name",
-        {},
-        call
-          ? h(
-              "span.status",
-              { "data-status": call.status, role: "img", "aria-label": STATUSES[call.status] },
-              icon(call.status),
-            )
-          : icon("model"),
-        h(call ? "code.line" : "span.line", { title: call?.name }, call ? call.name : `Step ${step.number}`),
-        tries > 1 && h("span.muted", { title: count(tries, "attempt") }, `×${tries}`),
-        call?.cached && h("span.muted", {}, "cached"),
-      ),
-      h("span.track", { role: "img", "aria-label": row.spans.map(describe).join(", ") }, bars),
-      h("span.took", {}, row.spans.length > 0 && duration(row.spans.at(-1).end - row.spans[0].start)),
+const lengthOf = (spans) => spans.reduce((total, span) => total + span.end - span.start, 0);
+const describe = (span) => `${KINDS[span.kind].label}: ${duration(span.end - span.start)}`;
+const isPause = (span) => span.kind === "paused";
+
+export function waterfall(data, now, linkedCall) {
+  const rows = rowsOf(data, now);
+  if (!rows.length) return h("p.muted.padded", {}, "The model has not been asked.");
+  const spans = rows.flatMap((row) => row.spans);
+  const [start, pauses] = [Date.parse(data.job.created_at), spans.filter(isPause)];
+  // The axis skips the time that the job lay failed, which may be days.
+  const place = (moment) =>
+    pauses.reduce((at, pause) => at - Math.max(0, Math.min(moment, pause.end) - pause.start), moment - start);
+  const length = spans.reduce((most, span) => Math.max(most, place(span.end)), 1);
+  const percent = (milliseconds) => `${((100 * milliseconds) / length).toFixed(2)}%`;
+  const bar = (span) =>
+    h("span.span", {
+      "data-kind": KINDS[span.kind].bar,
+      title: describe(span),
+      "--from": percent(place(span.start)),
+      "--length": percent(place(span.end) - place(span.start)),
+    });
+
+  function rowView({ step, call, spans }) {
+    const summary = [
+      call ? callName(call) : stepName(step),
+      h("span.track", { role: "img", "aria-label": spans.map(describe).join(", ") }, spans.map(bar)),
+      h("span.took", {}, spans.length > 0 && duration(lengthOf(spans.filter((span) => !isPause(span))))),
+      remarks(call, spans),
     ];
+    const linked = call?.id === linkedCall;
+    const props = call ? { key: call.id, class: "row call" } : { key: step.number, class: "row step" };
+    return fold({ ...props, open: linked, ...linkedTo(linked) }, summary, () => [
+      call ? callDetails(call, now) : stepDetails(step, now),
+      spans.length > 0 &&
+        part(
+          "Time",
+          h(
+            "ul",
+            {},
+            spans.map((span) => h("li", {}, describe(span))),
+          ),
+        ),
+    ]);
   }
 
-  const kinds = Object.keys(KINDS).filter((kind) => spans.some((span) => span.kind === kind));
+  const bars = new Set(spans.map((span) => KINDS[span.kind].bar));
+  const legend = [...Map.groupBy(Object.values(KINDS), (kind) => kind.bar)].filter(([name]) =>
+    bars.has(name),
+  );
   return h(
     "div.waterfall",
     {},
@@ -60,17 +73,47 @@ export function waterfall(job, steps, now, openCall) {
         ["0", duration(length / 2), duration(length)].map((label) => h("span", {}, label)),
       ),
     ),
-    rows.map((row) =>
-      row.call
-        ? fold({ key: row.call.id, class: "row call", open: row.call.id === openCall }, summary(row), () =>
-            callDetails(row.call, now),
-          )
-        : fold({ key: row.step.number, class: "row step" }, summary(row), () => stepDetails(row.step, now)),
-    ),
+    rows.map(rowView),
     h(
       "ul.legend",
       { "aria-label": "Legend" },
-      kinds.map((kind) => h("li", {}, h("span.span", { "data-kind": kind }), KINDS[kind])),
+      legend.map(([name, kinds]) =>
+        h("li", {}, h("span.span", { "data-kind": name }), name === "waiting" ? "Waiting" : kinds[0].label),
+      ),
     ),
   );
+}
+
+const tries = (times) => times > 1 && h("span.muted", { title: count(times, "attempt") }, `×${times}`);
+
+function stepName(step) {
+  const times = step.failed_tries.length + (step.started_at ? 1 : 0);
+  return h("span.name", {}, icon("model"), h("span.line", {}, `Step ${step.number}`), tries(times));
+}
+
+function callName(call) {
+  const outcome = outcomeOf(call);
+  return h(
+    "span.name",
+    {},
+    h("span.status", { "data-status": outcome, role: "img", "aria-label": STATUSES[outcome] }, icon(outcome)),
+    h("code.line", { title: call.name }, call.name),
+    tries(call.attempts.length),
+  );
+}
+
+/** In words, what a row's icon and bars do not make plain. */
+function remarks(call, spans) {
+  const outcome = call && outcomeOf(call);
+  const waits = [...Map.groupBy(spans, (span) => span.kind)]
+    .filter(([kind, each]) => KINDS[kind].wait && (kind === "paused" || lengthOf(each) >= NOTABLE_MS))
+    .map(([kind, each]) => `${duration(lengthOf(each))} ${KINDS[kind].wait}`);
+  const all = [
+    call?.finished_at && !["completed", "failed"].includes(outcome) && STATUSES[outcome],
+    call?.resolution && "Settled by a person",
+    call?.cached && "From the cache",
+    call?.duplicate_of && "A duplicate",
+    waits.length > 0 && `Waited ${waits.join(", ")}`,
+  ].filter(Boolean);
+  return all.length > 0 && h("span.remarks", {}, all.join(" · "));
 }

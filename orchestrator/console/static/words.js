@@ -1,4 +1,4 @@
-// Numbers, times and statuses as people read them.
+// Numbers, times, statuses and text as people read them.
 
 export const STATUSES = {
   queued: "Queued",
@@ -9,7 +9,24 @@ export const STATUSES = {
   completed: "Completed",
   failed: "Failed",
   cancelled: "Cancelled",
+  // The console's own, where the API's status would mislead.
+  flawed: "Completed",
+  unknown: "Outcome unknown",
+  rejected: "Rejected",
+  expired: "Expired",
+  not_run: "Not run",
+  deleted: "Deleted",
 };
+
+// Characters that would hide or reorder text. Emoji and several scripts need the two joiners, which are
+// therefore let through after a character that is not ASCII.
+const INVISIBLE =
+  /[\0-\b\v\f\x0e-\x1f\x7f-\x9f\xad\u061c\u200b\u200e\u200f\u2028-\u202e\u2060-\u2069\ufeff\u{e0000}-\u{e007f}]|(?<![^\0-\x7f\u200c\u200d])[\u200c\u200d]/gu;
+
+export function visible(text) {
+  const escape = (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`;
+  return text.replace(INVISIBLE, (found) => found.split("").map(escape).join(""));
+}
 
 export const isFinal = ({ status }) => ["completed", "failed", "cancelled"].includes(status);
 

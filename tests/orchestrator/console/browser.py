@@ -1,9 +1,11 @@
-"""Headless Chromium, kept off the network."""
+"""Browsers, kept off the network, and one small way to drive any of them."""
 
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
-from playwright.sync_api import sync_playwright
+import httpx2
+from playwright.sync_api import Error as PlaywrightError
 
+from tests.harness.processes import Process, free_port, until
 from tests.harness.services import program
 
 FLAGS = [
@@ -15,15 +17,133 @@ FLAGS = [
     "--disable-sync",
     "--no-proxy-server",
 ]
+SIZE = {"width": 1200, "height": 700}
 
 
-@contextmanager
-def chromium():
-    executable = program("chromium", "chromium-browser", "google-chrome")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=executable, args=FLAGS)
+def launch_chromium(playwright):
+    """With the back/forward cache, as people have it. Playwright would turn that off."""
+    return playwright.chromium.launch(
+        executable_path=program("chromium", "chromium-browser", "google-chrome"),
+        args=FLAGS,
+        ignore_default_args=["--disable-back-forward-cache"],
+    )
 
 
 def sign_in(page, key):
     page.get_by_label("API key").fill(key)
     page.keyboard.press("Enter")
+
+
+def return_to_tab(page):
+    """The console then reads its data at once, which spares a test the wait for its next refresh."""
+    page.evaluate("document.dispatchEvent(new Event('visibilitychange'))")
+
+
+class Window:
+    """A pointer and a keyboard that, unlike Playwright's locators, never follow a button that has moved."""
+
+    def text(self, selector="body"):
+        read = f"document.readyState === 'complete' && document.querySelector({selector!r})?.innerText"
+        return self.run(read) or ""
+
+    def shows(self, text, selector="body"):
+        with suppress(AssertionError):  # the one below says more
+            until(lambda: text in self.text(selector), 30)
+        assert text in self.text(selector), self.text()
+
+    def point_at(self, label, within="body"):
+        """Rest the pointer on a link, button or field, once that can be clicked."""
+        find = f"""(() => {{
+            const all = document.querySelectorAll({within!r} + " :is(a, button, label)");
+            const found = [...all].find((each) => each.textContent.startsWith({label!r}));
+            if (!found) return null;
+            found.scrollIntoView({{block: "nearest"}});
+            const box = found.getBoundingClientRect();
+            const point = [Math.round(box.x + box.width / 2), Math.round(box.y + box.height / 2)];
+            return found.contains(document.elementFromPoint(...point)) ? point : null;
+        }})()"""
+        self.move(*until(lambda: self.run(find), 30))
+
+    def press(self, label, within="body"):
+        self.point_at(label, within)
+        self.click()
+
+    def sign_in(self, key):
+        self.press("API key")
+        self.type(key)
+        self.press("Sign in")
+        self.shows("Sign out")
+
+
+class PlaywrightWindow(Window):
+    def __init__(self, page):
+        self.open, self.type, self.move = page.goto, page.keyboard.type, page.mouse.move
+        self._page = page
+
+    def run(self, expression):
+        try:
+            return self._page.evaluate(expression)
+        except PlaywrightError as error:
+            if "navigat" not in error.message:
+                raise
+            return None  # between two pages
+
+    def back(self):
+        self.run("setTimeout(() => history.back())")  # `go_back` would wait for a load that a cached page skips
+
+    def click(self):
+        self._page.mouse.down()
+        self._page.mouse.up()
+
+
+class WebDriverWindow(Window):
+    def __init__(self, session):
+        self._session = session
+
+    def open(self, url):
+        self._send("url", url=url)
+
+    def run(self, expression):
+        return self._send("execute/sync", script=f"return ({expression})", args=[])
+
+    def back(self):
+        self._send("back")
+
+    def move(self, x, y):
+        self._act("pointer", [{"type": "pointerMove", "x": x, "y": y}])
+
+    def click(self):
+        self._act("pointer", [{"type": kind, "button": 0} for kind in ("pointerDown", "pointerUp")])
+
+    def type(self, text):
+        self._act("key", [{"type": kind, "value": key} for key in text for kind in ("keyDown", "keyUp")])
+
+    def _act(self, device, actions):
+        self._send("actions", actions=[{"type": device, "id": device, "actions": actions}])
+
+    def _send(self, command, **body):
+        reply = self._session.post(command, json=body)
+        assert reply.is_success, reply.text
+        return reply.json()["value"]
+
+
+@contextmanager
+def over_webdriver(browser, folder):
+    """The system's `firefox` or `webkit`. Playwright can drive only its own builds of them."""
+    port = free_port()
+    if browser == "firefox":
+        options = {"args": ["-headless"], "prefs": {"network.dns.disabled": True}}
+        command, wanted = [program("geckodriver")], {"moz:firefoxOptions": options}
+    else:  # WebKitGTK has no headless mode
+        command, wanted = [program("xvfb-run"), "--auto-servernum", program("WebKitWebDriver")], {}
+    driver = Process([*command, f"--port={port}"], folder / "driver.log")
+    try:
+        with httpx2.Client(base_url=f"http://127.0.0.1:{port}", timeout=60, trust_env=False) as session:
+            until(lambda: session.get("status").is_success)
+            started = session.post("session", json={"capabilities": {"alwaysMatch": wanted}})
+            assert started.is_success, started.text
+            session.base_url = session.base_url.join(f"session/{started.json()['value']['sessionId']}")
+            session.post("window/rect", json=SIZE).raise_for_status()
+            yield WebDriverWindow(session)
+    finally:
+        driver.destroy()

@@ -4,22 +4,27 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-from playwright.sync_api import expect
+from playwright.sync_api import expect, sync_playwright
 
 from tests.harness import Stack
-from tests.orchestrator.console.browser import chromium, sign_in
+from tests.orchestrator.console.browser import SIZE, launch_chromium, sign_in
 
-TENANTS = 40
+TENANTS = 80
 FLOWER = "http://127.0.0.1:5555/flower"  # only ever read from a link
 
 expect.set_options(timeout=30_000)
 
 
 @pytest.fixture(scope="package")
-def tab():
+def chromium():
+    with sync_playwright() as playwright, launch_chromium(playwright) as browser:
+        yield browser
+
+
+@pytest.fixture(scope="package")
+def tab(chromium):
     """Shared, since a new one costs more than most tests do."""
-    with chromium() as browser:
-        yield browser.new_page(reduced_motion="reduce")
+    return chromium.new_page(reduced_motion="reduce")
 
 
 @pytest.fixture(scope="package")
@@ -41,11 +46,20 @@ def deployment(tmp_path_factory):
 
 
 @pytest.fixture
-def site(deployment):
+def next_tenant(deployment):
     stack, tenants = deployment
-    stack.key = f"secret-{next(tenants)}"
-    stack.api.headers["authorization"] = f"Bearer {stack.key}"
-    return stack
+
+    def switch():
+        stack.key = f"secret-{next(tenants)}"
+        stack.api.headers["authorization"] = f"Bearer {stack.key}"
+        return stack
+
+    return switch
+
+
+@pytest.fixture
+def site(next_tenant):
+    return next_tenant()
 
 
 @pytest.fixture
@@ -65,11 +79,13 @@ def page(tab):
         "dialog": lambda dialog: (faults.append(dialog.message), dialog.dismiss()),
         "request": lambda request: "secret" in request.url and faults.append(request.url),
     }
-    tab.set_viewport_size({"width": 1200, "height": 700})
+    tab.set_viewport_size(SIZE)
+    tab.mouse.move(0, 0)
     tab.context.set_offline(False)
     for event, listener in listeners.items():
         tab.on(event, listener)
     yield tab
+    tab.unroute_all()
     for event, listener in listeners.items():
         tab.remove_listener(event, listener)
     if (last := tab.url) != "about:blank":

@@ -11,14 +11,16 @@ import time
 from contextlib import closing
 from pathlib import Path
 
+from playwright.sync_api import sync_playwright
+
 from tests.harness import Stack, until
-from tests.orchestrator.console.browser import chromium, sign_in
+from tests.orchestrator.console.browser import launch_chromium, sign_in
 from toolq.testing import HttpError, Turn, call
 
 LOOKS = {
     "light": {"viewport": {"width": 1360, "height": 790}, "device_scale_factor": 1.5},
     "dark": {"viewport": {"width": 1360, "height": 800}, "color_scheme": "dark"},
-    "phone": {"viewport": {"width": 390, "height": 800}},
+    "phone": {"viewport": {"width": 390, "height": 800}, "has_touch": True, "is_mobile": True},
 }
 
 
@@ -90,7 +92,8 @@ def main(output):
     with (
         tempfile.TemporaryDirectory() as folder,
         closing(Stack(folder, tools=tools, TOOLQ_API_KEYS="acme:for-the-screenshots")) as stack,
-        chromium() as browser,
+        sync_playwright() as playwright,
+        launch_chromium(playwright) as browser,
     ):
         job = fill(stack.start())
         for look, options in LOOKS.items():

@@ -1,8 +1,11 @@
 """Approving, editing, rejecting and settling calls."""
 
+import json
+
 from playwright.sync_api import expect
 
 from tests.harness import told, unique
+from tests.orchestrator.console.browser import return_to_tab, sign_in
 from toolq.testing import RESULTS, call
 
 BIG_ID = "9007199254740993123"
@@ -47,6 +50,7 @@ def test_an_edit_keeps_a_big_id_and_survives_mistakes_and_live_updates(site, pag
 
     editor.fill(edited)
     site.run(call("gated", key=unique()), RESULTS)
+    return_to_tab(page)
     expect(page.get_by_role("article")).to_have_count(2)
     expect(editor).to_be_focused()
     approve.click()
@@ -60,6 +64,7 @@ def test_a_call_decided_elsewhere_says_so_and_keeps_what_was_typed(site, page, v
     page.get_by_role("button", name="Reject").click()
     page.keyboard.type("Let me expl")
     site.post(f"/v1/tool-calls/{only_call(site, job)['id']}/approve", by="Grace")
+    return_to_tab(page)
     expect(page.get_by_role("article")).to_contain_text("Approved by Grace")
     expect(page.get_by_label("Reason")).to_have_value("Let me expl")
     expect(page.get_by_label("Reason")).to_be_focused()
@@ -84,3 +89,66 @@ def test_unknown_outcomes_are_settled_and_awaited_results_are_only_shown(site, p
     expect(cards.last).to_contain_text("Settled")
     assert only_call(site, happened)["result"] == {"receipt": int(BIG_ID)}
     assert "did not happen" in only_call(site, lost)["error"]["message"]
+
+
+def test_the_whole_request_and_its_customer_can_be_read_before_approve_is_offered(site, page, visit):
+    request = "Please refund \u202eme. " + "It never came, and I have waited for weeks. " * 8 + "Thank you."
+    user = "customer-" + "0123456789" * 12 + "\u202e"
+    mail = call("gated", key=unique(), text="Dear Ada,\nC:\\new")
+    site.wait(site.post("/v1/jobs", input=site.model.script(mail, prompt=request), user=user))
+    page.set_viewport_size({"width": 360, "height": 740})
+    page.route("**/v1/jobs/job_*", lambda route: route.abort())
+    visit("inbox")
+    card = page.get_by_role("article")
+    expect(card).to_contain_text("could not be read")
+    expect(card.get_by_role("button")).to_have_count(0)
+
+    page.unroute_all()
+    return_to_tab(page)
+    expect(card.get_by_role("button", name="Approve")).to_be_visible()
+    for text in (request, user):
+        shown = card.get_by_text(text.replace("\u202e", "\\u202e"))
+        expect(shown).to_be_in_viewport(ratio=1)
+        assert shown.evaluate("(element) => element.scrollWidth <= element.clientWidth")
+    assert '"Dear Ada,\n    C:\\\\new"' in card.locator("pre").text_content()
+    card.get_by_role("button", name="Edit").click()
+    assert json.loads(page.get_by_label("Arguments").input_value())["text"] == "Dear Ada,\nC:\\new"
+
+
+def test_a_card_that_has_just_moved_takes_no_click(site, page, visit):
+    job = site.run([call("gated", key=unique()) for _ in range(2)], "Done.")
+    visit("inbox")
+    box = page.get_by_role("button", name="Approve").first.bounding_box()
+    # As a hand does that was already on its way: look at what is there the moment that the first has gone.
+    page.evaluate(
+        """([x, y]) => new MutationObserver(() => {
+            const oneLeft = document.querySelectorAll("article").length === 1;
+            if (oneLeft) window.hit ??= document.elementFromPoint(x, y);
+        }).observe(document.body, {childList: true, subtree: true})""",
+        [box["x"] + 20, box["y"] + 10],
+    )
+    site.post(f"/v1/tool-calls/{min(each['id'] for each in job['tool_calls'])}/reject")
+    return_to_tab(page)
+    expect(page.get_by_role("article")).to_have_count(1)
+    assert page.get_by_role("button", name="Approve").bounding_box() == box
+    assert page.evaluate("hit.localName") != "button"
+    page.get_by_role("button", name="Approve").click()
+    expect(page.get_by_role("article")).to_contain_text("Approved")
+
+
+def test_on_a_touch_screen_no_card_moves_until_the_person_says_so(site, chromium):
+    first, _ = (site.run(call("charge", key=unique(), then="raise"), "Done.") for _ in range(2))
+    with chromium.new_context(
+        viewport={"width": 390, "height": 800}, has_touch=True, is_mobile=True
+    ) as phone:
+        page = phone.new_page()
+        page.goto(f"{site.url}/#/inbox")
+        sign_in(page, site.key)
+        cards = page.get_by_role("article")
+        box = cards.nth(1).bounding_box()
+        site.post(f"/v1/tool-calls/{first['tool_calls'][0]['id']}/resolve", result=1)
+        return_to_tab(page)
+        expect(cards.first).to_contain_text("Settled")
+        assert cards.nth(1).bounding_box() == box
+        page.get_by_role("button", name="Clear 1 done").tap()
+        expect(cards).to_have_count(1)

@@ -6,6 +6,7 @@ from playwright.sync_api import expect
 
 from tests.harness import unique
 from tests.orchestrator.console import MARKUP
+from tests.orchestrator.console.browser import return_to_tab
 from toolq.testing import HttpError, Turn, call
 
 
@@ -34,7 +35,7 @@ def test_jobs_are_paged_filtered_and_found_by_id(site, page, visit):
 
     page.get_by_label("Status").select_option("Failed")
     expect(rows.get_by_role("link")).to_have_text([failed["preview"]])
-    page.get_by_label("Tool").select_option("add")
+    page.get_by_role("combobox", name="Tool").select_option("add")
     expect(page.get_by_text("No job matches")).to_be_visible()
     page.get_by_label("Status").select_option("Any status")
     expect(rows.get_by_role("link")).to_have_text([added["preview"]])
@@ -47,6 +48,7 @@ def test_jobs_are_paged_filtered_and_found_by_id(site, page, visit):
     page.keyboard.press("Enter")
     expect(page.get_by_role("alert")).to_contain_text("There is no job 'job_0'")
     page.get_by_label("Find by id").fill(f' "{added["tool_calls"][0]["id"]}",')
+    expect(page.get_by_role("alert")).to_have_count(0)
     page.keyboard.press("Enter")
     expect(page.locator(".call[open]")).to_contain_text('"a": 1')
     expect(page.get_by_role("region", name="Conversation")).to_contain_text(added["preview"])
@@ -163,9 +165,11 @@ def test_a_lost_connection_is_reported_and_the_page_recovers(site, page, visit):
     visit("jobs")
     expect(page.locator("tbody tr")).to_have_count(1)
     page.context.set_offline(True)
+    return_to_tab(page)
     expect(page.get_by_role("alert")).to_contain_text("toolq does not answer")
     expect(page.locator("tbody tr")).to_have_count(1)
     page.context.set_offline(False)
+    return_to_tab(page)
     expect(page.get_by_role("alert")).to_have_count(0)
     visit("jobs/job_0")
     expect(page.get_by_text("There is no such job")).to_be_visible()

@@ -6,6 +6,7 @@ from playwright.sync_api import expect
 
 from tests.harness import unique
 from tests.orchestrator.console import MARKUP
+from tests.orchestrator.console.browser import return_to_tab
 from toolq.testing import Turn, call
 
 
@@ -34,7 +35,7 @@ def test_the_chat_streams_asks_for_approval_and_outlives_a_reload(site, page, vi
     send(page, site.model.script(Turn(text="Let me ask.", calls=call("gated", key=unique())), answer))
     page.get_by_role("button", name="Approve").click()
     expect(page.locator(".receipt")).to_contain_text("Completed")
-    expect(page.get_by_role("button", name="Send")).to_be_visible()
+    expect(page.get_by_role("button", name="Send")).to_be_enabled()
     expect(page.get_by_label("Message")).to_have_value("")
 
     send(page, site.model.script(Turn(text="Slowly " * 400 + "ends.", pace=0.1)))
@@ -46,7 +47,54 @@ def test_the_chat_streams_asks_for_approval_and_outlives_a_reload(site, page, vi
     page.get_by_role("button", name="Stop").click()
     expect(page.locator(".receipt").last).to_contain_text("Cancelled")
     expect(page.get_by_label("Message")).to_have_value("A draft")
+    expect(page.get_by_text("Stopped here")).to_be_visible()
+    expect(page.get_by_role("button", name="Send")).to_be_enabled()
+    page.reload()
+    expect(page.locator(".receipt").last).to_contain_text("Cancelled")
+    expect(page.locator(".reply").last).to_contain_text("Slowly")
     assert len({job["conversation_id"] for job in site.get("/v1/jobs")["data"]}) == 1
+
+
+def test_a_double_click_or_a_lost_reply_makes_one_job(site, page, visit):
+    def lose_reply(route):
+        route.fetch()
+        route.abort()
+
+    visit("try")
+    page.route("**/v1/jobs", lose_reply, times=1)
+    send(page, site.model.script("Once."))
+    expect(page.get_by_role("alert")).to_contain_text("does not answer")
+    page.reload()
+    page.get_by_role("button", name="Send").click()
+    expect(page.locator(".reply")).to_have_text(["Once."])
+
+    gate = threading.Event()
+    page.get_by_label("Message").fill(site.model.script(Turn(text="Twice.", gate=gate)))
+    page.get_by_role("button", name="Send").click()
+    expect(page.get_by_role("button", name="Stop")).to_be_visible()
+    page.mouse.down(click_count=2)
+    page.mouse.up(click_count=2)
+    gate.set()
+    expect(page.locator(".reply")).to_have_text(["Once.", "Twice."])
+    assert [site.wait(job)["status"] for job in site.get("/v1/jobs")["data"]] == ["completed"] * 2
+
+
+def test_the_chat_keeps_the_focus_in_sight_and_hears_of_a_settlement(site, page, visit):
+    visit("try")
+    send(page, site.model.script(call("charge", key=unique(), then="raise"), "Unsure.\n" * 40))
+    expect(page.get_by_role("button", name="New chat")).to_be_visible()
+    button = page.get_by_role("button", name="It happened")
+    page.set_viewport_size({"width": 1200, "height": 420})
+    button.evaluate("(button) => button.scrollIntoView({block: 'end'}) || scrollBy(0, 40)")
+    button.focus()
+    box = button.bounding_box()
+    assert box["y"] + box["height"] <= page.locator(".composer").bounding_box()["y"]
+
+    [unknown] = site.get("/v1/tool-calls")["data"]
+    site.post(f"/v1/tool-calls/{unknown['id']}/resolve", result="paid")
+    return_to_tab(page)
+    expect(page.get_by_role("article")).to_contain_text("it happened")
+    expect(button).to_have_count(0)
 
 
 def test_the_chat_drops_the_text_of_a_stream_that_was_cut(site, page, visit):
@@ -67,9 +115,9 @@ def test_the_reference_describes_every_route_with_no_key(site, page):
     submit.locator("summary").click()
     expect(submit).to_contain_text("Needs the scope submit")
     expect(submit).to_contain_text("max_steps")
-    expect(submit).to_contain_text(f"curl -X POST {site.url}/v1/jobs")
+    expect(submit).to_contain_text(f"curl -X POST '{site.url}/v1/jobs?wait=")
     submit.get_by_role("link", name="Job", exact=True).first.click()
-    expect(page.locator("#schema-Job")).to_contain_text("blocked_by")
+    expect(page.locator("#schema-Job")).to_contain_text("The model's final answer")
     page.locator("details:not([open])").evaluate_all("all => all.forEach((each) => (each.open = true))")
     expect(page.locator(".folded")).to_have_count(page.locator("details").count())
 

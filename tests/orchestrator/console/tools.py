@@ -13,3 +13,9 @@ def marked(**arguments):
 def transfer(account: int, amount: int) -> dict:
     """Give the arguments back."""
     return {"account": account, "amount": amount}
+
+
+@tool
+def export(rows: int) -> list[dict]:
+    """More than a model is told."""
+    return [{"row": number} for number in range(rows)]

@@ -1,0 +1,49 @@
+// Cancelling and retrying a job.
+
+import { h } from "./dom.js";
+import { act } from "./live.js";
+import { address, button, lacks, notice, problem, sentence } from "./parts.js";
+import { isFinal } from "./words.js";
+
+export class Controls {
+  #api;
+  #changed;
+  #state = { asking: false };
+
+  /** `changed(job)` is told of each answer. */
+  constructor(api, changed) {
+    this.#api = api;
+    this.#changed = changed;
+  }
+
+  buttons({ job, laterJob }) {
+    const state = this.#state;
+    const action = job.status === "failed" ? "retry" : !isFinal(job) && "cancel";
+    state.asking &&= action === "cancel";
+    if (!action) return null;
+    if (laterJob) {
+      const link = h("a", { href: address(`jobs/${laterJob}`) }, "a later job");
+      return h("p.muted", {}, "It cannot be retried: its conversation has ", link, ".");
+    }
+    if (!this.#api.can("submit")) return lacks("submit", `${action} this job`);
+    const send = () =>
+      act(state, async () => this.#changed(await this.#api.post(`jobs/${job.id}/${action}`)));
+    if (action === "retry") return button("Retry", send, { ...state, kind: "primary" });
+    return [
+      state.asking && button("Yes, cancel it", send, { ...state, kind: "danger" }),
+      button(state.asking ? "Let it run" : "Cancel job", () => (state.asking = !state.asking)),
+    ];
+  }
+
+  notices({ job, policies }) {
+    const unstoppable = job.tool_calls.filter(
+      (call) => call.status === "in_progress" && policies.get(call.name)?.at_most_once,
+    );
+    const warning = ({ name }) =>
+      notice(
+        "warn",
+        sentence(`Cancelling will not stop \`${name}\`: an \`at_most_once\` tool runs to its end.`),
+      );
+    return [problem(this.#state.error), this.#state.asking && unstoppable.map(warning)];
+  }
+}

@@ -1,0 +1,162 @@
+"""What a page says of a job or a call is what happened."""
+
+import json
+import re
+
+from playwright.sync_api import expect
+
+from tests.harness import unique, until
+from tests.orchestrator.console.browser import return_to_tab
+from toolq.testing import HttpError, Turn, call
+
+
+def decide(site, job, action, index=0, **body):
+    return site.post(f"/v1/tool-calls/{job['tool_calls'][index]['id']}/{action}", **body)
+
+
+def drawn(page):
+    """The timeline, but for the words beside its rows."""
+    bars = page.locator(".track .span").evaluate_all("spans => spans.map((span) => span.title)")
+    return page.locator(".axis").inner_text(), bars
+
+
+def test_jobs_whose_calls_went_wrong_say_so_and_can_be_found(site, page, visit):
+    site.run(call("add", a=1, b=2), "Done.")
+    failed = site.run(call("work", key=unique(), then="refuse"), "Done.", user="ada")
+    unknown = site.run(call("charge", key=unique(), then="raise"), "Done.")
+    rejected = site.run(call("gated", key=unique()), "Done.")
+    decide(site, rejected, "reject")
+    site.wait(rejected)
+    visit("jobs")
+    remarks = ["1 call rejected", "1 unknown outcome", "1 call failed", ""]
+    expect(page.locator(".verdict")).to_have_text([f"Completed{remark}" for remark in remarks])
+    expect(page.locator(".status[data-status=completed]")).to_have_count(2)
+
+    links = page.locator("tbody a")
+    page.get_by_label("Calls").select_option("A call failed")
+    expect(links).to_have_text([unknown["preview"], failed["preview"]])
+    page.get_by_label("Calls").select_option("Outcome unknown")
+    expect(links).to_have_text([unknown["preview"]])
+    visit(f"jobs/{rejected['id']}")
+    expect(page.locator(".call").get_by_role("img", name="Rejected")).to_be_visible()
+    visit(f"jobs/{failed['id']}")
+    page.get_by_role("link", name="ada", exact=True).click()
+    expect(page.get_by_label("User")).to_have_value("ada")
+    expect(links).to_have_text([failed["preview"]])
+
+
+def test_a_cancel_warns_of_what_runs_on_and_is_no_failure_of_what_it_stops(site, page, visit):
+    stopped, running = unique(), unique()
+    job = site.submit([call("work", key=stopped, hold=True), call("charge", key=running, hold=True)])
+    site.started(stopped), site.started(running)
+    visit(f"jobs/{job['id']}")
+    page.get_by_role("button", name="Cancel job").click()
+    expect(page.get_by_text("Cancelling will not stop charge")).to_be_visible()
+    page.get_by_role("button", name="Yes, cancel it").click()
+    expect(page.get_by_text("charge is still running")).to_be_visible()
+    bars = page.locator(".call").first.locator(".span:not([data-kind=waiting])")
+    assert bars.evaluate_all("spans => spans.map((span) => span.dataset.kind)") == ["stopped"]
+    site.open_gate(running)
+    expect(page.get_by_text("charge is still running")).to_have_count(0)
+
+    until(lambda: site.job(job)["tool_calls"][0]["attempts"][0]["finished_at"])
+    visit("tools")
+    figures = page.get_by_role("article", name="work", exact=True).locator("figcaption")
+    expect(figures).to_contain_text(["Attempts1", "Errors0"])
+
+
+def test_the_time_before_a_retry_is_named_and_a_settlement_stretches_nothing(site, page, visit):
+    job = site.run(Turn(failures=[HttpError(400)], calls=call("charge", key=unique(), then="raise")), "Done.")
+    visit(f"jobs/{job['id']}")
+    page.get_by_role("button", name="Retry").click()
+    expect(page.locator(".verdict")).to_contain_text("Completed")
+    expect(page.locator(".step").first.locator(".remarks")).to_contain_text("until it was retried")
+    expect(page.locator(".facts")).to_contain_text("of it failed")
+    page.locator(".call summary").click()
+    expect(page.locator(".call")).to_contain_text(re.compile(r"Waiting for a worker: [\d.]+ m?s"))
+
+    before = drawn(page)
+    decide(site, site.job(job), "resolve", error={"message": "No."}, by="Grace")
+    expect(page.locator(".call")).to_contain_text("Settled by Grace: it did not happen")
+    assert drawn(page) == before
+
+
+def test_a_duplicate_shows_what_was_really_paid(site, page, visit):
+    asked = {"key": unique(), "text": "100"}
+    first, second = site.run(call("refund", **asked), "Done."), site.submit(call("refund", **asked), "Done.")
+    until(lambda: site.job(second)["tool_calls"])
+    decide(site, first, "approve", arguments=asked | {"text": "5"})
+    [duplicate] = site.wait(second)["tool_calls"]
+    visit(f"jobs/{duplicate['id']}")
+    expect(page.locator(".call .abreast .part")).to_contain_text(
+        [re.compile('really ran.*"5"', re.S), re.compile('asked for.*"100"', re.S)]
+    )
+
+
+def test_a_conversation_marks_the_jobs_turn_and_only_its_last_job_offers_a_retry(site, page, visit):
+    same = {"conversation_id": unique()}
+    failed = site.run(HttpError(400), **same)
+    waiting = site.run(call("gated", key=unique()), "Done.", **same)
+    queued = site.submit("Done.", **same)
+    own = page.locator(".conversation .own")
+    visit(f"jobs/{failed['id']}")
+    expect(own).to_have_text([f"UserThis job{failed['preview']}"])
+    expect(page.get_by_role("button", name="Retry")).to_have_count(0)
+    page.get_by_role("link", name="a later job").click()
+    expect(own).to_contain_text([waiting["preview"], "gated"])
+    expect(own).to_have_count(2)
+    visit(f"jobs/{queued['id']}")
+    expect(own).to_contain_text([queued["preview"]])
+
+    decide(site, waiting, "approve")
+    site.wait(queued)
+    page.reload()
+    page.get_by_text("Step 1").click()
+    expect(page.locator(".step .folded")).to_contain_text("Waiting for an earlier job")
+
+
+def test_the_conversation_downloads_the_whole_of_a_result_that_the_model_got_cut(site, page, visit):
+    same = {"conversation_id": unique()}
+    rows = [{"row": number} for number in range(20_000)]
+    site.run([call("add", a=1, b=2), call("export", rows=len(rows))], call("add", a=2, b=2), "Done.", **same)
+    job = site.run(call("repeat", text="ab", times=500), "Done.", **same)
+    visit(f"jobs/{job['id']}")
+
+    def download(name):
+        answer = page.locator(".conversation details").filter(has_text=f"{name} →")
+        answer.locator("summary").click()
+        with page.expect_download() as started:
+            answer.get_by_role("button", name="Download all").click()
+        return started.value.path().read_text()
+
+    assert json.loads(download("export")) == rows
+    assert download("repeat") == "ab" * 500
+
+
+def test_who_loses_a_race_is_told_which_way_it_went(site, page, visit):
+    job = site.run(call("charge", key=unique(), then="raise"), "Done.")
+    visit("inbox")
+    page.get_by_role("button", name="It did not happen").click()
+
+    def be_first(route):
+        decide(site, job, "resolve", result="paid", by="Grace")
+        route.continue_()
+
+    page.route("**/resolve", be_first)
+    page.get_by_role("button", name="Record the failure").click()
+    expect(page.get_by_role("article")).to_contain_text("Settled by Grace: it happened")
+    expect(page.get_by_role("alert")).to_contain_text("was not recorded")
+
+
+def test_a_call_that_is_deleted_elsewhere_loses_its_buttons(site, page, visit):
+    job = site.run(call("charge", key=unique(), then="raise"), "Done.")
+    visit("inbox")
+    page.get_by_role("button", name="It happened").focus()
+    site.api.delete(f"/v1/conversations/{job['conversation_id']}").raise_for_status()
+    return_to_tab(page)
+    card = page.get_by_role("article")
+    expect(card).to_contain_text("This call has been deleted.")
+    expect(card.get_by_role("button")).to_have_count(0)
+    expect(card).to_be_focused()
+    page.get_by_role("button", name="Clear 1 done").click()
+    expect(page.get_by_text("Nothing needs you")).to_be_visible()
