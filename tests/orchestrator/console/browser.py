@@ -89,7 +89,7 @@ class PlaywrightWindow(Window):
             return None  # between two pages
 
     def back(self):
-        self.run("setTimeout(() => history.back())")  # `go_back` would wait for a load that a cached page skips
+        self.run("setTimeout(() => history.back())")  # `go_back` awaits a load, which a cached page skips
 
     def click(self):
         self._page.mouse.down()
