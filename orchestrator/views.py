@@ -37,6 +37,7 @@ def job(row: Record, calls: list[Record], fleet: Fleet, results: bool = True) ->
         "user": row["user"],
         "metadata": row["metadata"],
         "blocked_by": row["blocked_by"],
+        "follows": row["follows"],
         "created_at": moment(row["created_at"]),
         "finished_at": moment(row["finished_at"]),
     }
@@ -64,6 +65,10 @@ def call(row: Record, fleet: Fleet, results: bool = True) -> View:
         "decision": None if row["duplicate_of"] else _decision(row["decision"]),
         "resolution": _decision(row["resolution"]),
         "resolvable": row["resolvable"],
+        "callback": _decision(row["callback"]),
+        "progress": row["progress"],
+        "detached": row["detached"],
+        "followed_by": row["followed_by"],
         "attempts": [_attempt(number, attempt) for number, attempt in enumerate(row["attempts"], start=1)],
         "created_at": moment(row["created_at"]),
         "finished_at": moment(row["finished_at"]),
@@ -147,7 +152,10 @@ def read_events(
         if kind == "job":
             return _as_of(job_view(), status, item, "output", "parsed")
         if kind == "tool_call":
-            view = _as_of(call(by_id[item["call_id"]], fleet, results), status, item, "result")
+            view = _as_of(
+                call(by_id[item["call_id"]], fleet, results), item.get("status", status), item, "result"
+            )
+            view["progress"] = item.get("progress", view["progress"])
             return view | {"attempt": item["attempt"], "retry_at": moment(item.get("retry_at"))}
         if status == "completed":
             return {

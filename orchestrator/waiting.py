@@ -7,7 +7,7 @@ from toolq.database.sql import Record
 from toolq.store.fleet.registry import Fleet
 
 # Where several calls wait, a job shows the one that most needs someone to act.
-_URGENCY = ("no_worker", "approval", "result", "duplicate", "limit", "backoff", "check", "worker")
+_URGENCY = ("no_worker", "approval", "result", "deferred", "duplicate", "limit", "backoff", "check", "worker")
 
 
 class Wait(NamedTuple):
@@ -24,7 +24,7 @@ def of_job(job: Record, calls: list[Record], fleet: Fleet) -> Wait | None:
             "conversation", f"It waits for {job['blocked_by']}, which is before it in its conversation."
         )
     if job["open_calls"]:
-        waits = [wait for call in calls if (wait := of_call(call, fleet))]
+        waits = [wait for call in calls if not call["answered"] and (wait := of_call(call, fleet))]
         running = dict.fromkeys(
             f"`{call['name']}`" for call in calls if call["status"] == CallStatus.IN_PROGRESS
         )
@@ -51,6 +51,8 @@ def of_call(call: Record, fleet: Fleet) -> Wait | None:
     name, waits_for = f"`{call['name']}`", call["waits_for"]
     if call["status"] == CallStatus.AWAITING_APPROVAL:
         return Wait("approval", f"A person has to approve or reject {name}.", call["due_at"])
+    if call["status"] == CallStatus.AWAITING_RESULT and call["attempts"]:
+        return Wait("deferred", f"{name} has handed its work on, and awaits a callback.", call["due_at"])
     if call["status"] == CallStatus.AWAITING_RESULT:
         return Wait("result", f"The client has to send the result of {name}.", call["due_at"])
     if waits_for is None:

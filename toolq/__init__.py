@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from toolq.tools.decorator import ApprovalRequired, ToolContext, ToolError, tool
+from toolq.tools.decorator import ApprovalRequired, Deferred, ToolContext, ToolError, tool
 
 if TYPE_CHECKING:
     from toolq.client import ApiError, AsyncClient, Client
@@ -14,6 +14,7 @@ __all__ = [
     "ApprovalRequired",
     "AsyncClient",
     "Client",
+    "Deferred",
     "Event",
     "Job",
     "ToolCall",

@@ -58,11 +58,16 @@ class Waiting(Model):
     """Why a job or a call is not moving."""
 
     reason: str = Field(examples=["no_worker"])
-    """For a call: `worker`, `no_worker`, `check`, `backoff`, `limit`, `duplicate`, `approval` or `result`.
-    For a job, also `conversation`, `loop`, `no_loop`, `model`, `model_retry` and `tool`."""
+    """For a call: `worker`, `no_worker`, `check`, `backoff`, `limit`, `duplicate`, `approval`, `result` or
+    `deferred`. For a job, also `conversation`, `loop`, `no_loop`, `model`, `model_retry` and `tool`."""
     message: str = Field(examples=["No live worker serves `refund`."])
     until: datetime | None = None
     """The time of the next try, or of the expiry."""
+
+
+class Progress(Model):
+    message: str = Field(examples=["Row 1,200 of 5,000"])
+    fraction: float | None = Field(None, examples=[0.24])
 
 
 class ToolCall(Model):
@@ -99,6 +104,14 @@ class ToolCall(Model):
     """Who settled its unknown outcome."""
     resolvable: bool = False
     """Whether it waits for a person to settle its outcome with `resolve`."""
+    callback: Decision | None = None
+    """Who brought its outcome, after its tool raised `Deferred`."""
+    progress: Progress | None = None
+    """The last that its tool said with `ctx.progress`."""
+    detached: bool = False
+    """Whether its job went on without it, by `detach_after`."""
+    followed_by: str | None = None
+    """The job that a detached call's outcome started."""
     attempts: list[Attempt] = []
     created_at: datetime
     finished_at: datetime | None = None
@@ -133,6 +146,8 @@ class Job(Model):
     metadata: dict[str, Any] = {}
     blocked_by: str | None = None
     """The job that this one waits behind in its conversation."""
+    follows: str | None = None
+    """The detached call whose outcome is this job's input."""
     created_at: datetime
     finished_at: datetime | None = None
 

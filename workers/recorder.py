@@ -6,12 +6,14 @@ import os
 import time
 from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 
 from toolq import logs
 from toolq.core.codes import Code
 from toolq.core.errors import DatabaseUnavailable
-from toolq.core.outcome import Failure, Verdict
+from toolq.core.outcome import Failure, Progress, Verdict
 from toolq.store.calls import attempts
 from toolq.store.engine.store import Store
 from toolq.workers.consumer import CeleryWorker, Task
@@ -34,6 +36,8 @@ class Attempt:
     timer: asyncio.TimerHandle | None = None
     cause: Failure | None = None
     """Why the worker is stopping it."""
+    progress: Progress | None = None
+    """The latest, until it is stored."""
     ended: attempts.Ended | None = None
 
     def log(self, message: str, *arguments: object) -> None:
@@ -54,6 +58,7 @@ class Recorder:
         self._loop, self._threads = asyncio.get_running_loop(), Threads()
         self._pending: deque[Attempt] = deque()
         self._writers: set[asyncio.Task[None]] = set()
+        self._progress_writer: asyncio.Task[None] | None = None
         self._commit_began = 0.0
         self._timer: asyncio.TimerHandle | None = None
 
@@ -65,8 +70,27 @@ class Recorder:
 
     def finish(self, attempt: Attempt, outcome: Verdict) -> None:
         taken_over = self.leaving and isinstance(outcome, Failure) and outcome.code == Code.WORKER_LOST
-        attempt.ended = attempts.Ended(attempt.task.delivery.call_id, attempt.token, outcome, taken_over)
+        attempt.ended = attempts.Ended(
+            attempt.task.delivery.call_id, attempt.token, outcome, taken_over, attempt.progress
+        )
         self._add(attempt)
+
+    def note_progress(self, attempt: Attempt, progress: Progress) -> None:
+        attempt.progress = progress
+        if self._progress_writer is None or self._progress_writer.done():
+            self._progress_writer = asyncio.create_task(self._write_progress())
+
+    async def _write_progress(self) -> None:
+        """All calls' in one commit. What is not stored here goes with the next, or with the outcome."""
+        with suppress(DatabaseUnavailable):
+            while news := {
+                each: each.progress for each in self.held.values() if each.progress and not each.ended
+            }:
+                latest = {(each.task.delivery.call_id, each.token): said for each, said in news.items()}
+                await self._threads.run(partial(self._store.run, attempts.note_progress, latest))
+                for attempt, said in news.items():
+                    if attempt.progress is said:
+                        attempt.progress = None
 
     def _add(self, attempt: Attempt) -> None:
         self._pending.append(attempt)

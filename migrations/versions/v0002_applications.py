@@ -69,6 +69,7 @@ def upgrade() -> None:
         driver.commit()
         driver.autocommit = True
     add("toolq_jobs", counter("paused_calls"), counter("claim_failures"))
+    add("toolq_jobs", counter("detached_calls"), sa.Column("follows", KEY))
     add("toolq_jobs", sa.Column("history_hash", KEY), sa.Column("waiter", sa.Text()))
     add(
         "toolq_calls",
@@ -80,6 +81,13 @@ def upgrade() -> None:
         sa.Column("approval_reason", sa.Text()),
         sa.Column("former_effects", sa.Text()),
         sa.Column("late_result", sa.Text()),
+        sa.Column("detach_at", sa.Double()),
+        flag("detached"),
+        sa.Column("unreported_in", KEY),
+        sa.Column("followed_by", KEY),
+        sa.Column("report", sa.Text()),
+        sa.Column("callback", sa.Text()),
+        sa.Column("progress", sa.Text()),
     )
     add("toolq_conversations", sa.Column("owner", KEY))
     op.create_table(
@@ -132,5 +140,7 @@ def upgrade() -> None:
         "id",
         where="waits_for = 'limit'",
     )
+    partial_index("toolq_calls_detaching", "toolq_calls", "detach_at", where="detach_at IS NOT NULL")
+    partial_index("toolq_calls_unreported", "toolq_calls", "unreported_in", where="unreported_in IS NOT NULL")
     by_user = sa.text("(tenant || '')"), sa.text('substr("user", 1, 200)'), "id"
     partial_index("toolq_jobs_by_user", "toolq_jobs", *by_user, where='"user" IS NOT NULL')

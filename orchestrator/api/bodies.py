@@ -142,6 +142,8 @@ class JobRequest(Body):
     """Old turns give way to a summary, past `max_context_tokens` or when the provider finds them too long."""
     timeout: Seconds = 3600
     """Seconds, not counting time behind another job or in `requires_action`."""
+    detach_after: Annotated[float, Field(ge=0, le=10**9)] | None = None
+    """Seconds until the model is told that an open call is pending, and goes on. An approval takes none."""
     action_timeout: Seconds = 7 * 24 * 3600
     """Seconds until an unanswered approval or result is `expired`."""
     stream: bool = False

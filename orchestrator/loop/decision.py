@@ -40,6 +40,7 @@ def decide(job: Job, spec: JobSpec, offer: Offer, reply: Reply, max_step_calls: 
     plan = Plan(
         message=reply.message,
         raw=reply.raw,
+        detach_after=spec.detach_after,
         input_tokens=reply.input_tokens,
         output_tokens=reply.output_tokens,
     )

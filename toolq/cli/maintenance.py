@@ -31,6 +31,7 @@ _UNITS = {
 _PART = r"([0-9]+(?:\.[0-9]+)?|\.[0-9]+)\s*([A-Za-z]+)[\s,]*"
 _KEPT = {
     "open_attempt": "with an attempt still open",
+    "open_call": "with a detached or deferred call still open",
     "unresolved_call": "with a call that awaits `toolq resolve`",
     "undelivered_webhook": "with a webhook still to deliver",
 }

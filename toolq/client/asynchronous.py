@@ -126,8 +126,12 @@ class AsyncClient:
     async def submit_result(
         self, call: ToolCall | str, result: Any = ..., *, error: Failure | None = None, by: str | None = None
     ) -> ToolCall:
-        """Answer a call of one of your own tools, with a result or an error."""
+        """Answer a call of one of your own tools, or a deferred one, with a result or an error."""
         return await self._decide(call, "result", outcome_body(result, error, by))
+
+    async def cancel_call(self, call: ToolCall | str) -> ToolCall:
+        """Stop a detached call, and start no job for it. One that has ended stays as it is."""
+        return await self._decide(call, "cancel", {})
 
     async def resolve(
         self, call: ToolCall | str, result: Any = ..., *, error: Failure | None = None, by: str | None = None

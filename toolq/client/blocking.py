@@ -87,6 +87,7 @@ class Client:
     approve = _call(AsyncClient.approve)
     reject = _call(AsyncClient.reject)
     submit_result = _call(AsyncClient.submit_result)
+    cancel_call = _call(AsyncClient.cancel_call)
     resolve = _call(AsyncClient.resolve)
     jobs = _iterate(AsyncClient.jobs)
     tool_calls = _iterate(AsyncClient.tool_calls)

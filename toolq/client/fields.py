@@ -36,6 +36,7 @@ class JobFields(TypedDict, total=False):
     max_context_tokens: int | None
     compact: bool
     timeout: float | None
+    detach_after: float | None
     action_timeout: float | None
     stream: bool | None
     if_busy: Literal["enqueue", "reject", "interrupt"] | None

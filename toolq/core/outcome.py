@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import Any
+from typing import Any, NamedTuple
 
 
 class Effect(StrEnum):
@@ -46,5 +46,15 @@ class NeedsApproval:
     reason: str
 
 
-Verdict = Success | Failure | NeedsApproval
-"""What a tool's check comes to. `Success` lets the call go on."""
+@dataclass(frozen=True, slots=True)
+class Deferral:
+    """The work goes on elsewhere, and a callback will bring its outcome."""
+
+
+Verdict = Success | Failure | NeedsApproval | Deferral
+"""What a worker can report. Only a check needs approval, and its `Success` lets the call go on."""
+
+
+class Progress(NamedTuple):
+    message: str
+    fraction: float | None

@@ -32,6 +32,7 @@ class Plan:
     input_tokens: int = 0
     output_tokens: int = 0
     calls: Sequence[PlannedCall] = ()
+    detach_after: float | None = None
     repair: str | None = None
     """What to tell the model of a reply that it has to make again."""
     failure: Failure | None = None

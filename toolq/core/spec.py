@@ -32,6 +32,7 @@ class JobSpec:
     parallel_tool_calls: bool | None = None
 
     timeout: float = 3600
+    detach_after: float | None = None
     max_steps: int = 25
     max_tool_calls: int = 200
     max_repeats: int = 3

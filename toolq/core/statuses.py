@@ -72,7 +72,7 @@ JOB_MOVES = _moves(
 CALL_MOVES = _moves(
     CallStatus,
     queued="queued in_progress awaiting_approval awaiting_result completed failed cancelled",
-    in_progress="queued completed failed cancelled",
+    in_progress="queued awaiting_result completed failed cancelled",
     awaiting_approval="queued completed failed cancelled",
     awaiting_result="completed failed cancelled",
     failed="completed failed",

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, TypedDict, TypeVar, Unpack, overload
 
 from toolq.core.definition import Policy
+from toolq.core.outcome import Progress
 from toolq.tools.options import InvalidTool, check_name, policy_from
 from toolq.tools.tasks import is_task, task_with
 
@@ -16,6 +17,8 @@ DECLARATION = "__toolq_declaration__"
 """The attribute of a tool that holds its `Declaration`."""
 MODULE_TOOLS = "__toolq_tools__"
 """The attribute of a module that lists the tools made while it was imported, kept in a variable or not."""
+PROGRESS_LISTENERS: dict[str, Callable[[Progress], None]] = {}
+"""By the id of each running call. They are kept here so that a `ToolContext` stays plain data."""
 
 
 class ToolError(Exception):
@@ -43,6 +46,10 @@ class ApprovalRequired(Exception):
         self.reason = reason
 
 
+class Deferred(Exception):
+    """Raised by a tool whose work goes on elsewhere. Whoever has `ctx.call_id` sends the result later."""
+
+
 @dataclass(frozen=True, kw_only=True, slots=True)
 class ToolContext:
     """The call that a tool is serving. A parameter of this type is filled in, and hidden from the model."""
@@ -59,6 +66,13 @@ class ToolContext:
     """The job's metadata."""
     idempotency_key: str = ""
     """The same on every attempt. Pass it to whatever the tool changes."""
+
+    def progress(self, message: str, fraction: float | None = None) -> None:
+        """Say how far the call has come, with a `fraction` from 0 to 1. The last one wins."""
+        if listener := PROGRESS_LISTENERS.get(self.call_id):
+            # A bad figure must not fail work that is half done. NaN is not equal to itself.
+            known = None if fraction is None or fraction != fraction else min(1.0, max(0.0, float(fraction)))
+            listener(Progress(str(message)[:1000], known))
 
 
 class ToolOptions(TypedDict, total=False):

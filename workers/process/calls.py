@@ -13,6 +13,7 @@ from toolq.tracing import open_tracer
 from toolq.workers import monitoring
 from toolq.workers.process import family
 from toolq.workers.process.messages import Finished, Run, Setup
+from toolq.workers.process.progress import ProgressReporter
 from toolq.workers.sources.results import within_limit
 from toolq.workers.sources.runnable import Runnable
 
@@ -24,6 +25,7 @@ class Calls:
         self.tools, self.options = tools, setup.options
         self._max_result_bytes = setup.settings.max_result_bytes
         self._process = psutil.Process()
+        self.progress = ProgressReporter()
         self._tracer = open_tracer()
         if self._tracer:
             self._tracer.adopt_other_spans()
@@ -33,6 +35,7 @@ class Calls:
         """Give the call's ids to whatever the tool logs, traces or reports."""
         with (
             logs.about(job_id=run.context.job_id, call_id=run.context.call_id),
+            self.progress.listening(run),
             monitoring.sentry_scope(run.tool, run.context),
             self._tracer.inside(run.span) if self._tracer else nullcontext(),
         ):
@@ -41,7 +44,12 @@ class Calls:
     def finished(self, run: Run, outcome: Verdict | None) -> Finished:
         if os.getpid() != self._process.pid:
             os._exit(0)  # the tool forked, and this copy has no claim
-        return Finished(run.token, outcome and within_limit(outcome, self._max_result_bytes), self._wear())
+        return Finished(
+            run.token,
+            outcome and within_limit(outcome, self._max_result_bytes),
+            self._wear(),
+            self.progress.take_last(run),
+        )
 
     def close(self) -> None:
         if self._tracer:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, cast
 
 from toolq.core.definition import ToolDefinition
-from toolq.core.outcome import Verdict
+from toolq.core.outcome import Progress, Verdict
 from toolq.settings import Settings
 from toolq.tools.decorator import ToolContext
 from toolq.tracing import Place
@@ -95,12 +95,20 @@ class Prepared:
 
 
 @dataclass(frozen=True, slots=True)
+class Progressed:
+    token: str
+    progress: Progress
+
+
+@dataclass(frozen=True, slots=True)
 class Finished:
     token: str
     outcome: Verdict | None
     """None for a call that was stopped."""
     worn_out: str | None = None
     """Why the process should be replaced."""
+    progress: Progress | None = None
+    """The last, if it has not been sent."""
 
 
 def encode(message: object) -> bytes:

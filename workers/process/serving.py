@@ -7,7 +7,9 @@ import os
 import signal
 import socket
 import sys
+import threading
 from contextlib import suppress
+from functools import partial
 
 from toolq.core.errors import SetupError
 from toolq.workers import monitoring
@@ -71,6 +73,7 @@ def serve(worker: socket.socket, loader: Loader) -> None:
     definitions = [tool.definition for tool in tools.values()]
     with monitoring.process(), suppress(EOFError, ConnectionError):
         worker.sendall(encode(Loaded(os.getpid(), definitions, with_server, _imported_files())))
+        calls.progress.send = partial(_send, worker)
         message = receive(worker)
         if isinstance(message, Share):
             asyncio.new_event_loop().run_until_complete(SharedProcess(calls).serve(worker))
@@ -81,15 +84,23 @@ def serve(worker: socket.socket, loader: Loader) -> None:
     worker.detach()  # the worker takes the socket's end for the process's, and exit handlers are yet to run
 
 
+_sending = threading.Lock()
+
+
 def _run_alone(worker: socket.socket, calls: Calls, run: Run, with_server: bool) -> None:
     tool = calls.tools[run.tool]
     with calls.within(run):
         failure = tool.prepare()
         if with_server:
-            worker.sendall(encode(Prepared(run.token)))
+            _send(worker, Prepared(run.token))
         with monitoring.as_celery_task(run.tool, run.context):
             outcome = failure or (tool.check if run.check else tool.run)(run.arguments, run.context)
-    worker.sendall(encode(calls.finished(run, outcome)))
+    _send(worker, calls.finished(run, outcome))
+
+
+def _send(worker: socket.socket, message: object) -> None:
+    with _sending, suppress(ConnectionError):  # the next `receive` finds that the worker has gone
+        worker.sendall(encode(message))
 
 
 def _imported_files() -> list[str]:

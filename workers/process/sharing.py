@@ -43,6 +43,7 @@ class SharedProcess:
         closed = asyncio.Event()
         self._channel = Channel(self._obey, closed.set)
         await loop.create_unix_connection(lambda: self._channel, sock=worker.dup())
+        self._calls.progress.send = lambda message: loop.call_soon_threadsafe(self._channel.send, message)
         await closed.wait()
 
     def _obey(self, message: Run | Stop | Ping) -> None:

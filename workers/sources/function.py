@@ -4,15 +4,15 @@ import asyncio
 import inspect
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from types import AsyncGeneratorType
-from typing import Any, Generic, TypeVar
+from typing import Any, TypeVar
 
 from toolq.core.codes import Code
 from toolq.core.definition import ToolDefinition
-from toolq.core.outcome import Failure, NeedsApproval, Outcome, Success, Verdict
-from toolq.tools.decorator import ApprovalRequired, Declaration, ToolContext
+from toolq.core.outcome import Deferral, Failure, NeedsApproval, Success, Verdict
+from toolq.tools.decorator import ApprovalRequired, Declaration, Deferred, ToolContext
 from toolq.tools.options import check_name, check_once_per
 from toolq.tools.signature import Bound, InvalidArguments, Signature
 from toolq.workers.sources.failures import bounded, failure_of, is_cancel, logger
@@ -61,10 +61,10 @@ class FunctionTool(Runnable):
     def prepare(self) -> None:
         """A function is ready once it is loaded."""
 
-    def run(self, arguments: dict[str, Any], context: ToolContext) -> Outcome:
+    def run(self, arguments: dict[str, Any], context: ToolContext) -> Verdict:
         return self._tool.call(arguments, context)
 
-    async def run_async(self, arguments: dict[str, Any], context: ToolContext, threads: Threads) -> Outcome:
+    async def run_async(self, arguments: dict[str, Any], context: ToolContext, threads: Threads) -> Verdict:
         return await self._tool.call_async(arguments, context, threads)
 
     def check(self, arguments: dict[str, Any], context: ToolContext) -> Verdict:
@@ -75,8 +75,8 @@ class FunctionTool(Runnable):
 
 
 @dataclass(frozen=True)
-class _UsersCode(ABC, Generic[T]):
-    """Calls a function of any kind, and turns whatever it returns or raises into a `T`."""
+class _UsersCode(ABC):
+    """Calls a function of any kind, and turns whatever it returns or raises into a verdict."""
 
     tool_name: str
     function: Callable[..., Any]
@@ -85,27 +85,27 @@ class _UsersCode(ABC, Generic[T]):
     max_bytes: float
 
     @abstractmethod
-    def returned(self, value: Any) -> T | Coroutine[Any, Any, T]: ...
+    def returned(self, value: Any) -> Verdict | Awaitable[Verdict]: ...
 
     @abstractmethod
-    def raised(self, error: BaseException, context: ToolContext) -> T: ...
+    def raised(self, error: BaseException, context: ToolContext) -> Verdict: ...
 
-    def call(self, arguments: dict[str, Any], context: ToolContext) -> T:
+    def call(self, arguments: dict[str, Any], context: ToolContext) -> Verdict:
         begun = self._begin(arguments, context)
         try:
             return self.loop.wait(self._end(begun, context)) if isinstance(begun, Awaitable) else begun
         except BaseException as error:
             return self.raised(error, context)
 
-    async def call_async(self, arguments: dict[str, Any], context: ToolContext, threads: Threads) -> T:
+    async def call_async(self, arguments: dict[str, Any], context: ToolContext, threads: Threads) -> Verdict:
         if inspect.iscoroutinefunction(self.function):
             begun = self._begin(arguments, context)
         else:
             begun = await threads.run(self._begin, arguments, context)
         return await self._end(begun, context) if isinstance(begun, Awaitable) else begun
 
-    def _begin(self, arguments: dict[str, Any], context: ToolContext) -> T | Awaitable[T]:
-        """The `T`, or what is left for an event loop. A plain function may wrap an async one."""
+    def _begin(self, arguments: dict[str, Any], context: ToolContext) -> Verdict | Awaitable[Verdict]:
+        """The verdict, or what is left for an event loop. A plain function may wrap an async one."""
         try:
             positional, keywords = self.bind(arguments, context)
             value = self.function(*positional, **keywords)
@@ -113,13 +113,13 @@ class _UsersCode(ABC, Generic[T]):
         except BaseException as error:
             return self.raised(error, context)
 
-    async def _awaited(self, value: Any) -> T:
+    async def _awaited(self, value: Any) -> Verdict:
         while inspect.isawaitable(value):
             value = await value
         ended = self.returned(value)
         return await ended if isinstance(ended, Awaitable) else ended
 
-    async def _end(self, rest: Awaitable[T], context: ToolContext) -> T:
+    async def _end(self, rest: Awaitable[Verdict], context: ToolContext) -> Verdict:
         try:
             return await rest
         except BaseException as error:
@@ -128,16 +128,16 @@ class _UsersCode(ABC, Generic[T]):
             return self.raised(error, context)
 
 
-class _Tool(_UsersCode[Outcome]):
-    def returned(self, value: Any) -> Outcome | Coroutine[Any, Any, Outcome]:
+class _Tool(_UsersCode):
+    def returned(self, value: Any) -> Verdict | Awaitable[Verdict]:
         read = outcome_of_async if isinstance(value, AsyncGeneratorType) else outcome_of
         return read(value, self.max_bytes)
 
-    def raised(self, error: BaseException, context: ToolContext) -> Outcome:
-        return _failure(self.tool_name, error, context)
+    def raised(self, error: BaseException, context: ToolContext) -> Verdict:
+        return Deferral() if isinstance(error, Deferred) else _failure(self.tool_name, error, context)
 
 
-class _Check(_UsersCode[Verdict]):
+class _Check(_UsersCode):
     def returned(self, value: Any) -> Verdict:
         if value is None:
             return Success(None)

@@ -4,7 +4,7 @@ from typing import Any, Protocol
 
 from toolq.core.codes import Code
 from toolq.core.definition import ToolDefinition
-from toolq.core.outcome import Failure, Outcome, Verdict
+from toolq.core.outcome import Failure, Verdict
 from toolq.tools.decorator import ToolContext
 from toolq.workers.threads import Threads
 
@@ -20,10 +20,10 @@ class Runnable(Protocol):
         It limits its own time and never raises. `run` works without it.
         """
 
-    def run(self, arguments: dict[str, Any], context: ToolContext) -> Outcome:
+    def run(self, arguments: dict[str, Any], context: ToolContext) -> Verdict:
         """Never raises, and keeps no time limit: the worker enforces that from outside."""
 
-    async def run_async(self, arguments: dict[str, Any], context: ToolContext, threads: Threads) -> Outcome:
+    async def run_async(self, arguments: dict[str, Any], context: ToolContext, threads: Threads) -> Verdict:
         """As `run`, beside other calls on one event loop. It raises only when it is cancelled."""
 
     def check(self, arguments: dict[str, Any], context: ToolContext) -> Verdict:

@@ -59,7 +59,7 @@ def _up_to_client_calls(events: list[Record], after_step: int) -> tuple[list[Rec
             if call_ids:
                 break
             steps.append(item)
-        elif item["event"] == "tool_call.awaiting_result" and steps:
+        elif item["event"] == "tool_call.awaiting_result" and steps and not item["attempt"]:  # or it deferred
             call_ids.append(item["call_id"])
     return steps, call_ids
 

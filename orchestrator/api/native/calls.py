@@ -1,6 +1,7 @@
 """The routes of tool calls, and of the decisions on them."""
 
 import asyncio
+import time
 from collections.abc import Iterator
 from typing import Any
 
@@ -19,7 +20,7 @@ from toolq.orchestrator.api.parsing import check_reread_fields
 from toolq.orchestrator.api.routing import ApiRequest, needs, new_router
 from toolq.orchestrator.api.sending import send_page, send_view
 from toolq.schemas import schema_for
-from toolq.store.calls import decisions
+from toolq.store.calls import decisions, detaching
 from toolq.store.engine.store import Store
 from toolq.store.queries import reads
 from toolq.store.queries.large import LargeValue
@@ -99,11 +100,31 @@ async def reject_call(request: ApiRequest, call_id: str, body: Rejection) -> Res
 
 @router.post("/tool-calls/{call_id}/result", response_model=models.ToolCall, openapi_extra=needs("submit"))
 async def give_result(request: ApiRequest, call_id: str, body: GivenOutcome) -> Response:
-    """The outcome of a call of one of the client's own tools."""
-    caller, outcome = request.caller, await asyncio.to_thread(_within_limit, request, body)
-    await request.service.threads.run(
-        decisions.give_result, caller.tenant, call_id, body.by or caller.name, outcome
-    )
+    """The outcome of a call of one of the client's own tools, or of a tool that raised `Deferred`.
+
+    One that comes while the tool still runs waits for it, and counts only if that attempt defers.
+    """
+    service, caller = request.service, request.caller
+    outcome, attempt, began = await asyncio.to_thread(_within_limit, request, body), None, time.monotonic()
+    while True:
+        try:
+            await service.threads.run(
+                decisions.give_result, caller.tenant, call_id, body.by or caller.name, outcome, attempt
+            )
+        except decisions.StillRunning as running:
+            attempt, waited = running.attempt, time.monotonic() - began
+            if service.watches.closed or waited > service.settings.max_wait_seconds:
+                message = "The call's tool is still running. Send this again."
+                raise Refused(503, "still_running", message, {"retry-after": "1"}) from None
+            await asyncio.sleep(min(1, 0.02 + waited / 4))
+        else:
+            return await get_call(request, call_id)
+
+
+@router.post("/tool-calls/{call_id}/cancel", response_model=models.ToolCall, openapi_extra=needs("submit"))
+async def cancel_call(request: ApiRequest, call_id: str) -> Response:
+    """Stop a detached call and its duplicates in its conversation. No job follows them."""
+    await request.service.threads.run(detaching.cancel, request.caller.tenant, call_id)
     return await get_call(request, call_id)
 
 

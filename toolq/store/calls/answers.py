@@ -17,6 +17,15 @@ def text_of(call: Call, outcome: Outcome) -> str:
     return text
 
 
+def pending(call: Call, for_approval: bool) -> str:
+    state = "is waiting for a person to review it" if for_approval else "is still running"
+    message = (
+        f"The call {state}, and has no result yet. Tell the user so. Do not say that it is done, and do not "
+        "call it again. You will get its outcome in a later message."
+    )
+    return jsontext.for_model({"status": "pending", "call_id": call.id, "message": message})
+
+
 def unknown(cause: str) -> Failure:
     advice = "It may or may not have taken effect. Do not repeat it: a person has to check."
     return Failure(Code.OUTCOME_UNKNOWN, f"{cause.rstrip('.')}. {advice}", effect=Effect.UNKNOWN)

@@ -1,14 +1,14 @@
 """A worker's transitions: it claims calls, to check them or to run them, and says how each went."""
 
 import random
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from sqlalchemy import select
 
 from toolq.core.definition import Policy, ToolDefinition
-from toolq.core.outcome import Effect, Failure, NeedsApproval, Outcome, Success, Verdict
+from toolq.core.outcome import Deferral, Effect, Failure, NeedsApproval, Outcome, Progress, Success, Verdict
 from toolq.core.statuses import PUBLISHED, CallStatus, WaitsFor
 from toolq.database.sql import Arg, Sql
 from toolq.store.calls import answers, cache, effects, lifecycle, limits
@@ -55,6 +55,8 @@ class Ended:
     outcome: Verdict
     taken_over: bool = False
     """Whether its whole worker is thought gone. That worker may yet come back with the real outcome."""
+    progress: Progress | None = None
+    """The tool's last word, if that is not stored yet."""
 
 
 def finish_and_start(
@@ -92,6 +94,18 @@ def start(tx: Transaction, call_id: str, tool: ToolDefinition, worker: str, toke
 
 def finish(tx: Transaction, call_id: str, token: str, outcome: Verdict, *, taken_over: bool = False) -> bool:
     return finish_and_start(tx, "", [Ended(call_id, token, outcome, taken_over)], [])[0][0]
+
+
+def note_progress(tx: Transaction, latest: Mapping[tuple[str, str], Progress]) -> None:
+    """`latest` is by the call's id and the attempt's token."""
+    for job, call in lock_calls(tx, {call_id for call_id, _ in latest}):
+        _note_progress(tx, job, call, latest.get((call.id, call.token or "")))
+
+
+def _note_progress(tx: Transaction, job: Job, call: Call, progress: Progress | None) -> None:
+    if progress and not call.status.final:
+        call.update(progress=progress._asdict())
+        lifecycle.note(tx, job, call, "progress", progress=call.progress)
 
 
 def _apply_policy(tx: Transaction, job: Job, call: Call, tool: ToolDefinition) -> bool:
@@ -157,10 +171,11 @@ def _start(
 def _finish(tx: Transaction, job: Job, call: Call, ended: Ended) -> bool:
     outcome = ended.outcome
     if call.token != ended.token:
-        if ended.taken_over or isinstance(outcome, NeedsApproval):
+        if ended.taken_over or not isinstance(outcome, Outcome):
             return False
         return _finish_late(tx, job, call, ended.token, outcome)
     call.update(worker=None, token=None)
+    _note_progress(tx, job, call, ended.progress)
     if call.attempt_is_open:
         assert not isinstance(outcome, NeedsApproval)
         _finish_attempt(tx, job, call, outcome, ended.taken_over)
@@ -184,17 +199,26 @@ def _finish_check(tx: Transaction, job: Job, call: Call, verdict: Verdict, taken
     route.dispatch(tx, job, call)
 
 
-def _finish_attempt(tx: Transaction, job: Job, call: Call, outcome: Outcome, taken_over: bool) -> None:
+def _finish_attempt(
+    tx: Transaction, job: Job, call: Call, outcome: Outcome | Deferral, taken_over: bool
+) -> None:
     policy = call.policy
     closed: dict[str, Any] = {"finished_at": tx.now, "error": None, "effect": Effect.DONE}
     if isinstance(outcome, Failure):
         closed |= {"error": outcome.error, "effect": outcome.effect, "taken_over": taken_over}
+    elif isinstance(outcome, Deferral):
+        closed |= {"effect": Effect.UNKNOWN, "deferred": True}
     call.update(attempts=[*call.attempts[:-1], call.attempts[-1] | closed])
-    facts.attempt_ended(tx, job, call, outcome, taken_over)
+    facts.attempt_ended(
+        tx, job, call, Success(None) if isinstance(outcome, Deferral) else outcome, taken_over
+    )
     if policy.limited:
         tx.then(Work.RELEASE_LIMIT, call.name)
 
-    if call.status.final:
+    if isinstance(outcome, Deferral):
+        if not call.status.final:
+            lifecycle.await_action(tx, job, call, CallStatus.AWAITING_RESULT)
+    elif call.status.final:
         _settle_with(tx, job, call, outcome)
     elif isinstance(outcome, Success):
         if policy.cache_ttl:

@@ -7,9 +7,10 @@ from toolq.core import jsontext
 from toolq.core.codes import Code
 from toolq.core.definition import ToolDefinition
 from toolq.core.errors import Refused, not_found
-from toolq.core.outcome import Failure, Outcome, Success
+from toolq.core.outcome import Effect, Failure, Outcome, Success
+from toolq.core.route import Route
 from toolq.core.statuses import CallStatus
-from toolq.store.calls import lifecycle
+from toolq.store.calls import cache, lifecycle
 from toolq.store.calls.routes import worker
 from toolq.store.engine.locks import lock_call
 from toolq.store.engine.rows import Call, Job
@@ -30,7 +31,7 @@ def approve(
     original = (call.decision or {}).get("original_arguments", arguments)
     if jsontext.fingerprint(edited) == jsontext.fingerprint(original):
         edited = None
-    decision = _first(tx, call, CallStatus.AWAITING_APPROVAL, "approve", edited, by)
+    decision = _first(tx, call, CallStatus.AWAITING_APPROVAL, _record(tx, "approve", edited, by))
     if decision is None:
         return
     if tool and edited is not None:
@@ -53,19 +54,41 @@ def approve(
 
 def reject(tx: Transaction, tenant: str, call_id: str, by: str | None, reason: str | None) -> None:
     job, call = _lock_own(tx, tenant, call_id)
-    if decision := _first(tx, call, CallStatus.AWAITING_APPROVAL, "reject", reason, by):
+    if decision := _first(tx, call, CallStatus.AWAITING_APPROVAL, _record(tx, "reject", reason, by)):
         call.update(decision=decision | {"reason": reason})
         message = f"A person rejected this call{f': {reason}' if reason else '.'}"
         lifecycle.end(tx, job, call, Failure(Code.REJECTED, message))
         lifecycle.settle(tx, job)
 
 
-def give_result(tx: Transaction, tenant: str, call_id: str, by: str | None, outcome: Outcome) -> None:
+class StillRunning(Exception):
+    """A result came before its tool deferred. It may be given again, for this attempt alone."""
+
+    def __init__(self, attempt: int) -> None:
+        self.attempt = attempt
+
+
+def give_result(
+    tx: Transaction, tenant: str, call_id: str, by: str | None, outcome: Outcome, attempt: int | None = None
+) -> None:
+    """The outcome of a client's call, or of a worker's whose tool has deferred."""
     job, call = _lock_own(tx, tenant, call_id)
-    if decision := _first(tx, call, CallStatus.AWAITING_RESULT, "result", _content(outcome), by):
-        call.update(decision=decision)
-        lifecycle.end(tx, job, call, outcome)
-        lifecycle.settle(tx, job)
+    if attempt not in (None, len(call.attempts)):
+        raise Refused(409, "not_awaiting", "The attempt that was running when this came did not defer.")
+    if call.status == CallStatus.IN_PROGRESS and call.attempt_is_open:
+        raise StillRunning(len(call.attempts))
+    column = "decision" if call.route == Route.CLIENT else "callback"
+    given = _first(tx, call, CallStatus.AWAITING_RESULT, _record(tx, "result", _content(outcome), by), column)
+    if given is None:
+        return
+    call.update(**{column: given})
+    if call.attempts and isinstance(outcome, Failure):
+        # An error from whoever took the work on says, as a `ToolError` does, that it was not done.
+        call.update(attempts=[*call.attempts[:-1], call.attempts[-1] | {"effect": Effect.NONE}])
+    elif call.policy.cache_ttl:
+        cache.put(tx, job, call, call.policy.cache_ttl)
+    lifecycle.end(tx, job, call, outcome)
+    lifecycle.settle(tx, job)
 
 
 def resolve(tx: Transaction, tenant: str, call_id: str, by: str | None, outcome: Outcome) -> None:
@@ -95,11 +118,10 @@ def _lock_own(tx: Transaction, tenant: str, call_id: str) -> tuple[Job, Call]:
 
 
 def _first(
-    tx: Transaction, call: Call, status: CallStatus, action: str, content: Any, by: str | None
+    tx: Transaction, call: Call, status: CallStatus, decision: dict[str, Any], column: str = "decision"
 ) -> dict[str, Any] | None:
-    """The decision to store, or None where the same one is already stored."""
-    decision = _record(tx, action, content, by)
-    if call.duplicate_of is None and _repeats(call.decision, decision):
+    """The decision to store in that column, or None where the same one is already there."""
+    if call.duplicate_of is None and _repeats(getattr(call, column), decision):
         return None
     # An expiry that the sweeper has not yet stored counts, so that its timing decides nothing.
     overdue = call.status == status and (call.due_at or 0) <= tx.now

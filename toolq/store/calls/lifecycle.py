@@ -27,8 +27,32 @@ def move_job(tx: Transaction, job: Job, status: JobStatus, **told: Any) -> None:
 
 
 def await_action(tx: Transaction, job: Job, call: Call, status: CallStatus) -> None:
-    move(tx, job, call, status)
+    for_approval = status == CallStatus.AWAITING_APPROVAL
+    if for_approval and call.detach_at is not None:
+        detach(tx, job, call, for_approval=True)
+    # No `job.requires_action` will speak for a detached call.
+    move(tx, job, call, status, webhook=for_approval and call.detached)
     call.update(due_at=tx.now + job.action_timeout)
+
+
+def pause(tx: Transaction, job: Job, call: Call, for_approval: bool) -> None:
+    """The call waits for something that awaits someone."""
+    if for_approval and call.detach_at is not None:
+        detach(tx, job, call, for_approval=True)
+    update_counted(job, call, paused=True)
+
+
+def detach(tx: Transaction, job: Job, call: Call, for_approval: bool = False) -> None:
+    """Tell the model that the call is pending, so that its job goes on without it."""
+    update_counted(job, call, answer=answers.pending(call, for_approval), answered=True, detach_at=None)
+    call.update(detached=True, unreported_in=job.conversation_key)
+    job.update(detached_calls=job.detached_calls + 1)
+    note(tx, job, call, "detached")
+
+
+def note(tx: Transaction, job: Job, call: Call, news: str, **told: Any) -> None:
+    """Emit an event that is no move."""
+    tx.emit(job, f"tool_call.{news}", call_id=call.id, attempt=len(call.attempts), status=call.status, **told)
 
 
 def expire(tx: Transaction, job: Job, call: Call, missing: str) -> None:
@@ -51,8 +75,11 @@ def end(
     else:
         call.update(finished_at=tx.now, result=None, error=outcome.error)
         move(tx, job, call, failed, error=call.error)
-    # An answer that is already in the history stays as it was told.
-    if not call.answered or (job.unanswered and job.steps == call.step):
+    if call.unreported_in:
+        call.update(report=answers.text_of(call, outcome))
+        tx.then(Work.REPORT_OUTCOMES, job.id)
+    elif not call.answered or (job.unanswered and job.steps == call.step):
+        # An answer that is already in the history stays as it was told.
         answer(job, call, outcome)
 
     happened = isinstance(outcome, Success) or effects.may_have_happened(call)
@@ -67,6 +94,8 @@ def end(
 
 def answer(job: Job, call: Call, outcome: Outcome) -> None:
     update_counted(job, call, answer=answers.text_of(call, outcome), answered=True)
+    if call.detach_at is not None:
+        call.update(detach_at=None)
 
 
 def update_counted(job: Job, call: Call, **values: Any) -> None:

@@ -97,6 +97,8 @@ class Job(Row):
     conversation_key: str
     turn: int
     """Its place among its conversation's jobs."""
+    follows: str | None
+    """The detached call whose outcome is its input."""
     model: str
     status: JobStatus
     error: dict[str, str] | None
@@ -128,6 +130,8 @@ class Job(Row):
     """How many of the last step's calls have no answer yet. The call that makes it 0 resumes the job."""
     awaiting_calls: int
     paused_calls: int
+    detached_calls: int
+    """Of all its steps."""
     unanswered: bool
     """Whether the history still lacks the answers to the last step's calls."""
     streaks: dict[str, list[Any]] | None
@@ -172,6 +176,7 @@ class Call(Row):
     signature: str
     """A hash of its name and arguments."""
     route: Route
+    """Null where schema 0001 stored the row, but never as it is read."""
     options: dict[str, Any] | None
     """Its tool's policy, if a worker is to run it."""
     status: CallStatus
@@ -193,6 +198,16 @@ class Call(Row):
     token: str | None
     """Of that attempt or check."""
     attempts: list[dict[str, Any]]
+    progress: dict[str, Any] | None
+    callback: dict[str, Any] | None
+    """Who brought its outcome, after its tool deferred."""
+
+    detach_at: float | None
+    detached: bool
+    """Whether the model was told that it is pending. Its `report` then has what the model hears later."""
+    unreported_in: str | None
+    """The key of its conversation, from when it is detached until its outcome has started a job there."""
+    followed_by: str | None
 
     checked: bool
     """Whether its tool's check has let it through, with the arguments that it has now."""

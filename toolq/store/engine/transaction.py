@@ -83,12 +83,12 @@ class Transaction:
             row.large.update(self.rows(_select(row.table, column)(key=getattr(row, row.primary_key)))[0])
         return row.large[column]
 
-    def emit(self, job: Job, event: str, **data: Any) -> None:
+    def emit(self, job: Job, event: str, *, webhook: bool = False, **data: Any) -> None:
         """Store an event. Its number is taken under the job's lock, so a reader never skips one."""
         job.update(event_count=job.event_count + 1)
         item = {"event": event, **data}
         self._events.setdefault(job, []).append(item)
-        if job.webhooks and event in _SETTLED:
+        if job.webhooks and (webhook or event in _SETTLED):
             due = {"created_at": self.now, "due_at": self.now, "tries": 0}
             self.write(_ADD_WEBHOOK(id=new_id("msg"), job_id=job.id, event=item, **due))
             self.announce("webhook")

@@ -17,6 +17,8 @@ class Work(Enum):
     TIME_OUT_JOB = auto()
     CANCEL_JOB = auto()
     WAKE_CALL = auto()
+    DETACH_CALL = auto()
+    REPORT_OUTCOMES = auto()
     UPDATE_DUPLICATES = auto()
     RELEASE_LIMIT = auto()
 

@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from toolq.core.codes import Code
 from toolq.core.outcome import Failure
 from toolq.core.plan import Plan, PlannedCall
+from toolq.core.route import Route
 from toolq.core.statuses import WaitsFor
 from toolq.store.calls import lifecycle
 from toolq.store.calls.routes import ROUTES
@@ -56,7 +58,7 @@ def complete(tx: Transaction, job_id: str, token: int, plan: Plan) -> bool:
         paused_calls=0,
         **plan.answer,
     )
-    step = {
+    step: dict[str, Any] = {
         "step": job.steps,
         "claim": token,
         "started_at": job.claimed_at,
@@ -104,7 +106,7 @@ def _lock_claimed(tx: Transaction, job_id: str, token: int, *, to_end: bool) -> 
 def _ask_again(tx: Transaction, job: Job, failure: Failure, delay: float) -> None:
     facts.request_failed(tx, job, failure)
     job.update(owner=None, ready_at=tx.now + delay)
-    step = {"step": job.steps + 1, "claim": job.claim, "started_at": job.claimed_at}
+    step: dict[str, Any] = {"step": job.steps + 1, "claim": job.claim, "started_at": job.claimed_at}
     tx.emit(job, "step.retrying", **step, error=failure.error, retry_at=job.ready_at)
 
 
@@ -116,6 +118,9 @@ def _open_calls(tx: Transaction, job: Job, plan: Plan) -> None:
         if failure := plan.calls[call.position].failure:
             lifecycle.end(tx, job, call, failure)
         elif not plan.ends_job:  # or the job's end answers it
+            if plan.detach_after is not None and call.route != Route.CLIENT:
+                call.update(detach_at=tx.now + plan.detach_after)
+                tx.announce("due", plan.detach_after)
             ROUTES[call.route].dispatch(tx, job, call)
 
 

@@ -53,6 +53,7 @@ class Submission:
     preview: str = ""
     user: str | None = None
     private: bool = False
+    follows: str | None = None
     metadata: dict[str, Any] = field(default_factory=dict)
     if_busy: str = "enqueue"
     idempotency_key: str | None = None
@@ -81,7 +82,7 @@ def submit(tx: Transaction, asked: Submission) -> bool:
     [record], *earlier = tx.read(*queries)
     if earlier and earlier[0]:
         raise AlreadySubmitted(earlier[0][0])
-    conversation, blocked_by = tx.load(Conversation, record), None
+    conversation = tx.load(Conversation, record)
 
     writers.admit(tx, conversation, asked.tenant, asked.user, asked.private)
     if conversation.open_jobs and asked.if_busy == "interrupt":
@@ -90,7 +91,14 @@ def submit(tx: Transaction, asked: Submission) -> bool:
             turns.end(tx, tx.load(Job, each), turns.CANCELLED, is_last=True)
         if conversation.open_jobs:
             return False
-    elif conversation.open_jobs:
+    add_job(tx, conversation, asked)
+    return True
+
+
+def add_job(tx: Transaction, conversation: Conversation, asked: Submission) -> Job:
+    """Put a job last in a conversation that is locked, and that it may write in."""
+    blocked_by = None
+    if conversation.open_jobs:
         blocked_by = tx.rows(_LAST_OPEN_JOB(key=conversation.key))[0]["id"]
         if asked.if_busy == "reject":
             message = f"The conversation has an open job, {blocked_by}, and `if_busy` is `reject`."
@@ -114,7 +122,7 @@ def submit(tx: Transaction, asked: Submission) -> bool:
         job.update(blocked_by=blocked_by, input=asked.messages)
     else:
         turns.begin(tx, job, asked.messages, asked.chat.raws if asked.chat else None)
-    return True
+    return job
 
 
 class AlreadySubmitted(Exception):

@@ -20,7 +20,7 @@ from toolq.store.engine.locks import calls_of_step, conversation_of, lock_job
 from toolq.store.engine.rows import Job
 from toolq.store.engine.tables import jobs
 from toolq.store.engine.transaction import Transaction
-from toolq.store.engine.work import BATCH
+from toolq.store.engine.work import BATCH, Work
 from toolq.store.jobs import history
 from toolq.store.telemetry import facts
 
@@ -73,6 +73,8 @@ def end(tx: Transaction, job: Job, failure: Failure | None = None, *, is_last: b
     if asked_at and failure:
         facts.request_failed(tx, job, failure)
     facts.job_ended(tx, job, failure)
+    if job.detached_calls:
+        tx.then(Work.REPORT_OUTCOMES, job.id)
 
     conversation = conversation_of(tx, job)
     conversation.update(open_jobs=conversation.open_jobs - 1)

@@ -1,10 +1,9 @@
 """Removing content for good. Holds on effects stay: they are only hashes."""
 
-from sqlalchemy import delete, select, true
+from sqlalchemy import delete, or_, select, true
 
 from toolq.core.errors import Refused, not_found
-from toolq.core.statuses import CallStatus
-from toolq.database.sql import Among, Arg, Record, Sql, unindexed
+from toolq.database.sql import Among, Arg, Record, Sql
 from toolq.store.engine.tables import (
     calls,
     conversations,
@@ -25,10 +24,9 @@ _LOCK_CONVERSATION = Sql(
 _LOCK_JOBS = Sql(
     select(jobs.c.id).where(jobs.c.conversation_key == Arg("key")).order_by(jobs.c.id).with_for_update()
 )
+OUTLIVES_JOB = or_(calls.c.finished_at.is_(None), calls.c.unreported_in.is_not(None))
 _STILL_RUNNING = Sql(
-    select(calls.c.id).where(
-        Among(calls.c.job_id, "ids"), unindexed(calls.c.status) == CallStatus.IN_PROGRESS
-    )
+    select(calls.c.id, calls.c.detached).where(Among(calls.c.job_id, "ids"), OUTLIVES_JOB).limit(1)
 )
 _UNSETTLED_HOLDER = Sql(
     select(calls.c.id)
@@ -66,7 +64,8 @@ def delete_locked(tx: Transaction, conversation: Record) -> None:
     job_ids = [job["id"] for job in tx.rows(_LOCK_JOBS(key=key))]
     running, unsettled = tx.read(_STILL_RUNNING(ids=job_ids), _UNSETTLED_HOLDER(ids=job_ids))
     if running:
-        message = "An `at_most_once` call of the conversation is still running. Wait for its outcome."
+        advice = "Cancel it, or wait for" if running[0]["detached"] else "It is `at_most_once`, so wait for"
+        message = f"The conversation's call {running[0]['id']} is still open. {advice} its outcome."
         raise Refused(409, "conversation_busy", message)
     if unsettled:  # its hold outlives the conversation, and nobody could then free it
         message = f"The conversation's call {unsettled[0]['id']} has an unknown outcome. Resolve it first."

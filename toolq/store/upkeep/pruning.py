@@ -16,7 +16,7 @@ from toolq.store.engine.store import Store
 from toolq.store.engine.tables import calls, conversations, jobs, webhooks
 from toolq.store.engine.transaction import Transaction
 from toolq.store.jobs import writers
-from toolq.store.upkeep.deletion import delete_histories, delete_jobs
+from toolq.store.upkeep.deletion import OUTLIVES_JOB, delete_histories, delete_jobs
 
 _cutoff = Arg("cutoff", Double())
 
@@ -26,6 +26,7 @@ def _needed_for(job: FromClause) -> ColumnElement[str]:
     its_call = calls.c.job_id == job.c.id
     return case(
         (exists().where(its_call, calls.c.worker.is_not(None)), "open_attempt"),
+        (exists().where(its_call, OUTLIVES_JOB), "open_call"),
         (exists().where(its_call, calls.c.resolvable == true()), "unresolved_call"),
         (exists().where(webhooks.c.job_id == job.c.id), "undelivered_webhook"),
     )

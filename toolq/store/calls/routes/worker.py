@@ -29,9 +29,10 @@ def dispatch(tx: Transaction, job: Job, call: Call) -> None:
 
 
 def cancel(tx: Transaction, job: Job, call: Call, cause: Failure) -> None:
-    if call.status == CallStatus.IN_PROGRESS and call.policy.at_most_once:
-        # Killing it would turn an outcome that will be known into one that never is.
-        lifecycle.answer(job, call, answers.unknown(f"{cause.message} The call was running."))
+    if call.status in (CallStatus.IN_PROGRESS, CallStatus.AWAITING_RESULT) and call.policy.at_most_once:
+        # Ending it would turn an outcome that will be known into one that never is.
+        if not call.answered:
+            lifecycle.answer(job, call, answers.unknown(f"{cause.message} The call was running."))
     else:
         # A running attempt stays open until its worker has killed it, and keeps its share of a limit.
         lifecycle.cancel(tx, job, call, cause)
@@ -40,6 +41,12 @@ def cancel(tx: Transaction, job: Job, call: Call, cause: Failure) -> None:
 def wake(tx: Transaction, job: Job, call: Call) -> None:
     if call.status == CallStatus.AWAITING_APPROVAL:
         lifecycle.expire(tx, job, call, "approved or rejected it")
+    elif call.status == CallStatus.AWAITING_RESULT and call.policy.at_most_once:
+        lifecycle.end(
+            tx, job, call, answers.unknown(f"No result came within {job.action_timeout:g} seconds.")
+        )
+    elif call.status == CallStatus.AWAITING_RESULT:
+        lifecycle.expire(tx, job, call, "sent its result")
     else:
         publish(tx, call)
 
@@ -75,7 +82,9 @@ def follow(tx: Transaction, job: Job, call: Call, holder: Record | None) -> None
         lifecycle.end(tx, job, call, Failure(Code.DUPLICATE_CALL, message))
     elif holder["status"] not in FINAL:
         lifecycle.move(tx, job, call, CallStatus.QUEUED)
-        lifecycle.update_counted(job, call, waits_for=WaitsFor.DUPLICATE, paused=holder["status"] in AWAITING)
+        call.update(waits_for=WaitsFor.DUPLICATE)
+        if holder["status"] in AWAITING:
+            lifecycle.pause(tx, job, call, holder["status"] == CallStatus.AWAITING_APPROVAL)
     else:
         # What really ran is the first call as it was approved, and the model must hear of any edit.
         call.update(decision=holder["decision"], provisional=holder["resolvable"])
