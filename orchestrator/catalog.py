@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 from toolq.core.definition import ToolDefinition
+from toolq.core.spec import READ_RESULT
 from toolq.store.engine.store import Store
 from toolq.store.fleet import registry
 from toolq.store.fleet.registry import Fleet
@@ -36,4 +37,4 @@ class Catalog:
     def knows(self, names: Iterable[str]) -> bool:
         """Whether the copy will do for these tools. If not, one may have been registered since."""
         fresh = self._read_at > max(self._changed_at, time.monotonic() - _STALE_AFTER)
-        return fresh and all(name in self.fleet.tools for name in names)
+        return fresh and all(name in self.fleet.tools or name == READ_RESULT for name in names)

@@ -9,7 +9,7 @@ from typing import Any
 
 from toolq.core import jsontext
 from toolq.core.errors import DatabaseUnavailable, Refused, not_found
-from toolq.core.spec import JobSpec
+from toolq.core.spec import READ_RESULT, JobSpec
 from toolq.orchestrator import views
 from toolq.orchestrator.api.bodies import JobRequest
 from toolq.orchestrator.api.parsing import check_reread_fields
@@ -191,7 +191,9 @@ class Service:
         unsure = asked.offers_default_tools() and not self.runtime.notices.heard
         known = (catalog.fleet if catalog.knows(named) and not unsure else catalog.refresh()).tools
         for name in named:
-            if name not in known:
+            if name == READ_RESULT and name not in known:
+                catalog.fleet.require_upgraded(name)
+            elif name not in known:
                 registered = ", ".join(list(known)[:50]) or "none"
                 message = f"tools: no worker has registered {name[:100]!r}. Registered: {registered}."
                 raise Refused(422, "unknown_tool", message)

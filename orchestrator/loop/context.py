@@ -4,6 +4,7 @@ from typing import Any
 
 from toolq.core.definition import Policy, ToolDefinition
 from toolq.core.spec import JobSpec
+from toolq.orchestrator.loop import read_result
 from toolq.orchestrator.loop.choice import choice_for, is_forced
 from toolq.orchestrator.loop.decision import Offer
 from toolq.orchestrator.providers.tool_schemas import offered_schema
@@ -45,7 +46,12 @@ def request_for(job: Job, spec: JobSpec, fleet: Fleet) -> ModelRequest:
 
 
 def _served(spec: JobSpec, fleet: Fleet) -> list[ToolDefinition]:
-    return [fleet.tools[name].definition for name in spec.tools if name in fleet.tools and spec.allows(name)]
+    """A worker's tool with the built-in one's name takes its place."""
+    return [
+        fleet.tools[name].definition if name in fleet.tools else read_result.TOOL
+        for name in spec.tools
+        if (name in fleet.tools or name == read_result.TOOL.name) and spec.allows(name)
+    ]
 
 
 def _clients(spec: JobSpec) -> list[dict[str, Any]]:

@@ -11,6 +11,7 @@ from toolq.core.outcome import Failure
 from toolq.core.plan import Plan, PlannedCall
 from toolq.core.route import Route
 from toolq.core.spec import JobSpec
+from toolq.orchestrator.loop import read_result
 from toolq.orchestrator.loop.answers import UnreadableAnswer, read_answer
 from toolq.orchestrator.loop.choice import choice_for, missing_call
 from toolq.orchestrator.providers.types import Reply, RequestedCall
@@ -140,8 +141,14 @@ def _plan_call(
         failure=failure,
         options=runs.policy.to_stored() if runs else None,
         effects=effects.keys_of(job.tenant, runs, arguments) if runs else (),
-        route=Route.CLIENT if call.name in offer.clients else Route.WORKER,
+        route=_route(offer, call.name),
     )
+
+
+def _route(offer: Offer, name: str) -> Route:
+    if name in offer.clients:
+        return Route.CLIENT
+    return Route.ORCHESTRATOR if offer.workers.get(name) is read_result.TOOL else Route.WORKER
 
 
 def _refusal(

@@ -3,9 +3,12 @@
 import asyncio
 import random
 from collections.abc import Callable
+from dataclasses import replace
 
-from toolq.core.plan import Plan
+from toolq.core.plan import Plan, PlannedCall
+from toolq.core.route import Route
 from toolq.orchestrator.catalog import Catalog
+from toolq.orchestrator.loop import read_result
 from toolq.orchestrator.loop.context import offer_for, request_for
 from toolq.orchestrator.loop.decision import decide
 from toolq.orchestrator.loop.fitting import Fitting
@@ -44,8 +47,12 @@ class Stepper:
         offer = offer_for(claim.spec, self._catalog.fleet)
         arguments = claim.job, claim.spec, offer, reply, self._settings.max_step_calls
         if claim.spec.client_tools or claim.spec.output_schema is not None:
-            return await asyncio.to_thread(decide, *arguments)  # a client's schema can take seconds
-        return decide(*arguments)
+            plan = await asyncio.to_thread(decide, *arguments)  # a client's schema can take seconds
+        else:
+            plan = decide(*arguments)
+        if claim.spec.reads_results and not plan.ends_job:
+            return replace(plan, calls=[await self._run_built_in(claim.job, call) for call in plan.calls])
+        return plan
 
     def retry_delay(self, job: Job, failure: ModelFailure) -> float | None:
         """None where the job has to fail. A provider's `Retry-After` can only make the wait longer."""
@@ -53,3 +60,9 @@ class Stepper:
             return None
         backoff: float = min(_FIRST_RETRY * 2 ** min(job.model_failures, 16), _LONGEST_RETRY)
         return max(backoff * random.uniform(1, 1.25), failure.retry_after or 0)
+
+    async def _run_built_in(self, job: Job, call: PlannedCall) -> PlannedCall:
+        """Before the step is stored, so that no transaction has to read a large result."""
+        if call.route != Route.ORCHESTRATOR or call.failure:
+            return call
+        return await until_stored(lambda: self._threads.call(read_result.run, job.conversation_key, call))

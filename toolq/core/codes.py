@@ -29,4 +29,5 @@ class Code(StrEnum):
     UNAVAILABLE = "unavailable"
     WORKER_LOST = "worker_lost"
     TOOL_FAILED = "tool_failed"
+    NOT_FOUND = "not_found"
     OUTCOME_UNKNOWN = "outcome_unknown"

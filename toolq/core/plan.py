@@ -21,6 +21,8 @@ class PlannedCall:
     """The key of its hold, and then the keys that the same effect may have had before."""
     failure: Failure | None = None
     """Why it is refused."""
+    result: Any = None
+    """Of a built-in tool."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -6,3 +6,4 @@ from enum import StrEnum
 class Route(StrEnum):
     WORKER = "worker"
     CLIENT = "client"
+    ORCHESTRATOR = "orchestrator"

@@ -139,7 +139,7 @@ class ScriptedModel:
     def _find_script(self, messages: list[dict[str, Any]]) -> tuple[_Script | None, list[dict[str, Any]]]:
         """The script of the newest scripted prompt, and the messages after that prompt."""
         for index in reversed(range(len(messages))):
-            if messages[index]["role"] == "user":
+            if messages[index]["role"] in ("user", "system"):
                 content = messages[index].get("content")
                 parts = content if isinstance(content, list) else []
                 for text in (rules.text_of(content), *(rules.text_of([part]) for part in parts)):

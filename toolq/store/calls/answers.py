@@ -1,15 +1,26 @@
 """What the model is told of a call's outcome."""
 
+from collections.abc import Callable
+
 from toolq.core import jsontext
 from toolq.core.codes import Code
 from toolq.core.outcome import Effect, Failure, Outcome, Success
+from toolq.core.spec import READ_RESULT
 from toolq.store.engine.rows import Call
 
 
-def text_of(call: Call, outcome: Outcome) -> str:
+def text_of(call: Call, outcome: Outcome, may_read_on: Callable[[], bool] = lambda: False) -> str:
+    """`may_read_on` says whether the job has the built-in tool for the rest. It is asked only after a cut."""
     most = call.policy.max_result_chars
     if isinstance(outcome, Success):
-        text = _cut(jsontext.for_model(outcome.value if outcome.text is None else outcome.text), most)
+        whole = jsontext.for_model(outcome.value if outcome.text is None else outcome.text)
+        text = _cut(whole, most)
+        if len(whole) > most and may_read_on():
+            offset = most if outcome.text is None else 0  # it is the value that is stored
+            text += (
+                f'\n[For more, call {READ_RESULT} with call_id="{call.id}" and offset={offset}, '
+                "or with search set to a word to find.]"
+            )
     else:
         text = jsontext.for_model({"error": outcome.code, "message": _cut(outcome.message, max(most, 2000))})
     if (edited := (call.decision or {}).get("arguments")) is not None:

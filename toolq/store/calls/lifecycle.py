@@ -1,9 +1,11 @@
 """The moves that every call makes, whoever fulfils it. Each needs the lock on the call's job."""
 
+from collections.abc import Callable
 from typing import Any
 
 from toolq.core.codes import Code
 from toolq.core.outcome import Failure, Outcome, Success
+from toolq.core.spec import JobSpec
 from toolq.core.statuses import CALL_MOVES, JOB_MOVES, CallStatus, JobStatus
 from toolq.store.calls import answers, effects
 from toolq.store.engine.rows import Call, Job
@@ -80,7 +82,7 @@ def end(
         tx.then(Work.REPORT_OUTCOMES, job.id)
     elif not call.answered or (job.unanswered and job.steps == call.step):
         # An answer that is already in the history stays as it was told.
-        answer(job, call, outcome)
+        answer(job, call, outcome, lambda: JobSpec.from_stored(tx.large(job, "settings")).reads_results)
 
     happened = isinstance(outcome, Success) or effects.may_have_happened(call)
     unsure = isinstance(outcome, Failure) and (
@@ -92,8 +94,8 @@ def end(
         (effects.keep if happened else effects.free)(tx, call)
 
 
-def answer(job: Job, call: Call, outcome: Outcome) -> None:
-    update_counted(job, call, answer=answers.text_of(call, outcome), answered=True)
+def answer(job: Job, call: Call, outcome: Outcome, may_read_on: Callable[[], bool] = lambda: False) -> None:
+    update_counted(job, call, answer=answers.text_of(call, outcome, may_read_on), answered=True)
     if call.detach_at is not None:
         call.update(detach_at=None)
 

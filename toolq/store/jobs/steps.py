@@ -140,6 +140,7 @@ def _new_call(tx: Transaction, job: Job, position: int, planned: PlannedCall) ->
         raw_arguments=planned.raw_arguments,
         signature=planned.signature,
         options=planned.options,
+        result=planned.result,
         effect=planned.effects[0] if planned.effects else None,
         former_effects=planned.effects[1:] or None,
     )

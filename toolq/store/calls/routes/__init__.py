@@ -4,7 +4,7 @@ from typing import Protocol
 
 from toolq.core.outcome import Failure
 from toolq.core.route import Route
-from toolq.store.calls.routes import client, worker
+from toolq.store.calls.routes import client, orchestrator, worker
 from toolq.store.engine.rows import Call, Job
 from toolq.store.engine.transaction import Transaction
 
@@ -22,4 +22,8 @@ class Fulfiller(Protocol):
         """Its `due_at` has come: it expires, or its backoff is over."""
 
 
-ROUTES: dict[Route, Fulfiller] = {Route.WORKER: worker, Route.CLIENT: client}
+ROUTES: dict[Route, Fulfiller] = {
+    Route.WORKER: worker,
+    Route.CLIENT: client,
+    Route.ORCHESTRATOR: orchestrator,
+}
