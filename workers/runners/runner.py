@@ -11,7 +11,7 @@ from functools import partial
 from toolq.core.codes import Code
 from toolq.core.outcome import Effect, Failure, Verdict
 from toolq.workers.consumer import Intake, Task
-from toolq.workers.process.messages import Finished, Prepared, Run
+from toolq.workers.process.messages import Finished, Prepared, Progressed, Run
 from toolq.workers.recorder import Attempt, Recorder
 from toolq.workers.runners.processes import Processes, ToolProcess
 
@@ -176,8 +176,11 @@ class Runner(ABC):
         match message:
             case Prepared():
                 self._start_clock(process, attempts[message.token])
+            case Progressed() if message.token in attempts:
+                self._recorder.note_progress(attempts[message.token], message.progress)
             case Finished():
                 attempt = attempts.pop(message.token)
+                attempt.progress = message.progress or attempt.progress
                 if message.worn_out and process.usable:
                     log.warning("Replacing tool process %d: %s.", process.pid, message.worn_out)
                     process.retire()

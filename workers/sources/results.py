@@ -13,7 +13,7 @@ from pydantic_core import to_jsonable_python
 
 from toolq.core import jsontext
 from toolq.core.codes import Code
-from toolq.core.outcome import Effect, Failure, Outcome, Success
+from toolq.core.outcome import Effect, Failure, Outcome, Success, Verdict
 from toolq.workers.sources.failures import for_model
 
 _LONGEST_INTEGER_BITS = 14_000  # Python neither writes nor reads an integer of over 4,300 digits
@@ -41,7 +41,7 @@ async def outcome_of_async(items: AsyncGenerator[Any, None], max_bytes: float = 
         return error.failure(finished=False)
 
 
-def within_limit(outcome: Outcome, most: int) -> Outcome:
+def within_limit(outcome: Verdict, most: int) -> Verdict:
     """By the exact size of what the model would be told."""
     if not isinstance(outcome, Success):
         return outcome

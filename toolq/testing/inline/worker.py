@@ -4,6 +4,7 @@ import asyncio
 import functools
 import inspect
 import os
+from collections import deque
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
 from types import ModuleType
@@ -11,14 +12,14 @@ from typing import Any, TypeVar
 
 from toolq import logs
 from toolq.broker.messages import Delivery
-from toolq.core.outcome import Verdict
+from toolq.core.outcome import Progress, Verdict
 from toolq.settings import Settings
 from toolq.store.calls import attempts
 from toolq.store.engine.store import Store
 from toolq.store.fleet import registry
 from toolq.testing.frameworks import uses_django
 from toolq.testing.inline.loops import loop_for_tools
-from toolq.tools.decorator import declaration_of
+from toolq.tools.decorator import PROGRESS_LISTENERS, declaration_of
 from toolq.workers.sources.function import ProcessLoop
 from toolq.workers.sources.loading import load_tools
 from toolq.workers.sources.results import within_limit
@@ -43,11 +44,17 @@ class InlineWorker(ProcessLoop):
     def run(self, delivery: Delivery) -> None:
         tool, token = self._tools[delivery.tool], os.urandom(8).hex()
         if started := self._store.run(attempts.start, delivery.call_id, tool.definition, _ID, token):
-            with logs.about(job_id=started.context.job_id, call_id=delivery.call_id):
-                outcome = self._outcome_of(tool, started)
+            said: deque[Progress | None] = deque([None], maxlen=1)
+            PROGRESS_LISTENERS[delivery.call_id] = said.append
+            try:
+                with logs.about(job_id=started.context.job_id, call_id=delivery.call_id):
+                    outcome = self._outcome_of(tool, started)
+            finally:
+                del PROGRESS_LISTENERS[delivery.call_id]
             if self._interruption:
                 raise self._interruption
-            self._store.run(attempts.finish, delivery.call_id, token, outcome)
+            ended = attempts.Ended(delivery.call_id, token, outcome, progress=said[0])
+            self._store.run(attempts.finish_and_start, _ID, [ended], [])
 
     def _outcome_of(self, tool: Runnable, started: attempts.Started) -> Verdict:
         if started.check:
