@@ -2,7 +2,7 @@
 
 import time
 
-from toolq import ToolContext, tool
+from toolq import ApprovalRequired, ToolContext, tool
 
 
 @tool(cache_ttl=60)
@@ -21,7 +21,12 @@ def track_parcel(order_id: str, ctx: ToolContext) -> dict:
     return {"state": "lost", "last_seen": "Hamburg"}
 
 
-@tool(approval=True, at_most_once=True, once_per=["order_id"])
+def may_refund(amount: float) -> None:
+    if amount > 2:
+        raise ApprovalRequired("A refund of over 2 euros needs a support lead.")
+
+
+@tool(check=may_refund, at_most_once=True, once_per=["order_id"])
 def refund(order_id: str, amount: float) -> dict:
     """Refund an order, in euros."""
     time.sleep(0.7)

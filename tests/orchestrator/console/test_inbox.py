@@ -35,6 +35,7 @@ def test_calls_are_approved_and_rejected_in_a_name(site, page, visit):
 def test_an_edit_keeps_a_big_id_and_survives_mistakes_and_live_updates(site, page, visit):
     job = site.run(call("transfer", account=int(BIG_ID), amount=500), RESULTS)
     visit("inbox")
+    expect(page.get_by_role("article")).to_contain_text("Why it needs approvalOver 50 euros.")
     page.get_by_role("button", name="Edit").click()
     editor, approve = page.get_by_label("Arguments"), page.get_by_role("button", name="Approve with these")
     edited = editor.input_value().replace("500", "50")

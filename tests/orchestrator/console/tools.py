@@ -1,7 +1,7 @@
 """Tools that only the console's tests need. One has markup wherever its author can put it."""
 
 from tests.orchestrator.console import MARKUP
-from toolq import ToolError, tool
+from toolq import ApprovalRequired, ToolError, tool
 
 
 @tool(description=MARKUP, parameters={"type": "object", "properties": {MARKUP: {"description": MARKUP}}})
@@ -9,7 +9,12 @@ def marked(**arguments):
     raise ToolError(MARKUP)
 
 
-@tool(approval=True)
+def is_small(amount: int) -> None:
+    if amount > 50:
+        raise ApprovalRequired("Over 50 euros.")
+
+
+@tool(check=is_small)
 def transfer(account: int, amount: int) -> dict:
     """Give the arguments back."""
     return {"account": account, "amount": amount}
