@@ -16,7 +16,17 @@ from typing import Any
 import pytest
 import uvloop
 
-from benchmarks import backlogs, comparison, costs, database_size, endurance, scaling, sizes, waiting
+from benchmarks import (
+    backlogs,
+    comparison,
+    conversations,
+    costs,
+    database_size,
+    endurance,
+    scaling,
+    sizes,
+    waiting,
+)
 from benchmarks.machine import describe_machine
 from benchmarks.report import Run
 
@@ -32,6 +42,7 @@ BENCHMARKS = {
         waiting.streams,
         sizes.wide_step,
         sizes.large_results,
+        conversations.long_conversation,
         backlogs.fairness,
         backlogs.behind_a_limit,
         scaling.pgbouncer,

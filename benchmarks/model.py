@@ -17,6 +17,7 @@ import uvloop
 from benchmarks.workload import MARK, Plan
 
 _decoder = json.JSONDecoder()
+_SUMMARIZE = b"You summarize"
 
 
 def read_turn(body: bytes) -> tuple[Plan, list[str]]:
@@ -72,7 +73,10 @@ class Connection(asyncio.Protocol):
         self._path, self._body = b"", bytearray()
         if path.endswith("/chat/completions"):
             self._requests[path] += 1
-            self._complete(*read_turn(body))
+            if _SUMMARIZE in body[:1000]:
+                self._send(completion(Plan(rounds=0), ["A summary."] * 20))
+            else:
+                self._complete(*read_turn(body))
             return
         while path == "/release" and self._held:
             self._held.pop()()
