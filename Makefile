@@ -7,6 +7,7 @@ PYTHON ?= $(shell for p in python3 python3.13 python3.12 python3.11; do \
 INSTALL := -m pip install --quiet --disable-pip-version-check
 # More than two cores' worth, since the tests of faults mostly wait.
 PYTEST_OPTIONS := -n 3 --dist loadfile --no-loadscope-reorder
+CORE_TOOLS := hypothesis pytest pytest-xdist
 CORE_TESTS := tests/jobs/test_loop.py tests/jobs/test_events.py tests/upgrade tests/orchestrator/api \
 	tests/clients/test_commands.py tests/workers/test_running.py tests/test_settings.py tests/testing
 
@@ -53,7 +54,7 @@ constraints:
 constraints-lowest:
 	mkdir -p .venv-pins
 	sed -n '/^dependencies/,/^]/s/^ *"\([^[>]*\).*>=\([^,"]*\).*/\1==\2/p' pyproject.toml > .venv-pins/floors.txt
-	$(call environment,.venv-pins,-c .venv-pins/floors.txt -e . pytest pytest-xdist)
+	$(call environment,.venv-pins,-c .venv-pins/floors.txt -e . $(CORE_TOOLS))
 	echo "# The lowest versions that pyproject.toml allows. Renew them with: make $@" > $@.txt
 	.venv-pins/bin/python -m pip freeze --exclude-editable >> $@.txt
 	rm -rf .venv-pins
@@ -68,7 +69,7 @@ clean:
 	$(call environment,.venv,-c constraints.txt -e '.[dev]')
 
 .venv-lowest/ready: pyproject.toml constraints-lowest.txt
-	$(call environment,.venv-lowest,-c constraints-lowest.txt -e . pytest pytest-xdist)
+	$(call environment,.venv-lowest,-c constraints-lowest.txt -e . $(CORE_TOOLS))
 
 # Without the constraints, since the systems that toolq is compared with have needs of their own.
 .venv-bench/ready: pyproject.toml benchmarks/requirements.txt
