@@ -157,6 +157,9 @@ def read_events(
             )
             view["progress"] = item.get("progress", view["progress"])
             return view | {"attempt": item["attempt"], "retry_at": moment(item.get("retry_at"))}
+        if kind == "input":
+            told = ("preview", "input_position", "end_position")
+            return {"job_id": row["id"]} | {name: item[name] for name in told if name in item}
         if status == "completed":
             return {
                 "job_id": row["id"],

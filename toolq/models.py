@@ -156,6 +156,10 @@ class Job(Model):
         return self.status in FINAL
 
 
+class Conversation(Model):
+    id: str = Field(examples=["support-1042"])
+
+
 class FailedTry(Model):
     """A request to the model that gave no reply."""
 

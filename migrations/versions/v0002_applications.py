@@ -89,7 +89,38 @@ def upgrade() -> None:
         sa.Column("callback", sa.Text()),
         sa.Column("progress", sa.Text()),
     )
-    add("toolq_conversations", sa.Column("owner", KEY))
+    add("toolq_jobs", counter("unread"), counter("numbered_events"))
+    add("toolq_conversations", sa.Column("owner", KEY), sa.Column("forked_at", sa.Double()))
+    add("toolq_conversations", flag("watched"), counter("event_count"))
+    partial_index("toolq_conversations_forked", "toolq_conversations", "key", where="forked_at IS NOT NULL")
+    add("toolq_events", sa.Column("conversation_key", KEY), sa.Column("last_in_conversation", sa.Integer()))
+    partial_index(
+        "toolq_events_by_conversation",
+        "toolq_events",
+        "conversation_key",
+        "last_in_conversation",
+        where="conversation_key IS NOT NULL",
+    )
+    op.create_table(
+        "toolq_inbox",
+        sa.Column("job_id", KEY, primary_key=True),
+        sa.Column("event", sa.Integer(), primary_key=True),
+        sa.Column("position", sa.Integer(), primary_key=True),
+        sa.Column("message", sa.Text()),
+        sa.Column("idempotency_key", KEY),
+        sa.Column("request_hash", sa.Text()),
+        if_not_exists=True,
+    )
+    has_key = sa.text("idempotency_key IS NOT NULL")
+    op.create_index(
+        "toolq_inbox_idempotent",
+        "toolq_inbox",
+        ["idempotency_key"],
+        unique=True,
+        postgresql_where=has_key,
+        sqlite_where=has_key,
+        if_not_exists=True,
+    )
     op.create_table(
         "toolq_writers",
         sa.Column("conversation_key", KEY, primary_key=True),

@@ -100,29 +100,30 @@ ToolChoice = Annotated[
 ]
 
 
-class JobRequest(Body):
-    model_config = ConfigDict(
-        json_schema_extra={
-            "examples": [{"input": "What is 17% of 2,340?", "conversation_id": "support-1042"}]
-        }
-    )
-
+class _JobInput(Body):
     input: Input
     """Text, or a list of Chat Completions messages."""
     conversation_id: Label | None = None
     """Any id. The conversation is made on its first use."""
-    instructions: str | None = None
-    """The system prompt, for this job only."""
-    model: Label | None = None
-    """By default `TOOLQ_MODEL`."""
-    model_params: dict[str, Any] = {}
-    """Passed to the provider, such as `temperature`. It cannot replace what the loop sends."""
     user: Label | None = None
     """The end user's id. Tools see it, and cached results are kept apart by it."""
     private: bool = False
     """The `user` owns the conversation from now on, and anyone else's job there is refused."""
     metadata: dict[str, Any] = {}
     """Anything of yours. Tools see it, and the model does not."""
+    if_busy: Literal["enqueue", "reject", "interrupt", "steer"] = "enqueue"
+    """What to do if the conversation has an open job."""
+
+
+class JobSettings(Body):
+    """What a job runs with. As the body of a retry, only the fields that are given change."""
+
+    instructions: str | None = None
+    """The system prompt, for this job only."""
+    model: Label | None = None
+    """By default `TOOLQ_MODEL`."""
+    model_params: dict[str, Any] = {}
+    """Passed to the provider, such as `temperature`. It cannot replace what the loop sends."""
     tools: Annotated[Items[OfferedTool], at_most("max_tools")] | None = None
     """Names of workers' tools, and definitions of the client's. By default `TOOLQ_DEFAULT_TOOLS`."""
     tool_choice: ToolChoice | None = None
@@ -148,8 +149,6 @@ class JobRequest(Body):
     """Seconds until an unanswered approval or result is `expired`."""
     stream: bool = False
     """Stream from the model, and send `text.delta` events."""
-    if_busy: Literal["enqueue", "reject", "interrupt"] = "enqueue"
-    """What to do if the conversation has an open job."""
 
     @model_validator(mode="before")
     @classmethod
@@ -170,6 +169,14 @@ class JobRequest(Body):
                     raise ValueError(f"two tools are called {tool.function.name!r}")
                 seen.add(tool.function.name)
         return tools
+
+
+class JobRequest(JobSettings, _JobInput):
+    model_config = ConfigDict(
+        json_schema_extra={
+            "examples": [{"input": "What is 17% of 2,340?", "conversation_id": "support-1042"}]
+        }
+    )
 
     @model_validator(mode="after")
     def _an_owner_is_named(self) -> Self:
@@ -206,6 +213,13 @@ class JobRequest(Body):
         if forced := self.forced_tool():
             fields["tool_choice"] = {"type": "function", "function": {"name": forced}}
         return fields
+
+
+class ForkRequest(Body):
+    conversation_id: Label | None = None
+    """The fork's id, which must be unused. By default toolq picks one."""
+    before_job: Label | None = None
+    """Leave out this job's messages, and all after them."""
 
 
 class Signed(Body):

@@ -10,20 +10,21 @@ from toolq.core.errors import DatabaseUnavailable, not_found
 from toolq.core.statuses import FINAL
 from toolq.database.sql import Record
 from toolq.orchestrator import views
+from toolq.orchestrator.api.live_text import LiveText
 from toolq.orchestrator.api.service import Service
-from toolq.orchestrator.api.watches import Text, Watch
+from toolq.orchestrator.api.watches import Watch
 from toolq.store.engine.store import Store
 from toolq.store.queries import reads
 
-_TRANSITIONS_AT_ONCE = 50
-_PING_SECONDS = 10
+TRANSITIONS_AT_ONCE = 50
+PING_SECONDS = 10
 
 
 @dataclass(frozen=True, slots=True)
 class Event:
     name: str
     data: dict[str, Any]
-    number: int | None = None
+    id: int | str | None = None
 
 
 PING = Event("ping", {})
@@ -35,12 +36,8 @@ class EventStream:
         self, service: Service, tenant: str, job_id: str, after: int, streams_text: bool, results: bool
     ) -> None:
         self._service, self._tenant, self._job_id, self._after = service, tenant, job_id, after
-        self._streams_text, self._results = streams_text, results
-        self._steps_done: int | None = None
-        self._claim = 0
-        """Text from an earlier claim than this is void."""
-        self._sent = 0
-        self._asked_for_replay = self._ended = False
+        self._text = LiveText(service.runtime.notices, job_id, streams_text)
+        self._results, self._ended = results, False
 
     @classmethod
     async def open(
@@ -54,17 +51,17 @@ class EventStream:
     async def events(self, seconds: float = math.inf) -> AsyncGenerator[Event]:
         """Ends when the job is final or deleted, when this process stops, or after so many seconds."""
         watches, end_at = self._service.watches, time.monotonic() + seconds
-        with watches.watch(self._job_id, every_event=True) as watch:
+        with watches.watch(self._job_id, every_event=True) as watch, watches.hear_text(self._job_id, watch):
             watch.changed, watch.seen = True, -1
             while not self._ended:
-                for event in self._live_text(watch):
-                    yield event
+                for name, data in self._text.take(watch.texts):
+                    yield Event(name, data)
                 if watch.changed or watch.texts:
                     for event in await self._stored_events(watch):
                         yield event
                 elif watches.closed:
                     return
-                elif not await watch.wait(min(_PING_SECONDS, end_at - time.monotonic())):
+                elif not await watch.wait(min(PING_SECONDS, end_at - time.monotonic())):
                     yield PING
                 if time.monotonic() >= end_at and not watch.changed:
                     return
@@ -86,16 +83,15 @@ class EventStream:
             watch.changed = True
             return events
         self._ended = job["status"] in FINAL
-        if self._steps_done is None and self._streams_text and job["owner"]:
-            self._ask_for_replay()
-        self._steps_done, watch.seen = job["steps"], job["event_count"]
+        self._text.caught_up(job)
+        watch.seen = job["event_count"]
         if waiting_texts and watch.texts[0].step > job["steps"] + 1:
             watch.texts.popleft()  # for a step that the database does not know
         return events
 
     def _read(self, store: Store) -> tuple[Record, list[tuple[Record, dict[str, Any]]]] | None:
         found = reads.job_with_events(
-            store, self._tenant, self._job_id, self._after, _TRANSITIONS_AT_ONCE, whole=False
+            store, self._tenant, self._job_id, self._after, TRANSITIONS_AT_ONCE, whole=False
         )
         if found is None:
             return None
@@ -104,43 +100,6 @@ class EventStream:
         return None if data is None else (job, list(zip(items, data, strict=False)))
 
     def _with_its_text(self, item: Record, data: dict[str, Any]) -> Iterator[Event]:
-        """A stored event, after whatever makes the text that was sent agree with it."""
-        name = item["event"]
-        if name == "step.completed" and self._steps_done is not None and self._streams_text:
-            yield from self._new_text(Text(item["step"], item["claim"], 0, data["text"]))
-        elif name in ("job.failed", "job.cancelled") or (
-            name == "step.retrying" and item["claim"] >= self._claim
-        ):
-            yield from self._reset(item["step"])
-        if name.startswith("step.") and item["claim"] >= self._claim:
-            self._claim, self._sent = item["claim"] + 1, 0
+        yield from (Event(*each) for each in self._text.before(item, data))
         self._after = item["number"]
-        yield Event(name, data, item["number"])
-
-    def _live_text(self, watch: Watch) -> Iterator[Event]:
-        """Stops at text for a later step, which must wait for the events before it."""
-        while watch.texts and self._steps_done is not None and watch.texts[0].step <= self._steps_done + 1:
-            piece = watch.texts.popleft()
-            if piece.step > self._steps_done and piece.claim >= self._claim:
-                yield from self._new_text(piece)
-
-    def _new_text(self, piece: Text) -> Iterator[Event]:
-        if piece.claim != self._claim:
-            yield from self._reset(piece.step)
-            self._claim = piece.claim
-        if piece.offset > self._sent:
-            self._ask_for_replay()
-        elif new := piece.text[self._sent - piece.offset :]:
-            self._sent += len(new)
-            self._asked_for_replay = False
-            yield Event("text.delta", {"text": new, "step": piece.step})
-
-    def _reset(self, step: int) -> Iterator[Event]:
-        if self._sent:
-            self._sent = 0
-            yield Event("text.reset", {"step": step})
-
-    def _ask_for_replay(self) -> None:
-        if not self._asked_for_replay:
-            self._asked_for_replay = True
-            self._service.runtime.notices.announce("replay", self._job_id)
+        yield Event(item["event"], data, item["number"])

@@ -2,16 +2,16 @@
 
 import asyncio
 import time
-from collections.abc import Coroutine
-from dataclasses import dataclass
+from collections.abc import Collection, Coroutine, Iterator
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from typing import Any
 
 from toolq.core import jsontext
 from toolq.core.errors import DatabaseUnavailable, Refused, not_found
-from toolq.core.spec import READ_RESULT, JobSpec
+from toolq.core.spec import READ_RESULT, JobSpec, Setup
 from toolq.orchestrator import views
-from toolq.orchestrator.api.bodies import JobRequest
+from toolq.orchestrator.api.bodies import ClientTool, JobRequest, JobSettings
 from toolq.orchestrator.api.parsing import check_reread_fields
 from toolq.orchestrator.api.watches import SETTLED, Watch, Watches
 from toolq.orchestrator.runtime import Runtime
@@ -55,7 +55,7 @@ class Service:
         traceparent: str | None,
         chat: ChatOrigin | None = None,
     ) -> str:
-        """Store the job under this id. Gives that id, or the earlier job's for a key that has been used."""
+        """Store the job under this id. Gives that id, a steered job's, or that of a used key's job."""
         return await self.threads.call(self._submit, tenant, job_id, asked, idempotency, traceparent, chat)
 
     async def job(
@@ -90,6 +90,11 @@ class Service:
                 continue
             if last_look or job["status"] in SETTLED:
                 return job
+
+    async def in_batches(self, batches: Iterator[bool]) -> None:
+        """For long work in the store. Between two batches, its thread serves the requests that wait."""
+        while await self.threads.call(lambda _: next(batches, False)):
+            pass
 
     def in_background(self, work: Coroutine[Any, Any, None]) -> None:
         """For what must go on when its request has ended."""
@@ -135,6 +140,7 @@ class Service:
                 private=asked.private,
                 metadata=asked.metadata,
                 if_busy=asked.if_busy,
+                most_unread=self.settings.max_input_messages,
                 idempotency_key=key,
                 request_hash=request_hash,
                 webhooks=self.settings.webhook_url is not None,
@@ -142,14 +148,34 @@ class Service:
                 traceparent=traceparent,
                 chat=chat,
             )
-            while not store.run(submission.submit, stored):
+            while not (accepted := store.run(submission.submit, stored)):
                 pass
         except AlreadySubmitted as replay:
             if replay.earlier["request_hash"] != request_hash:
                 message = f"This Idempotency-Key was used for another request: {replay.earlier['id']}."
                 raise Refused(409, "idempotency_conflict", message) from None
             return str(replay.earlier["id"])
-        return job_id
+        return accepted
+
+    def changed_setup(
+        self, store: Store, tenant: str, job_id: str, changes: JobSettings, given: Collection[str]
+    ) -> Setup:
+        """A job's settings with the `given` ones changed, checked as a new job's are. Null is the default."""
+        old = reads.setup_of(store, tenant, job_id)
+        if old is None:
+            raise not_found("job", job_id)
+        names = JobSettings.model_fields.keys() & JobSpec.__dataclass_fields__.keys()
+        clients = [ClientTool.model_validate(function) for function in old.spec.client_tools]
+        fields = {name: getattr(old.spec, name) for name in names} | {
+            "model": old.model,
+            "action_timeout": old.action_timeout,
+            "tools": [*old.spec.tools, *clients],
+            "tool_choice": JobSettings.model_validate({"tool_choice": old.spec.tool_choice}).tool_choice,
+        }
+        asked = JobRequest.model_construct(**fields | {name: getattr(changes, name) for name in given})
+        new = self.spec_for(asked)
+        spec = replace(old.spec, **{name: getattr(new, name) for name in (*names, "client_tools")})
+        return Setup(asked.model or self.settings.model, asked.action_timeout, spec)
 
     def spec_for(self, asked: JobRequest) -> JobSpec:
         """What the loop will need, once the tools and schemas are known to be usable."""
@@ -181,6 +207,8 @@ class Service:
         spec = JobSpec(**asked.spec_fields(), tools=names, client_tools=clients)
         for feature in spec.later_features:
             self.runtime.catalog.fleet.require_upgraded(feature)
+        if asked.if_busy == "steer":
+            self.runtime.catalog.fleet.require_upgraded("if_busy: steer")
         if asked.private:  # an orchestrator with a loop may serve the API too
             self.runtime.catalog.fleet.require_upgraded("private", ("api", "loop"))
         return spec

@@ -1,13 +1,14 @@
-"""Requests that wait for a job. They share the process's one subscription, and one slow poll behind it."""
+"""Requests that wait for a job or a conversation. They share one subscription, and a slow poll behind it."""
 
 import asyncio
 from collections import deque
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import NamedTuple
 
 from toolq.core.statuses import FINAL, JobStatus
 from toolq.orchestrator.runtime import Alarm, Runtime, repeat
+from toolq.store.jobs import feed
 from toolq.store.queries import reads
 
 SETTLED = frozenset({JobStatus.REQUIRES_ACTION, *FINAL})
@@ -44,29 +45,41 @@ class Watch:
         return woken
 
 
+@contextmanager
+def _listed(index: dict[str, list[Watch]], key: str, watch: Watch) -> Iterator[Watch]:
+    index.setdefault(key, []).append(watch)
+    try:
+        yield watch
+    finally:
+        index[key].remove(watch)
+        if not index[key]:
+            del index[key]
+
+
 class Watches:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
         self._by_job: dict[str, list[Watch]] = {}
+        self._by_conversation: dict[str, list[Watch]] = {}
+        self._hearing_text: dict[str, list[Watch]] = {}
         self.closed = False
         runtime.notices.on("job", self._on_change)
+        runtime.notices.on("conversation", self._on_conversation_change)
         runtime.notices.on("text", self._on_text)
 
-    @contextmanager
-    def watch(self, job_id: str, *, every_event: bool = False) -> Iterator[Watch]:
+    def watch(self, job_id: str, *, every_event: bool = False) -> AbstractContextManager[Watch]:
         """Open it before reading the job, so that no change falls between the two."""
-        watch = Watch(every_event)
-        self._by_job.setdefault(job_id, []).append(watch)
-        try:
-            yield watch
-        finally:
-            self._by_job[job_id].remove(watch)
-            if not self._by_job[job_id]:
-                del self._by_job[job_id]
+        return _listed(self._by_job, job_id, Watch(every_event))
+
+    def watch_conversation(self, key: str) -> AbstractContextManager[Watch]:
+        return _listed(self._by_conversation, key, Watch(every_event=True))
+
+    def hear_text(self, job_id: str, watch: Watch) -> AbstractContextManager[Watch]:
+        return _listed(self._hearing_text, job_id, watch)
 
     def close(self) -> None:
         self.closed = True
-        for watches in self._by_job.values():
+        for watches in (*self._by_job.values(), *self._by_conversation.values()):
             for watch in watches:
                 watch.wake()
 
@@ -74,6 +87,15 @@ class Watches:
         await repeat("API", self._wake_changed, Alarm(), self._runtime.poll_interval)
 
     async def _wake_changed(self) -> None:
+        await self._wake_for_jobs()
+        if keys := list(self._by_conversation):
+            counts = await self._runtime.for_api.call(feed.progress, keys)
+            for key in keys:
+                for watch in self._by_conversation.get(key, ()):
+                    if counts.get(key) != watch.seen:
+                        watch.wake()
+
+    async def _wake_for_jobs(self) -> None:
         watching = [
             (job_id, w) for job_id, watches in self._by_job.items() for w in watches if w.seen is not None
         ]
@@ -93,8 +115,11 @@ class Watches:
             if watch.every_event or status in SETTLED:
                 watch.wake()
 
+    def _on_conversation_change(self, key: str) -> None:
+        for watch in self._by_conversation.get(key, ()):
+            watch.wake()
+
     def _on_text(self, job_id: str, step: int, claim: int, offset: int, text: str) -> None:
-        for watch in self._by_job.get(job_id, ()):
-            if watch.every_event:
-                watch.texts.append(Text(step, claim, offset, text))
-                watch.wake(changed=False)
+        for watch in self._hearing_text.get(job_id, ()):
+            watch.texts.append(Text(step, claim, offset, text))
+            watch.wake(changed=False)

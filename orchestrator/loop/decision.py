@@ -61,6 +61,7 @@ def decide(job: Job, spec: JobSpec, offer: Offer, reply: Reply, max_step_calls: 
     if reply.refusal:
         return replace(plan, failure=Failure(Code.REFUSAL, REFUSED + reply.refusal))
 
+    plan = replace(plan, past_a_limit=failure) if failure else plan
     if (schema := spec.output_schema) is None or _stops_at_length(spec, reply):
         return replace(plan, answer=answer)
     try:

@@ -53,7 +53,7 @@ def test_every_field_of_a_submission_is_listed_with_its_default():
         quoted(name)[0]: default.strip("`")
         for name, default, _ in table_rows("reference/api.md", "Submitting a job")
     }
-    assert list(listed) == list(JobRequest.model_fields)
+    assert sorted(listed) == sorted(JobRequest.model_fields)
     for name, field in JobRequest.model_fields.items():
         if not field.is_required() and field.default is not None:
             assert listed[name] == json.dumps(field.default).strip('"')

@@ -12,15 +12,16 @@ from toolq.client.fields import (
     Failure,
     Input,
     JobFields,
+    JobSettings,
     id_of,
     idempotency_header,
     job_body,
     outcome_body,
     with_output,
 )
-from toolq.client.stream import EventStream
+from toolq.client.stream import ConversationEvents, JobEvents
 from toolq.client.transport import AsyncTransport, Transport
-from toolq.models import Event, Job, Page, Step, Tool, ToolCall
+from toolq.models import Conversation, Event, Job, Page, Step, Tool, ToolCall
 
 
 class AsyncClient:
@@ -101,15 +102,31 @@ class AsyncClient:
 
         They end when the job is final, or after `timeout` seconds. The job then goes on.
         """
-        return EventStream(self._api, id_of(job), after, results).read(timeout)
+        return JobEvents(self._api, _job(job), after, {"results": results and None}).read(timeout)
+
+    def conversation_events(
+        self,
+        conversation: Job | str,
+        *,
+        after: str | None = None,
+        from_job: Job | str | None = None,
+        timeout: float | None = None,
+        results: bool = True,
+    ) -> AsyncGenerator[Event, None]:
+        """The events of a conversation's jobs, future ones too: all, from a job on, or `after` an event's id.
+
+        They end after `timeout` seconds, or when the conversation is deleted.
+        """
+        query = {"results": results and None, "from_job": None if from_job is None else id_of(from_job)}
+        return ConversationEvents(self._api, _conversation(conversation), after, query).read(timeout)
 
     async def cancel(self, job: Job | str) -> Job:
         """Stop the job and its running tools. One that has ended stays as it is."""
         return await self._api.fetch(Job, "POST", f"{_job(job)}/cancel")
 
-    async def retry(self, job: Job | str) -> Job:
-        """Take a failed job on from its last stored step."""
-        return await self._api.fetch(Job, "POST", f"{_job(job)}/retry", repeatable=False)
+    async def retry(self, job: Job | str, **changes: Unpack[JobSettings]) -> Job:
+        """Take a failed job on from its last stored step, with any of its settings changed."""
+        return await self._api.fetch(Job, "POST", f"{_job(job)}/retry", body=changes, repeatable=False)
 
     async def approve(
         self, call: ToolCall | str, arguments: Mapping[str, Any] | None = None, *, by: str | None = None
@@ -185,6 +202,19 @@ class AsyncClient:
         """The messages of a conversation, or of a job's, oldest first, in the Chat Completions form."""
         path = f"{_conversation(conversation)}/messages"
         return [message async for message in self._api.items(Page[dict[str, Any]], path)]
+
+    async def fork(
+        self,
+        conversation: Job | str,
+        *,
+        before_job: Job | str | None = None,
+        conversation_id: str | None = None,
+    ) -> Conversation:
+        """A new conversation with a copy of this one's messages: all, or those before a job's."""
+        before = None if before_job is None else id_of(before_job)
+        body = given({"before_job": before, "conversation_id": conversation_id})
+        path = f"{_conversation(conversation)}/fork"
+        return await self._api.fetch(Conversation, "POST", path, body=body, repeatable=False)
 
     async def delete_conversation(self, conversation: Job | str) -> None:
         """Remove a conversation, or a job's, with all its jobs, messages and cached results."""

@@ -15,16 +15,12 @@ Input = str | Sequence[Mapping[str, Any]]
 Failure = str | Error | Mapping[str, str]
 
 
-class JobFields(TypedDict, total=False):
-    """The fields of `POST /v1/jobs`. None leaves one at its default."""
+class JobSettings(TypedDict, total=False):
+    """What a job runs with. None is the default."""
 
-    conversation_id: str | None
     instructions: str | None
     model: str | None
     model_params: Mapping[str, Any] | None
-    user: str | None
-    private: bool | None
-    metadata: Mapping[str, Any] | None
     tools: Sequence[str | Mapping[str, Any]] | None
     tool_choice: str | Mapping[str, Any] | None
     parallel_tool_calls: bool | None
@@ -34,12 +30,21 @@ class JobFields(TypedDict, total=False):
     max_repeats: int | None
     max_total_tokens: int | None
     max_context_tokens: int | None
-    compact: bool
+    compact: bool | None
     timeout: float | None
     detach_after: float | None
     action_timeout: float | None
     stream: bool | None
-    if_busy: Literal["enqueue", "reject", "interrupt"] | None
+
+
+class JobFields(JobSettings, total=False):
+    """The fields of `POST /v1/jobs`. None leaves one at its default."""
+
+    conversation_id: str | None
+    user: str | None
+    private: bool | None
+    metadata: Mapping[str, Any] | None
+    if_busy: Literal["enqueue", "reject", "interrupt", "steer"] | None
 
 
 def id_of(subject: Job | ToolCall | str) -> str:

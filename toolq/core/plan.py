@@ -38,6 +38,8 @@ class Plan:
     repair: str | None = None
     """What to tell the model of a reply that it has to make again."""
     failure: Failure | None = None
+    past_a_limit: Failure | None = None
+    """Why a job with an answer could have no further step, should a message have come for it meanwhile."""
     answer: dict[str, Any] = field(default_factory=dict)
     """The `output`, `parsed` and `truncated` of a complete job."""
 

@@ -1,4 +1,4 @@
-"""What a job runs with. It is fixed when the job is submitted."""
+"""What a job runs with. It is fixed when the job is submitted, unless a retry changes it."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
@@ -85,6 +85,15 @@ class JobSpec:
 
     def allows(self, tool: str) -> bool:
         return self.allowed_tools is None or tool in self.allowed_tools
+
+
+@dataclass(frozen=True, slots=True)
+class Setup:
+    """All of a job's settings: its spec, and those that have columns of their own."""
+
+    model: str
+    action_timeout: float
+    spec: JobSpec
 
 
 _FIELDS = {each.name for each in fields(JobSpec)}

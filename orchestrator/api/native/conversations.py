@@ -7,10 +7,15 @@ from starlette.convertors import PathConvertor, register_url_convertor
 
 from toolq import models
 from toolq.core.errors import not_found
-from toolq.orchestrator.api.parameters import Limit
-from toolq.orchestrator.api.routing import ApiRequest, needs, new_router
+from toolq.orchestrator.api.bodies import ForkRequest
+from toolq.orchestrator.api.conversation_events import ConversationStream
+from toolq.orchestrator.api.native import streams
+from toolq.orchestrator.api.parameters import Limit, Results
+from toolq.orchestrator.api.routing import ApiRequest, needs, new_router, reply
 from toolq.orchestrator.api.sending import send_page
+from toolq.store.engine.rows import new_id
 from toolq.store.engine.store import Store
+from toolq.store.jobs import forks
 from toolq.store.queries import reads
 from toolq.store.upkeep import deletion, erasure
 
@@ -42,6 +47,47 @@ async def list_messages(
     return await send_page(request.service, read, limit)
 
 
+@router.get(
+    "/conversations/{conversation_id:anything}/events", response_class=Response, responses=streams.RESPONSES
+)
+async def stream_conversation_events(
+    request: ApiRequest,
+    conversation_id: str,
+    last_event_id: streams.LastEventId = None,
+    from_job: Annotated[str | None, Query(description="Begin at this job's first event.")] = None,
+    results: Results = True,
+    timeout: streams.Timeout = None,
+) -> Response:
+    """Server-sent events of its jobs, future ones too, until it is deleted."""
+    stream = await ConversationStream.open(
+        request.service,
+        request.caller.tenant,
+        conversation_id,
+        (last_event_id or "").strip(),
+        from_job,
+        results,
+    )
+    return streams.send_events(request.service, stream.events, timeout)
+
+
+@router.post(
+    "/conversations/{conversation_id:anything}/fork",
+    status_code=201,
+    response_model=models.Conversation,
+    openapi_extra=needs("submit"),
+)
+async def fork_conversation(request: ApiRequest, conversation_id: str, body: ForkRequest) -> Response:
+    """A new conversation that begins with a copy of this one's messages."""
+    asked = forks.Fork(
+        tenant=request.caller.tenant,
+        source_id=conversation_id,
+        conversation_id=body.conversation_id or new_id("conv"),
+        before_job=body.before_job,
+    )
+    await request.service.in_batches(forks.fork(request.service.runtime.store, asked))
+    return reply({"id": asked.conversation_id}, 201)
+
+
 @router.delete("/conversations/{conversation_id:anything}", status_code=204, openapi_extra=needs("admin"))
 async def delete_conversation(request: ApiRequest, conversation_id: str) -> Response:
     """Removes its jobs, calls, messages, events and cached results."""
@@ -52,9 +98,6 @@ async def delete_conversation(request: ApiRequest, conversation_id: str) -> Resp
 @router.delete("/users/{user:anything}", status_code=204, openapi_extra=needs("admin"))
 async def delete_user(request: ApiRequest, user: str) -> Response:
     """Deletes each conversation that the user ever wrote in. After a 409 for some, send it again."""
-    threads = request.service.threads
-    batches = erasure.erase_user(request.service.runtime.store, request.caller.tenant, user)
-    # Between two batches, the thread serves the other requests that wait for it.
-    while await threads.call(lambda _: next(batches, False)):
-        pass
+    service = request.service
+    await service.in_batches(erasure.erase_user(service.runtime.store, request.caller.tenant, user))
     return Response(status_code=204)

@@ -1,8 +1,6 @@
 """The routes of jobs."""
 
-import math
-from collections.abc import AsyncGenerator, Iterator
-from contextlib import aclosing
+from collections.abc import Iterator
 from typing import Annotated, Literal
 
 from fastapi import Header, Query, Response
@@ -11,8 +9,9 @@ from toolq import models
 from toolq.core.errors import Refused, not_found
 from toolq.core.statuses import JobStatus
 from toolq.orchestrator import views
-from toolq.orchestrator.api.bodies import JobRequest
-from toolq.orchestrator.api.events import PING, EventStream
+from toolq.orchestrator.api.bodies import JobRequest, JobSettings
+from toolq.orchestrator.api.events import EventStream
+from toolq.orchestrator.api.native import streams
 from toolq.orchestrator.api.parameters import (
     After,
     Limit,
@@ -24,9 +23,8 @@ from toolq.orchestrator.api.parameters import (
     given_filters,
 )
 from toolq.orchestrator.api.routing import ApiRequest, needs, new_router
-from toolq.orchestrator.api.sending import Stream, send_page, send_view
+from toolq.orchestrator.api.sending import send_page, send_view
 from toolq.orchestrator.api.service import Idempotency
-from toolq.orchestrator.documents import Document
 from toolq.store.engine.rows import new_id
 from toolq.store.engine.store import Store
 from toolq.store.jobs import turns
@@ -34,18 +32,14 @@ from toolq.store.queries import reads
 
 router = new_router("jobs")
 
-_EVENT_HEADERS = {
-    "content-type": "text/event-stream; charset=utf-8",
-    "cache-control": "no-store",
-    "x-accel-buffering": "no",  # or nginx would hold events back
-}
-
 
 @router.post(
     "/jobs",
     status_code=201,
     response_model=models.Job,
-    responses={200: {"model": models.Job, "description": "The job that this Idempotency-Key made before."}},
+    responses={
+        200: {"model": models.Job, "description": "A steered job, or this Idempotency-Key's earlier one."}
+    },
     openapi_extra=needs("submit"),
 )
 async def submit_job(
@@ -132,39 +126,26 @@ async def cancel_job(request: ApiRequest, job_id: str) -> Response:
 
 
 @router.post("/jobs/{job_id}/retry", response_model=models.Job, openapi_extra=needs("submit"))
-async def retry_job(request: ApiRequest, job_id: str) -> Response:
-    """A failed job goes on from its last stored step, with fresh limits."""
-    await request.service.threads.run(turns.retry, request.caller.tenant, job_id)
+async def retry_job(request: ApiRequest, job_id: str, body: JobSettings) -> Response:
+    """A failed job goes on from its last stored step, with fresh limits and any settings given."""
+    service, tenant, setup = request.service, request.caller.tenant, None
+    if request.sent:
+        setup = await service.threads.call(service.changed_setup, tenant, job_id, body, request.sent)
+    await service.threads.run(turns.retry, tenant, job_id, setup)
     return await get_job(request, job_id)
 
 
-@router.get(
-    "/jobs/{job_id}/events",
-    response_class=Response,
-    responses={200: {"content": {"text/event-stream": {"schema": {"type": "string"}}}}},
-)
+@router.get("/jobs/{job_id}/events", response_class=Response, responses=streams.RESPONSES)
 async def stream_events(
     request: ApiRequest,
     job_id: str,
-    last_event_id: Annotated[str | None, Header(description="Go on after this event.")] = None,
+    last_event_id: streams.LastEventId = None,
     results: Results = True,
-    timeout: Annotated[float | None, Query(ge=0, description="End the stream after so many seconds.")] = None,
+    timeout: streams.Timeout = None,
 ) -> Response:
     """Server-sent events, until the job is final."""
     after = (last_event_id or "").strip() or "0"
     if not (after.isascii() and after.isdigit() and len(after) < 10):
         raise Refused(422, "invalid_request", "Last-Event-ID: must be the id of one of this job's events.")
     stream = await EventStream.open(request.service, request.caller.tenant, job_id, int(after), results)
-
-    async def encoded() -> AsyncGenerator[Document]:
-        async with aclosing(stream.events(math.inf if timeout is None else timeout)) as events:
-            async for event in events:
-                if event is PING:
-                    yield Document([": ping\n\n"])
-                else:
-                    identity = f"id: {event.number}\n" if event.number else ""
-                    yield Document(
-                        [f"{identity}event: {event.name}\ndata: ", *Document.of(event.data).parts, "\n\n"]
-                    )
-
-    return Stream(request.service, encoded(), 200, _EVENT_HEADERS)
+    return streams.send_events(request.service, stream.events, timeout)

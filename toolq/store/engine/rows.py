@@ -82,6 +82,11 @@ class Conversation(Row):
     open_jobs: int
     message_count: int
     """As of the last job's end: the job whose turn it is keeps the count meanwhile."""
+    forked_at: float | None
+    watched: bool
+    """Whether anyone has opened its events. Its jobs are then `watched` from their start."""
+    event_count: int
+    """How many of its jobs' events have been given a number in it."""
 
 
 class Job(Row):
@@ -145,7 +150,11 @@ class Job(Row):
     """The length of the conversation's history."""
     turn_start: int
     """The position of the user's message that it answers."""
+    unread: int
+    """How many messages wait in its inbox."""
     event_count: int
+    numbered_events: int
+    """How many of them have a number in the conversation too."""
     watched: bool
     """Whether anyone has opened its events. If not, only its end and its need for action are announced."""
     webhooks: bool

@@ -67,7 +67,11 @@ conversations = Table(
     required("open_jobs", Integer),
     required("message_count", Integer),
     Column("owner", Key),
+    Column("forked_at", Double),
+    added("watched", Boolean, False),
+    added("event_count", Integer, 0),
     Index("toolq_conversations_by_lookup", "lookup", unique=True),
+    partial_index("toolq_conversations_forked", "key", where="forked_at IS NOT NULL"),
 )
 
 # Who wrote in a conversation, where no job is left to say so.
@@ -88,6 +92,22 @@ messages = Table(
     required("message", Json),
     Column("raw", Json),
     partial_index("toolq_messages_instructing", "conversation_key", "position", where=INSTRUCTS),
+)
+
+# A message that steers a job, by the event that told of it and its place among the job's unread ones.
+# Once it is in the history, its row stays only for its idempotency key.
+inbox = Table(
+    "toolq_inbox",
+    metadata,
+    Column("job_id", Key, primary_key=True),
+    Column("event", Integer, primary_key=True),
+    Column("position", Integer, primary_key=True),
+    Column("message", Json),
+    Column("idempotency_key", Key),
+    Column("request_hash", Text),
+    partial_index(
+        "toolq_inbox_idempotent", "idempotency_key", where="idempotency_key IS NOT NULL", unique=True
+    ),
 )
 
 omissions = Table(
@@ -157,6 +177,8 @@ jobs = Table(
     Column("follows", Key),
     Column("history_hash", Key),
     Column("waiter", Json),
+    added("unread", Integer, 0),
+    added("numbered_events", Integer, 0),
     CheckConstraint(_one_of("status", JobStatus), name="toolq_jobs_status"),
     CheckConstraint(f"({_one_of('status', FINAL)}) = (finished_at IS NOT NULL)", name="toolq_jobs_end"),
     Index("toolq_jobs_by_tenant", "tenant", "id"),
@@ -255,6 +277,14 @@ events = Table(
     Column("last", Integer, primary_key=True),
     required("at", Double),
     required("items", Json),
+    Column("conversation_key", Key),
+    Column("last_in_conversation", Integer),
+    partial_index(
+        "toolq_events_by_conversation",
+        "conversation_key",
+        "last_in_conversation",
+        where="conversation_key IS NOT NULL",
+    ),
 )
 
 webhooks = Table(

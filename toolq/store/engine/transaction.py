@@ -17,7 +17,7 @@ from toolq.tracing import Span
 
 R = TypeVar("R", bound=Row)
 
-_ADD_EVENTS = insert_into(tables.events)
+_ADD_EVENTS = insert_into(tables.events, "job_id", "last", "at", "items")
 _ADD_FACTS = insert_into(tables.facts)
 _ADD_WEBHOOK = insert_into(tables.webhooks, "id", "job_id", "event", "created_at", "due_at", "tries")
 _SETTLED = frozenset(f"job.{status}" for status in (JobStatus.REQUIRES_ACTION, *FINAL))
@@ -110,6 +110,8 @@ class Transaction:
             self.write(_ADD_EVENTS(job_id=job.id, last=job.event_count, at=self.now, items=items))
             if job.watched or any(item["event"] in _SETTLED for item in items):
                 self.announce("job", job.id, job.status)
+            if job.watched:
+                self.announce("conversation", job.conversation_key)
         for row in self._rows.values():
             # Also where this transaction did not make it ready: a loop skips a job that is locked.
             if isinstance(row, Job) and row.ready_at is not None:

@@ -17,7 +17,7 @@ from toolq.store.engine.locks import lock_job
 from toolq.store.engine.rows import Job
 from toolq.store.engine.tables import calls, jobs
 from toolq.store.engine.transaction import Transaction
-from toolq.store.jobs import history, turns
+from toolq.store.jobs import history, inbox, turns
 
 _TRIES = 3
 _SET_ASIDE_SECONDS = 5
@@ -65,6 +65,7 @@ def claim(tx: Transaction, owner: str, ready_jobs: list[Job], known: Known) -> l
     for job, queries in zip(ready_jobs, wanted, strict=True):
         results = list(islice(found, len(queries)))
         answers = history.append_answers(tx, job, results.pop()) if job.unanswered else []
+        inbox.drain(tx, job)
         job.update(owner=owner, claim=job.claim + 1, claimed_at=tx.now, ready_at=None)
         if job.status == JobStatus.QUEUED:
             lifecycle.move_job(tx, job, JobStatus.IN_PROGRESS)

@@ -1,7 +1,7 @@
 """Storing what came of a request to the model."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from toolq.core.codes import Code
@@ -46,6 +46,9 @@ def complete(tx: Transaction, job_id: str, token: int, plan: Plan) -> bool:
     job = _lock_claimed(tx, job_id, token, to_end=plan.ends_job)
     if job is None:
         return False
+    if job.unread and plan.answer and not plan.calls:  # the model has yet to hear the user out
+        plan = replace(plan, answer={}, failure=plan.past_a_limit)
+        job.update(repairs=0, ready_at=tx.now)
     facts.request_answered(tx, job, plan)
     history.append(tx, job, plan.message, plan.raw)
     job.update(

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from sqlalchemy import func, select
+from sqlalchemy import func, select, union_all
 
 from toolq.core import jsontext
 from toolq.core.errors import Refused
@@ -15,7 +15,7 @@ from toolq.store.engine.rows import Conversation, Job, new_id
 from toolq.store.engine.tables import conversations
 from toolq.store.engine.transaction import Transaction
 from toolq.store.engine.work import BATCH
-from toolq.store.jobs import turns, writers
+from toolq.store.jobs import inbox, turns, writers
 from toolq.store.jobs.waiters import ChatOrigin
 from toolq.tracing import valid_traceparent
 
@@ -31,8 +31,14 @@ _OPEN_CONVERSATION = Sql(
 _last_open = select(*Job.columns()).where(*turns.OPEN_IN_CONVERSATION).order_by(tables.jobs.c.turn.desc())
 _LAST_OPEN_JOB = Sql(_last_open.with_only_columns(tables.jobs.c.id).limit(1))
 _LOCK_LAST_OPEN_JOBS = Sql(_last_open.limit(BATCH).with_for_update())
+_LOCK_RUNNING_JOB = Sql(_last_open.order_by(None).order_by(tables.jobs.c.turn).limit(1).with_for_update())
 BY_IDEMPOTENCY_KEY = Sql(
-    select(tables.jobs.c.id, tables.jobs.c.request_hash).where(tables.jobs.c.idempotency_key == Arg("key"))
+    union_all(
+        *(
+            select(job_id.label("id"), table.c.request_hash).where(table.c.idempotency_key == Arg("key"))
+            for table, job_id in ((tables.jobs, tables.jobs.c.id), (tables.inbox, tables.inbox.c.job_id))
+        )
+    )
 )
 COUNT_OPEN = Sql(
     select(func.count().label("count")).where(
@@ -56,6 +62,8 @@ class Submission:
     follows: str | None = None
     metadata: dict[str, Any] = field(default_factory=dict)
     if_busy: str = "enqueue"
+    most_unread: int | None = None
+    """How many messages may wait for a job that it steers."""
     idempotency_key: str | None = None
     """A hash of the tenant and the client's key."""
     request_hash: str | None = None
@@ -70,8 +78,10 @@ def lookup_of(tenant: str, conversation_id: str) -> str:
     return jsontext.fingerprint(tenant, conversation_id)
 
 
-def submit(tx: Transaction, asked: Submission) -> bool:
-    """Store the job, or raise `AlreadySubmitted`. False asks to be run again, with more jobs to interrupt.
+def submit(tx: Transaction, asked: Submission) -> str | None:
+    """Store the job and give its id, or that of the job that it steers. Raises `AlreadySubmitted`.
+
+    None asks to be run again, with more jobs to interrupt.
 
     Of two requests that race with one idempotency key, the later fails on the unique index, is run
     again, and then finds the earlier.
@@ -90,9 +100,23 @@ def submit(tx: Transaction, asked: Submission) -> bool:
         for each in tx.rows(_LOCK_LAST_OPEN_JOBS(key=conversation.key)):
             turns.end(tx, tx.load(Job, each), turns.CANCELLED, is_last=True)
         if conversation.open_jobs:
-            return False
-    add_job(tx, conversation, asked)
-    return True
+            return None
+    elif conversation.open_jobs and asked.if_busy == "steer":
+        running = tx.load(Job, tx.rows(_LOCK_RUNNING_JOB(key=conversation.key))[0])
+        if running.user == asked.user:
+            return _steer(tx, running, asked)
+    return add_job(tx, conversation, asked).id
+
+
+def _steer(tx: Transaction, job: Job, asked: Submission) -> str:
+    if asked.most_unread and job.unread + len(asked.messages) > asked.most_unread:
+        message = (
+            f"The job {job.id} has {job.unread:,} messages unread, and TOOLQ_MAX_INPUT_MESSAGES is "
+            f"{asked.most_unread:,}. Wait for its next step, or cancel it."
+        )
+        raise Refused(409, "conversation_busy", message)
+    inbox.put(tx, job, asked.messages, asked.preview, asked.idempotency_key, asked.request_hash)
+    return job.id
 
 
 def add_job(tx: Transaction, conversation: Conversation, asked: Submission) -> Job:
@@ -114,7 +138,9 @@ def add_job(tx: Transaction, conversation: Conversation, asked: Submission) -> J
         time_left=asked.spec.timeout,
         created_at=tx.now,
     )
-    job.update(traceparent=valid_traceparent(asked.traceparent))
+    job.update(
+        traceparent=valid_traceparent(asked.traceparent), watched=asked.watched or conversation.watched
+    )
     if asked.chat:
         job.update(history_hash=asked.chat.history_hash, waiter=asked.chat.waiter.to_stored())
     tx.emit(tx.add(job), "job.queued")

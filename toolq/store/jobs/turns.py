@@ -4,6 +4,7 @@ Each function here needs the conversation's lock as well as the job's.
 """
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from sqlalchemy import select
@@ -11,7 +12,7 @@ from sqlalchemy import select
 from toolq.core.codes import Code
 from toolq.core.errors import Refused, not_found
 from toolq.core.outcome import Failure
-from toolq.core.spec import JobSpec
+from toolq.core.spec import JobSpec, Setup
 from toolq.core.statuses import JobStatus
 from toolq.database.sql import Arg, Now, Sql
 from toolq.store.calls import lifecycle
@@ -21,7 +22,7 @@ from toolq.store.engine.rows import Job
 from toolq.store.engine.tables import jobs
 from toolq.store.engine.transaction import Transaction
 from toolq.store.engine.work import BATCH, Work
-from toolq.store.jobs import history
+from toolq.store.jobs import history, inbox
 from toolq.store.telemetry import facts
 
 CANCELLED = Failure(Code.CANCELLED, "The job was cancelled.")
@@ -59,6 +60,7 @@ def end(tx: Transaction, job: Job, failure: Failure | None = None, *, is_last: b
             if not call.answered:
                 ROUTES[call.route].cancel(tx, job, call, cause)
         history.append_answers(tx, job, tx.rows(history.answers_of(job)))
+    inbox.drain(tx, job)
 
     if failure is None:
         status, error = JobStatus.COMPLETED, None
@@ -106,7 +108,7 @@ def time_out(tx: Transaction, job_id: str) -> None:
         end(tx, job, Failure(Code.TIMEOUT, "The job ran past its `timeout`."))
 
 
-def retry(tx: Transaction, tenant: str, job_id: str) -> None:
+def retry(tx: Transaction, tenant: str, job_id: str, setup: Setup | None = None) -> None:
     job = _lock_own(tx, tenant, job_id)
     conversation = conversation_of(tx, job)
     if job.status != JobStatus.FAILED or job.error is None:
@@ -117,6 +119,11 @@ def retry(tx: Transaction, tenant: str, job_id: str) -> None:
     if job.steps and last[0]["message"]["role"] == "assistant":
         # Most providers will not add a message to the model's own.
         history.append(tx, job, {"role": "user", "content": f"Please try again. {job.error['message']}"})
+    if setup:
+        spec = setup.spec
+        if spec.tool_choice != tx.large(job, "settings").get("tool_choice"):
+            spec = replace(spec, first_step=job.steps)  # so that the next step is forced
+        job.update(model=setup.model, action_timeout=setup.action_timeout, settings=spec.to_stored())
     renew_limits(job)
     timeout = JobSpec.from_stored(tx.large(job, "settings")).timeout
     job.update(error=None, finished_at=None, model_failures=0, claim_failures=0)

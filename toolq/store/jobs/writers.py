@@ -1,7 +1,8 @@
 """Who has written in a conversation, and who may.
 
 A conversation's writers are the users of its jobs, and those in `toolq_writers`, where pruning notes the
-users of the jobs that it removes. So submitting costs no extra write, whichever version of toolq does it.
+users of the jobs that it removes, and a fork those of its source. So submitting costs no extra write,
+whichever version of toolq does it.
 """
 
 from sqlalchemy import func, select
@@ -45,6 +46,12 @@ def remember(tx: Transaction, removed_jobs: list[Record]) -> None:
         tx.write(_REMEMBER(conversation_key=key, writer=writer))
 
 
+def copy(tx: Transaction, tenant: str, from_key: str, to_key: str) -> None:
+    """Needs the first conversation's lock."""
+    for writer in writers_in(tx, tenant, from_key):
+        tx.write(_REMEMBER(conversation_key=to_key, writer=writer))
+
+
 def admit(tx: Transaction, conversation: Conversation, tenant: str, user: str | None, private: bool) -> None:
     """Refuse a job in another user's conversation. With `private`, the job's user becomes its owner."""
     if conversation.owner:
@@ -52,7 +59,8 @@ def admit(tx: Transaction, conversation: Conversation, tenant: str, user: str | 
             raise Refused(409, "wrong_user", "The conversation is private, and `user` is not its owner.")
     elif private:
         owner = writer_of(tenant, user)
-        if conversation.turns and writers_in(tx, tenant, conversation.key) - {owner}:
+        is_new = not conversation.turns and conversation.forked_at is None
+        if not is_new and writers_in(tx, tenant, conversation.key) - {owner}:
             message = "The conversation has jobs that are not this user's, so it cannot be made private."
             raise Refused(409, "wrong_user", message)
         conversation.update(owner=owner)

@@ -10,7 +10,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, Select, Text, and_, cast, func, select, text, update
 
 from toolq.core.codes import Code
-from toolq.core.spec import JobSpec
+from toolq.core.spec import JobSpec, Setup
 from toolq.core.statuses import CallStatus, JobStatus
 from toolq.database.sql import Among, Arg, Query, Record, Sql, unindexed
 from toolq.store.engine.rows import Call, Job
@@ -81,6 +81,7 @@ _TROUBLES: dict[str, list[Any]] = {
     "resolvable": [text("resolvable = true")],
 }
 _HAS_MANY_CALLS = Sql(select(calls.c.job_id).where(*_of_tool).order_by(calls.c.job_id).offset(2000).limit(1))
+_SETUP = Sql(select(*jobs.c["model", "action_timeout", "settings"]).where(*_own_job))
 _SETTINGS = Sql(select(*jobs.c["settings", "watched", "status"]).where(*_own_job))
 _WATCH = Sql(update(jobs).where(jobs.c.id == Arg("id")).values(watched=True))
 PING = Sql(select(func.count().label("count")).where(jobs.c.id == ""))
@@ -151,6 +152,12 @@ def call(store: Store, tenant: str, call_id: str) -> Record | None:
 
 def progress(store: Store, job_ids: list[str]) -> list[Record]:
     return store.rows(_PROGRESS(ids=job_ids))
+
+
+def setup_of(store: Store, tenant: str, job_id: str) -> Setup | None:
+    for job in store.rows(_SETUP(id=job_id, tenant=tenant)):
+        return Setup(job["model"], job["action_timeout"], JobSpec.from_stored(job["settings"]))
+    return None
 
 
 def start_watching(store: Store, tenant: str, job_id: str) -> JobSpec | None:

@@ -8,6 +8,7 @@ from toolq.store.engine.tables import (
     calls,
     conversations,
     events,
+    inbox,
     jobs,
     messages,
     omissions,
@@ -35,7 +36,7 @@ _UNSETTLED_HOLDER = Sql(
 )
 _DELETE_JOBS = [
     Sql(delete(column.table).where(Among(column, "ids")))
-    for column in (calls.c.job_id, events.c.job_id, webhooks.c.job_id, jobs.c.id)
+    for column in (calls.c.job_id, events.c.job_id, inbox.c.job_id, webhooks.c.job_id, jobs.c.id)
 ]
 _DELETE_HISTORIES = [
     Sql(delete(column.table).where(Among(column, "keys")))

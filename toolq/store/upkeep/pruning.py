@@ -61,6 +61,16 @@ _would_remain = or_(
 _WOULD_BE_EMPTY = Sql(
     select(conversations.c.key).where(_given, _any_job.where(_would_remain).scalar_subquery().is_(None))
 )
+_unused_fork = (conversations.c.forked_at < _cutoff, conversations.c.turns == 0)
+_UNUSED_FORKS = Sql(
+    select(conversations.c.key)
+    .where(*_unused_fork, conversations.c.key > Arg("after"))
+    .order_by(conversations.c.key)
+    .limit(Arg("count"))
+)
+_LOCK_UNUSED_FORK = Sql(
+    select(conversations.c.key).where(*_unused_fork, conversations.c.key == Arg("key")).with_for_update()
+)
 
 
 @dataclass(slots=True)
@@ -77,8 +87,14 @@ class Tally:
 
 def prune(store: Store, age: float, *, dry_run: bool = False, batch: int = 200) -> Iterator[Tally]:
     """Remove the jobs that finished over `age` seconds ago. Gives the tally first, and after each batch."""
-    tally, after = Tally(store.rows(CLOCK)[0]["now"] - age), ""
+    tally = Tally(store.rows(CLOCK)[0]["now"] - age)
     yield tally
+    yield from _prune_jobs(store, tally, dry_run, batch)
+    yield from _prune_forks(store, tally, dry_run, batch)
+
+
+def _prune_jobs(store: Store, tally: Tally, dry_run: bool, batch: int) -> Iterator[Tally]:
+    after = ""
     while page := store.rows(_PAGE(after=after, count=batch)):
         if all(job["created_at"] >= tally.cutoff for job in page):
             return
@@ -100,6 +116,23 @@ def prune(store: Store, age: float, *, dry_run: bool = False, batch: int = 200) 
         yield tally
         if store.pool.dialect == "sqlite" and unneeded and not dry_run:
             time.sleep(busy_for)  # its writers poll for the one lock, and would never find it free
+
+
+def _prune_forks(store: Store, tally: Tally, dry_run: bool, batch: int) -> Iterator[Tally]:
+    """A conversation goes with its last job, so one that never got a job goes by its own age."""
+    after = ""
+    while page := store.rows(_UNUSED_FORKS(cutoff=tally.cutoff, after=after, count=batch)):
+        after = page[-1]["key"]
+        tally.conversations += sum(
+            dry_run or store.run(_remove_fork, row["key"], tally.cutoff) for row in page
+        )
+        yield tally
+
+
+def _remove_fork(tx: Transaction, key: str, cutoff: float) -> bool:
+    if found := tx.rows(_LOCK_UNUSED_FORK(key=key, cutoff=cutoff)):
+        delete_histories(tx, [key])
+    return bool(found)
 
 
 def _remove(tx: Transaction, found: list[Record], cutoff: float) -> tuple[list[Record], int]:

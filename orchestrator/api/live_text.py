@@ -1,0 +1,68 @@
+"""The model's text as one reader gets it: each piece once, and in step with the job's stored events."""
+
+from collections import deque
+from collections.abc import Iterator
+from typing import Any
+
+from toolq.database.sql import Record
+from toolq.orchestrator.api.watches import Text
+from toolq.orchestrator.notices import Notices
+
+TextEvent = tuple[str, dict[str, Any]]
+
+
+class LiveText:
+    def __init__(self, notices: Notices, job_id: str, streams: bool, steps_done: int | None = None) -> None:
+        """`steps_done` is None while the reader is catching up, and gets no text."""
+        self.job_id, self.streams = job_id, streams
+        self._notices, self._steps_done = notices, steps_done
+        self._claim = 0
+        """Text from an earlier claim than this is void."""
+        self._sent = 0
+        self._asked_for_replay = False
+
+    def caught_up(self, job: Record) -> None:
+        """The reader has all of the stored events of the job as it is here."""
+        if self._steps_done is None and self.streams and job["owner"]:
+            self._ask_for_replay()
+        self._steps_done = job["steps"]
+
+    def before(self, item: Record, data: dict[str, Any]) -> Iterator[TextEvent]:
+        """Whatever makes the text that was sent agree with a stored event."""
+        name = item["event"]
+        if name == "step.completed" and self._steps_done is not None and self.streams:
+            yield from self._new_text(Text(item["step"], item["claim"], 0, data["text"]))
+        elif name in ("job.failed", "job.cancelled") or (
+            name == "step.retrying" and item["claim"] >= self._claim
+        ):
+            yield from self._reset(item["step"])
+        if name.startswith("step.") and item["claim"] >= self._claim:
+            self._claim, self._sent = item["claim"] + 1, 0
+
+    def take(self, texts: deque[Text]) -> Iterator[TextEvent]:
+        """Stops at text for a later step, which must wait for the events before it."""
+        while texts and self._steps_done is not None and texts[0].step <= self._steps_done + 1:
+            piece = texts.popleft()
+            if piece.step > self._steps_done and piece.claim >= self._claim:
+                yield from self._new_text(piece)
+
+    def _new_text(self, piece: Text) -> Iterator[TextEvent]:
+        if piece.claim != self._claim:
+            yield from self._reset(piece.step)
+            self._claim = piece.claim
+        if piece.offset > self._sent:
+            self._ask_for_replay()
+        elif new := piece.text[self._sent - piece.offset :]:
+            self._sent += len(new)
+            self._asked_for_replay = False
+            yield "text.delta", {"job_id": self.job_id, "text": new, "step": piece.step}
+
+    def _reset(self, step: int) -> Iterator[TextEvent]:
+        if self._sent:
+            self._sent = 0
+            yield "text.reset", {"job_id": self.job_id, "step": step}
+
+    def _ask_for_replay(self) -> None:
+        if not self._asked_for_replay:
+            self._asked_for_replay = True
+            self._notices.announce("replay", self.job_id)

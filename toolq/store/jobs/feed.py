@@ -1,0 +1,169 @@
+"""One order for the events of all of a conversation's jobs.
+
+A job numbers its events under its own lock, and takes no other. So it is the readers who give them their
+numbers in the conversation, under its lock, and a conversation that nobody follows pays nothing for it.
+"""
+
+import heapq
+from dataclasses import dataclass
+from itertools import groupby
+
+from sqlalchemy import select, update
+
+from toolq.core.errors import not_found
+from toolq.core.spec import JobSpec
+from toolq.database.sql import Among, Arg, Record, Sql, arguments_for
+from toolq.store.engine.locks import lock_jobs, locked_conversations
+from toolq.store.engine.rows import Conversation, Job
+from toolq.store.engine.store import Store
+from toolq.store.engine.tables import conversations, events, jobs
+from toolq.store.engine.transaction import Transaction
+from toolq.store.jobs.submission import lookup_of
+
+JOBS_AT_ONCE = 50
+_TRANSITIONS_OF_EACH = 200
+
+_by_lookup = conversations.c.lookup == Arg("lookup")
+_FIND = Sql(select(*Conversation.columns()).where(_by_lookup))
+_LOCK = Sql(locked_conversations(_by_lookup))
+_has_news = jobs.c.event_count > jobs.c.numbered_events
+_in_conversation = jobs.c.conversation_key == Arg("key")
+_JOBS_WITH_NEWS = Sql(
+    select(*jobs.c["id", "event_count"])
+    .where(_in_conversation, _has_news)
+    .order_by(jobs.c.turn)
+    .limit(JOBS_AT_ONCE)
+)
+_UNNUMBERED = Sql(
+    select(*events.c["job_id", "last", "at"])
+    .where(events.c.job_id == Arg("id"), events.c.last > Arg("after"), events.c.last <= Arg("last"))
+    .order_by(events.c.last)
+    .limit(_TRANSITIONS_OF_EACH)
+)
+_NUMBER = Sql(
+    update(events)
+    .where(events.c.job_id == Arg("job_id"), events.c.last == Arg("last"))
+    .values(arguments_for(events, "conversation_key", "last_in_conversation"))
+)
+_numbered = select(*events.c["job_id", "last_in_conversation", "at", "items"]).where(
+    events.c.conversation_key == Arg("key")
+)
+_AFTER = Sql(
+    _numbered.where(events.c.last_in_conversation > Arg("after"))
+    .order_by(events.c.last_in_conversation)
+    .limit(Arg("count"))
+)
+_FIRST_OF_JOB = Sql(
+    select(*events.c["last", "last_in_conversation"])
+    .where(events.c.job_id == Arg("id"))
+    .order_by(events.c.last)
+    .limit(1)
+)
+_JOB = Sql(select(*jobs.c["conversation_key", "settings"]).where(jobs.c.id == Arg("id")))
+_RUNNING = Sql(
+    select(*jobs.c["id", "steps", "owner"], _has_news.label("has_news"))
+    .where(_in_conversation, jobs.c.finished_at.is_(None))
+    .order_by(jobs.c.turn)
+    .limit(1)
+)
+_COUNT = Sql(select(conversations.c.event_count).where(conversations.c.key == Arg("key")))
+_any_with_news = select(jobs.c.id).where(jobs.c.conversation_key == conversations.c.key, _has_news).limit(1)
+_PROGRESS = Sql(
+    select(*conversations.c["key", "event_count"], _any_with_news.scalar_subquery().label("news")).where(
+        Among(conversations.c.key, "keys")
+    )
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Page:
+    by_job: list[tuple[str, list[Record]]]
+    """Runs of one job's events, each with its `number` in the conversation and its time `at`."""
+    event_count: int
+    """Of the conversation, so far."""
+    more: bool
+    running: Record | None
+    """The job whose turn it is."""
+
+
+def start_watching(store: Store, tenant: str, conversation_id: str, from_job: str | None) -> str:
+    """Have the events of the conversation's future jobs announced, and give its key."""
+    lookup = lookup_of(tenant, conversation_id)
+    found = store.rows(_FIND(lookup=lookup))
+    if not found:
+        raise not_found("conversation", conversation_id)
+    key: str = found[0]["key"]
+    if from_job and [job["conversation_key"] for job in store.rows(_JOB(id=from_job))] != [key]:
+        raise not_found("job in this conversation", from_job)
+    if not found[0]["watched"]:
+        store.run(_watch, lookup)
+    return key
+
+
+def events_before(store: Store, key: str, job_id: str) -> int | None:
+    """How many of the conversation's events come before the job's first. None asks to be called again."""
+    first = store.rows(_FIRST_OF_JOB(id=job_id))
+    if first and first[0]["last_in_conversation"] is None:
+        _number_some(store, key)
+        return None
+    return int(first[0]["last_in_conversation"] - first[0]["last"]) if first else 0
+
+
+def read(store: Store, key: str, after: int, count: int) -> Page | None:
+    """Up to `count` transitions' events, or None if the conversation has been deleted."""
+    more = _number_some(store, key)
+    found, running, rows = store.read(
+        _COUNT(key=key), _RUNNING(key=key), _AFTER(key=key, after=after, count=count)
+    )
+    if not found:
+        return None
+    by_job = [
+        (job_id, [item for row in run for item in _items_of(row) if item["number"] > after])
+        for job_id, run in groupby(rows, lambda row: row["job_id"])
+    ]
+    more = more or len(rows) == count or any(job["has_news"] for job in running)
+    return Page(by_job, found[0]["event_count"], more, next(iter(running), None))
+
+
+def streams_text(store: Store, job_id: str) -> bool:
+    return any(JobSpec.from_stored(job["settings"]).stream for job in store.rows(_JOB(id=job_id)))
+
+
+def progress(store: Store, keys: list[str]) -> dict[str, int]:
+    """How many events each has, but for those that are gone or have some with no number."""
+    return {row["key"]: row["event_count"] for row in store.rows(_PROGRESS(keys=keys)) if not row["news"]}
+
+
+def _items_of(row: Record) -> list[Record]:
+    first = row["last_in_conversation"] - len(row["items"]) + 1
+    return [item | {"number": number, "at": row["at"]} for number, item in enumerate(row["items"], first)]
+
+
+def _watch(tx: Transaction, lookup: str) -> None:
+    for record in tx.rows(_LOCK(lookup=lookup)):
+        tx.load(Conversation, record).update(watched=True)
+
+
+def _number_some(store: Store, key: str) -> bool:
+    """Whether some may be left. It goes by the counts of one moment, so no event overtakes its cause."""
+    counts = {job["id"]: job["event_count"] for job in store.rows(_JOBS_WITH_NEWS(key=key))}
+    return bool(counts) and (store.run(_number, key, counts) or len(counts) == JOBS_AT_ONCE)
+
+
+def _number(tx: Transaction, key: str, counts: dict[str, int]) -> bool:
+    lock_jobs(tx, counts, counts)
+    conversation = tx.held(Conversation, key)
+    held = {job_id: job for job_id in counts if (job := tx.held(Job, job_id))}
+    if not (conversation and held):
+        return False
+    found = tx.read(
+        *(_UNNUMBERED(id=j.id, after=j.numbered_events, last=counts[j.id]) for j in held.values())
+    )
+    # After a job that has more to number, the later jobs wait for the next round.
+    cut = next((n for n, rows in enumerate(found, 1) if len(rows) == _TRANSITIONS_OF_EACH), None)
+    for row in heapq.merge(*found[:cut], key=lambda row: row["at"]):
+        job = held[row["job_id"]]
+        conversation.update(event_count=conversation.event_count + row["last"] - job.numbered_events)
+        job.update(numbered_events=row["last"], watched=True)
+        tx.write(_NUMBER(**row, conversation_key=key, last_in_conversation=conversation.event_count))
+    return any(job.numbered_events < job.event_count for job in held.values())

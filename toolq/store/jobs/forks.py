@@ -1,0 +1,154 @@
+"""A new conversation that begins with a copy of another's messages.
+
+A long history is copied over several transactions, into a conversation that no id leads to until it is
+whole. What a crash leaves of one is pruned and erased like any fork that never got a job.
+"""
+
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import Literal
+
+from sqlalchemy import insert, select
+
+from toolq.core.errors import Refused, not_found
+from toolq.database.sql import Arg, Record, Sql
+from toolq.store.engine.locks import locked_conversations
+from toolq.store.engine.rows import Conversation, new_id
+from toolq.store.engine.store import Store
+from toolq.store.engine.tables import conversations, jobs, messages
+from toolq.store.engine.transaction import Transaction
+from toolq.store.jobs import omissions, pages, turns, writers
+from toolq.store.jobs.submission import lookup_of
+from toolq.store.upkeep.deletion import delete_histories
+
+BATCH_MESSAGES = 1000
+_BATCH_BYTES = 4 * 1024 * 1024
+
+_LOCK_SOURCE = Sql(locked_conversations(conversations.c.lookup == Arg("lookup")))
+_LOCK_COPY = Sql(locked_conversations(conversations.c.key == Arg("key")))
+_BY_KEY = Sql(select(conversations.c.key).where(conversations.c.key == Arg("key")))
+_BY_LOOKUP = Sql(select(conversations.c.key).where(conversations.c.lookup == Arg("lookup")))
+
+_job = select(*jobs.c["id", "conversation_key", "turn", "turn_start", "message_count", "unanswered"])
+_JOB = Sql(_job.where(jobs.c.id == Arg("id")))
+_RUNNING_JOB = Sql(_job.where(*turns.OPEN_IN_CONVERSATION).order_by(jobs.c.turn).limit(1))
+_FIRST_TO_BEGIN = Sql(
+    _job.where(jobs.c.conversation_key == Arg("key"), jobs.c.turn >= Arg("turn"), jobs.c.message_count > 0)
+    .order_by(jobs.c.turn)
+    .limit(1)
+)
+_in_source = (messages.c.conversation_key == Arg("key"), messages.c.position < Arg("end"))
+_LAST_OF_ANOTHER_JOB = Sql(
+    select(messages.c.position)
+    .where(*_in_source, messages.c.job_id != Arg("job_id"))
+    .order_by(messages.c.position.desc())
+    .limit(1)
+)
+_in_batch = (*_in_source, messages.c.position >= Arg("start"))
+_SIZES = Sql(select(pages.SIZE.label("size")).where(*_in_batch).order_by(messages.c.position))
+_copied = [column for column in messages.c if column is not messages.c.conversation_key]
+_COPY = Sql(
+    insert(messages).from_select(
+        [messages.c.conversation_key, *_copied], select(Arg("to").label("to"), *_copied).where(*_in_batch)
+    )
+)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Fork:
+    """With neither job named, it has all of the messages."""
+
+    tenant: str
+    source_id: str
+    conversation_id: str
+    before_job: str | None = None
+    after_job: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class _Copying:
+    source_key: str
+    key: str
+    message_count: int
+
+
+def fork(store: Store, asked: Fork) -> Iterator[Literal[True]]:
+    """Yields between its transactions, and so not at all for a short history. Raises `Refused`."""
+    copying, whole = store.run(_begin, asked)
+    try:
+        while not whole:
+            yield True
+            started = time.monotonic()
+            whole = store.run(_go_on, asked, copying)
+            if store.pool.dialect == "sqlite":
+                time.sleep(time.monotonic() - started)  # its other writers poll for the one lock
+    except Refused:
+        store.run(delete_histories, [copying.key])
+        raise
+
+
+def _begin(tx: Transaction, asked: Fork) -> tuple[_Copying, bool]:
+    found = tx.rows(_LOCK_SOURCE(lookup=lookup_of(asked.tenant, asked.source_id)))
+    if not found:
+        raise not_found("conversation", asked.source_id)
+    source, key = tx.load(Conversation, found[0]), new_id("cv")
+    copying = _Copying(source.key, key, _messages_to_copy(tx, source, asked))
+    empty = {"turns": 0, "open_jobs": 0, "message_count": 0}
+    copy = tx.add(Conversation.new(key=key, lookup=key, owner=source.owner, forked_at=tx.now, **empty))
+    writers.copy(tx, asked.tenant, source.key, key)
+    return copying, _copy_batch(tx, asked, copying, copy)
+
+
+def _go_on(tx: Transaction, asked: Fork, copying: _Copying) -> bool:
+    found = tx.rows(_LOCK_COPY(key=copying.key))
+    if not found:  # one of its writers has been erased
+        raise not_found("conversation", asked.source_id)
+    return _copy_batch(tx, asked, copying, tx.load(Conversation, found[0]))
+
+
+def _copy_batch(tx: Transaction, asked: Fork, copying: _Copying, copy: Conversation) -> bool:
+    """Whether the copy is now whole, and has its id."""
+    start = copy.message_count
+    most = min(start + BATCH_MESSAGES, copying.message_count)
+    sizes = [row["size"] for row in tx.rows(_SIZES(key=copying.source_key, start=start, end=most))]
+    end = min(most, start + max(1, sum(total <= _BATCH_BYTES for total in accumulate(sizes))))
+    tx.write(_COPY(key=copying.source_key, to=copy.key, start=start, end=end))
+    if whole := end == copying.message_count:
+        omissions.copy(tx, copying.source_key, copy.key, end)
+
+    # The source is not locked. If it is there after the copying, nothing was deleted during it.
+    lookup = lookup_of(asked.tenant, asked.conversation_id)
+    source, namesake = tx.read(_BY_KEY(key=copying.source_key), _BY_LOOKUP(lookup=lookup))
+    if not source:
+        raise not_found("conversation", asked.source_id)
+    if namesake:
+        message = "A conversation has this `conversation_id` already. Give another, or leave it out."
+        raise Refused(409, "conversation_exists", message)
+    copy.update(message_count=end, lookup=lookup if whole else copy.lookup)
+    return whole
+
+
+def _messages_to_copy(tx: Transaction, source: Conversation, asked: Fork) -> int:
+    if job_id := asked.before_job or asked.after_job:
+        found = tx.rows(_JOB(id=job_id))
+        if not found or found[0]["conversation_key"] != source.key:
+            raise not_found("job in this conversation", job_id)
+        # A job whose turn never came has no messages, and stands just before the next one that has.
+        for job in tx.rows(_FIRST_TO_BEGIN(key=source.key, turn=found[0]["turn"])):
+            return _end_of(job) if job["id"] == asked.after_job else _start_of(tx, job)
+    running = tx.rows(_RUNNING_JOB(key=source.key)) if source.open_jobs else []
+    return _end_of(running[0]) if running else source.message_count
+
+
+def _start_of(tx: Transaction, job: Record) -> int:
+    before = tx.rows(
+        _LAST_OF_ANOTHER_JOB(key=job["conversation_key"], end=job["turn_start"], job_id=job["id"])
+    )
+    return int(before[0]["position"]) + 1 if before else 0
+
+
+def _end_of(job: Record) -> int:
+    """Without a last message whose calls have no results yet, which no provider would take."""
+    return int(job["message_count"] - job["unanswered"])
