@@ -67,9 +67,14 @@ def test_every_process_follows_a_failover_by_sentinel(start, tmp_path):
         assert told(stack.run(call("add", a=2, b=2), RESULTS)) == ["4"]
         until(lambda: replica.client.pubsub_numsub("toolq.notices.2")[0][1] == 1)
         assert re.search("ok +broker", stack.command("doctor").stdout)
-        until(lambda: httpx2.get(f"http://127.0.0.1:{port}/workers?json=1&refresh=1").json()["data"])
+        flower = f"http://127.0.0.1:{port}"
+
+        def sees_workers():  # which also makes it ask them for their queues again
+            return httpx2.get(f"{flower}/workers?json=1&refresh=1").json()["data"]
+
+        until(sees_workers)
         if hasattr(Flower, "broker_uri_with_password"):  # Flower 2.0 asks only the first Sentinel
-            until(lambda: "tool.add" in httpx2.get(f"http://127.0.0.1:{port}/broker").text)
+            until(lambda: sees_workers() and "tool.add" in httpx2.get(f"{flower}/broker").text)
         stack.assert_running(*stack.processes)
         assert "sesame" not in "".join(process.log() for process in stack.processes)
 
