@@ -188,7 +188,10 @@ def test_a_port_in_use_names_its_option(tmp_path, option):
 
 
 def test_dev_serves_an_mcp_servers_tools_and_leaves_no_process(tmp_path, model):
-    server = {"command": sys.executable, "args": [str(Path(__file__).parents[1] / "tools" / "mcp_server.py")]}
+    server = {
+        "command": sys.executable,
+        "args": [str(Path(__file__).parents[1] / "workers" / "mcp_server.py")],
+    }
     (tmp_path / "mcp.json").write_text(json.dumps({"mcpServers": {"shop": server}}))
     with running_dev(tmp_path, "--mcp", "mcp.json", OPENAI_BASE_URL=model.url, **NO_REDIS) as dev:
         dev.says("Ready.")
