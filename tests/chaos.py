@@ -18,6 +18,7 @@ from pathlib import Path
 import psutil
 
 from tests.faults.deployment import LEASE, Deployment
+from tests.faults.detached import ImpatientCustomer, audit_detached
 from tests.faults.load import Customer, audit
 from tests.harness import free_port, until
 from tests.harness.services import Postgres
@@ -135,12 +136,13 @@ def run(seed, count, folder):
     with (
         closing(Postgres()) as postgres,
         closing(BothKinds(folder, postgres.new_database(), TOOLQ_MODEL_RETRIES=20)) as site,
-        ThreadPoolExecutor(CUSTOMERS) as threads,
+        ThreadPoolExecutor(2 * CUSTOMERS) as threads,
     ):
         faults = Faults(site.start(workers=2), postgres, dice)
         kinds = [name for name in vars(Faults) if not name.startswith("_")]
         customers = [Customer(site, list(faults.orchestrators), f"{seed}-{n}") for n in range(CUSTOMERS)]
         shopping = [threads.submit(customer.shop, closing_time) for customer in customers]
+        impatient = threads.submit(ImpatientCustomer(site, faults.orchestrators, seed).shop, closing_time)
         try:
             for number in range(1, count + 1):
                 time.sleep(dice.uniform(0.5, 3))
@@ -152,7 +154,7 @@ def run(seed, count, folder):
             closing_time.set()
         orders = [order for each in shopping for order in each.result()]
         site.assert_running(*faults.workers, *faults.orchestrators.values())
-        return len(orders), audit(site, orders)
+        return len(orders), audit(site, orders) | audit_detached(site, impatient.result())
 
 
 def main():

@@ -32,7 +32,10 @@ class Order:
 
 
 class Customer:
-    """Submits one job after another, a few to a conversation, and decides on their calls."""
+    """Submits one job after another, a few to a conversation, and decides on their calls.
+
+    Other kinds of customer give a `user`, and have audits of their own.
+    """
 
     def __init__(self, site, ports, seed):
         self._site, self._ports, self._dice = site, list(ports), random.Random(seed)
@@ -112,7 +115,7 @@ def audit(site, orders):
     wrong += [f"{key} ran with no approval" for key in refunded - approved]
     if (most := _most_at_once([each for each in calls if each["name"] == "narrow"])) > MOST_NARROW_CALLS:
         wrong.append(f"{most} attempts of `narrow` were open at once")
-    if (stored := site.sql("SELECT count(*) FROM toolq_jobs")[0][0]) > len(orders):
+    if (stored := site.sql('SELECT count(*) FROM toolq_jobs WHERE "user" IS NULL')[0][0]) > len(orders):
         wrong.append(f"{len(orders)} submissions made {stored} jobs")
     twice = [key for name, key in keys if name in NEVER_TWICE and starts[key] > 1]
     return {"lost": lost, "wrong": wrong, "effects twice": twice, "broken histories": broken}

@@ -9,7 +9,7 @@ import sys
 import time
 from pathlib import Path
 
-from toolq import ToolContext, ToolError, tool
+from toolq import Deferred, ToolContext, ToolError, tool
 
 FOLDER = Path(os.environ["TEST_FOLDER"])
 
@@ -29,7 +29,7 @@ def act(
         key: Names the call in the ledger.
         hold: Wait until the test opens this key's gate.
         seconds: How long to work.
-        then: What each attempt does at its end, by commas: ok, raise, refuse, refuse-retry, exit or hog.
+        then: How each attempt ends, by commas: ok, raise, refuse, refuse-retry, defer, exit or hog.
         text: Tells calls apart, and is not used.
     """
     note(key, "start", ctx, idempotency_key=ctx.idempotency_key)
@@ -63,6 +63,8 @@ def end(key, ctx, then):
             raise ToolError("there is no such order", code="not_found")
         case "refuse-retry":
             raise ToolError("the bank is busy", code="busy", retry=True)
+        case "defer":
+            raise Deferred
         case "exit":
             os._exit(3)
         case "hog":
@@ -89,6 +91,19 @@ tool(act, name="refund", approval=True, at_most_once=True, once_per=["key"])
 tool(act, name="narrow", max_concurrency=2, backoff=0.05)
 tool(act, name="metered", rate_limit="5/s")
 tool(act, name="hourly", rate_limit="1/h")
+
+
+def count(key: str, ctx: ToolContext) -> str:
+    """Say how far it is, very often, with a wait at the gate in the middle."""
+    for row in range(1, 10_001):
+        ctx.progress(f"row {row}", row / 10_000)
+        if row == 5000:
+            act(key, ctx, hold=True)
+    return "counted"
+
+
+tool(count)
+tool(count, name="shared_count", isolated=False)
 
 
 @tool

@@ -104,8 +104,10 @@ def events_with_no_gap(job, rows):
 def the_counters_match(job, calls):
     assert job["call_count"] == len(calls)
     assert job["open_calls"] == sum(not call["answered"] for call in calls)
-    assert job["awaiting_calls"] == sum(call["status"] in AWAITING for call in calls)
-    assert job["paused_calls"] == sum(call["paused"] for call in calls)
+    waited_for = [call for call in calls if not call["answered"]]
+    assert job["awaiting_calls"] == sum(call["status"] in AWAITING for call in waited_for)
+    assert job["paused_calls"] == sum(call["paused"] for call in waited_for)
+    assert job["detached_calls"] == sum(call["detached"] for call in calls)
     assert (job["status"] == "requires_action") == bool(job["awaiting_calls"])
     assert (job["input_tokens"], job["output_tokens"]) == (3 * job["steps"], 2 * job["steps"])
 
@@ -116,12 +118,16 @@ def a_step_happens_once(job, events, history):
     assert sum(message["role"] == "assistant" for message in history) == job["steps"]
     claims = Counter(event["claim"] for event in events if event["event"].startswith("step."))
     assert set(claims.values()) <= {1}, "a claim was used twice"
-    assert history.count({"role": "user", "content": job["id"]}) == (job["input"] is None)
+    assert history.count({"role": "user", "content": job["id"]}) == (
+        job["input"] is None and not job["follows"]
+    )
 
 
 def a_call_has_one_outcome(job, call, events, history):
     told = [
-        event["event"].removeprefix("tool_call.") for event in events if event.get("call_id") == call["id"]
+        event["event"].removeprefix("tool_call.")
+        for event in events
+        if event.get("call_id") == call["id"] and "status" not in event
     ]
     assert told[-1] == call["status"]
     ends = sum(status in FINAL for status in told) - bool(call["resolution"])
@@ -135,7 +141,8 @@ def a_call_has_one_outcome(job, call, events, history):
     at_most_once = (call["options"] or {}).get("at_most_once")
     assert len(call["attempts"]) <= (1 if at_most_once else 2), "too many attempts"
     if call["answered"] != (call["status"] in FINAL):
-        assert at_most_once and call["status"] == "in_progress", "only this is left to finish"
+        left_to_finish = at_most_once and call["status"] in ("in_progress", "awaiting_result")
+        assert call["answered"] and (call["detached"] or left_to_finish)
     answers = [m["content"] for m in history if m.get("tool_call_id") == call["model_call_id"]]
     assert answers == ([] if job["unanswered"] and job["steps"] == call["step"] else [call["answer"]])
 

@@ -13,9 +13,9 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, rule
 
 from tests.store.rig import BACKOFF, CRASH, DONE, FOR_EVER, TOOL_ERROR, TOOLS, WORKER_LOST, submission_of
 from tests.store.world import LOOPS, WORKERS, World
-from toolq.core.outcome import Effect, Failure
+from toolq.core.outcome import Deferral, Effect, Failure
 from toolq.core.statuses import AWAITING
-from toolq.store.calls import attempts, decisions, timers
+from toolq.store.calls import attempts, decisions, detaching, timers
 from toolq.store.jobs import submission, turns
 from toolq.store.upkeep import deletion, pruning, sweeps, webhooks
 
@@ -24,6 +24,7 @@ FAILURES = [
     *[None] * 4,
     CRASH,
     TOOL_ERROR,
+    Deferral(),
     Failure("tool_failed", "Busy.", retry=True),
     Failure("timeout", "Too slow.", retry=True, effect=Effect.UNKNOWN),
     Failure("tool_failed", "Its result is too large.", effect=Effect.DONE),
@@ -36,6 +37,7 @@ SUBMISSIONS = {
     "timeout": [FOR_EVER, 2450],
     "user": [None, None, "ann"],
     "schema": [None, {"type": "integer"}],
+    "detach_after": [None, None, 150],
     "webhooks": [False, False, True],
 }
 _WEIGHTED = []
@@ -69,7 +71,12 @@ class Moves(RuleBasedStateMachine):
         self.tools += dice.choice([[], [], [], ["refund", "credit"]])  # which share an effect
         self.dead_at_the_end = dice.choice([(), (LOOPS[0], WORKERS[0])])
         for conversation, timeout in (("a", FOR_EVER), ("b", 2450)):
-            self.submit(conversation=conversation, timeout=timeout, user=dice.choice([None, "ann"]))
+            self.submit(
+                conversation=conversation,
+                timeout=timeout,
+                user=dice.choice([None, "ann"]),
+                detach_after=dice.choice([None, None, 150]),
+            )
             self.take_a_step(0, dice.randrange(1000))
         self.burst(dice, 60)
 
@@ -140,6 +147,9 @@ class Moves(RuleBasedStateMachine):
                 self.world.run(
                     decisions.give_result, *who, DONE if action == "result" else TOOL_ERROR, inert=inert
                 )
+                callback = self.world.rows.calls[call["id"]]["callback"]
+                if action == "error" and callback and not inert:
+                    self.world.outside.acts.pop((call["id"], call["attempts"][-1]["token"]), None)
             else:
                 arguments = arguments | {"edit": {"amount": 7}, "edit the effect": {"order": 7}}.get(
                     action, {}
@@ -148,6 +158,17 @@ class Moves(RuleBasedStateMachine):
                 if self.world.run(decisions.approve, *who, *edit, inert=inert) is None and not inert:
                     assert action != "edit the effect" or not call["effect"]
                     self.world.approved[call["id"]] = arguments
+
+    @move(2, pick=PICKS)
+    def cancel_a_detached_call(self, pick):
+        unreported = [call for call in self.world.calls() if call["unreported_in"]]
+        for call in one_of(unreported, pick):
+            self.world.run(detaching.cancel, call["tenant"], call["id"], inert=bool(call["finished_at"]))
+            if not call["finished_at"]:
+                same = [c for c in unreported if c["unreported_in"] == call["unreported_in"]]
+                self.world.cancelled_calls |= {
+                    c["id"] for c in same if call["id"] in (c["id"], c["duplicate_of"])
+                }
 
     @move(3, pick=PICKS, outcome=[DONE, TOOL_ERROR])
     def resolve(self, pick, outcome):
@@ -181,6 +202,7 @@ class Moves(RuleBasedStateMachine):
         *_, tally = pruning.prune(self.rig.store, age, batch=2)
         self.world.look()
         needed = {call["job_id"] for call in before.calls.values() if call["worker"] or call["resolvable"]}
+        needed |= {c["job_id"] for c in before.calls.values() if c["unreported_in"] or not c["finished_at"]}
         needed |= {hook["job_id"] for hook in before.webhooks.values()}
         old = {
             job["id"] for job in before.jobs.values() if (job["finished_at"] or tally.cutoff) < tally.cutoff
@@ -365,5 +387,7 @@ class Moves(RuleBasedStateMachine):
         for call in self.world.calls():
             self.seen[f"call {(call['error'] or {}).get('code', call['status'])}"] += 1
             self.seen.update(
-                name for name in ("cached", "duplicate_of", "resolution", "decision") if call[name]
+                name
+                for name in ("cached", "duplicate_of", "resolution", "decision", "followed_by", "callback")
+                if call[name]
             )

@@ -154,7 +154,9 @@ def reply(*calls, text="Done."):
     return Reply(message, text="" if calls else text, calls=asked, input_tokens=3, output_tokens=2)
 
 
-def submission_of(conversation=None, tenant=TENANT, timeout=FOR_EVER, schema=None, **fields):
+def submission_of(
+    conversation=None, tenant=TENANT, timeout=FOR_EVER, schema=None, detach_after=None, **fields
+):
     job_id = new_id("job")
     return submission.Submission(
         job_id=job_id,
@@ -162,7 +164,14 @@ def submission_of(conversation=None, tenant=TENANT, timeout=FOR_EVER, schema=Non
         conversation_id=conversation or unique(),
         messages=[{"role": "user", "content": job_id}],
         model="scripted",
-        spec=JobSpec(timeout=timeout, max_steps=6, max_tool_calls=100, max_repeats=2, output_schema=schema),
+        spec=JobSpec(
+            timeout=timeout,
+            max_steps=6,
+            max_tool_calls=100,
+            max_repeats=2,
+            output_schema=schema,
+            detach_after=detach_after,
+        ),
         action_timeout=ACTION_TIMEOUT,
         **fields,
     )

@@ -11,13 +11,13 @@ from tests.harness import unique
 from tests.store import invariants
 from tests.store.rig import LEASE, TOOLS, plan_for, reply
 from toolq.core.errors import Refused
-from toolq.core.outcome import Effect, Failure, NeedsApproval, Success
+from toolq.core.outcome import Deferral, Effect, Failure, NeedsApproval, Success
 from toolq.core.statuses import FINAL
 from toolq.orchestrator.loop.histories import Histories
 from toolq.orchestrator.loop.reading import Reader
 from toolq.orchestrator.loop.window import Window
 from toolq.settings import Settings
-from toolq.store.calls import attempts
+from toolq.store.calls import attempts, decisions
 from toolq.store.fleet import registry
 from toolq.store.jobs import steps
 
@@ -90,6 +90,7 @@ class World:
         self.history_of, self.real_outcomes, self.passed = {}, {}, {}
         self.starts, self.metered_starts = Counter(), []
         self.loses_follow_ups = False
+        self.followed, self.cancelled_calls = set(), set()
         self.revive("witness", *LOOPS, *WORKERS)
 
     def run(self, transition, *arguments, inert=False, **options):
@@ -105,6 +106,8 @@ class World:
         before = self.rows
         try:
             result = self.rig.run(perhaps_dying_after_it)
+        except decisions.StillRunning as early:
+            result, inert = early, True
         except Refused as refusal:
             assert 400 <= refusal.status < 500
             result, inert = refusal, True
@@ -117,11 +120,24 @@ class World:
         if self.rows != before:
             invariants.check(self.rows)
             invariants.check_change(before, self.rows)
+        for job in self.rows.jobs.values():
+            if job["follows"] and job["id"] not in before.jobs:
+                self._note_follow_up(job)
         running = [call for call in self.rows.calls.values() if call["name"] == "scarce" and call["worker"]]
         assert len(running) <= 1, "past max_concurrency"
         for call in self.rows.calls.values():
             if call["cached"]:
                 assert call["result"] == self._result(call), "a cached result of another call"
+
+    def _note_follow_up(self, job):
+        call = self.rows.calls[job["follows"]]
+        request = call["duplicate_of"] or call["id"], job["conversation_key"]
+        assert call["detached"] and call["status"] in FINAL and call["id"] not in self.cancelled_calls
+        assert call["id"] not in self.followed, "a detached call started two jobs"
+        others = [c for c in self.calls() if (c["duplicate_of"] or c["id"], c["unreported_in"]) == request]
+        assert not others, "a duplicate will start a second job"
+        self.followed.add(call["id"])
+        self.job_ids.add(job["id"])
 
     def revive(self, *names):
         for name in names:
@@ -229,6 +245,7 @@ class World:
 
     def _ended(self, attempt, failure, taken_over):
         """An attempt has one real outcome, however often it is reported. A takeover is only a guess."""
+        failure = None if attempt.check and isinstance(failure, Deferral) else failure
         outcome = failure or Success(attempt.result)
         if attempt.check and not failure and attempt.result[-1].get("amount") == 6:
             outcome = NeedsApproval("That is much.")
@@ -282,7 +299,8 @@ class World:
             for attempt in self.open_attempts():
                 if attempt.worker not in dead:
                     self.finish(attempt)
-            if not self.open_jobs() and not self.open_attempts():
+            open_calls = [call for call in self.calls() if call["unreported_in"] or not call["finished_at"]]
+            if not (self.open_jobs() or self.open_attempts() or open_calls):
                 break
             self.pass_time(2000, silent=dead, deadlines=False)
             self.sweep()
@@ -291,5 +309,7 @@ class World:
         self.sweep()
         for call in self.calls():
             holder = self.rows.calls.get(call["duplicate_of"], {})
+            reported = call["followed_by"] or call["id"] in self.cancelled_calls
+            assert reported or not call["detached"], "a detached call started no job"
             assert not call["provisional"] or holder["resolvable"], "a duplicate missed its settlement"
         assert self.rows.jobs.keys() == self.job_ids, "a job was lost"
