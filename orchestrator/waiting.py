@@ -2,12 +2,23 @@
 
 from typing import NamedTuple
 
-from toolq.core.statuses import FINAL, CallStatus, WaitsFor
+from toolq.core.statuses import FINAL, CallStatus, ChildState, WaitsFor
 from toolq.database.sql import Record
 from toolq.store.fleet.registry import Fleet
 
 # Where several calls wait, a job shows the one that most needs someone to act.
-_URGENCY = ("no_worker", "approval", "result", "deferred", "duplicate", "limit", "backoff", "check", "worker")
+_URGENCY = (
+    "no_worker",
+    "approval",
+    "result",
+    "deferred",
+    "duplicate",
+    "limit",
+    "backoff",
+    "check",
+    "worker",
+    "agent",
+)
 
 
 class Wait(NamedTuple):
@@ -55,6 +66,13 @@ def of_call(call: Record, fleet: Fleet) -> Wait | None:
         return Wait("deferred", f"{name} has handed its work on, and awaits a callback.", call["due_at"])
     if call["status"] == CallStatus.AWAITING_RESULT:
         return Wait("result", f"The client has to send the result of {name}.", call["due_at"])
+    if call["child_state"] and call["status"] not in FINAL:
+        child = f"{name} ({call['child_job_id']})"
+        if call["child_state"] == ChildState.AWAITING_APPROVAL:
+            return Wait("approval", f"A person has to approve or reject a call of {child}, or below it.")
+        if call["child_state"] == ChildState.AWAITING_RESULT:
+            return Wait("result", f"A call of {child}, or below it, awaits its result.")
+        return Wait("agent", f"The agent {child} has no answer yet.")
     if waits_for is None:
         return None
     if waits_for == WaitsFor.DUPLICATE:

@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from toolq.tools.agent import Agent
 from toolq.tools.decorator import ApprovalRequired, Deferred, ToolContext, ToolError, tool
 
 if TYPE_CHECKING:
@@ -10,6 +11,7 @@ if TYPE_CHECKING:
     from toolq.models import Event, Job, ToolCall
 
 __all__ = [
+    "Agent",
     "ApiError",
     "ApprovalRequired",
     "AsyncClient",

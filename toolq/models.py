@@ -58,8 +58,9 @@ class Waiting(Model):
     """Why a job or a call is not moving."""
 
     reason: str = Field(examples=["no_worker"])
-    """For a call: `worker`, `no_worker`, `check`, `backoff`, `limit`, `duplicate`, `approval`, `result` or
-    `deferred`. For a job, also `conversation`, `loop`, `no_loop`, `model`, `model_retry` and `tool`."""
+    """For a call: `worker`, `no_worker`, `check`, `backoff`, `limit`, `duplicate`, `approval`, `result`,
+    `deferred` or `agent`. For a job, also `conversation`, `loop`, `no_loop`, `model`, `model_retry` and
+    `tool`."""
     message: str = Field(examples=["No live worker serves `refund`."])
     until: datetime | None = None
     """The time of the next try, or of the expiry."""
@@ -112,6 +113,8 @@ class ToolCall(Model):
     """Whether its job went on without it, by `detach_after`."""
     followed_by: str | None = None
     """The job that a detached call's outcome started."""
+    child_job_id: str | None = None
+    """For a call of a sub-agent, the job that it started."""
     attempts: list[Attempt] = []
     created_at: datetime
     finished_at: datetime | None = None
@@ -125,6 +128,9 @@ class Job(Model):
     status: str = Field(examples=["completed"])
     """`queued`, `in_progress` or `requires_action`; then `completed`, `failed` or `cancelled`."""
     waiting: Waiting | None = None
+    agent: str | None = None
+    agent_version: str | None = None
+    """A hash of that agent's definition and its sub-agents'. The job keeps it to its end."""
     model: str = Field(examples=["gpt-6.2-sol"])
     preview: str = Field("", examples=["How cold is it in Oslo?"])
     """The start of the input's last user message."""
@@ -148,6 +154,10 @@ class Job(Model):
     """The job that this one waits behind in its conversation."""
     follows: str | None = None
     """The detached call whose outcome is this job's input."""
+    parent_call_id: str | None = None
+    """For a sub-agent's job, the call that started it."""
+    root_job_id: str | None = None
+    """For a sub-agent's job, the job at the top of its tree."""
     created_at: datetime
     finished_at: datetime | None = None
 
@@ -198,6 +208,28 @@ class Tool(Model):
     """How many live workers serve it."""
     backlog: int = 0
     """How many of your tenant's calls are queued for it."""
+
+
+class PublishedAgent(Model):
+    name: str = Field(examples=["support"])
+    description: str = Field(examples=["Answers questions about orders."])
+    version: str = Field(examples=["5d41402abc4b2a76"])
+    settings: dict[str, Any] = Field(examples=[{"instructions": "Be brief.", "tools": ["refund"]}])
+    """The fields that it gives a job."""
+    workers: int = Field(examples=[2])
+    """How many live workers publish this version."""
+
+
+class ResolvedSettings(Model):
+    """What a job runs with. It has each of a submission's settings, such as `max_steps`, too."""
+
+    agent: str | None = None
+    agent_version: str | None = None
+    model: str = Field(examples=["gpt-6.2-sol"])
+    instructions: str | None = None
+    tools: list[str | dict[str, Any]] = Field(examples=[["refund", "researcher"]])
+    sub_agents: dict[str, str] = {}
+    """The version of each agent that its tree may call."""
 
 
 class ToolMinute(Model):

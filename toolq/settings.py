@@ -81,6 +81,7 @@ class Settings(BaseSettings):
     max_history_bytes: Count = 64 * MIB
     max_tools: Count = 128
     max_step_calls: Count = 128
+    max_agent_depth: Count = 3
     max_reply_bytes: Count = 32 * MIB
     max_reply_values: Count = 1_000_000
     max_result_bytes: Count = 8 * MIB

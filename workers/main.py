@@ -112,10 +112,12 @@ class Worker:
         self._advance()
         celery.start(isolated_slots + shared_slots)
         self._supervisor = Supervisor(
-            store, self._recorder, self._runners, settings.lease_seconds, loaded.tools
+            store, self._recorder, self._runners, settings.lease_seconds, loaded.tools, loaded.agents
         )
         gc.freeze()  # what is loaded by now stays, and need not be searched for garbage again
-        names = ", ".join(tool.name for tool in loaded.tools)
+        names = ", ".join(
+            [*(tool.name for tool in loaded.tools), *(f"agent/{a.name}" for a in loaded.agents)]
+        )
         log.info(
             "Worker %s serves %s, with %d isolated and %d shared calls at a time.",
             *(worker_id, names, isolated_slots, shared_slots),

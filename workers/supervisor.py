@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 from toolq import logs
+from toolq.core.agent import AgentDefinition
 from toolq.core.definition import ToolDefinition
 from toolq.core.errors import DatabaseUnavailable
 from toolq.store.calls import attempts
@@ -65,17 +66,19 @@ class Supervisor:
         runners: Sequence[Runner],
         lease: float,
         tools: Sequence[ToolDefinition],
+        agents: Sequence[AgentDefinition] = (),
     ) -> None:
         self._store, self._recorder, self._runners, self._lease = store, recorder, runners, lease
         self._id, self._threads = recorder.worker_id, Threads()
         self._tools = self._published = tools
+        self._agents = agents
         self._checks_to_skip = 0
         self._heartbeat = _Routine("heartbeat", self._beat, registry.beat_interval(lease))
         self._reconciler = _Routine("check of attempts", self._reconcile, registry.beat_interval(lease))
 
     def stop_serving(self) -> None:
         """No longer count as a worker for any tool, while the heartbeats for running calls go on."""
-        self._tools = ()
+        self._tools, self._agents = (), ()
         self._heartbeat.nudged.set()
 
     async def leave(self) -> None:
@@ -91,15 +94,10 @@ class Supervisor:
 
     async def _beat(self) -> None:
         tools = self._tools
-        await self._threads.run(
-            lambda: self._store.run(registry.beat, self._id, "worker", self._lease, tools, self._store.broker)
-        )
+        about = self._id, "worker", self._lease, tools, self._store.broker, self._agents
+        await self._threads.run(lambda: self._store.run(registry.beat, *about))
         if tools is not self._published:
-            await self._threads.run(
-                lambda: self._store.run(
-                    registry.serve, self._id, "worker", self._lease, tools, self._store.broker
-                )
-            )
+            await self._threads.run(lambda: self._store.run(registry.serve, *about))
             self._published = tools
 
     async def _reconcile(self) -> None:

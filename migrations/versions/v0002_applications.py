@@ -175,3 +175,23 @@ def upgrade() -> None:
     partial_index("toolq_calls_unreported", "toolq_calls", "unreported_in", where="unreported_in IS NOT NULL")
     by_user = sa.text("(tenant || '')"), sa.text('substr("user", 1, 200)'), "id"
     partial_index("toolq_jobs_by_user", "toolq_jobs", *by_user, where='"user" IS NOT NULL')
+
+    add("toolq_processes", sa.Column("agents", sa.Text()))
+    op.create_table(
+        "toolq_agents",
+        sa.Column("name", KEY, primary_key=True),
+        sa.Column("digest", KEY, primary_key=True),
+        sa.Column("definition", sa.Text(), nullable=False),
+        sa.Column("published_at", sa.Double(), nullable=False),
+        if_not_exists=True,
+    )
+    add("toolq_jobs", sa.Column("agent", KEY), sa.Column("agent_version", sa.Text()))
+    add("toolq_jobs", sa.Column("parent_call_id", KEY), sa.Column("root_job_id", KEY), flag("has_news"))
+    add("toolq_calls", sa.Column("child_job_id", KEY), sa.Column("child_state", KEY))
+    add("toolq_calls", sa.Column("child_usage", sa.Text()))
+    by_agent = sa.text("(tenant || '')"), "agent", "id"
+    partial_index("toolq_jobs_by_agent", "toolq_jobs", *by_agent, where="agent IS NOT NULL")
+    partial_index("toolq_jobs_by_root", "toolq_jobs", "root_job_id", where="root_job_id IS NOT NULL")
+    partial_index("toolq_jobs_with_news", "toolq_jobs", "parent_call_id", where="has_news = true")
+    child_outlives_call = "child_state IS NOT NULL AND finished_at IS NOT NULL"
+    partial_index("toolq_calls_leaving_child", "toolq_calls", "id", where=child_outlives_call)

@@ -105,6 +105,8 @@ class _JobInput(Body):
     """Text, or a list of Chat Completions messages."""
     conversation_id: Label | None = None
     """Any id. The conversation is made on its first use."""
+    agent: Label | None = None
+    """An agent's name. The job has its settings wherever it gives none of its own."""
     user: Label | None = None
     """The end user's id. Tools see it, and cached results are kept apart by it."""
     private: bool = False
@@ -183,6 +185,11 @@ class JobRequest(JobSettings, _JobInput):
         if self.private and self.user is None:
             raise ValueError("`private` needs a `user`, who then owns the conversation")
         return self
+
+    def over(self, defaults: "JobRequest") -> Self:
+        """With the fields that only the other request gives."""
+        names = defaults.model_fields_set - self.model_fields_set
+        return self.model_copy(update={name: getattr(defaults, name) for name in names})
 
     def messages(self) -> list[dict[str, Any]]:
         return [message.stored() for message in self.input]

@@ -11,6 +11,7 @@ from toolq.core import jsontext
 from toolq.core.errors import DatabaseUnavailable, Refused, not_found
 from toolq.core.spec import READ_RESULT, JobSpec, Setup
 from toolq.orchestrator import views
+from toolq.orchestrator.api import teams
 from toolq.orchestrator.api.bodies import ClientTool, JobRequest, JobSettings
 from toolq.orchestrator.api.parsing import check_reread_fields
 from toolq.orchestrator.api.watches import SETTLED, Watch, Watches
@@ -18,6 +19,7 @@ from toolq.orchestrator.runtime import Runtime
 from toolq.schemas import schema_problem
 from toolq.store.engine.rows import new_id
 from toolq.store.engine.store import Store
+from toolq.store.fleet.registry import Fleet
 from toolq.store.jobs import submission
 from toolq.store.jobs.submission import AlreadySubmitted, Submission
 from toolq.store.jobs.waiters import ChatOrigin
@@ -120,7 +122,9 @@ class Service:
             )
         try:
             try:
-                spec = self.spec_for(asked)
+                fleet = self.fleet_for(asked)
+                asked = teams.with_agent(asked, fleet)
+                spec = self.spec_for(asked, fleet)
                 self._count_against_limit(store, tenant)
             except Refused:
                 # A job that was accepted is given back even if it would not be accepted today.
@@ -133,6 +137,8 @@ class Service:
                 conversation_id=asked.conversation_id or new_id("conv"),
                 messages=asked.messages(),
                 model=asked.model or self.settings.model,
+                agent=asked.agent,
+                agent_version=fleet.agents[asked.agent].version if asked.agent else None,
                 spec=spec,
                 action_timeout=asked.action_timeout,
                 preview=asked.prompt()[:_PREVIEW_CHARS],
@@ -169,23 +175,39 @@ class Service:
         fields = {name: getattr(old.spec, name) for name in names} | {
             "model": old.model,
             "action_timeout": old.action_timeout,
-            "tools": [*old.spec.tools, *clients],
+            "tools": [*old.spec.tools, *old.spec.sub_agents, *clients],
             "tool_choice": JobSettings.model_validate({"tool_choice": old.spec.tool_choice}).tool_choice,
         }
         asked = JobRequest.model_construct(**fields | {name: getattr(changes, name) for name in given})
         new = self.spec_for(asked)
-        spec = replace(old.spec, **{name: getattr(new, name) for name in (*names, "client_tools")})
+        # Its sub-agents keep their versions, unless it is given other tools.
+        of_tools = ("client_tools", *(("sub_agents", "team", "levels_below") if "tools" in given else ()))
+        spec = replace(old.spec, **{name: getattr(new, name) for name in (*names, *of_tools)})
         return Setup(asked.model or self.settings.model, asked.action_timeout, spec)
 
-    def spec_for(self, asked: JobRequest) -> JobSpec:
+    def fleet_for(self, asked: JobRequest) -> Fleet:
+        """One view for the whole request, so that its agents are all from one deploy."""
+        catalog, names = self.runtime.catalog, asked.worker_tools()
+        if asked.agent in catalog.fleet.agents:
+            names += catalog.fleet.agents[asked.agent].definition.tool_names
+        # The defaults have no names to miss, so only a notice would show that the copy lacks a new one.
+        unsure = (asked.agent or asked.offers_default_tools()) and not self.runtime.notices.heard
+        missing = asked.agent and asked.agent not in catalog.fleet.agents
+        return catalog.fleet if catalog.knows(names) and not unsure and not missing else catalog.refresh()
+
+    def spec_for(self, asked: JobRequest, fleet: Fleet | None = None) -> JobSpec:
         """What the loop will need, once the tools and schemas are known to be usable."""
+        fleet = fleet or self.fleet_for(asked)
+        return teams.with_team(self._own_spec(asked, fleet), fleet, self.settings, self._own_spec)
+
+    def _own_spec(self, asked: JobRequest, fleet: Fleet) -> JobSpec:
         clients = asked.client_tools()
         reread = {
             name: getattr(asked, name)
             for name in ("instructions", "model_params", "metadata", "output_schema")
         }
         check_reread_fields(reread | {"tools": clients}, self.settings)
-        names = self._worker_tools(asked, {function["name"] for function in clients})
+        names = self._worker_tools(asked, fleet, {function["name"] for function in clients})
         offered = [*names, *(function["name"] for function in clients)]
         if len(offered) > self.settings.max_tools:
             raise _invalid(
@@ -204,7 +226,9 @@ class Service:
                 raise _invalid(f"{place}: {problem}")
             if time.thread_time() > give_up_at:
                 raise _invalid("tools: their schemas take too long to read. Make them smaller or fewer.")
-        spec = JobSpec(**asked.spec_fields(), tools=names, client_tools=clients)
+        sub_agents = tuple(filter(fleet.names_agent, names))
+        names = [name for name in names if name not in sub_agents]
+        spec = JobSpec(**asked.spec_fields(), tools=names, client_tools=clients, sub_agents=sub_agents)
         for feature in spec.later_features:
             self.runtime.catalog.fleet.require_upgraded(feature)
         if asked.if_busy == "steer":
@@ -213,21 +237,19 @@ class Service:
             self.runtime.catalog.fleet.require_upgraded("private", ("api", "loop"))
         return spec
 
-    def _worker_tools(self, asked: JobRequest, taken: set[str]) -> list[str]:
-        catalog, named = self.runtime.catalog, asked.worker_tools()
-        # The defaults have no names to miss, so only a notice would show that the copy lacks a new one.
-        unsure = asked.offers_default_tools() and not self.runtime.notices.heard
-        known = (catalog.fleet if catalog.knows(named) and not unsure else catalog.refresh()).tools
+    def _worker_tools(self, asked: JobRequest, fleet: Fleet, taken: set[str]) -> list[str]:
+        named, known = asked.worker_tools(), fleet.tools
         for name in named:
             if name == READ_RESULT and name not in known:
-                catalog.fleet.require_upgraded(name)
-            elif name not in known:
+                fleet.require_upgraded(name)
+            elif name not in known and name not in fleet.agents:
                 registered = ", ".join(list(known)[:50]) or "none"
                 message = f"tools: no worker has registered {name[:100]!r}. Registered: {registered}."
                 raise Refused(422, "unknown_tool", message)
         if asked.offers_default_tools():
             patterns = self.settings.default_tool_patterns
-            named = [name for name in known if any(fnmatchcase(name, pattern) for pattern in patterns)]
+            tools = (name for name in known if not fleet.names_agent(name))
+            named = [name for name in tools if any(fnmatchcase(name, pattern) for pattern in patterns)]
         return [name for name in named if name not in taken]
 
     def _count_against_limit(self, store: Store, tenant: str) -> None:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from toolq.core.agent import as_tool
 from toolq.core.definition import Policy, ToolDefinition
 from toolq.core.spec import JobSpec
 from toolq.orchestrator.loop import read_result
@@ -24,12 +25,13 @@ def offer_for(spec: JobSpec, fleet: Fleet) -> Offer:
             function["name"]: ToolDefinition(function["name"], "", function.get("parameters") or {}, policy)
             for function in _clients(spec)
         },
+        {tool.name: tool for tool in _agents(spec)},
     )
 
 
 def request_for(job: Job, spec: JobSpec, fleet: Fleet) -> ModelRequest:
     """All but its history, which `Fitting` adds."""
-    tools = [*map(_function, _served(spec, fleet)), *_clients(spec)]
+    tools = [*map(_function, _served(spec, fleet) + _agents(spec)), *_clients(spec)]
     choice = choice_for(job, spec)
     return ModelRequest(
         model=job.model,
@@ -52,6 +54,10 @@ def _served(spec: JobSpec, fleet: Fleet) -> list[ToolDefinition]:
         for name in spec.tools
         if (name in fleet.tools or name == read_result.TOOL.name) and spec.allows(name)
     ]
+
+
+def _agents(spec: JobSpec) -> list[ToolDefinition]:
+    return [as_tool(name, spec.team[name]) for name in spec.sub_agents if spec.allows(name)]
 
 
 def _clients(spec: JobSpec) -> list[dict[str, Any]]:

@@ -1,7 +1,7 @@
 """From a model's reply to what happens next. It is pure: nothing here reads or writes anything."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from toolq.core import jsontext
@@ -29,12 +29,17 @@ class Offer:
 
     workers: Mapping[str, ToolDefinition]
     clients: Mapping[str, ToolDefinition]
+    agents: Mapping[str, ToolDefinition] = field(default_factory=dict)
+
+    @property
+    def names(self) -> list[str]:
+        return [*self.workers, *self.agents, *self.clients]
 
 
 def decide(job: Job, spec: JobSpec, offer: Offer, reply: Reply, max_step_calls: int) -> Plan:
     if spec.one_call_ends_job and len(reply.calls) > 1:
         reply = _first_calls(reply, 1)  # the model can ask for the next when it has this one's result
-    missing = missing_call(choice_for(job, spec), reply) if offer.workers or offer.clients else None
+    missing = missing_call(choice_for(job, spec), reply) if offer.names else None
     failure = _past_a_limit(job, spec, reply, max_step_calls)
     if len(reply.calls) > max_step_calls:
         reply = replace(_first_calls(reply, max_step_calls), raw=None)  # or all of them would be stored
@@ -128,11 +133,11 @@ def _plan_calls(job: Job, spec: JobSpec, offer: Offer, reply: Reply, checked: bo
 def _plan_call(
     job: Job, spec: JobSpec, offer: Offer, call: RequestedCall, truncated: bool, checked: bool
 ) -> PlannedCall:
-    tool = offer.clients.get(call.name) or offer.workers.get(call.name)
+    tool = offer.clients.get(call.name) or offer.workers.get(call.name) or offer.agents.get(call.name)
     arguments = call.arguments or {}
     signature = tool.signature(arguments) if tool else jsontext.fingerprint(call.name, arguments)
     failure = _refusal(job, spec, offer, tool, call, signature, truncated) if checked else None
-    runs = tool if checked and not failure and call.name not in offer.clients else None
+    runs = tool if checked and not failure and tool is offer.workers.get(call.name) else None
     return PlannedCall(
         model_call_id=call.id,
         name=call.name if tool else ascii(call.name[:100])[1:-1],
@@ -149,6 +154,8 @@ def _plan_call(
 def _route(offer: Offer, name: str) -> Route:
     if name in offer.clients:
         return Route.CLIENT
+    if name in offer.agents:
+        return Route.AGENT
     return Route.ORCHESTRATOR if offer.workers.get(name) is read_result.TOOL else Route.WORKER
 
 
@@ -167,7 +174,7 @@ def _refusal(
             "Your reply was cut off at the limit on tokens, so this call was not run. Ask for less.",
         )
     if tool is None:
-        names = ", ".join([*offer.workers, *offer.clients])
+        names = ", ".join(offer.names)
         known = f"The tools are: {names}." if names else "No tools are offered."
         return Failure(Code.UNKNOWN_TOOL, f"There is no tool {call.name[:100]!r}. {known}")
     if call.arguments is None:

@@ -16,12 +16,25 @@ from toolq.client.fields import (
     id_of,
     idempotency_header,
     job_body,
+    name_of,
     outcome_body,
+    output_type_of,
     with_output,
 )
 from toolq.client.stream import ConversationEvents, JobEvents
 from toolq.client.transport import AsyncTransport, Transport
-from toolq.models import Conversation, Event, Job, Page, Step, Tool, ToolCall
+from toolq.models import (
+    Conversation,
+    Event,
+    Job,
+    Page,
+    PublishedAgent,
+    ResolvedSettings,
+    Step,
+    Tool,
+    ToolCall,
+)
+from toolq.tools.agent import Agent
 
 
 class AsyncClient:
@@ -61,7 +74,7 @@ class AsyncClient:
     ) -> Job:
         """`submit`, then `wait`. A job that fails is returned too, with its `error`."""
         job = await self.submit(input, output_type=output_type, idempotency_key=idempotency_key, **fields)
-        return await self.wait(job, output_type=output_type, max_wait=max_wait)
+        return await self.wait(job, output_type=output_type_of(output_type, fields), max_wait=max_wait)
 
     async def submit(
         self,
@@ -162,6 +175,7 @@ class AsyncClient:
         status: str | None = None,
         conversation_id: str | None = None,
         tool: str | None = None,
+        agent: Agent | str | None = None,
         user: str | int | UUID | None = None,
         with_call: Literal["failed", "resolvable"] | None = None,
         results: bool = True,
@@ -171,7 +185,14 @@ class AsyncClient:
         """The jobs that match, newest first: all of them, or the first `limit`."""
         filters = {"status": status, "conversation_id": conversation_id, "tool": tool, "order": order}
         return self._api.items(
-            Page[Job], "jobs", limit, user=user, with_call=with_call, results=results, **filters
+            Page[Job],
+            "jobs",
+            limit,
+            agent=name_of(agent),
+            user=user,
+            with_call=with_call,
+            results=results,
+            **filters,
         )
 
     def tool_calls(
@@ -180,14 +201,19 @@ class AsyncClient:
         status: str | None = None,
         name: str | None = None,
         job: Job | str | None = None,
+        tree: Job | str | None = None,
         user: str | int | UUID | None = None,
         resolvable: bool = False,
         results: bool = True,
         limit: int | None = None,
     ) -> AsyncGenerator[ToolCall, None]:
-        """The calls that match. `resolvable` keeps only those whose outcome a person must settle."""
+        """The calls that match. `resolvable` keeps only those whose outcome a person must settle.
+
+        `tree` is a job, and keeps its calls and those of all its sub-agents.
+        """
         job_id = None if job is None else id_of(job)
         filters = {"status": status, "name": name, "job_id": job_id, "resolvable": resolvable or None}
+        filters["tree"] = None if tree is None else id_of(tree)
         return self._api.items(Page[ToolCall], "tool-calls", limit, user=user, results=results, **filters)
 
     async def get_tool_call(self, call: ToolCall | str) -> ToolCall:
@@ -232,6 +258,18 @@ class AsyncClient:
         """Unregister a tool that no live worker serves."""
         name = tool if isinstance(tool, str) else tool.name
         await self._api.send("DELETE", f"tools/{segment(name)}", repeatable=False)
+
+    async def agents(self) -> list[PublishedAgent]:
+        """The published agents, each in the version that a job would get."""
+        return [agent async for agent in self._api.items(Page[PublishedAgent], "agents")]
+
+    async def remove_agent(self, agent: Agent | str) -> None:
+        """Withdraw an agent that no live worker publishes."""
+        await self._api.send("DELETE", f"agents/{segment(name_of(agent))}", repeatable=False)
+
+    async def settings(self, job: Job | str) -> ResolvedSettings:
+        """What the job runs with: its own fields, its agent's, and the defaults."""
+        return await self._api.fetch(ResolvedSettings, "GET", f"{_job(job)}/settings")
 
     async def _decide(self, call: ToolCall | str, action: str, body: dict[str, Any]) -> ToolCall:
         # Safe to send again: the API takes the same decision twice as one.

@@ -10,6 +10,7 @@ from toolq.client.connection import given
 from toolq.client.errors import ApiError
 from toolq.core import jsontext
 from toolq.models import Error, Job, ToolCall
+from toolq.tools.agent import Agent
 
 Input = str | Sequence[Mapping[str, Any]]
 Failure = str | Error | Mapping[str, str]
@@ -18,10 +19,11 @@ Failure = str | Error | Mapping[str, str]
 class JobSettings(TypedDict, total=False):
     """What a job runs with. None is the default."""
 
+    agent: Agent | str | None
     instructions: str | None
     model: str | None
     model_params: Mapping[str, Any] | None
-    tools: Sequence[str | Mapping[str, Any]] | None
+    tools: Sequence[str | Agent | Mapping[str, Any]] | None
     tool_choice: str | Mapping[str, Any] | None
     parallel_tool_calls: bool | None
     output_schema: Mapping[str, Any] | None
@@ -51,10 +53,26 @@ def id_of(subject: Job | ToolCall | str) -> str:
     return subject if isinstance(subject, str) else subject.id
 
 
+def name_of(subject: Any) -> Any:
+    return subject.name if isinstance(subject, Agent) else subject
+
+
+def output_type_of(given_type: Any, fields: JobFields) -> Any:
+    """The type to read the answer as: the caller's, or else that of an `Agent` whose schema is in force."""
+    agent = fields.get("agent")
+    if given_type is None and isinstance(agent, Agent) and fields.get("output_schema") is None:
+        return agent.output_type
+    return given_type
+
+
 def job_body(input: Input, output_type: Any, fields: JobFields) -> dict[str, Any]:
     body = {"input": input, **given(fields)}
     if any(callable(tool) for tool in fields.get("tools") or ()):
         raise TypeError("Give `tools` the names of tools that a worker serves, not the functions.")
+    if "agent" in body:
+        body["agent"] = name_of(body["agent"])
+    if isinstance(body.get("tools"), list | tuple):
+        body["tools"] = [name_of(tool) for tool in body["tools"]]
     if output_type is not None:
         if "output_schema" in body:
             raise TypeError("Give `output_type` or `output_schema`, not both.")

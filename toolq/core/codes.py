@@ -30,4 +30,5 @@ class Code(StrEnum):
     WORKER_LOST = "worker_lost"
     TOOL_FAILED = "tool_failed"
     NOT_FOUND = "not_found"
+    TOO_DEEP = "too_deep"
     OUTCOME_UNKNOWN = "outcome_unknown"

@@ -7,3 +7,4 @@ class Route(StrEnum):
     WORKER = "worker"
     CLIENT = "client"
     ORCHESTRATOR = "orchestrator"
+    AGENT = "agent"

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field, fields
 from enum import StrEnum
 from typing import Any, Self
 
+from toolq.core.agent import TeamMember
+
 READ_RESULT = "toolq_read_result"
 
 
@@ -27,6 +29,12 @@ class JobSpec:
     tools: Sequence[str] = ()
     """The workers' tools, by name. Their definitions are looked up at each step."""
     client_tools: Sequence[dict[str, Any]] = ()
+    sub_agents: Sequence[str] = ()
+    """The agents among its tools."""
+    team: Mapping[str, TeamMember] = field(default_factory=dict)
+    """Those, and all that they may call in turn."""
+    levels_below: int = 0
+    """How many levels of children it may have."""
     allowed_tools: Sequence[str] | None = None
     tool_choice: str | dict[str, Any] | None = None
     parallel_tool_calls: bool | None = None

@@ -52,6 +52,16 @@ class WaitsFor(StrEnum):
     """Another call holds its effect."""
 
 
+class ChildState(StrEnum):
+    """What a sub-agent's call last heard of its child job, until that has ended."""
+
+    RUNNING = "running"
+    PAUSED = "paused"
+    """Its clock has stopped for an action that another job requires."""
+    AWAITING_APPROVAL = "awaiting_approval"
+    AWAITING_RESULT = "awaiting_result"
+
+
 AWAITING = (CallStatus.AWAITING_APPROVAL, CallStatus.AWAITING_RESULT)
 OPEN_JOB = tuple(status for status in JobStatus if not status.final)
 PUBLISHED = (WaitsFor.WORKER, WaitsFor.CHECK)

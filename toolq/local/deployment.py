@@ -125,9 +125,10 @@ class Deployment:
         except SetupError as error:
             worker.kill()
             if self._serving is None:
-                self._offer_only([])
+                self._offer_only([], [])
             raise ToolsFailed(str(error)) from None
         self._hand_over(worker, report["tools"])
+        self._offer_only(report["tools"], report["agents"])
         return report
 
     def drain(self, seconds: float) -> None:
@@ -152,13 +153,12 @@ class Deployment:
             return all(name in offered and offered[name].workers for name in tools)
 
         self._wait(taken_over)
-        self._offer_only(tools)
 
-    def _offer_only(self, tools: list[str]) -> None:
-        from toolq.store.fleet.registry import forget_other_tools
+    def _offer_only(self, tools: list[str], agents: list[str]) -> None:
+        from toolq.store.fleet.registry import forget_others
 
         assert self._store is not None
-        self._store.run(forget_other_tools, tools)
+        self._store.run(forget_others, tools, agents)
 
     def _drop_ended_workers(self) -> None:
         for worker in [worker for worker in self._workers if not worker.running]:

@@ -28,6 +28,7 @@ class Task(TypedDict):
 class Report(TypedDict, total=False):
     error: str
     tools: list[str]
+    agents: list[str]
     files: list[str]
     """The user's own modules that were imported."""
 
@@ -85,7 +86,8 @@ def main(task: Task) -> None:
 
     def on_serving(loaded: Loaded) -> None:
         taking_calls.touch()
-        write({"tools": [tool.name for tool in loaded.tools], "files": _users_files(loaded.files)})
+        tools, agents = [tool.name for tool in loaded.tools], [agent.name for agent in loaded.agents]
+        write({"tools": tools, "agents": agents, "files": _users_files(loaded.files)})
 
     sys.path += [folder for folder in task["import_path"] if folder not in sys.path]
     mcp_file = Path(task["mcp_file"]) if task["mcp_file"] else None

@@ -2,7 +2,7 @@
 
 from toolq.store.calls import detaching, duplicates, limits, timers
 from toolq.store.engine.work import FollowUp, Work
-from toolq.store.jobs import reports, turns
+from toolq.store.jobs import children, reports, turns
 
 FOLLOW_UPS = {
     Work.TIME_OUT_JOB: FollowUp(turns.time_out, turns.OVERDUE),
@@ -11,5 +11,7 @@ FOLLOW_UPS = {
     Work.DETACH_CALL: FollowUp(detaching.detach_when_due, detaching.DUE),
     Work.REPORT_OUTCOMES: FollowUp(reports.report_next, reports.JOBS_WITH_NEWS),
     Work.UPDATE_DUPLICATES: FollowUp(duplicates.update_duplicates, duplicates.HOLDERS_AHEAD),
+    Work.HEAR_FROM_CHILD: FollowUp(children.reconcile, children.WITH_NEWS),
+    Work.STOP_CHILD: FollowUp(children.reconcile, children.ABANDONED),
     Work.RELEASE_LIMIT: FollowUp(limits.release, limits.WITH_WAITING_CALLS),
 }

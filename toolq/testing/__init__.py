@@ -7,9 +7,19 @@ if TYPE_CHECKING:
     from toolq.testing.inline import run_inline
     from toolq.testing.model import ScriptedModel
     from toolq.testing.stack import Stack
-    from toolq.testing.turns import RESULTS, Disconnect, HttpError, Turn, call
+    from toolq.testing.turns import RESULTS, Disconnect, HttpError, Turn, call, delegate
 
-__all__ = ["RESULTS", "Disconnect", "HttpError", "ScriptedModel", "Stack", "Turn", "call", "run_inline"]
+__all__ = [
+    "RESULTS",
+    "Disconnect",
+    "HttpError",
+    "ScriptedModel",
+    "Stack",
+    "Turn",
+    "call",
+    "delegate",
+    "run_inline",
+]
 
 
 def __getattr__(name: str) -> Any:

@@ -5,12 +5,12 @@ import os
 import threading
 import time
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from toolq.testing import replies, rules
 from toolq.testing.server import Responder, Server
-from toolq.testing.turns import AnyTurn, Disconnect, HttpError, Turn, resolve
+from toolq.testing.turns import AnyTurn, Call, Disconnect, HttpError, Turn, resolve
 
 _GATE_POLL_SECONDS = 0.005
 
@@ -126,6 +126,7 @@ class ScriptedModel:
                 return connection.send_error(turn.status, f"A scripted {turn.status}.", turn.headers)
             return connection.send(turn.status, turn.body, turn.headers)
         await self._hold(turn)
+        turn = self._with_childrens_scripts(turn)
         whole, events = (
             (replies.chat_reply, replies.chat_events)
             if is_chat
@@ -135,6 +136,13 @@ class ScriptedModel:
         if body.get("stream"):
             return await connection.stream(events(body, turn, reply), turn.pace)
         return connection.send(200, reply, cut=turn.cut)
+
+    def _with_childrens_scripts(self, turn: Turn) -> Turn:
+        calls = [
+            Call(each.name, {"input": self.script(*each.childs_turns)}) if each.childs_turns else each
+            for each in ([turn.calls] if isinstance(turn.calls, Call) else turn.calls)
+        ]
+        return replace(turn, calls=calls)
 
     def _find_script(self, messages: list[dict[str, Any]]) -> tuple[_Script | None, list[dict[str, Any]]]:
         """The script of the newest scripted prompt, and the messages after that prompt."""

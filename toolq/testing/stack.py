@@ -17,11 +17,12 @@ from toolq.models import Job
 from toolq.testing.frameworks import uses_django
 from toolq.testing.model import ScriptedModel
 from toolq.testing.turns import AnyTurn, with_answer
+from toolq.tools.agent import Agent
 
 if TYPE_CHECKING:
     from toolq.django.sandbox import Sandbox
 
-Source = str | os.PathLike[str] | ModuleType
+Source = str | os.PathLike[str] | ModuleType | Agent
 
 # Celery puts these above an application's own settings, so a tool's `delay()` stays in its process.
 _NO_CELERY = {
@@ -36,7 +37,7 @@ class Stack:
     """SQLite, a broker, an orchestrator and a worker, as real processes, for the length of a `with` block.
 
     Args:
-        tools: Python files, modules, or modules' names.
+        tools: Python files, modules, or modules' names. An `Agent` stands for its module, and `run` uses it.
         mcp: An mcpServers JSON file, whose tools are served too.
         env: More environment variables, for the tools or as toolq's settings.
     """
@@ -51,6 +52,7 @@ class Stack:
         if not tools and mcp is None:
             raise TypeError('Name the tools to serve: a file such as "my_tools.py", or a module.')
         self._sources = [_name_of(source) for source in tools]
+        self._agent = next((source for source in tools if isinstance(source, Agent)), None)
         self._mcp_file, self._env = None if mcp is None else Path(mcp), dict(env or {})
         self._cleanup = ExitStack()
         self._sandbox: Sandbox | None = None
@@ -86,6 +88,7 @@ class Stack:
         It gives the job once that is final or requires action, and raises `TimeoutError` after `max_wait`.
         """
         self.begin_test()
+        fields.setdefault("agent", self._agent)
         job = self.client.run(self.model.script(*with_answer(turns)), max_wait=max_wait, **fields)
         if self._sandbox:
             self._sandbox.raise_refusal()
@@ -102,6 +105,8 @@ class Stack:
 
 
 def _name_of(source: Source) -> str:
+    if isinstance(source, Agent) and source.file:
+        return source.file
     if isinstance(source, ModuleType):
         return source.__file__ or source.__name__
     if isinstance(source, str | os.PathLike):

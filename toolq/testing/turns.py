@@ -6,16 +6,24 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
+from toolq.tools.agent import Agent
+
 
 @dataclass(frozen=True, slots=True)
 class Call:
     name: str
     arguments: dict[str, Any]
+    childs_turns: tuple["AnyTurn", ...] = ()
 
 
 def call(name: str, /, **arguments: Any) -> Call:
     """The model asks for this tool. A list of calls asks for them all at once."""
     return Call(name, arguments)
+
+
+def delegate(agent: Agent | str, /, *turns: "AnyTurn") -> Call:
+    """The model calls this sub-agent, whose own model plays these turns, and then "Done." if need be."""
+    return Call(agent.name if isinstance(agent, Agent) else agent, {}, with_answer(turns))
 
 
 @dataclass(frozen=True, slots=True)

@@ -16,7 +16,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 DECLARATION = "__toolq_declaration__"
 """The attribute of a tool that holds its `Declaration`."""
 MODULE_TOOLS = "__toolq_tools__"
-"""The attribute of a module that lists the tools made while it was imported, kept in a variable or not."""
+"""The attribute of a module that lists the tools and agents that its import made, in a variable or not."""
 PROGRESS_LISTENERS: dict[str, Callable[[Progress], None]] = {}
 """By the id of each running call. They are kept here so that a `ToolContext` stays plain data."""
 
@@ -180,7 +180,7 @@ def tool(function: Callable[..., Any] | None = None, /, **options: Any) -> Calla
     except InvalidTool as error:
         raise InvalidTool(f"tool {_name_of(function) if name is None else name!r}: {error}") from None
 
-    place, scope, module = _call_site()
+    place, scope, module = call_site(globals())
     declaration = Declaration(function, name, description, parameters, policy, check, place, scope)
     marked = _wrapper(function, declaration)
     module.setdefault(MODULE_TOOLS, []).append(marked)
@@ -210,10 +210,10 @@ def _wrapper(function: Callable[..., Any], declaration: Declaration) -> Callable
     return wrapper
 
 
-def _call_site() -> tuple[str, dict[str, Any], dict[str, Any]]:
-    """Where `tool` was called, the local names there, and the namespace of the module being imported."""
+def call_site(own: dict[str, Any]) -> tuple[str, dict[str, Any], dict[str, Any]]:
+    """Where the module with these globals was called, the names there, and the module being imported."""
     frame = inspect.currentframe()
-    while frame is not None and frame.f_globals is globals():
+    while frame is not None and (frame.f_globals is globals() or frame.f_globals is own):
         frame = frame.f_back
     if frame is None:
         return "an unknown file", {}, {}

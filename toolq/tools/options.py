@@ -1,4 +1,4 @@
-"""Checks a tool's name and options, whether they come from `@tool` or from an MCP file."""
+"""Checks a tool's name and options, from `@tool` or from an MCP file, and an agent's settings."""
 
 import difflib
 import math
@@ -15,7 +15,7 @@ _RATE = re.compile(r"\s*([0-9]{1,9})\s*/\s*(s(?:ec(?:ond)?)?|m(?:in(?:ute)?)?|h(
 
 
 class InvalidTool(ValueError):
-    """A tool cannot be served as it is written. The message names the fix."""
+    """A tool or an agent cannot be served as it is written. The message names the fix."""
 
 
 def _seconds(value: Any) -> bool:
@@ -55,6 +55,63 @@ POLICY_RULES: dict[str, _Rule] = {
     "max_concurrency": _AT_LEAST_ONE,
     "rate_limit": (_rate, 'a count for each second, minute or hour, such as "10/s", "100/m" or "1000/h"'),
 }
+
+_TEXT: _Rule = (lambda value: isinstance(value, str), "a string")
+_AGENT_RULES: dict[str, _Rule] = {
+    "instructions": _TEXT,
+    "model": (lambda value: isinstance(value, str) and bool(value), "a model's name"),
+    "model_params": (lambda value: isinstance(value, dict), 'a dict, such as {"temperature": 0}'),
+    "tool_choice": (
+        lambda value: value in ("auto", "none", "required") or _forced(value) is not None,
+        '"auto", "none", "required" or {"type": "function", "function": {"name": ...}}',
+    ),
+    "parallel_tool_calls": _FLAG,
+    "output_schema": (lambda value: isinstance(value, dict), "a JSON Schema in a dict, or use output_type"),
+    "max_steps": _AT_LEAST_ONE,
+    "max_tool_calls": POLICY_RULES["retries"],
+    "max_repeats": _AT_LEAST_ONE,
+    "max_total_tokens": _AT_LEAST_ONE,
+    "max_cost": (_DURATION[0], "a number of dollars above 0"),
+    "max_context_tokens": _AT_LEAST_ONE,
+    "compact": _FLAG,
+    "timeout": _DURATION,
+    "detach_after": POLICY_RULES["backoff"],
+    "action_timeout": _DURATION,
+    "stream": _FLAG,
+    "if_busy": (
+        lambda value: value in ("enqueue", "reject", "interrupt", "steer"),
+        '"enqueue", "reject", "interrupt" or "steer"',
+    ),
+}
+
+
+def check_agent_settings(settings: Mapping[str, Any], tool_names: list[str]) -> None:
+    for name, value in settings.items():
+        if name in ("input", "conversation_id", "user", "private", "metadata"):
+            raise InvalidTool(f"{name} belongs to a single job. Give it when you submit one.")
+        if name not in _AGENT_RULES:
+            known = ["description", "tools", "output_type", *_AGENT_RULES]
+            raise InvalidTool(f"there is no setting {name!r}. {suggestion(name, known)}")
+        accepts, wanted = _AGENT_RULES[name]
+        if not accepts(value):
+            raise InvalidTool(f"{name} is {value!r}. Make it {wanted}.")
+    for name in tool_names:
+        if tool_names.count(name) > 1:
+            raise InvalidTool(f"two of its tools are called {name!r}. Remove or rename one.")
+    choice = settings.get("tool_choice")
+    if (forced := _forced(choice)) and forced not in tool_names:
+        raise InvalidTool(
+            f"tool_choice names {forced!r}, which is not in tools. {suggestion(forced, tool_names)}"
+        )
+    if choice == "required" and not tool_names:
+        raise InvalidTool('tool_choice is "required", and it has no tools. Give it one.')
+
+
+def _forced(choice: object) -> str | None:
+    match choice:
+        case {"function": {"name": str(name)}}:
+            return name
+    return None
 
 
 def policy_from(options: Mapping[str, Any]) -> Policy:

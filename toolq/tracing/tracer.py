@@ -90,6 +90,11 @@ class Tracer:
         finally:
             context.detach(token)
 
+    def traceparent(self, place: Place) -> str:
+        """The header with which another job's spans go below this one."""
+        own = self._contexts_of(place)[1]
+        return f"00-{own.trace_id:032x}-{own.span_id:016x}-{own.trace_flags:02x}"
+
     def close(self) -> None:
         """Send what is left. A collector that is away holds up the exit only for a moment."""
         atexit.unregister(self.close)

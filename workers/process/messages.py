@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, cast
 
+from toolq.core.agent import AgentDefinition
 from toolq.core.definition import ToolDefinition
 from toolq.core.outcome import Progress, Verdict
 from toolq.settings import Settings
@@ -82,6 +83,7 @@ class Loaded:
     """The tools that may have a server to start first. Their time counts from `Prepared`."""
     files: list[str]
     """Of every module that was imported."""
+    agents: Sequence[AgentDefinition] = ()
 
 
 @dataclass(frozen=True, slots=True)

@@ -17,6 +17,7 @@ from toolq.workers.process import family
 from toolq.workers.process.calls import Calls
 from toolq.workers.process.messages import Loaded, LoadFailed, Prepared, Run, Setup, Share, encode, receive
 from toolq.workers.process.sharing import SharedProcess
+from toolq.workers.sources.agents import load_agents
 from toolq.workers.sources.loading import list_mcp_tools, load_tools
 from toolq.workers.sources.runnable import Runnable
 
@@ -64,6 +65,7 @@ def serve(worker: socket.socket, loader: Loader) -> None:
     os.register_at_fork(after_in_child=in_a_tools_own_child)
     try:
         tools = loader.load()
+        agents = load_agents(loader.setup.options.sources, tools)
     except SetupError as error:
         worker.sendall(encode(LoadFailed(str(error))))
         os._exit(1)
@@ -72,7 +74,7 @@ def serve(worker: socket.socket, loader: Loader) -> None:
     with_server = frozenset(tool.definition.name for _, tool in loader.listed)
     definitions = [tool.definition for tool in tools.values()]
     with monitoring.process(), suppress(EOFError, ConnectionError):
-        worker.sendall(encode(Loaded(os.getpid(), definitions, with_server, _imported_files())))
+        worker.sendall(encode(Loaded(os.getpid(), definitions, with_server, _imported_files(), agents)))
         calls.progress.send = partial(_send, worker)
         message = receive(worker)
         if isinstance(message, Share):

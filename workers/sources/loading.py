@@ -9,6 +9,7 @@ from typing import Any
 from toolq.core.errors import SetupError
 from toolq.tools.decorator import MODULE_TOOLS, Declaration, declaration_of
 from toolq.tools.options import InvalidTool, check_shared_effects, suggestion
+from toolq.workers.sources.agents import agents_in
 from toolq.workers.sources.function import FunctionTool, ProcessLoop, Wrap
 from toolq.workers.sources.importing import import_source
 from toolq.workers.sources.runnable import Runnable
@@ -68,8 +69,9 @@ def _function_tools(
 ) -> Iterator[tuple[str, Runnable]]:
     functions: dict[tuple[Declaration, int], Callable[..., Any]] = {}
     for source in sources:
-        found = _tools_in(import_source(source) if isinstance(source, str) else source)
-        if not found:
+        module = import_source(source) if isinstance(source, str) else source
+        found = _tools_in(module)
+        if not found and not agents_in(module):
             raise SetupError(
                 f"{source} has no tools. Put @tool (`from toolq import tool`) above a function there, "
                 "or import tools into it."
@@ -89,7 +91,8 @@ def _tools_in(module: ModuleType) -> dict[tuple[Declaration, int], Callable[...,
     Variables come first, since they hold a tool together with any decorators above `@tool`.
     """
     found: dict[tuple[Declaration, int], Callable[..., Any]] = {}
-    for value in list(vars(module).values()):
+    of_agents = [tool for agent in agents_in(module) for tool in agent.tools]
+    for value in [*vars(module).values(), *of_agents]:
         function, owner = (value.__func__, id(value.__self__)) if type(value) is MethodType else (value, 0)
         if declaration := declaration_of(function):
             found.setdefault((declaration, owner), value)

@@ -3,9 +3,9 @@
 import asyncio
 import time
 from collections.abc import Iterator
-from typing import Any
+from typing import Annotated, Any
 
-from fastapi import Response
+from fastapi import Query, Response
 
 from toolq import models
 from toolq.core import jsontext
@@ -34,6 +34,9 @@ async def list_calls(
     status: CallStatus | None = None,
     name: str | None = None,
     job_id: str | None = None,
+    tree: Annotated[
+        str | None, Query(description="Only calls of this top job, or of a job below it.")
+    ] = None,
     user: User = None,
     resolvable: bool = False,
     results: Results = True,
@@ -43,7 +46,7 @@ async def list_calls(
 ) -> Response:
     """With `resolvable`, only the calls whose outcome a person has yet to settle."""
     filters = given_filters(
-        request, status=status, name=name, job_id=job_id, user=user, resolvable=resolvable
+        request, status=status, name=name, job_id=job_id, tree=tree, user=user, resolvable=resolvable
     )
     fleet = request.service.runtime.catalog.fleet
 

@@ -66,6 +66,7 @@ async def list_jobs(
     status: JobStatus | None = None,
     conversation_id: str | None = None,
     tool: str | None = None,
+    agent: str | None = None,
     user: User = None,
     with_call: Annotated[
         Literal["failed", "resolvable"] | None,
@@ -77,7 +78,13 @@ async def list_jobs(
     order: Order = "desc",
 ) -> Response:
     filters = given_filters(
-        request, status=status, conversation_id=conversation_id, tool=tool, user=user, with_call=with_call
+        request,
+        status=status,
+        conversation_id=conversation_id,
+        tool=tool,
+        agent=agent,
+        user=user,
+        with_call=with_call,
     )
     fleet = request.service.runtime.catalog.fleet
 

@@ -6,7 +6,7 @@ from typing import Any
 from toolq.core.codes import Code
 from toolq.core.outcome import Failure, Outcome, Success
 from toolq.core.spec import JobSpec
-from toolq.core.statuses import CALL_MOVES, JOB_MOVES, CallStatus, JobStatus
+from toolq.core.statuses import CALL_MOVES, JOB_MOVES, CallStatus, ChildState, JobStatus
 from toolq.store.calls import answers, effects
 from toolq.store.engine.rows import Call, Job
 from toolq.store.engine.transaction import Transaction
@@ -62,7 +62,8 @@ def expire(tx: Transaction, job: Job, call: Call, missing: str) -> None:
 
 
 def cancel(tx: Transaction, job: Job, call: Call, cause: Failure) -> None:
-    what = "The call was stopped before it had a result." if call.attempts else "The call was not run."
+    began = call.attempts or call.child_job_id
+    what = "The call was stopped before it had a result." if began else "The call was not run."
     end(tx, job, call, Failure(Code.CANCELLED, f"{cause.message} {what}"), CallStatus.CANCELLED)
 
 
@@ -70,7 +71,7 @@ def end(
     tx: Transaction, job: Job, call: Call, outcome: Outcome, failed: CallStatus = CallStatus.FAILED
 ) -> None:
     """Give the call its outcome, or a settled one in place of an unknown one."""
-    facts.call_ended(tx, call, outcome)
+    facts.call_ended(tx, job, call, outcome)
     if isinstance(outcome, Success):
         call.update(finished_at=tx.now, result=outcome.value, error=None)
         move(tx, job, call, CallStatus.COMPLETED)
@@ -116,6 +117,8 @@ def settle(tx: Transaction, job: Job) -> None:
     if bool(job.awaiting_calls) != (job.status == JobStatus.REQUIRES_ACTION):
         move_job(tx, job, JobStatus.REQUIRES_ACTION if job.awaiting_calls else JobStatus.IN_PROGRESS)
     stopped = job.awaiting_calls or job.paused_calls
+    if stopped or job.time_left is not None:
+        tell_parent(tx, job)
     if stopped and job.deadline is not None:
         job.update(deadline=None, time_left=job.deadline - tx.now)
     elif not stopped and job.time_left is not None:
@@ -124,9 +127,18 @@ def settle(tx: Transaction, job: Job) -> None:
         job.update(ready_at=tx.now)
 
 
+def tell_parent(tx: Transaction, job: Job) -> None:
+    """For when a job has used more, ended, or begun or ceased to wait for someone."""
+    if job.parent_call_id:
+        job.update(has_news=True)
+        tx.then(Work.HEAR_FROM_CHILD, job.parent_call_id)
+
+
+_AWAITING_CHILD = (ChildState.AWAITING_APPROVAL, ChildState.AWAITING_RESULT)
 _COUNTERS = ("open_calls", "awaiting_calls", "paused_calls")
 
 
 def _counts(call: Call) -> tuple[bool, bool, bool]:
     waited_for = not call.answered
-    return waited_for, waited_for and call.status.awaiting, waited_for and call.paused
+    awaiting = call.status.awaiting or call.child_state in _AWAITING_CHILD
+    return waited_for, waited_for and awaiting, waited_for and call.paused

@@ -104,6 +104,13 @@ class Job(Row):
     """Its place among its conversation's jobs."""
     follows: str | None
     """The detached call whose outcome is its input."""
+    agent: str | None
+    agent_version: str | None
+    parent_call_id: str | None
+    root_job_id: str | None
+    """For a child, the job at the top of its tree."""
+    has_news: bool
+    """Whether it is a child, and its parent's call has yet to hear of a change."""
     model: str
     status: JobStatus
     error: dict[str, str] | None
@@ -168,6 +175,11 @@ class Job(Row):
         record["status"] = JobStatus(record["status"])
         super().__init__(record, stored)
 
+    @property
+    def tokens_used(self) -> int:
+        """Those that count against its `max_total_tokens`."""
+        return self.input_tokens + self.output_tokens - (self.spent or {}).get("tokens", 0)
+
 
 class Call(Row):
     """Large: `arguments`, `raw_arguments`, `result`, `late_result`, and `answer`, which the model is told."""
@@ -217,6 +229,12 @@ class Call(Row):
     unreported_in: str | None
     """The key of its conversation, from when it is detached until its outcome has started a job there."""
     followed_by: str | None
+
+    child_job_id: str | None
+    child_state: str | None
+    """A `ChildState`, until the child's end has come up."""
+    child_usage: list[int] | None
+    """How much of the child's usage its own job has been given."""
 
     checked: bool
     """Whether its tool's check has let it through, with the arguments that it has now."""

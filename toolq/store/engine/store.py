@@ -90,7 +90,7 @@ class Store:
             started, tries, tx = time.monotonic(), tries + 1, None
             try:
                 with self.pool.connection() as connection:
-                    tx = Transaction(connection, self.lanes, traced=self.tracer is not None)
+                    tx = Transaction(connection, self.lanes, self.tracer)
                     result = transition(tx, *args, **kwargs)
                     tx.commit()
             except Conflict as conflict:

@@ -35,6 +35,7 @@ Key = Text().with_variant(Text(collation="C"), "postgresql")
 
 # SQLite uses a partial index only for a query that repeats its words.
 FOLLOWS_HOLDER = "(waits_for = 'duplicate' OR provisional = true)"
+CHILD_OUTLIVES_CALL = "child_state IS NOT NULL AND finished_at IS NOT NULL"
 # A system or developer message, whose text begins with `{"role":"`.
 INSTRUCTS = "substr(message, 10, 6) IN ('system', 'develo')"
 
@@ -177,6 +178,11 @@ jobs = Table(
     Column("follows", Key),
     Column("history_hash", Key),
     Column("waiter", Json),
+    Column("agent", Key),
+    Column("agent_version", Text),
+    Column("parent_call_id", Key),
+    Column("root_job_id", Key),
+    added("has_news", Boolean, False),
     added("unread", Integer, 0),
     added("numbered_events", Integer, 0),
     CheckConstraint(_one_of("status", JobStatus), name="toolq_jobs_status"),
@@ -195,6 +201,9 @@ jobs = Table(
         where='"user" IS NOT NULL',
     ),
     partial_index("toolq_jobs_by_history", "history_hash", "created_at", where="history_hash IS NOT NULL"),
+    partial_index("toolq_jobs_by_agent", text("(tenant || '')"), "agent", "id", where="agent IS NOT NULL"),
+    partial_index("toolq_jobs_by_root", "root_job_id", where="root_job_id IS NOT NULL"),
+    partial_index("toolq_jobs_with_news", "parent_call_id", where="has_news = true"),
     partial_index("toolq_jobs_claimed", "owner", where="owner IS NOT NULL"),
     partial_index("toolq_jobs_by_deadline", "deadline", where="deadline IS NOT NULL"),
     partial_index(
@@ -252,6 +261,9 @@ calls = Table(
     Column("report", Json),
     Column("callback", Json),
     Column("progress", Json),
+    Column("child_job_id", Key),
+    Column("child_state", Key),
+    Column("child_usage", Json),
     CheckConstraint(_one_of("status", CallStatus), name="toolq_calls_status"),
     CheckConstraint(f"({_one_of('status', FINAL)}) = (finished_at IS NOT NULL)", name="toolq_calls_end"),
     CheckConstraint("(status = 'queued') = (waits_for IS NOT NULL)", name="toolq_calls_waiting"),
@@ -265,6 +277,7 @@ calls = Table(
     partial_index("toolq_calls_resolvable", "tenant", "id", where="resolvable = true"),
     partial_index("toolq_calls_detaching", "detach_at", where="detach_at IS NOT NULL"),
     partial_index("toolq_calls_unreported", "unreported_in", where="unreported_in IS NOT NULL"),
+    partial_index("toolq_calls_leaving_child", "id", where=CHILD_OUTLIVES_CALL),
     partial_index("toolq_calls_following", "duplicate_of", "id", where=FOLLOWS_HOLDER),
     partial_index("toolq_calls_limited", "name", text("(tenant || '')"), "id", where="waits_for = 'limit'"),
 )
@@ -348,6 +361,7 @@ processes = Table(
     # The schema that its code was written for. Those of 0001 do not say.
     Column("revision", Text),
     Column("broker", Text),
+    Column("agents", Json),
 )
 
 tools = Table(
@@ -360,6 +374,15 @@ tools = Table(
     required("options", Json),
     required("first_seen_at", Double),
     required("last_seen_at", Double),
+)
+
+agents = Table(
+    "toolq_agents",
+    metadata,
+    Column("name", Key, primary_key=True),
+    Column("digest", Key, primary_key=True),
+    required("definition", Json),
+    required("published_at", Double),
 )
 
 # One row holds all that a transition measured, until it is added to the two tables below.

@@ -1,7 +1,7 @@
 """One transition: it locks and reads, decides in Python, and sends its writes with the commit."""
 
 from functools import cache
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from sqlalchemy import Table, select
 
@@ -15,6 +15,9 @@ from toolq.store.engine.rows import Job, Row, new_id
 from toolq.store.engine.work import Work
 from toolq.tracing import Span
 
+if TYPE_CHECKING:
+    from toolq.tracing.tracer import Tracer
+
 R = TypeVar("R", bound=Row)
 
 _ADD_EVENTS = insert_into(tables.events, "job_id", "last", "at", "items")
@@ -27,8 +30,8 @@ class Transaction:
     now: float
     """The database's clock as of the first read, once that read had its locks."""
 
-    def __init__(self, connection: Connection, lanes: Lanes, traced: bool = False) -> None:
-        self.lanes, self.traced = lanes, traced
+    def __init__(self, connection: Connection, lanes: Lanes, tracer: "Tracer | None" = None) -> None:
+        self.lanes, self.tracer, self.traced = lanes, tracer, tracer is not None
         self.begun = False
         self.deliveries: list[Delivery] = []
         self.notices: dict[Notice, None] = {}
@@ -88,7 +91,8 @@ class Transaction:
         job.update(event_count=job.event_count + 1)
         item = {"event": event, **data}
         self._events.setdefault(job, []).append(item)
-        if job.webhooks and (webhook or event in _SETTLED):
+        notable = event == "job.requires_action" if job.parent_call_id else webhook or event in _SETTLED
+        if job.webhooks and notable:
             due = {"created_at": self.now, "due_at": self.now, "tries": 0}
             self.write(_ADD_WEBHOOK(id=new_id("msg"), job_id=job.id, event=item, **due))
             self.announce("webhook")

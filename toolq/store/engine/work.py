@@ -21,6 +21,8 @@ class Work(Enum):
     REPORT_OUTCOMES = auto()
     UPDATE_DUPLICATES = auto()
     RELEASE_LIMIT = auto()
+    HEAR_FROM_CHILD = auto()
+    STOP_CHILD = auto()
 
 
 @dataclass(frozen=True, slots=True)

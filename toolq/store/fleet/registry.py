@@ -5,11 +5,12 @@ import re
 import socket
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from sqlalchemy import case, delete, select, update
 
 from toolq.core import jsontext
+from toolq.core.agent import AgentDefinition
 from toolq.core.definition import Policy, ToolDefinition
 from toolq.core.errors import Refused, not_found
 from toolq.database.sql import Arg, Now, Record, Sql, arguments_for
@@ -17,6 +18,8 @@ from toolq.store.engine import tables
 from toolq.store.engine.store import Store
 from toolq.store.engine.tables import processes, tools
 from toolq.store.engine.transaction import Transaction
+from toolq.store.fleet import agents
+from toolq.store.fleet.agents import RegisteredAgent
 
 alive = processes.c.seen_at + processes.c.lease > Now()
 steady = processes.c.seen_at + processes.c.lease / 2 > Now()
@@ -31,12 +34,12 @@ _JOIN = Sql(
     lambda dialect: (
         dialect.insert(processes)
         .values(
-            **arguments_for(processes, "id", "role", "tools", "lease", "broker"),
+            **arguments_for(processes, "id", "role", "tools", "agents", "lease", "broker"),
             revision=tables.REVISION,
             seen_at=Now(),
             steady_since=Now(),
         )
-        .on_conflict_do_update(index_elements=["id"], set_=arguments_for(processes, "tools"))
+        .on_conflict_do_update(index_elements=["id"], set_=arguments_for(processes, "tools", "agents"))
     )
 )
 _PUBLISH_TOOL = Sql(
@@ -59,7 +62,7 @@ _TOOL_LAST_SEEN = Sql(
     .where(tools.c.name == Arg("name"), tools.c.digest == Arg("digest"))
     .values(last_seen_at=Now())
 )
-_PROCESSES = Sql(select(*processes.c["role", "tools", "revision", "broker"], alive.label("alive")))
+_PROCESSES = Sql(select(*processes.c["role", "tools", "agents", "revision", "broker"], alive.label("alive")))
 _VERSIONS = Sql(select(*tools.c["name", "digest", "first_seen_at", "last_seen_at"]).order_by(tools.c.name))
 _DEFINITION = Sql(select(tools).where(tools.c.name == Arg("name"), tools.c.digest == Arg("digest")))
 _REMOVE_TOOL = Sql(delete(tools).where(tools.c.name == Arg("name")).returning(tools.c.name))
@@ -81,10 +84,11 @@ def beat(
     lease: float,
     served: Iterable[ToolDefinition] = (),
     broker: str | None = None,
+    published: Iterable[AgentDefinition] = (),
 ) -> None:
     """Say that a process is alive. A beat registers it if it is new, or was taken for dead."""
     if not tx.rows(_BEAT(id=process_id)):
-        serve(tx, process_id, role, lease, served, broker)
+        serve(tx, process_id, role, lease, served, broker, published)
 
 
 def serve(
@@ -94,8 +98,9 @@ def serve(
     lease: float,
     served: Iterable[ToolDefinition],
     broker: str | None = None,
+    published: Iterable[AgentDefinition] = (),
 ) -> None:
-    """Set the tools that a process serves."""
+    """Set the tools that a process serves, and the agents that it publishes."""
     _note_last_seen(tx, tx.rows(_LOCK_PROCESS(id=process_id)))
     digests = {}
     for tool in sorted(served, key=lambda tool: tool.name):
@@ -106,7 +111,8 @@ def serve(
         }
         digests[tool.name] = jsontext.fingerprint(stored)
         tx.write(_PUBLISH_TOOL(name=tool.name, digest=digests[tool.name], **stored))
-    tx.write(_JOIN(id=process_id, role=role, tools=digests, lease=lease, broker=broker))
+    versions = agents.publish(tx, published)
+    tx.write(_JOIN(id=process_id, role=role, tools=digests, agents=versions, lease=lease, broker=broker))
     tx.announce("tools")
 
 
@@ -136,8 +142,9 @@ def remove_tool(tx: Transaction, name: str) -> None:
     tx.announce("tools")
 
 
-def forget_other_tools(tx: Transaction, kept: Iterable[str]) -> None:
-    """For `toolq dev`, which offers only the tools that it has loaded."""
+def forget_others(tx: Transaction, kept: Iterable[str], kept_agents: Iterable[str]) -> None:
+    """For `toolq dev`, which offers only the tools and agents that it has loaded."""
+    agents.forget_others(tx, kept_agents)
     for name in sorted({version["name"] for version in tx.rows(_VERSIONS())} - set(kept)):
         tx.write(_REMOVE_TOOL(name=name))
     tx.announce("tools")
@@ -166,6 +173,12 @@ class Fleet:
     """The roles in which a process of schema 0001 is alive. None can start once the database is migrated."""
     other_brokers: frozenset[str] = frozenset()
     """Where the workers listen that are alive but do not count."""
+    agents: dict[str, RegisteredAgent] = field(default_factory=dict)
+
+    def names_agent(self, name: str) -> bool:
+        """Where a tool has the same name, the agent is meant only if it alone has a live worker."""
+        agent, tool = self.agents.get(name), self.tools.get(name)
+        return agent is not None and (tool is None or (agent.workers > 0 and not tool.workers))
 
     def require_upgraded(self, feature: str, roles: Iterable[str] = ("api", "loop", "worker")) -> None:
         """Refuse a feature that an outdated process would pass over in silence."""
@@ -177,9 +190,13 @@ class Fleet:
             raise Refused(409, "upgrade_in_progress", message)
 
 
-def read_fleet(store: Store, definitions: dict[tuple[str, str], ToolDefinition]) -> Fleet:
+def read_fleet(
+    store: Store,
+    definitions: dict[tuple[str, str], ToolDefinition],
+    agent_definitions: dict[str, AgentDefinition] | None = None,
+) -> Fleet:
     """Each tool as it is offered now. `definitions` keeps those already read, which never change."""
-    everyone, versions = store.read(_PROCESSES(), _VERSIONS())
+    everyone, versions, agent_versions = store.read(_PROCESSES(), _VERSIONS(), agents.VERSIONS())
     living = [process for process in everyone if process["alive"] and is_reachable(store, process)]
     elsewhere = frozenset(p["broker"] for p in everyone if p["alive"] and not is_reachable(store, p))
     workers = Counter(version for process in living for version in process["tools"].items())
@@ -201,8 +218,15 @@ def read_fleet(store: Store, definitions: dict[tuple[str, str], ToolDefinition])
                 _strictest(found), sum(workers[key] for key in keys), latest["last_seen_at"]
             )
     outdated = frozenset(process["role"] for process in living if process["revision"] is None)
+    current = agents.current(
+        store, agent_versions, living, {} if agent_definitions is None else agent_definitions
+    )
     return Fleet(
-        _with_former_effects(offered), Counter(process["role"] for process in living), outdated, elsewhere
+        _with_former_effects(offered),
+        Counter(process["role"] for process in living),
+        outdated,
+        elsewhere,
+        current,
     )
 
 

@@ -55,6 +55,8 @@ def _follow_up(tx: Transaction, job: Job, call: Call) -> Submission:
         conversation_id=job.conversation_id,
         messages=[{"role": "user", "content": text}],
         preview=f"The outcome of {call.name}",
+        agent=job.agent,
+        agent_version=job.agent_version,
         model=job.model,
         spec=_what_is_left(job, JobSpec.from_stored(tx.large(job, "settings"))),
         action_timeout=job.action_timeout,

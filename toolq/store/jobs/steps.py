@@ -77,6 +77,7 @@ def complete(tx: Transaction, job_id: str, token: int, plan: Plan) -> bool:
         job.update(repairs=job.repairs + 1, ready_at=tx.now, streaks=None)
     if plan.ends_job:
         turns.end(tx, job, plan.failure)
+    lifecycle.tell_parent(tx, job)
     lifecycle.settle(tx, job)
     return True
 

@@ -60,6 +60,10 @@ class Submission:
     user: str | None = None
     private: bool = False
     follows: str | None = None
+    agent: str | None = None
+    agent_version: str | None = None
+    parent_call_id: str | None = None
+    root_job_id: str | None = None
     metadata: dict[str, Any] = field(default_factory=dict)
     if_busy: str = "enqueue"
     most_unread: int | None = None
@@ -103,7 +107,7 @@ def submit(tx: Transaction, asked: Submission) -> str | None:
             return None
     elif conversation.open_jobs and asked.if_busy == "steer":
         running = tx.load(Job, tx.rows(_LOCK_RUNNING_JOB(key=conversation.key))[0])
-        if running.user == asked.user:
+        if (running.user, running.agent) == (asked.user, asked.agent):
             return _steer(tx, running, asked)
     return add_job(tx, conversation, asked).id
 

@@ -75,6 +75,7 @@ def end(tx: Transaction, job: Job, failure: Failure | None = None, *, is_last: b
     if asked_at and failure:
         facts.request_failed(tx, job, failure)
     facts.job_ended(tx, job, failure)
+    lifecycle.tell_parent(tx, job)
     if job.detached_calls:
         tx.then(Work.REPORT_OUTCOMES, job.id)
 
@@ -111,6 +112,9 @@ def time_out(tx: Transaction, job_id: str) -> None:
 def retry(tx: Transaction, tenant: str, job_id: str, setup: Setup | None = None) -> None:
     job = _lock_own(tx, tenant, job_id)
     conversation = conversation_of(tx, job)
+    if job.root_job_id:
+        message = f"It is a sub-agent's job, and its parent has gone on. Retry {job.root_job_id} instead."
+        raise Refused(409, "child_job", message)
     if job.status != JobStatus.FAILED or job.error is None:
         raise Refused(409, "not_failed", f"Only a failed job can be retried, and this one is {job.status}.")
     if job.turn != conversation.turns:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
-from sqlalchemy import ColumnElement, Select, Text, and_, cast, func, select, text, update
+from sqlalchemy import ColumnElement, Select, Text, and_, cast, func, or_, select, text, update
 
 from toolq.core.codes import Code
 from toolq.core.spec import JobSpec, Setup
@@ -35,6 +35,8 @@ _MESSAGE_COLUMNS = [*messages.c["conversation_key", "position"], *_LARGE_OF_MESS
 _own_job = (jobs.c.id == Arg("id"), unindexed(jobs.c.tenant) == Arg("tenant"))
 _conversation = select(conversations.c.key).where(conversations.c.lookup == Arg("lookup")).scalar_subquery()
 _in_order = (calls.c.job_id, calls.c.step, calls.c.position)
+
+JOBS_OF_TREE = select(jobs.c.id).where(or_(jobs.c.id == Arg("tree"), jobs.c.root_job_id == Arg("tree")))
 
 _JOB = Sql(select(*_JOB_COLUMNS).where(*_own_job))
 _JOB_WITH_ANSWER = Sql(select(*_SMALL_OF_JOB, *jobs.c["metadata", "output", "parsed"]).where(*_own_job))
@@ -82,6 +84,9 @@ _TROUBLES: dict[str, list[Any]] = {
 }
 _HAS_MANY_CALLS = Sql(select(calls.c.job_id).where(*_of_tool).order_by(calls.c.job_id).offset(2000).limit(1))
 _SETUP = Sql(select(*jobs.c["model", "action_timeout", "settings"]).where(*_own_job))
+_RAN_WITH = Sql(
+    select(*jobs.c["agent", "agent_version", "model", "action_timeout", "settings"]).where(*_own_job)
+)
 _SETTINGS = Sql(select(*jobs.c["settings", "watched", "status"]).where(*_own_job))
 _WATCH = Sql(update(jobs).where(jobs.c.id == Arg("id")).values(watched=True))
 PING = Sql(select(func.count().label("count")).where(jobs.c.id == ""))
@@ -160,6 +165,10 @@ def setup_of(store: Store, tenant: str, job_id: str) -> Setup | None:
     return None
 
 
+def settings_of(store: Store, tenant: str, job_id: str) -> Record | None:
+    return next(iter(store.rows(_RAN_WITH(id=job_id, tenant=tenant))), None)
+
+
 def start_watching(store: Store, tenant: str, job_id: str) -> JobSpec | None:
     """Have each of the job's events announced from now on, and give its spec."""
     found = store.rows(_SETTINGS(id=job_id, tenant=tenant))
@@ -178,7 +187,7 @@ def list_jobs(
 ) -> Iterator[tuple[Record, list[Record]]]:
     """Each job with its calls, which are read a few jobs at a time as the caller goes on."""
     lookup = lookup_of(tenant, filters.get("conversation_id", ""))
-    from_calls = "tool" in filters and not filters.keys() & {"conversation_id", "user", "with_call"}
+    from_calls = "tool" in filters and not filters.keys() & {"conversation_id", "user", "agent", "with_call"}
     if from_calls and "status" in filters:
         from_calls = not store.rows(_HAS_MANY_CALLS(tenant=tenant, tool=filters["tool"]))
     with_call = filters.get("with_call")
@@ -223,7 +232,7 @@ def backlog(store: Store, tenant: str) -> dict[str, int]:
 def _job_list(
     filters: frozenset[str], paged: bool, oldest_first: bool, from_calls: bool, with_call: str | None
 ) -> Sql:
-    """It starts from one index: the conversation's, the user's, the tool's calls', or the tenant's jobs'."""
+    """It starts from one index: that of the conversation, user, agent, tool's calls, or tenant."""
     statement = select(*_JOB_COLUMNS)
     status: ColumnElement[str] = unindexed(jobs.c.status)
     if "conversation_id" in filters:
@@ -232,6 +241,8 @@ def _job_list(
             statement = statement.where(jobs.c.user == Arg("user", jobs.c.user.type))
     elif "user" in filters:
         statement = statement.where(*JOBS_OF_USER)
+    elif "agent" in filters:
+        statement = statement.where(unindexed(jobs.c.tenant) == Arg("tenant"), jobs.c.agent == Arg("agent"))
     elif from_calls:
         using = select(calls.c.job_id).distinct().where(*_of_tool)
         using = using if "status" in filters else _page(using, calls.c.job_id, paged, oldest_first)
@@ -240,6 +251,8 @@ def _job_list(
         statement, status = statement.where(jobs.c.tenant == Arg("tenant")), jobs.c.status
     if "status" in filters:
         statement = statement.where(status == Arg("status"))
+    if "agent" in filters and filters & {"conversation_id", "user"}:
+        statement = statement.where(unindexed(jobs.c.agent) == Arg("agent"))
     if "tool" in filters and not from_calls:
         # Not EXISTS, which may be planned as a join that reads every call.
         uses = select(calls.c.id).where(calls.c.job_id == jobs.c.id, unindexed(calls.c.name) == Arg("tool"))
@@ -256,7 +269,9 @@ def _call_list(filters: frozenset[str], paged: bool, oldest_first: bool) -> Sql:
     of_jobs: list[ColumnElement[bool]] = [calls.c.job_id == Arg("job_id")] if "job_id" in filters else []
     if "user" in filters:
         of_jobs.append(Among(calls.c.job_id, select(jobs.c.id).where(*JOBS_OF_USER)))
-    names = sorted(filters - {"job_id", "user", "resolvable"} | {"tenant"})
+    if "tree" in filters:
+        of_jobs.append(Among(calls.c.job_id, JOBS_OF_TREE))
+    names = sorted(filters - {"job_id", "tree", "user", "resolvable"} | {"tenant"})
     equal = [(unindexed(calls.c[name]) if of_jobs else calls.c[name]) == Arg(name) for name in names]
     statement = select(*_CALL_COLUMNS).where(*of_jobs, *equal)
     if "resolvable" in filters:

@@ -69,11 +69,13 @@ def attempt_ended(tx: Transaction, job: Job, call: Call, outcome: Outcome, taken
         tx.spans.append(spans.of_attempt(tx, job, call, outcome))
 
 
-def call_ended(tx: Transaction, call: Call, outcome: Outcome) -> None:
+def call_ended(tx: Transaction, job: Job, call: Call, outcome: Outcome) -> None:
     """Before the call's status changes."""
     if call.status.final:
         return  # its unknown outcome is being settled, and was counted
     label = _label(outcome, CALL_OUTCOMES)
+    if tx.traced and call.child_job_id:
+        tx.spans.append(spans.of_delegation(tx, job, call, outcome))
     if call.options is not None:
         tx.measure("call", call.name, label, call.cached)
     elif call.status == CallStatus.AWAITING_RESULT or label == Code.UNKNOWN_TOOL:

@@ -13,15 +13,22 @@ def place_of_attempt(job: Job, call: Call) -> Place:
     return _place(job, f"{call.id} {len(call.attempts)}")
 
 
+def place_of_call(job: Job, call: Call) -> Place:
+    return _place(job, call.id)
+
+
 def of_job(tx: Transaction, job: Job, failure: Failure | None) -> Span:
     attributes = _of_model(job, "invoke_agent") | {
+        "gen_ai.agent.name": job.agent,
+        "gen_ai.agent.version": job.agent_version,
         "toolq.tenant": job.tenant,
         "toolq.job.status": job.status.value,
         # Not `gen_ai.usage`, which backends add up over a trace's spans, and the steps already have.
         "toolq.job.input_tokens": job.input_tokens,
         "toolq.job.output_tokens": job.output_tokens,
     }
-    return Span(_place(job), "invoke_agent", job.retried_at or job.created_at, tx.now, attributes, failure)
+    name = f"invoke_agent {job.agent}" if job.agent else "invoke_agent"
+    return Span(_place(job), name, job.retried_at or job.created_at, tx.now, attributes, failure)
 
 
 def of_request(tx: Transaction, job: Job, result: Plan | Failure) -> Span:
@@ -36,7 +43,19 @@ def of_request(tx: Transaction, job: Job, result: Plan | Failure) -> Span:
 
 def of_attempt(tx: Transaction, job: Job, call: Call, outcome: Outcome) -> Span:
     attempt = call.attempts[-1]
-    attributes = {
+    more = {"toolq.attempt": len(call.attempts), "toolq.worker": attempt["worker"]}
+    return _of_tool(tx, job, call, outcome, place_of_attempt(job, call), attempt["started_at"], more)
+
+
+def of_delegation(tx: Transaction, job: Job, call: Call, outcome: Outcome) -> Span:
+    """The span that a child job's own is below."""
+    return _of_tool(tx, job, call, outcome, place_of_call(job, call), call.created_at, {})
+
+
+def _of_tool(
+    tx: Transaction, job: Job, call: Call, outcome: Outcome, place: Place, since: float, more: dict[str, Any]
+) -> Span:
+    attributes = more | {
         "gen_ai.operation.name": "execute_tool",
         "gen_ai.tool.name": call.name,
         "gen_ai.tool.type": "function",
@@ -44,16 +63,12 @@ def of_attempt(tx: Transaction, job: Job, call: Call, outcome: Outcome) -> Span:
         "toolq.job.id": job.id,
         "toolq.step": call.step,
         "toolq.call.id": call.id,
-        "toolq.attempt": len(call.attempts),
-        "toolq.worker": attempt["worker"],
     }
     content = {"gen_ai.tool.call.arguments": tx.large(call, "arguments")}
     if isinstance(outcome, Success):
         content["gen_ai.tool.call.result"] = outcome.value
-    place, failure = place_of_attempt(job, call), outcome if isinstance(outcome, Failure) else None
-    return Span(
-        place, f"execute_tool {call.name}", attempt["started_at"], tx.now, attributes, failure, content
-    )
+    failure = outcome if isinstance(outcome, Failure) else None
+    return Span(place, f"execute_tool {call.name}", since, tx.now, attributes, failure, content)
 
 
 def _place(job: Job, child: str | None = None) -> Place:

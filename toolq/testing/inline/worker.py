@@ -19,7 +19,9 @@ from toolq.store.engine.store import Store
 from toolq.store.fleet import registry
 from toolq.testing.frameworks import uses_django
 from toolq.testing.inline.loops import loop_for_tools
+from toolq.tools.agent import Agent
 from toolq.tools.decorator import PROGRESS_LISTENERS, declaration_of
+from toolq.workers.sources.agents import load_agents
 from toolq.workers.sources.function import ProcessLoop
 from toolq.workers.sources.loading import load_tools
 from toolq.workers.sources.results import within_limit
@@ -33,13 +35,16 @@ _ID = "inline"
 class InlineWorker(ProcessLoop):
     """It is also the loop on which its tools' coroutines run."""
 
-    def __init__(self, functions: Sequence[Callable[..., Any]], settings: Settings, store: Store) -> None:
+    def __init__(
+        self, functions: Sequence[Callable[..., Any] | Agent], settings: Settings, store: Store
+    ) -> None:
         self._store, self._max_bytes = store, settings.max_result_bytes
         self._interruption: BaseException | None = None
         sources = [_module_of(functions)] if functions else []
         self._tools = load_tools(sources, max_result_bytes=self._max_bytes, wrap=self._wrap, loop=self)
         definitions = [tool.definition for tool in self._tools.values()]
-        store.run(registry.serve, _ID, "worker", settings.lease_seconds, definitions)
+        agents = load_agents(sources, self._tools)
+        store.run(registry.serve, _ID, "worker", settings.lease_seconds, definitions, published=agents)
 
     def run(self, delivery: Delivery) -> None:
         tool, token = self._tools[delivery.tool], os.urandom(8).hex()
@@ -94,11 +99,11 @@ class InlineWorker(ProcessLoop):
             raise
 
 
-def _module_of(functions: Sequence[Callable[..., Any]]) -> ModuleType:
+def _module_of(functions: Sequence[Callable[..., Any] | Agent]) -> ModuleType:
     """So that they are loaded just as a worker loads its own."""
     module = ModuleType("The list given to run_inline")
     for number, function in enumerate(functions):
-        if not declaration_of(getattr(function, "__func__", function)):
+        if not isinstance(function, Agent) and not declaration_of(getattr(function, "__func__", function)):
             raise TypeError(f"{function!r} is not a tool. Put @tool above it, or pass tool(function).")
         setattr(module, f"tool_{number}", function)
     return module

@@ -4,7 +4,7 @@ from typing import Protocol
 
 from toolq.core.outcome import Failure
 from toolq.core.route import Route
-from toolq.store.calls.routes import client, orchestrator, worker
+from toolq.store.calls.routes import agent, client, orchestrator, worker
 from toolq.store.engine.rows import Call, Job
 from toolq.store.engine.transaction import Transaction
 
@@ -25,5 +25,6 @@ class Fulfiller(Protocol):
 ROUTES: dict[Route, Fulfiller] = {
     Route.WORKER: worker,
     Route.CLIENT: client,
+    Route.AGENT: agent,
     Route.ORCHESTRATOR: orchestrator,
 }

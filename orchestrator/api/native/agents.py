@@ -1,0 +1,55 @@
+"""The routes of agents, and of the settings that a job ran with."""
+
+from collections.abc import Iterator
+
+from fastapi import Response
+
+from toolq import models
+from toolq.core.errors import not_found
+from toolq.core.spec import JobSpec
+from toolq.orchestrator import views
+from toolq.orchestrator.api.bodies import JobRequest
+from toolq.orchestrator.api.parameters import Limit
+from toolq.orchestrator.api.routing import ApiRequest, needs, new_router
+from toolq.orchestrator.api.sending import send_page, send_view
+from toolq.store.engine.store import Store
+from toolq.store.fleet import agents
+from toolq.store.queries import reads
+
+router = new_router("agents")
+
+_SETTINGS = [name for name in JobRequest.model_fields if name in JobSpec.__dataclass_fields__]
+
+
+@router.get("/agents", response_model=models.Page[models.PublishedAgent])
+async def list_agents(request: ApiRequest, limit: Limit = 1000, after: str = "") -> Response:
+    """By name, each in the version that a job would get."""
+
+    def read(_: Store) -> Iterator[tuple[str, views.View]]:
+        for name, agent in request.service.runtime.catalog.refresh().agents.items():
+            if name > after:
+                about = {"name": name, "description": agent.definition.description, "version": agent.version}
+                yield name, about | {"workers": agent.workers, "settings": agent.definition.settings}
+
+    return await send_page(request.service, read, limit)
+
+
+@router.delete("/agents/{name}", status_code=204, openapi_extra=needs("admin"))
+async def remove_agent(request: ApiRequest, name: str) -> Response:
+    """Stop offering an agent that no live worker publishes. Its open jobs go on."""
+    await request.service.threads.run(agents.remove, name)
+    return Response(status_code=204)
+
+
+@router.get("/jobs/{job_id}/settings", response_model=models.ResolvedSettings)
+async def get_job_settings(request: ApiRequest, job_id: str) -> Response:
+    """What the job runs with: its own fields, its agent's, and the defaults."""
+    job = await request.service.threads.call(reads.settings_of, request.caller.tenant, job_id)
+    if job is None:
+        raise not_found("job", job_id)
+    spec = JobSpec.from_stored(job.pop("settings"))
+    clients = [{"type": "function", "function": function} for function in spec.client_tools]
+    view = job | {name: getattr(spec, name) for name in _SETTINGS}
+    view["tools"] = [*spec.tools, *spec.sub_agents, *clients]
+    view["sub_agents"] = {name: member["version"] for name, member in spec.team.items()}
+    return await send_view(request.service, view)

@@ -1,0 +1,78 @@
+"""A call of a sub-agent. It starts a child job, which `toolq/store/jobs/children.py` follows from then on."""
+
+from dataclasses import replace
+
+from toolq.core import jsontext
+from toolq.core.agent import reachable
+from toolq.core.codes import Code
+from toolq.core.outcome import Failure
+from toolq.core.spec import JobSpec
+from toolq.core.statuses import CallStatus, ChildState
+from toolq.store.calls import lifecycle
+from toolq.store.engine.rows import Call, Conversation, Job, new_id
+from toolq.store.engine.transaction import Transaction
+from toolq.store.engine.work import Work
+from toolq.store.telemetry import spans
+
+_PREVIEW_CHARS = 200
+
+
+def dispatch(tx: Transaction, job: Job, call: Call) -> None:
+    """The child's rows are new, so it can be made here without a lock of its own."""
+    from toolq.store.jobs import submission  # which imports the routes, to end a job's calls
+
+    spec = JobSpec.from_stored(tx.large(job, "settings"))
+    if spec.levels_below < 1:
+        message = "Agents are nested as deep as TOOLQ_MAX_AGENT_DEPTH allows. Do this task yourself."
+        lifecycle.end(tx, job, call, Failure(Code.TOO_DEEP, message))
+        return
+    member, task = spec.team[call.name], tx.large(call, "arguments")["input"]
+    child = submission.Submission(
+        job_id=new_id("job"),
+        tenant=job.tenant,
+        conversation_id=new_id("conv"),
+        messages=[{"role": "user", "content": task}],
+        preview=task[:_PREVIEW_CHARS],
+        agent=call.name,
+        agent_version=member["version"],
+        parent_call_id=call.id,
+        root_job_id=job.root_job_id or job.id,
+        model=member["model"],
+        spec=_spec_below(job, spec, JobSpec.from_stored(member["spec"])),
+        action_timeout=member["action_timeout"],
+        user=job.user,
+        metadata=tx.large(job, "metadata"),
+        webhooks=job.webhooks,
+        traceparent=tx.tracer.traceparent(spans.place_of_call(job, call)) if tx.tracer else job.traceparent,
+    )
+    conversation = Conversation.new(
+        key=new_id("cv"),
+        lookup=submission.lookup_of(job.tenant, child.conversation_id),
+        owner=jsontext.fingerprint(child.job_id),  # no user's, so no other job can join it
+        turns=0,
+        open_jobs=0,
+        message_count=0,
+    )
+    submission.add_job(tx, tx.add(conversation), child)
+    call.update(child_job_id=child.job_id, child_state=ChildState.RUNNING)
+    lifecycle.move(tx, job, call, CallStatus.IN_PROGRESS)
+
+
+def cancel(tx: Transaction, job: Job, call: Call, cause: Failure) -> None:
+    lifecycle.cancel(tx, job, call, cause)
+    if call.child_state:
+        tx.then(Work.STOP_CHILD, call.id)
+
+
+def wake(tx: Transaction, job: Job, call: Call) -> None:
+    """Nothing of it is ever due: the child has its own timeout."""
+
+
+def _spec_below(job: Job, spec: JobSpec, own: JobSpec) -> JobSpec:
+    """It gets what is left of its parent's budget, so it stops before it runs a call that is past that."""
+    team = reachable(own.sub_agents, lambda name: spec.team[name]["spec"].get("sub_agents", ()))
+    own = replace(own, team={name: spec.team[name] for name in team}, levels_below=spec.levels_below - 1)
+    if spec.max_total_tokens is not None:
+        left = max(1, spec.max_total_tokens - job.tokens_used)
+        own = replace(own, max_total_tokens=min(left, own.max_total_tokens or left))
+    return own

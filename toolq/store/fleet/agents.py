@@ -1,0 +1,106 @@
+"""The agents that workers have published. A job keeps its own copy, so only the current ones matter."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass
+
+from sqlalchemy import delete, select
+
+from toolq.core import jsontext
+from toolq.core.agent import AgentDefinition, reachable
+from toolq.core.errors import Refused, not_found
+from toolq.database.sql import Arg, Now, Record, Sql, arguments_for
+from toolq.store.engine.store import Store
+from toolq.store.engine.tables import agents, processes
+from toolq.store.engine.transaction import Transaction
+
+_KEPT_SECONDS = 24 * 3600
+_VERSION_CHARS = 16
+
+_given = (agents.c.name == Arg("name"), agents.c.digest == Arg("digest"))
+_PUBLISH = Sql(
+    lambda dialect: (
+        dialect.insert(agents)
+        .values(**arguments_for(agents, "name", "digest", "definition"), published_at=Now())
+        .on_conflict_do_update(index_elements=["name", "digest"], set_={"published_at": Now()})
+    )
+)
+VERSIONS = Sql(select(*agents.c["name", "digest", "published_at"]).order_by(agents.c.name, agents.c.digest))
+_DEFINITION = Sql(select(agents.c.definition).where(*_given))
+_PUBLISHERS = Sql(
+    select(processes.c.agents, (processes.c.seen_at + processes.c.lease > Now()).label("alive")).where(
+        processes.c.agents.is_not(None)
+    )
+)
+# The age protects a version that another worker is publishing at this moment.
+_DROP_OLD = Sql(delete(agents).where(*_given, agents.c.published_at < Now() - _KEPT_SECONDS))
+_REMOVE = Sql(delete(agents).where(agents.c.name == Arg("name")).returning(agents.c.name))
+
+
+@dataclass(frozen=True, slots=True)
+class RegisteredAgent:
+    definition: AgentDefinition
+    version: str
+    """A hash of its definition, and of those of all the agents below it."""
+    workers: int
+
+
+def publish(tx: Transaction, served: Iterable[AgentDefinition]) -> dict[str, str] | None:
+    """Gives the digests by name, for the worker's own row."""
+    stored = {agent.name: asdict(agent) for agent in served}
+    if not stored:
+        return None
+    digests = {name: jsontext.fingerprint(stored[name]) for name in sorted(stored)}
+    versions, publishers = tx.read(VERSIONS(), _PUBLISHERS())
+    in_use = _served_by(publishers)
+    for name, digest in digests.items():
+        tx.write(_PUBLISH(name=name, digest=digest, definition=stored[name]))
+        for old in versions:
+            if old["name"] == name and not in_use[name, old["digest"]]:
+                tx.write(_DROP_OLD(name=name, digest=old["digest"]))
+    return digests
+
+
+def remove(tx: Transaction, name: str) -> None:
+    publishers, removed = tx.read(_PUBLISHERS(), _REMOVE(name=name))
+    if not removed:
+        raise not_found("agent", name)
+    if any(process["alive"] and name in process["agents"] for process in publishers):
+        message = f"A live worker publishes `{name}`. Stop it, or deploy it without the agent, first."
+        raise Refused(409, "agent_in_use", message)
+    tx.announce("tools")
+
+
+def forget_others(tx: Transaction, kept: Iterable[str]) -> None:
+    for name in sorted({version["name"] for version in tx.rows(VERSIONS())} - set(kept)):
+        tx.write(_REMOVE(name=name))
+
+
+def current(
+    store: Store, versions: list[Record], living: list[Record], definitions: dict[str, AgentDefinition]
+) -> dict[str, RegisteredAgent]:
+    """Of each agent, the version that a live worker published last, or else that any worker did.
+
+    A worker publishes all of its agents at once, so in a deploy they change together.
+    """
+    workers = _served_by(living)
+    ranked = sorted(versions, key=lambda v: (workers[v["name"], v["digest"]] > 0, v["published_at"]))
+    digests = {version["name"]: version["digest"] for version in ranked}
+    for name, digest in digests.items():
+        if digest not in definitions:
+            for row in store.rows(_DEFINITION(name=name, digest=digest)):
+                definitions[digest] = AgentDefinition(**row["definition"])
+    found = {name: definitions[digests[name]] for name in sorted(digests) if digests[name] in definitions}
+
+    def version_of(name: str) -> str:
+        team = reachable([name], lambda each: filter(found.__contains__, found[each].tool_names))
+        return jsontext.fingerprint([digests[each] for each in team])[:_VERSION_CHARS]
+
+    return {
+        name: RegisteredAgent(definition, version_of(name), workers[name, digests[name]])
+        for name, definition in found.items()
+    }
+
+
+def _served_by(publishers: list[Record]) -> Counter[tuple[str, str]]:
+    return Counter(version for process in publishers for version in (process["agents"] or {}).items())

@@ -1,0 +1,127 @@
+"""Keeps a sub-agent's call and its child job in step.
+
+A child's end would lock the child and then the parent, and a parent's cancel the reverse. So each only marks
+its own row, and `reconcile` follows, which takes both locks in order.
+"""
+
+from sqlalchemy import or_, select, text
+
+from toolq.core.codes import Code
+from toolq.core.outcome import Failure, Success
+from toolq.core.spec import JobSpec
+from toolq.core.statuses import CallStatus, ChildState, JobStatus
+from toolq.database.sql import Among, Arg, Sql, unindexed
+from toolq.store.calls import lifecycle
+from toolq.store.engine.locks import locked_conversations, locked_jobs
+from toolq.store.engine.rows import Call, Conversation, Job
+from toolq.store.engine.tables import CHILD_OUTLIVES_CALL, calls, conversations, jobs
+from toolq.store.engine.transaction import Transaction
+from toolq.store.engine.work import BATCH
+from toolq.store.jobs import turns
+
+WITH_NEWS = Sql(select(jobs.c.parent_call_id.label("id")).where(text("has_news = true")).limit(BATCH))
+ABANDONED = Sql(select(calls.c.id).where(text(CHILD_OUTLIVES_CALL)).limit(BATCH))
+
+_given = calls.c.id == Arg("id")
+_both = jobs.c.id.in_(
+    [select(end).where(_given).scalar_subquery() for end in calls.c["job_id", "child_job_id"]]
+)
+_LOCK_CONVERSATIONS = Sql(
+    locked_conversations(Among(conversations.c.key, select(jobs.c.conversation_key).where(_both)))
+)
+_LOCK_JOBS = Sql(locked_jobs(_both, large=("settings",)))
+_CALL = Sql(select(*Call.columns()).where(_given))
+_ANY_APPROVAL = Sql(
+    select(calls.c.id)
+    .where(
+        calls.c.job_id == Arg("id"),
+        calls.c.step == Arg("step"),
+        or_(
+            unindexed(calls.c.status) == CallStatus.AWAITING_APPROVAL.value,
+            calls.c.child_state == ChildState.AWAITING_APPROVAL.value,
+        ),
+    )
+    .limit(1)
+)
+
+
+def reconcile(tx: Transaction, call_id: str) -> None:
+    """A cancel goes down. Usage, a wait for someone and the outcome come up."""
+    locked_turns, locked, found = tx.read(
+        *(sql(id=call_id) for sql in (_LOCK_CONVERSATIONS, _LOCK_JOBS, _CALL))
+    )
+    if not found:
+        return
+    for record in locked_turns:
+        tx.load(Conversation, record)
+    call, both = tx.load(Call, found[0]), {record["id"]: tx.load(Job, record) for record in locked}
+    parent, child = both[call.job_id], both.get(call.child_job_id or "")
+    if child is None:
+        return
+
+    _bring_usage_up(tx, parent, call, child)
+    over_budget = _over_budget(parent, JobSpec.from_stored(tx.large(parent, "settings")))
+    if cause := turns.CANCELLED if call.status.final else over_budget:
+        _stop(tx, child, cause)
+    if child.status.final:
+        _bring_outcome_up(tx, parent, call, child)
+    else:
+        _bring_wait_up(tx, parent, call, child)
+    child.update(has_news=False)
+    # A parent that is not waiting for calls checks its budget itself, at its next step.
+    if over_budget and parent.unanswered:
+        _stop(tx, parent, over_budget)
+    lifecycle.settle(tx, parent)
+
+
+def _bring_usage_up(tx: Transaction, parent: Job, call: Call, child: Job) -> None:
+    before, now = call.child_usage or [0, 0], [child.input_tokens, child.output_tokens]
+    if now != before:
+        call.update(child_usage=now)
+        parent.update(
+            input_tokens=parent.input_tokens + now[0] - before[0],
+            output_tokens=parent.output_tokens + now[1] - before[1],
+        )
+        lifecycle.tell_parent(tx, parent)
+
+
+def _over_budget(job: Job, spec: JobSpec) -> Failure | None:
+    if (budget := spec.max_total_tokens) and job.tokens_used >= budget:
+        message = (
+            f"With sub-agents, the job used {job.tokens_used} tokens of its `max_total_tokens` ({budget})."
+        )
+        return Failure(Code.TOKEN_BUDGET, message)
+    return None
+
+
+def _stop(tx: Transaction, job: Job, cause: Failure) -> None:
+    if job.status == JobStatus.REQUIRES_ACTION and cause.code != Code.CANCELLED:
+        lifecycle.move_job(tx, job, JobStatus.IN_PROGRESS)  # only from there can a job fail
+    if not job.status.final:
+        turns.end(tx, job, cause)
+
+
+def _bring_outcome_up(tx: Transaction, parent: Job, call: Call, child: Job) -> None:
+    lifecycle.update_counted(parent, call, child_state=None)
+    if call.status.final:
+        return
+    if child.error:
+        lifecycle.end(tx, parent, call, Failure(child.error["code"], child.error["message"]))
+    elif child.status == JobStatus.CANCELLED:
+        cancelled = Failure(Code.CANCELLED, "The agent's job was cancelled before it had an answer.")
+        lifecycle.end(tx, parent, call, cancelled, CallStatus.CANCELLED)
+    else:
+        has_schema = JobSpec.from_stored(tx.large(child, "settings")).output_schema is not None
+        lifecycle.end(tx, parent, call, Success(tx.large(child, "parsed" if has_schema else "output")))
+
+
+def _bring_wait_up(tx: Transaction, parent: Job, call: Call, child: Job) -> None:
+    if child.awaiting_calls:
+        for_approval = tx.rows(_ANY_APPROVAL(id=child.id, step=child.steps))
+        state = ChildState.AWAITING_APPROVAL if for_approval else ChildState.AWAITING_RESULT
+    else:
+        state = ChildState.PAUSED if child.paused_calls else ChildState.RUNNING
+    if state != call.child_state:
+        lifecycle.update_counted(parent, call, child_state=state, paused=False)
+        if state != ChildState.RUNNING:
+            lifecycle.pause(tx, parent, call, state == ChildState.AWAITING_APPROVAL)
