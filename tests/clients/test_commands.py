@@ -2,11 +2,12 @@
 
 import json
 import socket
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from typer.testing import CliRunner
 
-from tests.harness import unique
+from tests.harness import unique, until
 from toolq.cli import app
 from toolq.testing import RESULTS, HttpError, Turn, call
 
@@ -16,6 +17,7 @@ COMMANDS = [
     "jobs",
     "cancel",
     "retry",
+    "fork",
     "tools",
     "calls",
     "approve",
@@ -150,3 +152,30 @@ def test_an_absent_server_exits_with_5(toolq):
 def test_help_has_an_example_and_the_exit_statuses(command):
     text = CliRunner().invoke(app, [command, "--help"]).stdout
     assert f"  toolq {command}" in text and "Exit status" in text and "--json" in text
+
+
+def test_a_failed_job_is_retried_on_another_model_and_forked_away(stack, toolq, client):
+    job = stack.run(Turn(text="Done.", failures=[HttpError(400)]))
+    assert toolq("retry", job["id"], "--model", "larger", "--compact", "--follow").stdout == "Done.\n"
+    assert stack.requests(job)[-1].body["model"] == "larger"
+    whole = toolq("fork", job["conversation_id"]).stdout.strip()
+    empty = toolq("fork", job["conversation_id"], "--before", job["id"], "--as", name := unique()).stdout
+    assert (len(client.messages(whole)), empty.strip(), client.messages(name)) == (2, name, [])
+
+
+def test_a_run_leaves_a_detached_call_to_be_cancelled_by_its_id(stack, toolq):
+    prompt = stack.model.script(call("gated", key=unique()), "Under review.")
+    [pending] = json.loads(toolq("run", prompt, "--detach-after", "5", "--json").stdout)["tool_calls"]
+    assert toolq("cancel", pending["id"]).stdout.split() == [pending["id"], "cancelled"]
+
+
+def test_a_run_waits_through_a_deferred_call(stack, toolq, client):
+    def answer():
+        waiting = until(lambda: list(client.tool_calls(user=key, status="awaiting_result")))
+        client.submit_result(waiting[0], "film.mp4")
+
+    prompt = stack.model.script(call("work", key=(key := unique()), then="defer"), RESULTS)
+    with ThreadPoolExecutor(1) as elsewhere:
+        elsewhere.submit(answer)
+        done = toolq("run", prompt, "--user", key)
+    assert (done.exit_code, done.stdout, done.stderr) == (0, '["film.mp4"]\n', "")

@@ -3,7 +3,7 @@
 import subprocess
 
 from tests.clients.terminal import Terminal
-from tests.harness import unique
+from tests.harness import unique, until
 from toolq.cli.following import show_trace
 from toolq.testing import RESULTS, HttpError, Turn, call
 
@@ -90,6 +90,43 @@ def test_chat_keeps_its_conversation_through_a_cancelled_job(stack, client):
         assert terminal.status() == 0
         conversation = terminal.text().split()[-1]
     assert [job.status for job in client.jobs(conversation_id=conversation)] == ["completed", "cancelled"]
+
+
+def test_chat_steers_asks_and_shows_progress_and_a_follow_up_beside_its_prompt(stack, client):
+    key, deferred, where = unique(), unique(), unique()
+    calls = [call("count", key=key), call("work", key=deferred, then="defer")]
+    stack.run(calls, "Working.", conversation_id=where, detach_after=0)
+    with Terminal(stack, "chat", "-c", where) as terminal:
+        terminal.answer(
+            "›",
+            stack.model.script(
+                call("gated", key=unique()),
+                call("work", key=where, hold=True),
+                "Blue it is.",
+                "Counted.",
+                "Filmed.",
+            )
+            + "\n",
+        )
+        terminal.answer("[l]ater:", "y\n")
+        terminal.answer("→ work", "The blue one.\n")
+        until(lambda: "input.steered" in [e.event for e in client.conversation_events(where, timeout=0)])
+        stack.open_gate(where)
+        terminal.expect("The model has the new message.")
+        terminal.expect("Blue it is.")
+        stack.open_gate(key)
+        terminal.expect("Counted.")
+        client.submit_result(
+            next(client.tool_calls(job=next(client.jobs(conversation_id=where, order="asc")), name="work")),
+            "film.mp4",
+        )
+        terminal.expect("Filmed.")
+        terminal.answer("›", stack.model.script(call("count", key=deferred + "2"), "Never.") + "\n")
+        terminal.expect("row 5000")
+        terminal.interrupt()
+        terminal.expect("cancelled")
+        terminal.answer("›", "\x04")
+        assert terminal.status() == 0 and "Working." not in terminal.text()
 
 
 def test_control_codes_and_markup_do_nothing_to_the_terminal(stack, client):

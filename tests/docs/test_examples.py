@@ -23,6 +23,7 @@ SCRIPTS = {
     "What is 2 ** 20?": (call("calculate", expression="2 ** 20"), RESULTS),
     "What is 3 ** 12?": (call("calculate", expression="3 ** 12"), RESULTS),
     "What does AAPL cost?": (call("get_stock_price", symbol="AAPL"), '{"symbol": "AAPL", "price": 190.5}'),
+    "Refund order A-1.": (call("refund_order", order_id="A-1"), "It is under review.", "It is paid."),
     "Where am I?": (call("locate"), RESULTS),
     "Tell me about Oslo.": ("It lies at the head of a fjord.",),
 }
@@ -43,10 +44,13 @@ def manual(tmp_path_factory):
     folder = tmp_path_factory.mktemp("manual")
     (folder / "my_tools.py").write_text(example("quickstart.md", "@tool"))
     (folder / "accounts.py").write_text(example("approvals.md", "@tool"))
+    (folder / "support.py").write_text(example("chat.md", "@tool"))
     with closing(Stack(folder, redis=False)) as stack:
         for prompt, turns in SCRIPTS.items():
             stack.model.script(*turns, prompt=prompt)
-        stack.start(workers=0).start_worker("my_tools.py", "accounts.py", "toolq.workers.examples")
+        stack.start(workers=0).start_worker(
+            "my_tools.py", "accounts.py", "support.py", "toolq.workers.examples"
+        )
         stack.await_workers(1)
         yield stack
 

@@ -15,7 +15,15 @@ _JOB_STATUSES = f"0 completed, 1 failed or cancelled, 3 requires action, {_STATU
 def register(app: typer.Typer) -> None:
     run, chat, jobs, retry = job_commands.run, job_commands.chat, job_commands.jobs, job_commands.retry
     panels: dict[str, list[Callable[..., None]]] = {
-        "Jobs (at TOOLQ_URL)": [run, chat, jobs, job_commands.cancel, retry, job_commands.erase],
+        "Jobs (at TOOLQ_URL)": [
+            run,
+            chat,
+            jobs,
+            job_commands.cancel,
+            retry,
+            job_commands.fork,
+            job_commands.erase,
+        ],
         "Tools and their calls (at TOOLQ_URL)": [
             call_commands.tools,
             call_commands.calls,

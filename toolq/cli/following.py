@@ -15,7 +15,7 @@ from toolq.cli.terminal import console, line, prose, signature
 from toolq.cli.trace import Trace
 from toolq.client import ApiError, Client
 from toolq.client.fields import JobFields
-from toolq.models import Job
+from toolq.models import Event, Job, ToolCall
 
 
 def show_trace(client: Client, job: Job | str) -> Job:
@@ -25,7 +25,7 @@ def show_trace(client: Client, job: Job | str) -> Job:
     """
     screen = console()
     job = _watch(client, client.get(job), screen)
-    _print_ending(job, screen, totals=True, can_retry=False)
+    print_ending(job, screen, totals=True, can_retry=False)
     return job
 
 
@@ -37,20 +37,20 @@ def follow_job(client: Client, job: Job, as_json: bool, *, own: bool) -> Status:
     """Stay until the job ends or needs someone else. Ctrl-C cancels it only if it is this command's `own`."""
     screen, watched, interrupted = console(stderr=True), is_watched(as_json), False
     try:
-        job = _watch(client, job, screen) if watched else client.wait(job)
+        job = _watch(client, job, screen) if watched else _wait(client, job)
     except KeyboardInterrupt:
         if not own:
             screen.print(line((f"The job goes on. To stop it: toolq cancel {job.id}", "dim")))
             raise
         interrupted = True
-        job = _cancel(client, job, screen)
+        job = cancel(client, job.id, screen)
     except ApiError as error:
         error.job_id = job.id
         raise
     if as_json:
         print_json(job)
     else:
-        _print_ending(job, screen, totals=watched)
+        print_ending(job, screen, totals=watched)
     return Status.INTERRUPTED if interrupted else status_of(job)
 
 
@@ -61,6 +61,11 @@ def run_chat(client: Client, as_json: bool, **fields: Unpack[JobFields]) -> Stat
         client.tools()  # a wrong address or key should show before anything is typed
         screen.print(line(("Ctrl-C cancels a job, and Ctrl-D leaves.", "dim")))
     try:
+        if typed and is_watched(as_json) and screen.is_interactive:
+            from toolq.cli.chat import Chat
+
+            screen.print(line(("What you type during a job steers it.", "dim")))
+            return Chat(client, screen, fields).run()
         for prompt in filter(str.strip, _typed_lines(screen) if typed else _piped_lines()):
             job = client.submit(prompt, **fields)
             fields["conversation_id"] = job.conversation_id
@@ -80,18 +85,43 @@ def _watch(client: Client, job: Job, screen: Console) -> Job:
     with trace.showing(client, job), closing(client.events(job)) as events:
         for event in events:
             trace.handle(event)
-            needs_someone = event.event.startswith(("job.requires_action", "tool_call.awaiting_"))
-            if needs_someone and trace.status == "requires_action" and not _ask_approvals(client, trace):
+            if may_need_someone(event, trace) and not ask_approvals(client, trace):
                 break
     return client.get(job)
 
 
-def _ask_approvals(client: Client, trace: Trace) -> bool:
+def _wait(client: Client, job: Job) -> Job:
+    """As `Client.wait`, but also through deferred calls, which whoever has the work will answer."""
+    job = client.wait(job)
+    if job.final or any(map(_awaits_someone_here, job.tool_calls)):
+        return job
+    with closing(client.events(job, results=False)) as events:
+        for event in events:
+            is_a_wait = event.event.startswith("tool_call.awaiting_")
+            if is_a_wait and _awaits_someone_here(client.get_tool_call(event.data["id"])):
+                break
+    return client.get(job)
+
+
+def may_need_someone(event: Event, trace: Trace) -> bool:
+    is_a_wait = event.event.startswith(("job.requires_action", "tool_call.awaiting_"))
+    return is_a_wait and trace.status == "requires_action"
+
+
+def _is_deferred(call: ToolCall) -> bool:
+    return call.status == "awaiting_result" and bool(call.attempts)
+
+
+def _awaits_someone_here(call: ToolCall) -> bool:
+    return call.status.startswith("awaiting_") and not call.detached and not _is_deferred(call)
+
+
+def ask_approvals(client: Client, trace: Trace) -> bool:
     """Ask about the calls that await approval. False if one is left waiting."""
     decided = True
     for seen in list(trace.open_calls.values()):
         # An event tells of the past: the call may have been decided since.
-        if seen.status.startswith("awaiting_") and (call := client.get_tool_call(seen)).status == seen.status:
+        if _awaits_someone_here(seen) and (call := client.get_tool_call(seen)).status == seen.status:
             if call.status == "awaiting_approval" and sys.stdin.isatty() and trace.console.is_terminal:
                 with trace.paused():
                     decided &= approvals.ask(client, call, trace.console)
@@ -100,16 +130,16 @@ def _ask_approvals(client: Client, trace: Trace) -> bool:
     return decided
 
 
-def _cancel(client: Client, job: Job, screen: Console) -> Job:
+def cancel(client: Client, job_id: str, screen: Console) -> Job:
     try:
         with screen.status(Text("Cancelling. Ctrl-C again leaves at once.", "dim"), spinner_style="cyan"):
-            return client.cancel(job)
+            return client.cancel(job_id)
     except (KeyboardInterrupt, ApiError):
-        screen.print(line(f"The job may still be running. To stop it: toolq cancel {job.id}"), soft_wrap=True)
+        screen.print(line(f"The job may still be running. To stop it: toolq cancel {job_id}"), soft_wrap=True)
         raise
 
 
-def _print_ending(job: Job, screen: Console, totals: bool, can_retry: bool = True) -> None:
+def print_ending(job: Job, screen: Console, totals: bool, can_retry: bool = True) -> None:
     """The answer goes to stdout, and whatever else there is to say to `screen`."""
     notes: list[Text] = []
     if job.status == "completed":
@@ -127,7 +157,9 @@ def _print_ending(job: Job, screen: Console, totals: bool, can_retry: bool = Tru
     elif job.status == "cancelled":
         notes.append(line(("The job was cancelled.", "yellow")))
     for call in job.tool_calls:
-        if steps := views.next_steps([call]):
+        if call.detached and not call.finished_at and call.status != "awaiting_approval":
+            notes.append(line(signature(call), (f" goes on. To stop it: toolq cancel {call.id}", "dim")))
+        elif not _is_deferred(call) and (steps := views.next_steps([call])):
             state = "has an unknown outcome" if call.resolvable else f"is {call.status.replace('_', ' ')}"
             notes += [line(signature(call), (f" {state}:", "yellow")), line("  ", *steps)]
     if job.status == "requires_action":

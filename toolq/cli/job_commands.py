@@ -25,6 +25,16 @@ Tools = Annotated[
 ]
 User = Annotated[str | None, Option("--user", metavar="ID", help="The end user's id, which tools can read.")]
 Private = Annotated[bool, Option("--private", help="Keep the conversation for this --user alone.")]
+DetachAfter = Annotated[
+    float | None,
+    Option(metavar="SECONDS", help="Go on without a call that takes longer, or that awaits approval."),
+]
+Compact = Annotated[bool, Option("--compact", help="Summarize old turns when the history grows too long.")]
+MaxContextTokens = Annotated[
+    int | None, Option(metavar="N", help="Keep each request within about this many.")
+]
+MaxSteps = Annotated[int | None, Option(metavar="N", help="Fail after this many model calls.")]
+Timeout = Annotated[float | None, Option(metavar="SECONDS", help="Fail after this long.")]
 OfUser = Annotated[str | None, Option("--user", metavar="ID", help="Only this end user's.")]
 
 
@@ -36,9 +46,15 @@ def run(
     tools: Tools = None,
     user: User = None,
     private: Private = False,
+    detach_after: DetachAfter = None,
+    compact: Compact = False,
+    max_context_tokens: MaxContextTokens = None,
     schema: Annotated[Path | None, Option(metavar="FILE", help="A JSON Schema for the answer.")] = None,
-    max_steps: Annotated[int | None, Option(metavar="N", help="Fail after this many model calls.")] = None,
-    timeout: Annotated[float | None, Option(metavar="SECONDS", help="Fail after this long.")] = None,
+    max_steps: MaxSteps = None,
+    timeout: Timeout = None,
+    steer: Annotated[
+        bool, Option("--steer", help="Join the conversation's running job, if it has one.")
+    ] = False,
     idempotency_key: Annotated[str | None, Option(metavar="KEY", help="The same key, the same job.")] = None,
     detach: Annotated[bool, Option("--detach", "-d", help="Print the job's id, and do not wait.")] = False,
     as_json: Json = False,
@@ -63,9 +79,13 @@ def run(
             tools=tools or None,
             user=user,
             private=private or None,
+            detach_after=detach_after,
+            compact=compact or None,
+            max_context_tokens=max_context_tokens,
             output_schema=values.json_file(schema) if schema else None,
             max_steps=max_steps,
             timeout=timeout,
+            if_busy="steer" if steer else None,
             # A key is tied to one body, which must not depend on where the command's output goes.
             stream=is_watched(as_json) and not detach and idempotency_key is None,
             idempotency_key=idempotency_key,
@@ -85,12 +105,16 @@ def chat(
     tools: Tools = None,
     user: User = None,
     private: Private = False,
+    detach_after: DetachAfter = None,
+    compact: Compact = False,
+    max_context_tokens: MaxContextTokens = None,
     as_json: Json = False,
 ) -> None:
     """Hold a conversation, one job for each line.
 
-    Ctrl-C cancels the running job, and Ctrl-D leaves. Piped lines are run in turn, up to the first job
-    that does not complete. With --json, each job is one line of JSON.
+    In a terminal, a line that you type during a job steers it, and a detached call's progress and follow-up
+    show as they come. Ctrl-C cancels the running job, and Ctrl-D leaves. Piped lines are run in turn, up to
+    the first job that does not complete. With --json, each job is one line of JSON.
 
     Examples:
       toolq chat
@@ -108,6 +132,9 @@ def chat(
             tools=tools or None,
             user=user,
             private=private or None,
+            detach_after=detach_after,
+            compact=compact or None,
+            max_context_tokens=max_context_tokens,
         )
     raise typer.Exit(status)
 
@@ -154,10 +181,13 @@ def jobs(
             views.report(client.get(job_id), views.job_details, as_json)
 
 
-def cancel(job_id: JobId, as_json: Json = False) -> None:
-    """Cancel a job, and stop its running tools.
+def cancel(
+    subject: Annotated[str, Argument(metavar="ID", help="A job's id, or a detached call's.")],
+    as_json: Json = False,
+) -> None:
+    """Cancel a job and its running tools, or one detached call.
 
-    A job that has already ended stays as it is.
+    One that has already ended stays as it is.
 
     Examples:
       toolq cancel job_019b55f1c1e83b7a5c2d9e4f10
@@ -165,23 +195,58 @@ def cancel(job_id: JobId, as_json: Json = False) -> None:
     from toolq.cli import views
 
     with connect() as client:
-        views.report(client.cancel(job_id), views.job_state, as_json)
+        cancelled = client.cancel_call(subject) if subject.startswith("call_") else client.cancel(subject)
+    views.report(cancelled, views.state, as_json)
 
 
-def retry(job_id: JobId, follow: Follow = False, as_json: Json = False) -> None:
-    """Take a failed job on from its last step.
+def retry(
+    job_id: JobId,
+    model: Model = None,
+    compact: Compact = False,
+    max_context_tokens: MaxContextTokens = None,
+    max_steps: MaxSteps = None,
+    timeout: Timeout = None,
+    follow: Follow = False,
+    as_json: Json = False,
+) -> None:
+    """Take a failed job on from its last step, with its own settings but for those given.
 
     Examples:
       toolq retry job_019b55f1c1e83b7a5c2d9e4f10 --follow
     """
     from toolq.cli import views
     from toolq.cli.following import follow_job
+    from toolq.client.connection import given
 
+    limits = {"max_context_tokens": max_context_tokens, "max_steps": max_steps, "timeout": timeout}
     with connect() as client:
-        job = client.retry(job_id)
+        job = client.retry(job_id, **given({"model": model, "compact": compact or None, **limits}))
         if follow:
             raise typer.Exit(follow_job(client, job, as_json, own=False))
-    views.report(job, views.job_state, as_json)
+    views.report(job, views.state, as_json)
+
+
+def fork(
+    conversation: Annotated[str, Argument(metavar="CONVERSATION", help="The id of the one to copy.")],
+    before: Annotated[
+        str | None, Option(metavar="JOB_ID", help="Leave out this job's messages, and all after them.")
+    ] = None,
+    name: Annotated[
+        str | None, Option("--as", metavar="ID", help="The fork's id. By default a new one.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Begin a conversation with a copy of another's messages, and print its id.
+
+    Examples:
+      toolq fork support-1042 --before job_019b55f1c1e83b7a5c2d9e4f10 --as support-1042-b
+    """
+    from toolq.cli import views
+    from toolq.cli.terminal import line
+
+    with connect() as client:
+        made = client.fork(conversation, before_job=before, conversation_id=name)
+    views.report(made, lambda _: line(made.id), as_json)
 
 
 def erase(

@@ -22,9 +22,8 @@ _ORDINARY_WAITS = ("model", "tool", "worker", "loop")
 
 
 class Trace:
-    def __init__(self, console: Console) -> None:
-        self.console = console
-        self.status = "queued"
+    def __init__(self, console: Console, status: str = "queued", *, draws_itself: bool = True) -> None:
+        self.console, self.status, self._draws_itself = console, status, draws_itself
         self.open_calls: dict[str, ToolCall] = {}
         self._failure: Error | None = None
         self._text = ""
@@ -36,7 +35,7 @@ class Trace:
         self._live: Live | None = None
 
     @contextmanager
-    def showing(self, client: Client, job: Job) -> Iterator[None]:
+    def showing(self, client: Client, job: Job | str) -> Iterator[None]:
         done = threading.Event()
         if self.console.is_interactive:
             threading.Thread(target=self._poll, args=(client, job, done), daemon=True).start()
@@ -66,8 +65,11 @@ class Trace:
         elif kind == "job":
             if self._failure:
                 self._print(("↻ ", "yellow"), "The job was retried after ", views.failure(self._failure))
-            self.status = name
+            self.status, self._step_text = name, "" if name in FINAL else self._step_text
             self._failure = Error(**data["error"]) if name == "failed" and data.get("error") else None
+        elif event.event == "input.joined":
+            self._print_step_text()
+            self._print(("↳ ", "cyan"), ("The model has the new message.", "dim"))
         elif event.event == "step.completed":
             self._text, self._step_text = "", data.get("text") or ""
         elif event.event == "step.retrying":
@@ -90,18 +92,17 @@ class Trace:
             width, height = self.console.size
             tail = Text(prose(self._text[-width * height :])).wrap(self.console, width)
             rows += [Text()] * self._printed + list(tail)[-max(height - 4, 1) :]
-        elif not calls:
+        elif self.status not in FINAL and all(call.detached for call in calls):
             rows.append(line(mark, (" queued" if self.status == "queued" else " thinking", "dim")))
-        silent = time.monotonic() - self._updated_at > 3 * _POLL_SECONDS
+        silent = self.status not in FINAL and time.monotonic() - self._updated_at > 3 * _POLL_SECONDS
         if reason := "The orchestrator is not answering. Trying again." if silent else self._delay_reason:
             rows.append(line((f"  {reason}", "yellow")))
         return Group(*rows)
 
     def _handle_call(self, event: Event) -> None:
         call = ToolCall.model_validate(event.data)
-        if self._step_text.strip():
-            self.console.print(Text(prose(self._step_text.strip()), "dim italic"))
-        self._step_text = ""
+        if not call.detached or call.id not in self.open_calls:
+            self._print_step_text()
         known = self.open_calls.get(call.id)
         if known is None and call.status not in FINAL:
             self._print(("→ ", "cyan"), signature(call))
@@ -119,8 +120,13 @@ class Trace:
             self._print(("↻ ", "yellow"), (call.name, "bold"), (note, "dim"))
             self._print("  ", views.failure(call.error))
 
+    def _print_step_text(self) -> None:
+        if self._step_text.strip():
+            self.console.print(Text(prose(self._step_text.strip()), "dim italic"))
+        self._step_text = ""
+
     def _start(self) -> None:
-        if self.console.is_interactive:
+        if self.console.is_interactive and self._draws_itself:
             # A Live that is started again erases as many lines as it last drew.
             self._live = Live(self, console=self.console, transient=True, refresh_per_second=10)
             self._live.start(refresh=True)
@@ -133,7 +139,7 @@ class Trace:
         self._printed = True
         self.console.print(line(*parts), no_wrap=True, overflow="ellipsis")
 
-    def _poll(self, client: Client, job: Job, done: threading.Event) -> None:
+    def _poll(self, client: Client, job: Job | str, done: threading.Event) -> None:
         """No event says that nothing is happening, so ask why: a tool may have no worker."""
         with suppress(ApiError, RuntimeError):  # the events' reader reports errors, and closes the client
             while not done.wait(_POLL_SECONDS):
@@ -145,7 +151,14 @@ class Trace:
 
 
 def _state(call: ToolCall) -> str:
-    return "running" if call.status == "in_progress" else call.status.replace("_", " ")
+    if call.status == "awaiting_result" and call.attempts:
+        return "running elsewhere"
+    if call.status != "in_progress":
+        return call.status.replace("_", " ")
+    if call.progress is None:
+        return "running"
+    share = "" if call.progress.fraction is None else f"{call.progress.fraction:.0%}  "
+    return share + call.progress.message
 
 
 def _next_try(event: Event) -> str:

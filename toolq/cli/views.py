@@ -60,8 +60,8 @@ def tool_table(tools: list[Tool]) -> RenderableType:
     return _table(("TOOL", "WORKERS", "QUEUED", "DESCRIPTION"), rows)
 
 
-def job_state(job: Job) -> Text:
-    return line(job.id, "  ", status(job.status))
+def state(subject: Job | ToolCall) -> Text:
+    return line(subject.id, "  ", status(subject.status))
 
 
 def job_totals(job: Job) -> Text:
@@ -77,7 +77,7 @@ def job_totals(job: Job) -> Text:
 
 def job_details(job: Job) -> RenderableType:
     fields = _fields(
-        job=job_state(job),
+        job=state(job),
         waiting=line((job.waiting.message, "yellow")) if job.waiting else None,
         error=failure(job.error) if job.error else None,
         input=line(job.preview),
