@@ -20,6 +20,7 @@ import psutil
 from tests.faults.deployment import LEASE, Deployment
 from tests.faults.detached import ImpatientCustomer, audit_detached
 from tests.faults.load import Customer, audit
+from tests.faults.long_chat import Talker
 from tests.harness import free_port, until
 from tests.harness.services import Postgres
 
@@ -141,6 +142,7 @@ def run(seed, count, folder):
         faults = Faults(site.start(workers=2), postgres, dice)
         kinds = [name for name in vars(Faults) if not name.startswith("_")]
         customers = [Customer(site, list(faults.orchestrators), f"{seed}-{n}") for n in range(CUSTOMERS)]
+        customers.append(talker := Talker(site, faults.orchestrators, seed))
         shopping = [threads.submit(customer.shop, closing_time) for customer in customers]
         impatient = threads.submit(ImpatientCustomer(site, faults.orchestrators, seed).shop, closing_time)
         try:
@@ -154,7 +156,8 @@ def run(seed, count, folder):
             closing_time.set()
         orders = [order for each in shopping for order in each.result()]
         site.assert_running(*faults.workers, *faults.orchestrators.values())
-        return len(orders), audit(site, orders) | audit_detached(site, impatient.result())
+        wrongs = audit(site, orders) | audit_detached(site, impatient.result())
+        return len(orders), wrongs | {"summaries twice": talker.audit()}
 
 
 def main():

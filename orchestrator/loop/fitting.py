@@ -178,6 +178,8 @@ class Fitting:
         window.leave_out(made)
 
     def _advice(self) -> str:
+        if self._spec.client_has_loop:  # it keeps the history itself
+            return "Send fewer or shorter messages."
         if self._spec.compact:
             return (
                 "Nothing older is left to summarize. Shorten the input or the system messages, offer fewer "

@@ -91,20 +91,21 @@ class Window:
         """The cut that leaves nearest to half of the room. System messages and the job's input stay."""
         entries, turn_start = self.shown(self._history.entries), self._job.turn_start
         room, inside = self._room_for_turns(entries), self._may_cut_own_turn(entries)
-        left, options = 0.0, []
+        left, options, last_resort = 0.0, [], None
         for entry in reversed(entries):
             left += 0 if entry.instructs else self.weight([entry])
-            if entry.position <= self.start or (options and left > room):
+            if entry.position <= self.start or ((options or last_resort) and left > room):
                 break
             if entry.position > turn_start:
                 is_boundary = inside and entry.role == "assistant" and entry.position > turn_start + 1
             else:
-                is_boundary = entry.role == "user" or entry.position == turn_start
+                is_boundary = entry.role == "user"
             if is_boundary:
                 options.append((abs(left - room / 2), entry.position))
-        if not options:
+            elif entry.position == turn_start:
+                last_resort = turn_start  # some providers want a request to begin with the user
+        if (position := min(options)[1] if options else last_resort) is None:
             return None
-        position = min(options)[1]
         kept = turn_start if position > turn_start and self._begins_with_user(entries) else None
         return Omission(Kind.TRIMMED, position, self._spec.max_context_tokens or 0, kept)
 

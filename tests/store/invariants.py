@@ -21,6 +21,7 @@ def check(rows):
             m["message"] for m in rows.messages.get(job["conversation_key"], []) if m["job_id"] == job["id"]
         ]
         the_counters_match(job, calls)
+        each_request_is_counted_once(job, rows.omissions.get(job["conversation_key"], []))
         a_step_happens_once(job, events, history)
         for call in calls:
             a_call_has_one_outcome(job, call, events, history)
@@ -29,6 +30,8 @@ def check(rows):
 def check_change(before, after):
     for key in before.messages.keys() & after.conversations.keys():
         assert after.messages[key][: len(before.messages[key])] == before.messages[key], "a history changed"
+    for key in before.omissions.keys() & after.conversations.keys():
+        assert all(each in after.omissions[key] for each in before.omissions[key]), "a summary changed"
     for call_id in before.calls.keys() & after.calls.keys():
         old, new = before.calls[call_id], after.calls[call_id]
         settled = any(old[unsure] and not new[unsure] for unsure in ("resolvable", "provisional"))
@@ -44,7 +47,7 @@ def check_change(before, after):
 
 def nothing_is_orphaned(rows):
     assert {job["conversation_key"] for job in rows.jobs.values()} == rows.conversations.keys()
-    assert rows.messages.keys() <= rows.conversations.keys()
+    assert rows.messages.keys() | rows.omissions.keys() <= rows.conversations.keys()
     assert rows.events.keys() == rows.jobs.keys()
     assert {row["job_id"] for row in (*rows.calls.values(), *rows.webhooks.values())} <= rows.jobs.keys()
 
@@ -109,7 +112,12 @@ def the_counters_match(job, calls):
     assert job["paused_calls"] == sum(call["paused"] for call in waited_for)
     assert job["detached_calls"] == sum(call["detached"] for call in calls)
     assert (job["status"] == "requires_action") == bool(job["awaiting_calls"])
-    assert (job["input_tokens"], job["output_tokens"]) == (3 * job["steps"], 2 * job["steps"])
+
+
+def each_request_is_counted_once(job, omissions):
+    """A summary here begins with the id of the job that paid for it."""
+    requests = job["steps"] + sum(each["summary"].startswith(job["id"]) for each in omissions)
+    assert (job["input_tokens"], job["output_tokens"]) == (3 * requests, 2 * requests)
 
 
 def a_step_happens_once(job, events, history):

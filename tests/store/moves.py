@@ -101,7 +101,7 @@ class Moves(RuleBasedStateMachine):
         key = asked.idempotency_key
         earlier = [job["id"] for job in before.jobs.values() if key and job["idempotency_key"] == key]
         try:
-            refusal = self.world.run(submission.submit, asked) is not True
+            refusal = self.world.run(submission.submit, asked) != asked.job_id
         except submission.AlreadySubmitted as replay:
             assert [replay.earlier["id"]] == earlier and self.rig.snapshot() == before
             return
@@ -237,6 +237,14 @@ class Moves(RuleBasedStateMachine):
         for job in self._claimed(pick):
             self.world.complete(job, text=text)
 
+    @move(2, pick=PICKS, then_dies=[False, True])
+    def summarize(self, pick, then_dies):
+        for job in self._claimed(pick):
+            self.seen["summarized"] += self.world.summarize(job)
+            if then_dies:
+                self.world.give_back(job)
+            assert not self.world.summarize(job)  # as when the commit's reply was lost
+
     @move(3, pick=PICKS, retry_in=[0, BACKOFF, None])
     def fail_a_step(self, pick, retry_in):
         for job in self._claimed(pick):
@@ -255,6 +263,7 @@ class Moves(RuleBasedStateMachine):
         old = [job for job in self.world.claims if not self.world.holds(job)]
         overtaken = [job for job in old if self.world.rows.jobs.get(job.id, {}).get("owner")]
         for job in one_of(overtaken or old, pick):
+            self.world.summarize(job)
             self.world.complete(job, calls)
             self.world.fail(job, None if calls else 0)
             self.world.give_back(job)

@@ -71,6 +71,7 @@ _KEYS = {
     "webhooks": "id",
     "messages": "conversation_key",
     "events": "job_id",
+    "omissions": "conversation_key",
 }
 _READ_ALL = [Sql(select(t).order_by(*t.primary_key))() for t in (getattr(tables, name) for name in _KEYS)]
 _EMPTY_ALL = [Sql(delete(table))() for table in tables.metadata.sorted_tables]
@@ -207,10 +208,10 @@ class Rig:
         self._sweeper.sweep(self.store)
 
     def snapshot(self):
-        """Every row by its key. Messages are listed by conversation, and events by job."""
+        """Every row by its key. Messages and omissions are listed by conversation, and events by job."""
         found = {}
         for (name, key), rows in zip(_KEYS.items(), self.store.read(*_READ_ALL), strict=True):
-            if name in ("messages", "events"):
+            if name in ("messages", "events", "omissions"):
                 found[name] = defaultdict(list)
                 for row in rows:
                     found[name][row[key]].append(row)

@@ -19,7 +19,7 @@ from toolq.orchestrator.loop.window import Window
 from toolq.settings import Settings
 from toolq.store.calls import attempts, decisions
 from toolq.store.fleet import registry
-from toolq.store.jobs import steps
+from toolq.store.jobs import omissions, steps
 
 LOOPS, WORKERS = ("loop-1", "loop-2"), ("worker-1", "worker-2")
 SETTINGS = Settings.model_construct()
@@ -206,6 +206,16 @@ class World:
     def fail(self, job, retry_in):
         failure = Failure("model_error", "The model server answered 500.")
         self.run(steps.fail, job.id, job.claim, failure, retry_in, inert=not self.holds(job))
+
+    def summarize(self, job):
+        """What came before the job's turn. Gives whether that was stored, which it is once at most."""
+        held, stored = self.holds(job), self.rows.omissions.get(job.conversation_key, [])
+        is_first = held and all(each["position"] != job.turn_start for each in stored)
+        made = [omissions.Omission(omissions.Kind.SUMMARIZED, job.turn_start, summary=f"{job.id} {unique()}")]
+        paid = [omissions.SummaryRequest(3, 2, 1)]
+        assert self.run(omissions.record, job.id, job.claim, made, paid, inert=not is_first) == held
+        assert len(self.rows.omissions.get(job.conversation_key, [])) == len(stored) + is_first
+        return is_first
 
     def give_back(self, job):
         held = self.holds(job)
