@@ -9,7 +9,7 @@ import { jobPage } from "./job.js";
 import { jobsPage } from "./jobs.js";
 import { drawSteadily } from "./list.js";
 import { Live } from "./live.js";
-import { forgetAll, recall, remember } from "./memory.js";
+import { forgetAll, recall, recallKey, rememberKey } from "./memory.js";
 import { empty, loaded } from "./parts.js";
 import { arrive, leave, scrollToPlace } from "./place.js";
 import { signIn } from "./signin.js";
@@ -48,7 +48,7 @@ function start(key) {
   });
   const identify = async () => {
     own.api.me = await own.api.get("me");
-    if (key) remember("key", key);
+    if (key) rememberKey(key);
     own.inbox ??= inboxCount(own.api, own.life.signal);
     if (!page) route();
     return own.api.me;
@@ -141,6 +141,6 @@ addEventListener("keydown", (event) => {
 addEventListener("hashchange", route);
 // The browser may keep this page whole for Back, while its owner signs out on a later one.
 addEventListener("pagehide", () => (stop(), drawNow()));
-addEventListener("pageshow", ({ persisted }) => persisted && start(recall("key")));
-start(recall("key"));
+addEventListener("pageshow", ({ persisted }) => persisted && start(recallKey()));
+start(recallKey());
 mount(document.getElementById("app"), view, (draw) => (drawSteadily(draw), scrollToPlace()));

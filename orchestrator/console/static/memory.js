@@ -14,4 +14,24 @@ export function remember(name, value) {
   }
 }
 
-export const forgetAll = () => sessionStorage.clear();
+// Firefox can give a page that it kept for Back an old copy of `sessionStorage`, key and all. So each
+// sign-in has a random id, and those that have ended are listed where every page sees the same.
+const ENDED = "toolq.ended";
+const MOST_ENDED = 200;
+const ended = () => JSON.parse(localStorage.getItem(ENDED)) ?? [];
+
+export function rememberKey(key) {
+  remember("key", key);
+  remember("signIn", recall("signIn") ?? randomId());
+}
+
+export function recallKey() {
+  if (ended().includes(recall("signIn"))) sessionStorage.clear();
+  return recall("key");
+}
+
+export function forgetAll() {
+  const id = recall("signIn");
+  sessionStorage.clear();
+  if (id) localStorage.setItem(ENDED, JSON.stringify([id, ...ended()].slice(0, MOST_ENDED)));
+}

@@ -132,7 +132,9 @@ def over_webdriver(browser, folder):
     """The system's `firefox` or `webkit`. Playwright can drive only its own builds of them."""
     port = free_port()
     if browser == "firefox":
-        options = {"args": ["-headless"], "prefs": {"network.dns.disabled": True}}
+        mouse = 6  # a fine pointer that hovers; headless, it would say that it has none
+        prefs = {"network.dns.disabled": True, "ui.primaryPointerCapabilities": mouse}
+        options = {"args": ["-headless"], "prefs": prefs}
         command, wanted = [program("geckodriver")], {"moz:firefoxOptions": options}
     else:  # WebKitGTK has no headless mode
         command, wanted = [program("xvfb-run"), "--auto-servernum", program("WebKitWebDriver")], {}
