@@ -41,6 +41,27 @@ def tools(
             views.report({"removed": remove}, lambda _: line(f"Removed {remove}."), as_json)
 
 
+def agents(
+    remove: Annotated[str | None, Option(metavar="NAME", help="Withdraw an agent with no worker.")] = None,
+    as_json: Json = False,
+) -> None:
+    """List the agents and their versions, or remove one.
+
+    Examples:
+      toolq agents
+      toolq agents --remove old_support
+    """
+    from toolq.cli import views
+    from toolq.cli.terminal import line
+
+    with connect() as client:
+        if remove is None:
+            views.report(client.agents(), views.agent_table, as_json)
+        else:
+            client.remove_agent(remove)
+            views.report({"removed": remove}, lambda _: line(f"Removed {remove}."), as_json)
+
+
 def calls(
     call_id: Annotated[str | None, Argument(metavar="CALL_ID", help="Show this call in full.")] = None,
     status: Annotated[

@@ -144,8 +144,13 @@ class Chat:
         while self._needing_someone:
             job_id = self._needing_someone.pop()
             try:
-                if job_id in self._traces and not following.ask_approvals(self._client, self._traces[job_id]):
-                    following.print_ending(self._client.get(job_id), self._screen, totals=True)
+                if job_id in self._traces and not following.ask_approvals(
+                    self._client, job_id, self._traces[job_id]
+                ):
+                    job = self._client.get(job_id)
+                    following.print_ending(
+                        job, self._screen, True, below=following.awaited_below(self._client, job)
+                    )
                     return False
             except KeyboardInterrupt:
                 following.cancel(self._client, job_id, self._screen)

@@ -24,8 +24,9 @@ def register(app: typer.Typer) -> None:
             job_commands.fork,
             job_commands.erase,
         ],
-        "Tools and their calls (at TOOLQ_URL)": [
+        "Tools, agents and their calls (at TOOLQ_URL)": [
             call_commands.tools,
+            call_commands.agents,
             call_commands.calls,
             call_commands.approve,
             call_commands.reject,

@@ -2,7 +2,8 @@
 
 import shlex
 import sys
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
 from typing import Unpack
 
@@ -25,8 +26,29 @@ def show_trace(client: Client, job: Job | str) -> Job:
     """
     screen = console()
     job = _watch(client, client.get(job), screen)
-    print_ending(job, screen, totals=True, can_retry=False)
+    print_ending(job, screen, totals=True, can_retry=False, below=awaited_below(client, job))
     return job
+
+
+def calls_below(client: Client, job: Job) -> dict[str, list[ToolCall]]:
+    """The calls of the jobs below this one, by the job."""
+    children = [call.child_job_id for call in job.tool_calls if call.child_job_id]
+    if not children:
+        return {}
+    by_job = defaultdict(list)
+    for call in client.tool_calls(tree=job.root_job_id or job.id, results=False):
+        by_job[call.job_id].insert(0, call)
+    for child in children:
+        children += [call.child_job_id for call in by_job[child] if call.child_job_id]
+    return {child: by_job[child] for child in children}
+
+
+def awaited_below(client: Client, job: Job) -> list[ToolCall]:
+    """The calls of its sub-agents that wait for someone here."""
+    if job.status != "requires_action":
+        return []
+    below = calls_below(client, job).values()
+    return [call for calls in below for call in calls if _awaits_someone_here(call)]
 
 
 def is_watched(as_json: bool) -> bool:
@@ -50,7 +72,7 @@ def follow_job(client: Client, job: Job, as_json: bool, *, own: bool) -> Status:
     if as_json:
         print_json(job)
     else:
-        print_ending(job, screen, totals=watched)
+        print_ending(job, screen, totals=watched, below=awaited_below(client, job))
     return Status.INTERRUPTED if interrupted else status_of(job)
 
 
@@ -85,7 +107,7 @@ def _watch(client: Client, job: Job, screen: Console) -> Job:
     with trace.showing(client, job), closing(client.events(job)) as events:
         for event in events:
             trace.handle(event)
-            if may_need_someone(event, trace) and not ask_approvals(client, trace):
+            if may_need_someone(event, trace) and not ask_approvals(client, job.id, trace):
                 break
     return client.get(job)
 
@@ -93,12 +115,14 @@ def _watch(client: Client, job: Job, screen: Console) -> Job:
 def _wait(client: Client, job: Job) -> Job:
     """As `Client.wait`, but also through deferred calls, which whoever has the work will answer."""
     job = client.wait(job)
-    if job.final or any(map(_awaits_someone_here, job.tool_calls)):
+    if job.final or any(map(_awaits_someone_here, job.tool_calls)) or awaited_below(client, job):
         return job
     with closing(client.events(job, results=False)) as events:
         for event in events:
             is_a_wait = event.event.startswith("tool_call.awaiting_")
             if is_a_wait and _awaits_someone_here(client.get_tool_call(event.data["id"])):
+                break
+            if event.event == "tool_call.awaiting_child" and awaited_below(client, client.get(job)):
                 break
     return client.get(job)
 
@@ -116,10 +140,17 @@ def _awaits_someone_here(call: ToolCall) -> bool:
     return call.status.startswith("awaiting_") and not call.detached and not _is_deferred(call)
 
 
-def ask_approvals(client: Client, trace: Trace) -> bool:
+def ask_approvals(client: Client, job_id: str, trace: Trace) -> bool:
     """Ask about the calls that await approval. False if one is left waiting."""
+    decided = _ask_about(client, list(trace.open_calls.values()), trace)
+    while decided and (below := awaited_below(client, client.get(job_id))):
+        decided = _ask_about(client, below, trace)
+    return decided
+
+
+def _ask_about(client: Client, calls: list[ToolCall], trace: Trace) -> bool:
     decided = True
-    for seen in list(trace.open_calls.values()):
+    for seen in calls:
         # An event tells of the past: the call may have been decided since.
         if _awaits_someone_here(seen) and (call := client.get_tool_call(seen)).status == seen.status:
             if call.status == "awaiting_approval" and sys.stdin.isatty() and trace.console.is_terminal:
@@ -139,7 +170,9 @@ def cancel(client: Client, job_id: str, screen: Console) -> Job:
         raise
 
 
-def print_ending(job: Job, screen: Console, totals: bool, can_retry: bool = True) -> None:
+def print_ending(
+    job: Job, screen: Console, totals: bool, can_retry: bool = True, below: Sequence[ToolCall] = ()
+) -> None:
     """The answer goes to stdout, and whatever else there is to say to `screen`."""
     notes: list[Text] = []
     if job.status == "completed":
@@ -156,7 +189,7 @@ def print_ending(job: Job, screen: Console, totals: bool, can_retry: bool = True
         notes += [line((f"toolq retry {job.id}", "cyan"))] * can_retry
     elif job.status == "cancelled":
         notes.append(line(("The job was cancelled.", "yellow")))
-    for call in job.tool_calls:
+    for call in (*job.tool_calls, *below):
         if call.detached and not call.finished_at and call.status != "awaiting_approval":
             notes.append(line(signature(call), (f" goes on. To stop it: toolq cancel {call.id}", "dim")))
         elif not _is_deferred(call) and (steps := views.next_steps([call])):

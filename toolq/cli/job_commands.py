@@ -19,6 +19,9 @@ Conversation = Annotated[
 Instructions = Annotated[
     str | None, Option("--instructions", "-i", metavar="TEXT", help="The system prompt.")
 ]
+AgentName = Annotated[
+    str | None, Option("--agent", "-a", metavar="NAME", help="Run with this agent's settings.")
+]
 Model = Annotated[str | None, Option("--model", "-m", metavar="NAME", help="Another model than the default.")]
 Tools = Annotated[
     list[str] | None, Option("--tool", "-t", metavar="NAME", help="Offer only this tool. Can be repeated.")
@@ -40,6 +43,7 @@ OfUser = Annotated[str | None, Option("--user", metavar="ID", help="Only this en
 
 def run(
     prompt: Annotated[str, Argument(metavar="PROMPT", help="What to ask, or - to read standard input.")],
+    agent: AgentName = None,
     conversation: Conversation = None,
     instructions: Instructions = None,
     model: Model = None,
@@ -73,6 +77,7 @@ def run(
     with connect() as client:
         job = client.submit(
             values.text_of(prompt),
+            agent=agent,
             conversation_id=conversation,
             instructions=instructions,
             model=model,
@@ -99,6 +104,7 @@ def run(
 
 
 def chat(
+    agent: AgentName = None,
     conversation: Conversation = None,
     instructions: Instructions = None,
     model: Model = None,
@@ -126,6 +132,7 @@ def chat(
         status = run_chat(
             client,
             as_json,
+            agent=agent,
             conversation_id=conversation,
             instructions=instructions,
             model=model,
@@ -148,19 +155,22 @@ def jobs(
     tool: Annotated[
         str | None, Option("--tool", "-t", metavar="NAME", help="Only jobs that called it.")
     ] = None,
+    agent: Annotated[
+        str | None, Option("--agent", "-a", metavar="NAME", help="Only this agent's jobs.")
+    ] = None,
     user: OfUser = None,
     limit: Limit = 20,
     follow: Follow = False,
     as_json: Json = False,
 ) -> None:
-    """List jobs, newest first, or show one.
+    """List jobs, newest first, or show one with its sub-agents.
 
     Examples:
       toolq jobs --status failed
       toolq jobs job_019b55f1c1e83b7a5c2d9e4f10 --follow
     """
     from toolq.cli import views
-    from toolq.cli.following import follow_job
+    from toolq.cli.following import calls_below, follow_job
 
     if follow and job_id is None:
         raise ValueError("--follow needs a job's id.")
@@ -170,6 +180,7 @@ def jobs(
                 status=status,
                 conversation_id=conversation,
                 tool=tool,
+                agent=agent,
                 user=user,
                 results=as_json,
                 limit=limit,
@@ -178,7 +189,9 @@ def jobs(
         elif follow:
             raise typer.Exit(follow_job(client, client.get(job_id), as_json, own=False))
         else:
-            views.report(client.get(job_id), views.job_details, as_json)
+            views.report(
+                client.get(job_id), lambda job: views.job_details(job, calls_below(client, job)), as_json
+            )
 
 
 def cancel(

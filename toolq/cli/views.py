@@ -1,6 +1,6 @@
 """How jobs, calls and tools look in a terminal."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from datetime import UTC, datetime
 from typing import TypeVar
 
@@ -10,7 +10,7 @@ from rich.text import Text
 
 from toolq.cli.command import print_json
 from toolq.cli.terminal import Part, console, count, duration, line, literal, prose, signature, status
-from toolq.models import Error, Job, Tool, ToolCall
+from toolq.models import Error, Job, PublishedAgent, Tool, ToolCall
 
 Subject = TypeVar("Subject")
 
@@ -60,6 +60,21 @@ def tool_table(tools: list[Tool]) -> RenderableType:
     return _table(("TOOL", "WORKERS", "QUEUED", "DESCRIPTION"), rows)
 
 
+def agent_table(agents: list[PublishedAgent]) -> RenderableType:
+    if not agents:
+        return line("No agents are published. Define one beside your tools, with toolq.Agent.")
+    rows = [
+        (
+            (agent.name, "bold"),
+            agent.version,
+            (str(agent.workers), "green" if agent.workers else "red"),
+            agent.description,
+        )
+        for agent in agents
+    ]
+    return _table(("AGENT", "VERSION", "WORKERS", "DESCRIPTION"), rows)
+
+
 def state(subject: Job | ToolCall) -> Text:
     return line(subject.id, "  ", status(subject.status))
 
@@ -75,7 +90,8 @@ def job_totals(job: Job) -> Text:
     return line(" · ".join(totals))
 
 
-def job_details(job: Job) -> RenderableType:
+def job_details(job: Job, below: Mapping[str, list[ToolCall]]) -> RenderableType:
+    """`below` has the calls of its sub-agents' jobs, by the job."""
     fields = _fields(
         job=state(job),
         waiting=line((job.waiting.message, "yellow")) if job.waiting else None,
@@ -84,6 +100,8 @@ def job_details(job: Job) -> RenderableType:
         conversation=line(job.conversation_id),
         user=line(job.user or ""),
         metadata=line(literal(job.metadata)) if job.metadata else None,
+        agent=line(job.agent, (f"  {job.agent_version}", "dim")) if job.agent else None,
+        below=line(job.root_job_id or ""),
         model=line(job.model),
         created=_moment(job.created_at),
         used=job_totals(job),
@@ -91,12 +109,26 @@ def job_details(job: Job) -> RenderableType:
     parts: list[RenderableType] = [fields]
     for call in job.tool_calls:
         head = line(call.id, "  ", status(call.status), "  ", signature(call), cut=True)
-        parts += [Text(), head, line("  ", outcome(call), cut=True)]
+        parts += [Text(), head, line("  ", outcome(call), cut=True), *_branch(call, below, "  ")]
     if job.output:
         parts += [Text(), Text(prose(job.output))]
-    if steps := next_steps(job.tool_calls):
+    if steps := next_steps([*job.tool_calls, *(call for calls in below.values() for call in calls)]):
         parts += [Text(), *steps]
     return Group(*parts)
+
+
+def _branch(call: ToolCall, below: Mapping[str, list[ToolCall]], indent: str) -> Iterator[Text]:
+    if call.child_job_id is None:
+        return
+    yield line((f"{indent}{call.child_job_id}", "dim"), cut=True)
+    calls = below.get(call.child_job_id, [])
+    for each in calls:
+        fork, trunk = ("└─ ", "   ") if each is calls[-1] else ("├─ ", "│  ")
+        error = line("  ", failure(each.error)) if each.error else ""
+        yield line(
+            (indent + fork, "dim"), each.id, "  ", status(each.status), "  ", signature(each), error, cut=True
+        )
+        yield from _branch(each, below, indent + trunk)
 
 
 def call_details(call: ToolCall) -> RenderableType:
@@ -117,6 +149,7 @@ def call_details(call: ToolCall) -> RenderableType:
         call=line(call.id, "  ", status(call.status)),
         waiting=line((call.waiting.message, "yellow")) if call.waiting else None,
         job=line(call.job_id),
+        child=line(call.child_job_id or ""),
         user=line(call.user or ""),
         tool=line((call.name, "bold")),
         arguments=Text(literal(call.raw_arguments or call.arguments, indent=2)),

@@ -23,6 +23,7 @@ from toolq.store.jobs.resumption import Resumption
 from toolq.store.jobs.waiters import ChatOrigin
 
 _RETRY_SECONDS = 0.25
+_MAY_BRING_AN_ANSWER = ("step.completed", "job.requires_action", "tool_call.awaiting_child")
 _PAST_RESUMING = ("already_decided", "expired", "job_ended", "not_awaiting")
 
 
@@ -116,9 +117,19 @@ class Completion:
         if names is None:
             fleet = catalog.fleet if catalog.knows(before.tools) else catalog.refresh()
             names = [name for name in before.tools if name in fleet.tools]
+            names += [name for name in before.sub_agents if name in fleet.agents]
         job = self._body.job(names, self.after_step)
         spec = self._service.spec_for(job)
         instructions = before.instructions if spec.instructions is None else spec.instructions
+        if job.agent is not None:  # the job keeps its version, and only the client's own part changes
+            spec = replace(
+                before,
+                client_tools=spec.client_tools or before.client_tools,
+                allowed_tools=spec.allowed_tools,
+                tool_choice=spec.tool_choice,
+                first_step=spec.first_step,
+                stream=spec.stream and before.output_schema is None,
+            )
         asked = Resumption(
             tenant=self._caller.tenant,
             by=self._caller.name,
@@ -126,7 +137,7 @@ class Completion:
             step=self.after_step,
             results={call_id: self._result_text(message) for call_id, message in texts.items()},
             remarks=[message.stored() for message in remarks],
-            model=job.model or self._service.settings.model,
+            model=None if job.agent is not None else job.model or self._service.settings.model,
             spec=replace(spec, protocol=before.protocol, instructions=instructions),
             waiter=self._try.waiter,
         )
@@ -174,9 +185,7 @@ class Completion:
                     elif event.name == "text.delta":
                         if text := transcript.add(event.data["step"], event.data["text"]):
                             send_text(text)
-                    elif event.name in ("step.completed", "job.requires_action") and (
-                        answer := (await self._look())[0]
-                    ):
+                    elif event.name in _MAY_BRING_AN_ANSWER and (answer := (await self._look())[0]):
                         return answer
         return None
 

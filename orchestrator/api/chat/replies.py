@@ -38,15 +38,14 @@ def read_answer(store: Store, tenant: str, job_id: str, after_step: int) -> tupl
     job, events = found
     steps, call_ids = _up_to_client_calls(events, after_step)
     if call_ids or job["status"] == "completed" or (job["error"] or {}).get("code") == "refusal":
-        return _answer(store, job, steps, call_ids), job["event_count"]
+        answer = _answer(store, job, steps, call_ids)
+        return _with_childrens_usage(store, job, events, after_step, answer), job["event_count"]
     if job["status"] == "failed":
         raise failure_of(job_id, job["error"])
     if job["status"] == "cancelled":
         raise Refused(409, "cancelled", f"The job {job_id} was cancelled.")
-    if job["status"] == "requires_action":
-        calls = store.rows(reads.calls_of_job(job_id))
-        if waiting := [call["id"] for call in calls if call["status"] == "awaiting_approval"]:
-            raise resumption.awaits_approval(job_id, waiting)
+    if job["status"] == "requires_action" and (waiting := store.rows(resumption.APPROVALS(tree=job_id))):
+        raise resumption.awaits_approval(job_id, [call["id"] for call in waiting])
     return None, job["event_count"]
 
 
@@ -98,6 +97,21 @@ def _answer(store: Store, job: Record, steps: list[Record], call_ids: list[str])
         # No SDK reads JSON in a code fence, or after thinking.
         return replace(answer, content=jsontext.dumps(job["parsed"]))
     return answer
+
+
+def _with_childrens_usage(
+    store: Store, job: Record, events: list[Record], after_step: int, answer: Answer
+) -> Answer:
+    if job["input_tokens"] == sum(item["usage"][0] for item in events if item["event"] == "step.completed"):
+        return answer
+    # A sub-agent that is called beside the client's tools may still run, so it counts in the next answer.
+    calls = store.rows(reads.calls_of_job(job["id"]))
+    used = [c["child_usage"] for c in calls if c["child_usage"] and after_step <= c["step"] < answer.step]
+    return replace(
+        answer,
+        input_tokens=answer.input_tokens + sum(each[0] for each in used),
+        output_tokens=answer.output_tokens + sum(each[1] for each in used),
+    )
 
 
 def _tool_call(call: Record) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """A Chat Completions request, and the job that it stands for."""
 
 from functools import cached_property
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Discriminator, Field, Tag, field_validator, model_validator
 
@@ -18,6 +18,8 @@ from toolq.orchestrator.api.bodies import (
 from toolq.orchestrator.api.chat.messages import ChatMessage, modernized
 from toolq.orchestrator.api.messages import Message
 from toolq.orchestrator.api.parsing import Items, at_most
+
+AGENT_PREFIX = "agent/"
 
 
 class ChatFunction(Function):
@@ -88,6 +90,21 @@ class ChatJob(JobRequest):
     def spec_fields(self) -> dict[str, Any]:
         return super().spec_fields() | self.more_settings
 
+    def over(self, defaults: JobRequest) -> Self:
+        """Here `tools` are only the client's, and each of `model_params` is a field of its own."""
+        given = {name for name in self.model_fields_set if getattr(self, name) is not None}
+        merged = {name: getattr(defaults, name) for name in defaults.model_fields_set - given}
+        merged["model_params"] = defaults.model_params | self.model_params
+        if self.default_tools:
+            own = {function["name"] for function in self.client_tools()}
+            tools = [
+                t for t in defaults.tools or () if (t if isinstance(t, str) else t.function.name) not in own
+            ]
+            merged |= {"tools": [*tools, *(self.tools or ())], "default_tools": False}
+        if defaults.output_schema is not None:
+            merged["stream"] = False
+        return self.model_copy(update=merged)
+
 
 class ChatCompletionRequest(BaseModel):
     """As at OpenAI. Any other field, such as `temperature`, is passed to the model's provider."""
@@ -102,7 +119,7 @@ class ChatCompletionRequest(BaseModel):
 
     messages: Annotated[Items[ChatMessage], Field(min_length=1), at_most("max_input_messages")]
     model: Label | None = None
-    """By default `TOOLQ_MODEL`."""
+    """By default `TOOLQ_MODEL`. `agent/NAME` is that agent."""
     tools: Annotated[Items[ChatTool], at_most("max_tools")] = []
     """Functions that the client executes. One hides a worker's tool of the same name."""
     toolq_tools: Annotated[Items[str], at_most("max_tools")] | None = None
@@ -156,6 +173,14 @@ class ChatCompletionRequest(BaseModel):
             raise invalid(f"messages: {problem}.") from None
 
     @property
+    def agent(self) -> str | None:
+        return (
+            self.model.removeprefix(AGENT_PREFIX)
+            if self.model and self.model.startswith(AGENT_PREFIX)
+            else None
+        )
+
+    @property
     def legacy(self) -> bool:
         return not self.tools and bool(
             self.functions or self.function_call or any(message.legacy for message in self.messages)
@@ -183,7 +208,8 @@ class ChatCompletionRequest(BaseModel):
         return ChatJob.model_construct(
             input=messages,
             instructions=instructions,
-            model=self.model,
+            agent=self.agent,
+            model=self.model if self.agent is None else None,
             model_params=self._model_params(),
             user=self.user,
             metadata=self.metadata,

@@ -12,7 +12,7 @@ from toolq.orchestrator.api.chat import shapes, wire
 from toolq.orchestrator.api.chat.completion import Completion
 from toolq.orchestrator.api.chat.errors import OpenAiRoute, describe, error_reply, job_headers
 from toolq.orchestrator.api.chat.replies import Answer
-from toolq.orchestrator.api.chat.request import ChatCompletionRequest
+from toolq.orchestrator.api.chat.request import AGENT_PREFIX, ChatCompletionRequest
 from toolq.orchestrator.api.routing import ApiRequest, needs, reply
 from toolq.orchestrator.api.service import Idempotency
 
@@ -35,8 +35,10 @@ router = APIRouter(
 
 @router.get("/models", response_model=shapes.ModelList)
 async def list_models(request: ApiRequest) -> Response:
-    """The default model. A request may name any other that the provider has."""
-    return reply({"object": "list", "data": [_model(request.service.settings.model)]})
+    """The default model and the agents. A request may name any other model that the provider has."""
+    service = request.service
+    names = [service.settings.model, *(AGENT_PREFIX + name for name in service.runtime.catalog.fleet.agents)]
+    return reply({"object": "list", "data": list(map(_model, names))})
 
 
 @router.get("/models/{model:path}", response_model=shapes.ListedModel)

@@ -125,3 +125,5 @@ def _bring_wait_up(tx: Transaction, parent: Job, call: Call, child: Job) -> None
         lifecycle.update_counted(parent, call, child_state=state, paused=False)
         if state != ChildState.RUNNING:
             lifecycle.pause(tx, parent, call, state == ChildState.AWAITING_APPROVAL)
+        if child.awaiting_calls:  # the parent may require action already, and then has no event of its own
+            lifecycle.note(tx, parent, call, "awaiting_child")

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import select
+from sqlalchemy import select, true
 
 from toolq.core import jsontext
 from toolq.core.errors import Refused, not_found
@@ -20,6 +20,7 @@ from toolq.store.engine.tables import calls, jobs, messages
 from toolq.store.engine.transaction import Transaction
 from toolq.store.jobs import history, turns, waiters
 from toolq.store.jobs.waiters import Waiter
+from toolq.store.queries.reads import JOBS_OF_TREE
 
 _CLIENT_CALLS = Sql(
     select(calls.c.id, calls.c.job_id, calls.c.step).where(
@@ -27,6 +28,16 @@ _CLIENT_CALLS = Sql(
     )
 )
 _SETTINGS = Sql(select(jobs.c.settings).where(jobs.c.id == Arg("id")))
+APPROVALS = Sql(
+    select(calls.c.id)
+    .where(
+        Among(calls.c.job_id, JOBS_OF_TREE),
+        unindexed(calls.c.status) == CallStatus.AWAITING_APPROVAL.value,
+        calls.c.answered != true(),
+    )
+    .order_by(calls.c.id)
+)
+"""Those that a job or its sub-agents wait for."""
 _latest_with_history = (
     select(jobs.c.conversation_key)
     .where(jobs.c.history_hash == Arg("history_hash"), unindexed(jobs.c.status) == JobStatus.COMPLETED.value)
@@ -50,7 +61,8 @@ class Resumption:
     """By the call's id."""
     remarks: list[dict[str, Any]]
     """The messages that follow the results."""
-    model: str
+    model: str | None
+    """None keeps the job's."""
     spec: JobSpec
     waiter: Waiter
 
@@ -91,8 +103,8 @@ def resume(tx: Transaction, asked: Resumption) -> bool:
     if job.status.final and not all(call.decision for call in given):
         raise Refused(409, "job_ended", f"The job {job.id} was {job.status} before it had these results.")
     if fresh and asked.remarks and others:
-        if approvals := [call.id for call in others if call.status == CallStatus.AWAITING_APPROVAL]:
-            raise awaits_approval(job.id, approvals)
+        if approvals := tx.rows(APPROVALS(tree=job.id)):
+            raise awaits_approval(job.id, [call["id"] for call in approvals])
         return False
 
     for call in given:
@@ -118,7 +130,7 @@ def awaits_approval(job_id: str, call_ids: list[str]) -> Refused:
 
 def _continue(tx: Transaction, job: Job, asked: Resumption) -> None:
     """From here the job runs as this request says, and with fresh limits: the client's loop has its own."""
-    job.update(model=asked.model, settings=asked.spec.to_stored())
+    job.update(model=asked.model or job.model, settings=asked.spec.to_stored())
     turns.renew_limits(job)
     if job.deadline is None:
         job.update(time_left=asked.spec.timeout)

@@ -4,6 +4,7 @@ from sqlalchemy import delete, or_, select, true
 
 from toolq.core.errors import Refused, not_found
 from toolq.database.sql import Among, Arg, Record, Sql
+from toolq.store.engine.locks import locked_conversations
 from toolq.store.engine.tables import (
     calls,
     conversations,
@@ -23,11 +24,23 @@ _LOCK_CONVERSATION = Sql(
 )
 # A worker that is closing an attempt holds only its job's lock, and must not add an event afterwards.
 _LOCK_JOBS = Sql(
-    select(jobs.c.id).where(jobs.c.conversation_key == Arg("key")).order_by(jobs.c.id).with_for_update()
+    select(*jobs.c["id", "conversation_key", "root_job_id"])
+    .where(Among(jobs.c.conversation_key, "keys"))
+    .order_by(jobs.c.id)
+    .with_for_update()
 )
-OUTLIVES_JOB = or_(calls.c.finished_at.is_(None), calls.c.unreported_in.is_not(None))
+_top = jobs.alias("top")
+_children = select(jobs.c.conversation_key).where(
+    Among(jobs.c.root_job_id, select(_top.c.id).where(_top.c.conversation_key == Arg("key")))
+)
+_LOCK_CHILDRENS_CONVERSATIONS = Sql(locked_conversations(Among(conversations.c.key, _children)))
+OUTLIVES_JOB = or_(
+    calls.c.finished_at.is_(None), calls.c.unreported_in.is_not(None), calls.c.child_state.is_not(None)
+)
 _STILL_RUNNING = Sql(
-    select(calls.c.id, calls.c.detached).where(Among(calls.c.job_id, "ids"), OUTLIVES_JOB).limit(1)
+    select(*calls.c["id", "detached", "child_state"])
+    .where(Among(calls.c.job_id, "ids"), OUTLIVES_JOB)
+    .limit(1)
 )
 _UNSETTLED_HOLDER = Sql(
     select(calls.c.id)
@@ -57,22 +70,30 @@ def delete_conversation(tx: Transaction, tenant: str, conversation_id: str) -> N
 
 
 def delete_locked(tx: Transaction, conversation: Record) -> None:
+    """With the children of its jobs."""
     if conversation["open_jobs"]:
         raise Refused(
             409, "conversation_busy", "The conversation has an open job. Cancel it, or wait for its end."
         )
     key = conversation["key"]
-    job_ids = [job["id"] for job in tx.rows(_LOCK_JOBS(key=key))]
+    keys = [key, *(each["key"] for each in tx.rows(_LOCK_CHILDRENS_CONVERSATIONS(key=key)))]
+    found = tx.rows(_LOCK_JOBS(keys=keys))
+    if root := next((job["root_job_id"] for job in found if job["conversation_key"] == key), None):
+        message = f"It is a sub-agent's conversation, and is deleted with that of the job {root}."
+        raise Refused(409, "child_job", message)
+    job_ids = [job["id"] for job in found]
     running, unsettled = tx.read(_STILL_RUNNING(ids=job_ids), _UNSETTLED_HOLDER(ids=job_ids))
     if running:
         advice = "Cancel it, or wait for" if running[0]["detached"] else "It is `at_most_once`, so wait for"
+        if running[0]["child_state"] and not running[0]["detached"]:
+            advice = "It is a sub-agent's, so wait for"
         message = f"The conversation's call {running[0]['id']} is still open. {advice} its outcome."
         raise Refused(409, "conversation_busy", message)
     if unsettled:  # its hold outlives the conversation, and nobody could then free it
         message = f"The conversation's call {unsettled[0]['id']} has an unknown outcome. Resolve it first."
         raise Refused(409, "unresolved_call", message)
     delete_jobs(tx, job_ids)
-    delete_histories(tx, [key])
+    delete_histories(tx, keys)
 
 
 def delete_jobs(tx: Transaction, job_ids: list[str]) -> None:

@@ -16,7 +16,9 @@ from toolq.store.upkeep.deletion import delete_histories, delete_locked
 _BATCH = 20
 _BY_JOBS = Sql(
     select(jobs.c.id.label("cursor"), jobs.c.conversation_key)
-    .where(*JOBS_OF_USER, jobs.c.id > Arg("after"))
+    .where(
+        *JOBS_OF_USER, jobs.c.id > Arg("after"), jobs.c.root_job_id.is_(None)
+    )  # a child goes with its tree
     .order_by(jobs.c.id)
     .limit(_BATCH)
 )

@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from sqlalchemy import ColumnElement, Double, FromClause, case, exists, or_, select, true
+from sqlalchemy import ColumnElement, Double, FromClause, case, exists, func, or_, select, true
 
 from toolq.database.sql import CLOCK, Among, Arg, Record, Sql
 from toolq.store.engine.store import Store
@@ -32,6 +32,13 @@ def _needed_for(job: FromClause) -> ColumnElement[str]:
     )
 
 
+_child = jobs.alias("child")
+_needed_below = select(_needed_for(_child)).where(
+    _child.c.root_job_id == jobs.c.id, _needed_for(_child).is_not(None)
+)
+# A tree stays or goes as a whole, by the age of its top job.
+_tree_needed_for = func.coalesce(_needed_for(jobs), _needed_below.limit(1).correlate(jobs).scalar_subquery())
+
 _PAGE = Sql(
     select(*jobs.c["id", "created_at"])
     .where(jobs.c.id > Arg("after"))
@@ -41,8 +48,13 @@ _PAGE = Sql(
 _OLD_JOBS = Sql(
     select(
         *jobs.c["id", "conversation_key", "call_count", "tenant", "user"],
-        _needed_for(jobs).label("needed_for"),
-    ).where(Among(jobs.c.id, "ids"), jobs.c.finished_at < _cutoff)
+        _tree_needed_for.label("needed_for"),
+    ).where(Among(jobs.c.id, "ids"), jobs.c.finished_at < _cutoff, jobs.c.root_job_id.is_(None))
+)
+_CHILDREN = Sql(
+    select(*jobs.c["id", "conversation_key", "call_count", "root_job_id"]).where(
+        Among(jobs.c.root_job_id, "ids")
+    )
 )
 _given = Among(conversations.c.key, "keys")
 _its_job = jobs.c.conversation_key == conversations.c.key
@@ -56,7 +68,7 @@ _would_remain = or_(
     jobs.c.id > Arg("last"),
     jobs.c.finished_at.is_(None),
     jobs.c.finished_at >= _cutoff,
-    _needed_for(jobs).is_not(None),
+    _tree_needed_for.is_not(None),
 )
 _WOULD_BE_EMPTY = Sql(
     select(conversations.c.key).where(_given, _any_job.where(_would_remain).scalar_subquery().is_(None))
@@ -102,11 +114,13 @@ def _prune_jobs(store: Store, tally: Tally, dry_run: bool, batch: int) -> Iterat
         old = store.rows(_OLD_JOBS(ids=[job["id"] for job in page], cutoff=tally.cutoff))
         unneeded = [job for job in old if not job["needed_for"]]
         kept = [job for job in old if job["needed_for"]]
+        children = store.rows(_CHILDREN(ids=[job["id"] for job in unneeded])) if unneeded else []
         emptied, started = 0, time.monotonic()
         if unneeded and dry_run:
             emptied = len(store.rows(_WOULD_BE_EMPTY(keys=_keys(unneeded), last=after, cutoff=tally.cutoff)))
+            unneeded, emptied = unneeded + children, emptied + len(children)
         elif unneeded:
-            unneeded, emptied = store.run(_remove, unneeded, tally.cutoff)
+            unneeded, emptied = store.run(_remove, unneeded + children, tally.cutoff)
         tally.reached = min(page[-1]["created_at"], tally.cutoff)
         tally.jobs += len(unneeded)
         tally.calls += sum(job["call_count"] for job in unneeded)
@@ -142,9 +156,11 @@ def _remove(tx: Transaction, found: list[Record], cutoff: float) -> tuple[list[R
         _LOCK_CONVERSATIONS(keys=_keys(found)), _LOCK_JOBS(ids=ids), _OLD_JOBS(ids=ids, cutoff=cutoff)
     )
     removed = [job for job in old if not job["needed_for"]]
+    roots = {job["id"] for job in removed}
+    removed += [job for job in found if job.get("root_job_id") in roots]
     delete_jobs(tx, [job["id"] for job in removed])
-    emptied = [conversation["key"] for conversation in tx.rows(_EMPTY(keys=_keys(removed)))]
-    delete_histories(tx, emptied)
+    emptied = {conversation["key"] for conversation in tx.rows(_EMPTY(keys=_keys(removed)))}
+    delete_histories(tx, list(emptied))
     writers.remember(tx, [job for job in removed if job["conversation_key"] not in emptied])
     return removed, len(emptied)
 
