@@ -21,6 +21,7 @@ from tests.faults.deployment import LEASE, Deployment
 from tests.faults.detached import ImpatientCustomer, audit_detached
 from tests.faults.load import Customer, audit
 from tests.faults.long_chat import Talker
+from tests.faults.steered import TalkativeCustomer, audit_steered
 from tests.harness import free_port, until
 from tests.harness.services import Postgres
 
@@ -145,6 +146,7 @@ def run(seed, count, folder):
         customers.append(talker := Talker(site, faults.orchestrators, seed))
         shopping = [threads.submit(customer.shop, closing_time) for customer in customers]
         impatient = threads.submit(ImpatientCustomer(site, faults.orchestrators, seed).shop, closing_time)
+        talkative = threads.submit(TalkativeCustomer(site, faults.orchestrators, seed).shop, closing_time)
         try:
             for number in range(1, count + 1):
                 time.sleep(dice.uniform(0.5, 3))
@@ -157,6 +159,7 @@ def run(seed, count, folder):
         orders = [order for each in shopping for order in each.result()]
         site.assert_running(*faults.workers, *faults.orchestrators.values())
         wrongs = audit(site, orders) | audit_detached(site, impatient.result())
+        wrongs |= audit_steered(site, talkative.result())
         return len(orders), wrongs | {"summaries twice": talker.audit()}
 
 

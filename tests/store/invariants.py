@@ -21,6 +21,7 @@ def check(rows):
             m["message"] for m in rows.messages.get(job["conversation_key"], []) if m["job_id"] == job["id"]
         ]
         the_counters_match(job, calls)
+        no_job_ends_with_a_message_unread(job, rows.inbox.get(job["id"], []), history)
         each_request_is_counted_once(job, rows.omissions.get(job["conversation_key"], []))
         a_step_happens_once(job, events, history)
         for call in calls:
@@ -46,7 +47,9 @@ def check_change(before, after):
 
 
 def nothing_is_orphaned(rows):
-    assert {job["conversation_key"] for job in rows.jobs.values()} == rows.conversations.keys()
+    forks = {key for key, each in rows.conversations.items() if each["forked_at"] and not each["turns"]}
+    assert {job["conversation_key"] for job in rows.jobs.values()} == rows.conversations.keys() - forks
+    assert rows.inbox.keys() <= rows.jobs.keys()
     assert rows.messages.keys() | rows.omissions.keys() <= rows.conversations.keys()
     assert rows.events.keys() == rows.jobs.keys()
     assert {row["job_id"] for row in (*rows.calls.values(), *rows.webhooks.values())} <= rows.jobs.keys()
@@ -118,6 +121,13 @@ def each_request_is_counted_once(job, omissions):
     """A summary here begins with the id of the job that paid for it."""
     requests = job["steps"] + sum(each["summary"].startswith(job["id"]) for each in omissions)
     assert (job["input_tokens"], job["output_tokens"]) == (3 * requests, 2 * requests)
+
+
+def no_job_ends_with_a_message_unread(job, inbox, history):
+    assert [row["position"] for row in inbox if row["message"]] == list(range(job["unread"]))
+    assert not (job["unread"] and job["status"] in FINAL)
+    if inbox and job["status"] == "completed":
+        assert history[-1]["role"] == "assistant"
 
 
 def a_step_happens_once(job, events, history):

@@ -5,6 +5,7 @@ store, and so a little on the real clock.
 """
 
 import sys
+from contextlib import suppress
 from random import Random
 
 from hypothesis import note
@@ -13,10 +14,11 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, rule
 
 from tests.store.rig import BACKOFF, CRASH, DONE, FOR_EVER, TOOL_ERROR, TOOLS, WORKER_LOST, submission_of
 from tests.store.world import LOOPS, WORKERS, World
+from toolq.core.errors import Refused
 from toolq.core.outcome import Deferral, Effect, Failure
 from toolq.core.statuses import AWAITING
 from toolq.store.calls import attempts, decisions, detaching, timers
-from toolq.store.jobs import submission, turns
+from toolq.store.jobs import feed, forks, submission, turns
 from toolq.store.upkeep import deletion, pruning, sweeps, webhooks
 
 PICKS, TENANTS, CONVERSATIONS = range(12), ["acme", "acme", "acme", "other"], "abcd"
@@ -32,7 +34,7 @@ FAILURES = [
 SUBMISSIONS = {
     "conversation": CONVERSATIONS,
     "tenant": TENANTS,
-    "if_busy": ["enqueue", "enqueue", "reject", "interrupt"],
+    "if_busy": ["enqueue", "enqueue", "reject", "interrupt", "steer"],
     "idempotency_key": [None, None, None, "k1", "k2"],
     "timeout": [FOR_EVER, 2450],
     "user": [None, None, "ann"],
@@ -63,6 +65,7 @@ class Moves(RuleBasedStateMachine):
     def __init__(self, rig, seen):
         super().__init__()
         self.world, self.rig, self.seen, self.tools = World(rig), rig, seen, []
+        self.events_read = {}
 
     @initialize(dice=st.randoms(use_true_random=True))
     def begin_with_jobs_under_way(self, dice):
@@ -100,8 +103,12 @@ class Moves(RuleBasedStateMachine):
         asked, before = submission_of(**fields), self.world.rows
         key = asked.idempotency_key
         earlier = [job["id"] for job in before.jobs.values() if key and job["idempotency_key"] == key]
+        earlier += [
+            job for job, rows in before.inbox.items() for r in rows if key and r["idempotency_key"] == key
+        ]
         try:
-            refusal = self.world.run(submission.submit, asked) != asked.job_id
+            accepted = self.world.run(submission.submit, asked)
+            refusal = isinstance(accepted, Refused)
         except submission.AlreadySubmitted as replay:
             assert [replay.earlier["id"]] == earlier and self.rig.snapshot() == before
             return
@@ -109,11 +116,54 @@ class Moves(RuleBasedStateMachine):
             "open_jobs"
         )
         assert not earlier and bool(refusal) == bool(busy and asked.if_busy == "reject")
-        if not refusal:
+        running = self._running_job(asked.tenant, asked.conversation_id, before)
+        if asked.if_busy == "steer" and running and (running["user"], running["agent"]) == (asked.user, None):
+            assert accepted == running["id"]
+            self.world.steered[asked.job_id] = accepted
+            self.seen["steered in mid-step"] += bool(running["owner"])
+            self.seen["steered before results"] += running["unanswered"]
+        elif not refusal:
             self.world.job_ids.add(asked.job_id)
             assert bool(self.world.rows.jobs[asked.job_id]["blocked_by"]) == bool(
-                busy and asked.if_busy == "enqueue"
+                busy and asked.if_busy in ("enqueue", "steer")
             )
+
+    @move(3, pick=PICKS, idempotency_key=[None, None, "k3"], answered=[False, True])
+    def steer(self, pick, idempotency_key, answered):
+        if answered:
+            self._claimed(pick)
+        for job in one_of([job for job in self.world.open_jobs() if not job["blocked_by"]], pick):
+            same = {"conversation": job["conversation_id"], "tenant": job["tenant"], "user": job["user"]}
+            self.submit(**same, if_busy="steer", idempotency_key=idempotency_key)
+            for claim in self.world.held_claims():
+                if answered and claim.id == job["id"]:
+                    self.world.complete(claim)
+
+    @move(1, pick=PICKS, side=[None, "before_job", "after_job"], name=CONVERSATIONS)
+    def fork(self, pick, side, name):
+        for job in one_of(self.world.rows.jobs.values(), pick):
+            source = {"tenant": job["tenant"], "source_id": job["conversation_id"]}
+            asked = forks.Fork(**source, conversation_id=name, **{side: job["id"]} if side else {})
+            with suppress(Refused):
+                list(forks.fork(self.rig.store, asked))
+                self.seen["forked"] += 1
+            self.world.look()
+
+    @move(2, pick=PICKS)
+    def read_a_conversations_events(self, pick):
+        for key in one_of(self.world.rows.conversations, pick):
+            seen, more = self.events_read.setdefault(key, []), True
+            while more:
+                page = feed.read(self.rig.store, key, seen[-1]["number"] if seen else 0, 20)
+                seen += [item | {"job": job_id} for job_id, items in page.by_job for item in items]
+                more = page.more
+            self.world.look()
+            for job in self.world.rows.jobs.values():
+                if job["conversation_key"] == key:
+                    stored = [
+                        item["event"] for row in self.world.rows.events[job["id"]] for item in row["items"]
+                    ]
+                    assert [item["event"] for item in seen if item["job"] == job["id"]] == stored
 
     @move(2, pick=PICKS)
     def cancel(self, pick):
@@ -384,6 +434,13 @@ class Moves(RuleBasedStateMachine):
     def _taken(self, pick):
         waiting = self.rig.queues.waiting
         return [waiting.pop(pick % len(waiting))] if waiting else []
+
+    def _running_job(self, tenant, conversation, rows):
+        key = self._key(tenant, conversation, rows)
+        its_open = [
+            job for job in rows.jobs.values() if job["conversation_key"] == key and not job["finished_at"]
+        ]
+        return min(its_open, key=lambda job: job["turn"], default=None)
 
     def _key(self, tenant, conversation, rows):
         lookup = submission.lookup_of(tenant, conversation)

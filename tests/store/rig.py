@@ -71,6 +71,7 @@ _KEYS = {
     "webhooks": "id",
     "messages": "conversation_key",
     "events": "job_id",
+    "inbox": "job_id",
     "omissions": "conversation_key",
 }
 _READ_ALL = [Sql(select(t).order_by(*t.primary_key))() for t in (getattr(tables, name) for name in _KEYS)]
@@ -208,10 +209,10 @@ class Rig:
         self._sweeper.sweep(self.store)
 
     def snapshot(self):
-        """Every row by its key. Messages and omissions are listed by conversation, and events by job."""
+        """Every row by its key. Where a conversation or a job has many, they are listed by its key."""
         found = {}
         for (name, key), rows in zip(_KEYS.items(), self.store.read(*_READ_ALL), strict=True):
-            if name in ("messages", "events", "omissions"):
+            if name in ("messages", "events", "omissions", "inbox"):
                 found[name] = defaultdict(list)
                 for row in rows:
                     found[name][row[key]].append(row)

@@ -3,6 +3,7 @@
 import threading
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
 
 import pytest
@@ -23,7 +24,7 @@ from tests.store.rig import (
 from toolq.core.errors import Refused
 from toolq.core.outcome import Success
 from toolq.store.calls import attempts, decisions, timers
-from toolq.store.jobs import steps, submission, turns
+from toolq.store.jobs import forks, steps, submission, turns
 from toolq.store.upkeep import deletion, pruning
 
 ROUNDS = range(8)
@@ -313,3 +314,49 @@ def test_a_batch_of_steps_and_a_pruning_of_their_conversations_do_not_deadlock(r
         batch = partial(rig.run, steps.complete_and_claim, answered, "loop", 0, "", lambda job: 0)
         at_once(*in_turn(number, batch, lambda: [*pruning.prune(rig.store, -1)]))
         assert all(job["status"] == "completed" for job in checked(rig).jobs.values())
+
+
+@pytest.mark.parametrize("ending", ["answer", "failure", "cancel"])
+def test_a_message_sent_twice_as_its_job_ends_is_read_once(rig, ending):
+    for number in ROUNDS:
+        rig.reset()
+        rig.submit("chat")
+        [job] = rig.claim()
+        end = {
+            "answer": (steps.complete, job.id, job.claim, plan_for(job, reply())),
+            "failure": (steps.fail, job.id, job.claim, TOOL_ERROR, None),
+            "cancel": (turns.cancel, TENANT, job.id),
+        }[ending]
+        asked = submission_of("chat", if_busy="steer", idempotency_key="key")
+
+        def steer(asked=asked):
+            with suppress(submission.AlreadySubmitted):
+                return rig.run(submission.submit, asked)
+
+        results = at_once(*in_turn(number, partial(rig.run, *end), steer, steer))
+        [accepted] = [result for result in results if isinstance(result, str)]
+        for each in rig.claim():
+            rig.complete(each)
+        rows = checked(rig)
+        said = [row["message"]["content"] for row in rows.messages[job.conversation_key]]
+        unanswered = accepted == job.id and ending != "answer"
+        assert said[said.index(asked.job_id) + 1 :] == ([] if unanswered else ["Done."])
+        assert all(each["finished_at"] for each in rows.jobs.values())
+
+
+def test_no_more_messages_wait_for_a_job_than_the_limit(rig):
+    rig.job_calling(("wire", 1), conversation="chat")
+    asked = [submission_of("chat", if_busy="steer", most_unread=2) for _ in range(4)]
+    results, _ = race(rig, *((submission.submit, each) for each in asked))
+    assert results.count("conversation_busy") == 2
+
+
+def test_of_two_forks_with_one_id_one_is_made(rig):
+    rig.job_calling(conversation="chat")
+    rig.job_calling(conversation="other")
+    for number in ROUNDS:
+        asked = [
+            forks.Fork(tenant=TENANT, source_id=s, conversation_id=str(number)) for s in ("chat", "other")
+        ]
+        results = at_once(*(partial(list, forks.fork(rig.store, each)) for each in asked))
+        assert results.count("conversation_exists") == 1 and len(checked(rig).conversations) == number + 3

@@ -89,6 +89,8 @@ class World:
         self.histories = {loop: Histories(Encoder()) for loop in LOOPS}
         self.history_of, self.real_outcomes, self.passed = {}, {}, {}
         self.starts, self.metered_starts = Counter(), []
+        self.steered = {}
+        """The job of each message that steered one, by the message's text."""
         self.loses_follow_ups = False
         self.followed, self.cancelled_calls = set(), set()
         self.revive("witness", *LOOPS, *WORKERS)
@@ -123,6 +125,11 @@ class World:
         for job in self.rows.jobs.values():
             if job["follows"] and job["id"] not in before.jobs:
                 self._note_follow_up(job)
+        for text, job_id in self.steered.items():
+            if job := self.rows.jobs.get(job_id):
+                places = [*self.rows.messages[job["conversation_key"]], *self.rows.inbox.get(job_id, ())]
+                found = [row for row in places if (row["message"] or {}).get("content") == text]
+                assert len(found) == 1, "a steered message was lost, or read twice"
         running = [call for call in self.rows.calls.values() if call["name"] == "scarce" and call["worker"]]
         assert len(running) <= 1, "past max_concurrency"
         for call in self.rows.calls.values():
@@ -182,6 +189,9 @@ class World:
             history = [json.loads(entry.encoded) for entry in copy.entries]
             assert history == [m["message"] for m in self.rows.messages[claim.job.conversation_key]]
             assert not invariants.unanswered_in(history), "a step resumed before its last answer"
+            said = [message["content"] for message in history]
+            its_own = [text for text, job_id in self.steered.items() if job_id == claim.job.id]
+            assert [text for text in said if text in its_own] == its_own, "a step missed a steered message"
             self.claims.append(claim.job)
         return stored
 
