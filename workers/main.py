@@ -16,6 +16,7 @@ from toolq.settings import Settings
 from toolq.store.engine.store import Store
 from toolq.store.engine.version import require_current_schema
 from toolq.store.fleet import registry
+from toolq.store.follow_ups import FOLLOW_UPS
 from toolq.tools.options import InvalidTool, check_shared_effects
 from toolq.workers.consumer import CeleryWorker, Task
 from toolq.workers.process.messages import Loaded, Options
@@ -93,7 +94,9 @@ class Worker:
 
     def _start(self, loaded: Loaded) -> None:
         settings, options, worker_id = self._settings, self._options, registry.new_process_id()
-        store = Store(settings.database_url, Recorder.CONNECTIONS + Supervisor.CONNECTIONS, self._broker)
+        store = Store(
+            settings.database_url, Recorder.CONNECTIONS + Supervisor.CONNECTIONS, self._broker, FOLLOW_UPS
+        )
         _require_safe_guards(store, loaded.tools)
         self._celery = celery = CeleryWorker(settings.broker_url, worker_id, loaded.tools)
         self._recorder = Recorder(store, worker_id, celery)

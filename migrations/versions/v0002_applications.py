@@ -69,7 +69,7 @@ def upgrade() -> None:
         driver.commit()
         driver.autocommit = True
     add("toolq_jobs", counter("paused_calls"), counter("claim_failures"))
-    add("toolq_jobs", counter("detached_calls"), sa.Column("follows", KEY))
+    add("toolq_jobs", counter("detached_calls"), sa.Column("follows", KEY), sa.Column("driver", KEY))
     add("toolq_jobs", sa.Column("history_hash", KEY), sa.Column("waiter", sa.Text()))
     add(
         "toolq_calls",
@@ -173,6 +173,9 @@ def upgrade() -> None:
     )
     partial_index("toolq_calls_detaching", "toolq_calls", "detach_at", where="detach_at IS NOT NULL")
     partial_index("toolq_calls_unreported", "toolq_calls", "unreported_in", where="unreported_in IS NOT NULL")
+    partial_index(
+        "toolq_jobs_direct", "toolq_jobs", "open_calls", where="driver IS NOT NULL AND finished_at IS NULL"
+    )
     by_user = sa.text("(tenant || '')"), sa.text('substr("user", 1, 200)'), "id"
     partial_index("toolq_jobs_by_user", "toolq_jobs", *by_user, where='"user" IS NOT NULL')
 

@@ -229,6 +229,14 @@ class ForkRequest(Body):
     """Leave out this job's messages, and all after them."""
 
 
+class CallRequest(Body):
+    name: ToolName = Field(examples=["get_weather"])
+    arguments: dict[str, Any] = Field({}, examples=[{"city": "Oslo"}])
+    user: Label | None = None
+    """The end user's id, which the tool and its check see."""
+    metadata: dict[str, Any] = {}
+
+
 class Signed(Body):
     by: Label | None = Field(None, examples=["support-lead"])
     """Who decides. By default the key's tenant and its place in `TOOLQ_API_KEYS`."""

@@ -2,12 +2,13 @@
 
 import asyncio
 import time
-from collections.abc import Collection, Coroutine, Iterator
+from collections.abc import Callable, Collection, Coroutine, Iterator
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from typing import Any
 
 from toolq.core import jsontext
+from toolq.core.definition import ToolDefinition
 from toolq.core.errors import DatabaseUnavailable, Refused, not_found
 from toolq.core.spec import READ_RESULT, JobSpec, Setup
 from toolq.orchestrator import views
@@ -114,54 +115,79 @@ class Service:
         traceparent: str | None,
         chat: ChatOrigin | None = None,
     ) -> str:
-        key = request_hash = None
-        if idempotency:
-            key, request_hash = (
-                jsontext.fingerprint(tenant, idempotency.key),
-                jsontext.fingerprint(idempotency.request),
-            )
-        try:
-            try:
-                fleet = self.fleet_for(asked)
-                asked = teams.with_agent(asked, fleet)
-                spec = self.spec_for(asked, fleet)
-                self._count_against_limit(store, tenant)
-            except Refused:
-                # A job that was accepted is given back even if it would not be accepted today.
-                if key and (earlier := store.rows(submission.BY_IDEMPOTENCY_KEY(key=key))):
-                    raise AlreadySubmitted(earlier[0]) from None
-                raise
+        def store_job(store: Store, key: str | None, request_hash: str | None) -> str:
+            fleet = self.fleet_for(asked)
+            job = teams.with_agent(asked, fleet)
+            spec = self.spec_for(job, fleet)
+            self.count_against_limit(store, tenant)
             stored = Submission(
                 job_id=job_id,
                 tenant=tenant,
-                conversation_id=asked.conversation_id or new_id("conv"),
-                messages=asked.messages(),
-                model=asked.model or self.settings.model,
-                agent=asked.agent,
-                agent_version=fleet.agents[asked.agent].version if asked.agent else None,
+                conversation_id=job.conversation_id or new_id("conv"),
+                messages=job.messages(),
+                model=job.model or self.settings.model,
+                agent=job.agent,
+                agent_version=fleet.agents[job.agent].version if job.agent else None,
                 spec=spec,
-                action_timeout=asked.action_timeout,
-                preview=asked.prompt()[:_PREVIEW_CHARS],
-                user=asked.user,
-                private=asked.private,
-                metadata=asked.metadata,
-                if_busy=asked.if_busy,
+                action_timeout=job.action_timeout,
+                preview=job.prompt()[:_PREVIEW_CHARS],
+                user=job.user,
+                private=job.private,
+                metadata=job.metadata,
+                if_busy=job.if_busy,
                 most_unread=self.settings.max_input_messages,
                 idempotency_key=key,
                 request_hash=request_hash,
                 webhooks=self.settings.webhook_url is not None,
-                watched=asked.stream,
+                watched=job.stream,
                 traceparent=traceparent,
                 chat=chat,
             )
             while not (accepted := store.run(submission.submit, stored)):
                 pass
+            return accepted
+
+        return self.once(store, tenant, idempotency, store_job)
+
+    def once(
+        self,
+        store: Store,
+        tenant: str,
+        idempotency: Idempotency | None,
+        store_job: Callable[[Store, str | None, str | None], str],
+    ) -> str:
+        """The id of the job that the key has, or else the one that `store_job` makes with its two hashes."""
+        if idempotency is None:
+            return store_job(store, None, None)
+        key = jsontext.fingerprint(tenant, idempotency.key)
+        request_hash = jsontext.fingerprint(idempotency.request)
+        try:
+            return store_job(store, key, request_hash)
         except AlreadySubmitted as replay:
-            if replay.earlier["request_hash"] != request_hash:
-                message = f"This Idempotency-Key was used for another request: {replay.earlier['id']}."
-                raise Refused(409, "idempotency_conflict", message) from None
-            return str(replay.earlier["id"])
-        return accepted
+            earlier = replay.earlier
+        except Refused:
+            # A job that was accepted is given back even if it would not be accepted today.
+            if not (found := store.rows(submission.BY_IDEMPOTENCY_KEY(key=key))):
+                raise
+            earlier = found[0]
+        if earlier["request_hash"] != request_hash:
+            message = f"This Idempotency-Key was used for another request: {earlier['id']}."
+            raise Refused(409, "idempotency_conflict", message)
+        return str(earlier["id"])
+
+    def tools(self, tenant: str) -> dict[str, ToolDefinition]:
+        """Those that the tenant may call with no model."""
+        catalog = self.runtime.catalog
+        fleet = catalog.fleet if catalog.knows(()) else catalog.refresh()
+        return {name: each.definition for name, each in fleet.tools.items() if not fleet.names_agent(name)}
+
+    def tool(self, tenant: str, name: str) -> ToolDefinition:
+        if name not in self.tools(tenant):
+            self.runtime.catalog.refresh()
+        known = self.tools(tenant)
+        if name not in known:
+            raise _unknown_tool("name", name, known)
+        return known[name]
 
     def changed_setup(
         self, store: Store, tenant: str, job_id: str, changes: JobSettings, given: Collection[str]
@@ -243,16 +269,14 @@ class Service:
             if name == READ_RESULT and name not in known:
                 fleet.require_upgraded(name)
             elif name not in known and name not in fleet.agents:
-                registered = ", ".join(list(known)[:50]) or "none"
-                message = f"tools: no worker has registered {name[:100]!r}. Registered: {registered}."
-                raise Refused(422, "unknown_tool", message)
+                raise _unknown_tool("tools", name, known)
         if asked.offers_default_tools():
             patterns = self.settings.default_tool_patterns
             tools = (name for name in known if not fleet.names_agent(name))
             named = [name for name in tools if any(fnmatchcase(name, pattern) for pattern in patterns)]
         return [name for name in named if name not in taken]
 
-    def _count_against_limit(self, store: Store, tenant: str) -> None:
+    def count_against_limit(self, store: Store, tenant: str) -> None:
         """A count in SQL reads every open job, so it is made only when the tenant may be at its limit."""
         most = self.settings.max_open_jobs
         count, counted_at = self._open_jobs.get(tenant, (0, float("-inf")))
@@ -263,6 +287,13 @@ class Service:
         if count >= most:
             message = f"The tenant has {count:,} open jobs, which is TOOLQ_MAX_OPEN_JOBS. Try again later."
             raise Refused(429, "too_many_jobs", message, {"retry-after": "5"})
+
+
+def _unknown_tool(field: str, name: str, known: Collection[str]) -> Refused:
+    registered = ", ".join(list(known)[:50]) or "none"
+    return Refused(
+        422, "unknown_tool", f"{field}: no worker has registered {name[:100]!r}. Registered: {registered}."
+    )
 
 
 def _invalid(message: str) -> Refused:

@@ -4,7 +4,7 @@ from functools import partial
 from itertools import chain, islice
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, Exit, Option
 
 from toolq.cli import values
 from toolq.cli.command import connect
@@ -60,6 +60,31 @@ def agents(
         else:
             client.remove_agent(remove)
             views.report({"removed": remove}, lambda _: line(f"Removed {remove}."), as_json)
+
+
+def call(
+    name: Annotated[str, Argument(metavar="TOOL", help="The tool's name, from `toolq tools`.")],
+    arguments: Annotated[
+        str, Argument(metavar="[JSON]", help="Its arguments, or - to read standard input.")
+    ] = "{}",
+    user: Annotated[str | None, Option(metavar="ID", help="The end user that the tool sees.")] = None,
+    idempotency_key: Annotated[
+        str | None, Option(metavar="KEY", help="The same key gives the same call.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Run one tool with no model, and show what came of it.
+
+    Examples:
+      toolq call get_weather '{"city": "Oslo"}'
+    """
+    from toolq.cli import views
+
+    given = values.json_object(values.text_of(arguments), "The argument JSON")
+    with connect() as client:
+        made = client.call(name, given, user=user, idempotency_key=idempotency_key)
+    views.report(made, views.call_details, as_json)
+    raise Exit({"completed": 0, "failed": 1, "cancelled": 1}.get(made.status, 3))
 
 
 def calls(

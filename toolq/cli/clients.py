@@ -27,6 +27,7 @@ def register(app: typer.Typer) -> None:
         "Tools, agents and their calls (at TOOLQ_URL)": [
             call_commands.tools,
             call_commands.agents,
+            call_commands.call,
             call_commands.calls,
             call_commands.approve,
             call_commands.reject,
@@ -36,7 +37,7 @@ def register(app: typer.Typer) -> None:
     }
     for panel, commands in panels.items():
         for command in commands:
-            statuses = _JOB_STATUSES if command in (run, chat) else f"0 done, {_STATUSES}"
+            statuses = _JOB_STATUSES if command in (run, chat, call_commands.call) else f"0 done, {_STATUSES}"
             if command in (jobs, retry):
                 statuses += "; with --follow, as for `toolq run`"
             text, _, examples = (inspect.getdoc(command) or "").partition("\n\nExamples:\n")

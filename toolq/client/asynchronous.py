@@ -216,9 +216,33 @@ class AsyncClient:
         filters["tree"] = None if tree is None else id_of(tree)
         return self._api.items(Page[ToolCall], "tool-calls", limit, user=user, results=results, **filters)
 
-    async def get_tool_call(self, call: ToolCall | str) -> ToolCall:
-        """The call as it is now."""
-        return await self._api.fetch(ToolCall, "GET", _call(call))
+    async def call(
+        self,
+        name: str,
+        arguments: Mapping[str, Any] | None = None,
+        *,
+        user: str | None = None,
+        metadata: Mapping[str, Any] | None = None,
+        max_wait: float | None = None,
+        idempotency_key: str | int | UUID | None = None,
+    ) -> ToolCall:
+        """Run one tool with no model, and wait as `get_tool_call` does. A failed call has its `error`."""
+        body = given({"name": name, "arguments": arguments, "user": user, "metadata": metadata})
+        made = await self._api.fetch(
+            ToolCall, "POST", "tool-calls", body=body, headers=idempotency_header(idempotency_key)
+        )
+        return await self.get_tool_call(made, max_wait=max_wait)
+
+    async def get_tool_call(self, call: ToolCall | str, *, max_wait: float | None = 0) -> ToolCall:
+        """The call once it has ended or awaits someone, or after `max_wait` seconds. None sets no limit."""
+        until = time.monotonic() + (math.inf if max_wait is None else max_wait)
+        while True:
+            call = await self._api.fetch(
+                ToolCall, "GET", _call(call), wait_until=None if max_wait == 0 else until
+            )
+            if call.status not in ("queued", "in_progress") or time.monotonic() >= until:
+                return call
+            await self._api.transport.sleep(0.05)  # a server that is stopping answers at once
 
     async def steps(self, job: Job | str) -> list[Step]:
         """The job's model calls, with their tokens and failed tries."""

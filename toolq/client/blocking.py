@@ -92,6 +92,7 @@ class Client:
     resolve = _call(AsyncClient.resolve)
     jobs = _iterate(AsyncClient.jobs)
     tool_calls = _iterate(AsyncClient.tool_calls)
+    call = _call(AsyncClient.call)
     get_tool_call = _call(AsyncClient.get_tool_call)
     steps = _call(AsyncClient.steps)
     messages = _call(AsyncClient.messages)

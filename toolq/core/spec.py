@@ -10,6 +10,13 @@ from toolq.core.agent import TeamMember
 READ_RESULT = "toolq_read_result"
 
 
+class Driver(StrEnum):
+    """What makes a job's calls, where that is not a model."""
+
+    DIRECT = "direct"
+    """The caller, who asks for one."""
+
+
 class ClientLoop(StrEnum):
     """The form in which a client of an OpenAI endpoint gets calls, for a loop of its own."""
 

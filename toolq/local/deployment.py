@@ -89,7 +89,7 @@ class Deployment:
         migrate(self.addresses["TOOLQ_DATABASE_URL"])
         self._start_server("The orchestrator", "orchestrator", self._port, model_env)
         broker = open_broker(self.addresses["TOOLQ_BROKER_URL"])
-        self._store = Store(self.addresses["TOOLQ_DATABASE_URL"], 1, broker)
+        self._store = Store(self.addresses["TOOLQ_DATABASE_URL"], 1, broker, {})
 
     def await_servers(self) -> None:
         self._wait(lambda: all(map(_listens, self._servers)))

@@ -5,20 +5,30 @@ import time
 from collections.abc import Iterator
 from typing import Annotated, Any
 
-from fastapi import Query, Response
+from fastapi import Header, Query, Response
 
 from toolq import models
 from toolq.core import jsontext
 from toolq.core.errors import Refused, not_found
 from toolq.core.outcome import Outcome
 from toolq.core.statuses import CallStatus
-from toolq.database.sql import Record
 from toolq.orchestrator import views
-from toolq.orchestrator.api.bodies import Approval, GivenOutcome, Rejection
-from toolq.orchestrator.api.parameters import After, Limit, Order, Results, User, given_filters
+from toolq.orchestrator.api.bodies import Approval, CallRequest, GivenOutcome, Rejection
+from toolq.orchestrator.api.direct import await_call, read_call, submit_call
+from toolq.orchestrator.api.parameters import (
+    After,
+    Limit,
+    Order,
+    Results,
+    User,
+    Wait,
+    check_wait,
+    given_filters,
+)
 from toolq.orchestrator.api.parsing import check_reread_fields
 from toolq.orchestrator.api.routing import ApiRequest, needs, new_router
 from toolq.orchestrator.api.sending import send_page, send_view
+from toolq.orchestrator.api.service import Idempotency
 from toolq.schemas import schema_for
 from toolq.store.calls import decisions, detaching
 from toolq.store.engine.store import Store
@@ -57,11 +67,31 @@ async def list_calls(
     return await send_page(request.service, read, limit)
 
 
-@router.get("/tool-calls/{call_id}", response_model=models.ToolCall)
-async def get_call(request: ApiRequest, call_id: str) -> Response:
-    return await send_view(
-        request.service, views.call(await _read(request, call_id), request.service.runtime.catalog.fleet)
+@router.post("/tool-calls", status_code=201, response_model=models.ToolCall, openapi_extra=needs("submit"))
+async def make_call(
+    request: ApiRequest,
+    body: CallRequest,
+    wait: Wait = 0,
+    idempotency_key: Annotated[str | None, Header(description="The same key gives the same call.")] = None,
+) -> Response:
+    """Run one call with no model. It has its tool's check, approval, effect, limits and retries."""
+    service, tenant = request.service, request.caller.tenant
+    check_wait(service.settings, wait)
+    idempotency = Idempotency(idempotency_key, request.sent) if idempotency_key else None
+    call_id, is_new = await submit_call(
+        service, tenant, body, idempotency, request.headers.get("traceparent")
     )
+    call = await await_call(service, tenant, call_id, wait)
+    return await send_view(service, views.call(call, service.runtime.catalog.fleet), 201 if is_new else 200)
+
+
+@router.get("/tool-calls/{call_id}", response_model=models.ToolCall)
+async def get_call(request: ApiRequest, call_id: str, wait: Wait = 0) -> Response:
+    """With `wait`, once the call has ended or awaits someone."""
+    service = request.service
+    check_wait(service.settings, wait)
+    call = await await_call(service, request.caller.tenant, call_id, wait)
+    return await send_view(service, views.call(call, service.runtime.catalog.fleet))
 
 
 @router.post("/tool-calls/{call_id}/approve", response_model=models.ToolCall, openapi_extra=needs("approve"))
@@ -70,7 +100,7 @@ async def approve_call(request: ApiRequest, call_id: str, body: Approval) -> Res
     service, caller = request.service, request.caller
     if body.arguments:
         await asyncio.to_thread(check_reread_fields, {"arguments": body.arguments}, service.settings)
-    call, edited = await _read(request, call_id), body.arguments
+    call, edited = await read_call(service, caller.tenant, call_id), body.arguments
     offered = (await service.threads.call(lambda _: service.runtime.catalog.refresh())).tools.get(
         call["name"]
     )
@@ -139,13 +169,6 @@ async def resolve_call(request: ApiRequest, call_id: str, body: GivenOutcome) ->
         decisions.resolve, caller.tenant, call_id, body.by or caller.name, outcome
     )
     return await get_call(request, call_id)
-
-
-async def _read(request: ApiRequest, call_id: str) -> Record:
-    found = await request.service.threads.call(reads.call, request.caller.tenant, call_id)
-    if found is None:
-        raise not_found("tool call", call_id)
-    return found
 
 
 def _whole_arguments(store: Store, call_id: str) -> Any:

@@ -124,7 +124,10 @@ def settle(tx: Transaction, job: Job) -> None:
     elif not stopped and job.time_left is not None:
         job.update(deadline=tx.now + job.time_left, time_left=None)
     if job.unanswered and not job.open_calls and job.ready_at is None:
-        job.update(ready_at=tx.now)
+        if job.driver:
+            tx.then(Work.COMPLETE_DIRECT_JOB, job.id)
+        else:
+            job.update(ready_at=tx.now)
 
 
 def tell_parent(tx: Transaction, job: Job) -> None:

@@ -102,6 +102,8 @@ class Job(Row):
     conversation_key: str
     turn: int
     """Its place among its conversation's jobs."""
+    driver: str | None
+    """A `Driver`, for a job that has no model."""
     follows: str | None
     """The detached call whose outcome is its input."""
     agent: str | None

@@ -3,7 +3,6 @@
 import logging
 import time
 from collections.abc import Callable, Mapping
-from importlib import import_module
 from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
 
 from toolq.broker.messages import Delivery, Notice
@@ -35,10 +34,8 @@ class Store:
         url: str,
         connections: int,
         publisher: Publisher,
-        follow_ups: Mapping[Work, FollowUp] | None = None,
+        follow_ups: Mapping[Work, FollowUp],
     ) -> None:
-        if follow_ups is None:
-            follow_ups = import_module("toolq.store.follow_ups").FOLLOW_UPS
         self.pool = Pool(url, connections)
         self.broker: str | None = getattr(publisher, "name", None)
         """Where this process's calls go, if its publisher says."""

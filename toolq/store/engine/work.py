@@ -16,6 +16,7 @@ class Work(Enum):
 
     TIME_OUT_JOB = auto()
     CANCEL_JOB = auto()
+    COMPLETE_DIRECT_JOB = auto()
     WAKE_CALL = auto()
     DETACH_CALL = auto()
     REPORT_OUTCOMES = auto()

@@ -71,7 +71,7 @@ def complete(tx: Transaction, job_id: str, token: int, plan: Plan) -> bool:
 
     if plan.calls:
         job.update(repairs=0)
-        _open_calls(tx, job, plan)
+        open_calls(tx, job, plan)
     elif plan.repair:
         history.append(tx, job, {"role": "user", "content": plan.repair})
         job.update(repairs=job.repairs + 1, ready_at=tx.now, streaks=None)
@@ -114,7 +114,7 @@ def _ask_again(tx: Transaction, job: Job, failure: Failure, delay: float) -> Non
     tx.emit(job, "step.retrying", **step, error=failure.error, retry_at=job.ready_at)
 
 
-def _open_calls(tx: Transaction, job: Job, plan: Plan) -> None:
+def open_calls(tx: Transaction, job: Job, plan: Plan) -> None:
     job.update(call_count=job.call_count + len(plan.calls), open_calls=len(plan.calls), unanswered=True)
     opened = [tx.add(_new_call(tx, job, position, planned)) for position, planned in enumerate(plan.calls)]
     # Effects are locked in one order, whatever the model's was.

@@ -7,7 +7,7 @@ from sqlalchemy import func, select, union_all
 
 from toolq.core import jsontext
 from toolq.core.errors import Refused
-from toolq.core.spec import JobSpec
+from toolq.core.spec import Driver, JobSpec
 from toolq.core.statuses import OPEN_JOB
 from toolq.database.sql import Arg, Record, Sql, arguments_for
 from toolq.store.engine import tables
@@ -59,6 +59,7 @@ class Submission:
     preview: str = ""
     user: str | None = None
     private: bool = False
+    driver: Driver | None = None
     follows: str | None = None
     agent: str | None = None
     agent_version: str | None = None
@@ -107,7 +108,7 @@ def submit(tx: Transaction, asked: Submission) -> str | None:
             return None
     elif conversation.open_jobs and asked.if_busy == "steer":
         running = tx.load(Job, tx.rows(_LOCK_RUNNING_JOB(key=conversation.key))[0])
-        if (running.user, running.agent) == (asked.user, asked.agent):
+        if (running.user, running.agent, running.driver) == (asked.user, asked.agent, None):
             return _steer(tx, running, asked)
     return add_job(tx, conversation, asked).id
 

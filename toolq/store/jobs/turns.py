@@ -117,6 +117,8 @@ def retry(tx: Transaction, tenant: str, job_id: str, setup: Setup | None = None)
         raise Refused(409, "child_job", message)
     if job.status != JobStatus.FAILED or job.error is None:
         raise Refused(409, "not_failed", f"Only a failed job can be retried, and this one is {job.status}.")
+    if job.driver:
+        raise Refused(409, "direct_call", "The job has no model to ask again. Make the call anew instead.")
     if job.turn != conversation.turns:
         raise Refused(409, "not_latest", "Its conversation has a later job. Submit a new job instead.")
     last = tx.rows(history.messages_since(job, job.message_count - 1))

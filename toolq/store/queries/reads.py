@@ -89,6 +89,7 @@ _RAN_WITH = Sql(
 )
 _SETTINGS = Sql(select(*jobs.c["settings", "watched", "status"]).where(*_own_job))
 _WATCH = Sql(update(jobs).where(jobs.c.id == Arg("id")).values(watched=True))
+CALL_IDS = Sql(select(calls.c.id).where(calls.c.job_id == Arg("id")))
 PING = Sql(select(func.count().label("count")).where(jobs.c.id == ""))
 
 

@@ -1,0 +1,46 @@
+"""A call that no model asked for. It is a job of one call, so all that serves jobs serves it too."""
+
+from sqlalchemy import select
+
+from toolq.core import jsontext
+from toolq.core.plan import Plan, PlannedCall
+from toolq.core.statuses import JobStatus
+from toolq.database.sql import Sql
+from toolq.store.calls import lifecycle
+from toolq.store.engine.locks import calls_of_step, lock_job
+from toolq.store.engine.tables import jobs
+from toolq.store.engine.transaction import Transaction
+from toolq.store.engine.work import BATCH
+from toolq.store.jobs import history, steps, submission, turns
+from toolq.store.jobs.submission import Submission
+
+ANSWERED = Sql(
+    select(jobs.c.id)
+    .where(jobs.c.driver.is_not(None), jobs.c.finished_at.is_(None), jobs.c.open_calls == 0)
+    .limit(BATCH)
+)
+
+
+def submit(tx: Transaction, asked: Submission, call: PlannedCall) -> str:
+    """Store the job and send its call on its way, in one commit. Raises `AlreadySubmitted`."""
+    job = lock_job(tx, submission.submit(tx, asked) or "")
+    assert job, "Its conversation is new, so nothing is before it."
+    # As a model would have asked, so that the history is one that a later job can go on from.
+    function = {"name": call.name, "arguments": jsontext.for_model(call.arguments)}
+    asking = [{"id": call.model_call_id, "type": "function", "function": function}]
+    plan = Plan(message={"role": "assistant", "content": None, "tool_calls": asking}, calls=[call])
+    history.append(tx, job, plan.message)
+    job.update(ready_at=None)
+    lifecycle.move_job(tx, job, JobStatus.IN_PROGRESS)
+    steps.open_calls(tx, job, plan)
+    lifecycle.settle(tx, job)
+    return job.id
+
+
+def complete(tx: Transaction, job_id: str) -> None:
+    """As in any job, a call that fails is an answer too."""
+    job = lock_job(tx, job_id, with_conversation=True)
+    if job and not job.status.final and not job.open_calls:
+        [call] = calls_of_step(tx, job, job.steps)
+        job.update(output=tx.large(call, "answer"))
+        turns.end(tx, job)
