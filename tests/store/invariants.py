@@ -22,7 +22,8 @@ def check(rows):
         ]
         the_counters_match(job, calls)
         no_job_ends_with_a_message_unread(job, rows.inbox.get(job["id"], []), history)
-        each_request_is_counted_once(job, rows.omissions.get(job["conversation_key"], []))
+        a_parent_has_heard_all_but_the_news(job, rows.calls.get(job["parent_call_id"]))
+        each_request_is_counted_once(job, calls, rows.omissions.get(job["conversation_key"], []))
         a_step_happens_once(job, events, history)
         for call in calls:
             a_call_has_one_outcome(job, call, events, history)
@@ -51,6 +52,10 @@ def nothing_is_orphaned(rows):
     assert {job["conversation_key"] for job in rows.jobs.values()} == rows.conversations.keys() - forks
     assert rows.inbox.keys() <= rows.jobs.keys()
     assert rows.messages.keys() | rows.omissions.keys() <= rows.conversations.keys()
+    children = {(call["child_job_id"], call["id"]) for call in rows.calls.values() if call["child_job_id"]}
+    assert children == {
+        (job["id"], job["parent_call_id"]) for job in rows.jobs.values() if job["root_job_id"]
+    }
     assert rows.events.keys() == rows.jobs.keys()
     assert {row["job_id"] for row in (*rows.calls.values(), *rows.webhooks.values())} <= rows.jobs.keys()
 
@@ -111,15 +116,27 @@ def the_counters_match(job, calls):
     assert job["call_count"] == len(calls)
     assert job["open_calls"] == sum(not call["answered"] for call in calls)
     waited_for = [call for call in calls if not call["answered"]]
-    assert job["awaiting_calls"] == sum(call["status"] in AWAITING for call in waited_for)
+    assert job["awaiting_calls"] == sum(
+        call["status"] in AWAITING or call["child_state"] in AWAITING for call in waited_for
+    )
     assert job["paused_calls"] == sum(call["paused"] for call in waited_for)
     assert job["detached_calls"] == sum(call["detached"] for call in calls)
     assert (job["status"] == "requires_action") == bool(job["awaiting_calls"])
 
 
-def each_request_is_counted_once(job, omissions):
+def a_parent_has_heard_all_but_the_news(child, call):
+    if call and not child["has_news"]:
+        assert (call["child_usage"] or [0, 0])[:2] == [child["input_tokens"], child["output_tokens"]]
+        assert (call["child_state"] is None) == (child["status"] in FINAL) <= (call["status"] in FINAL)
+        assert (call["child_state"] in AWAITING) == bool(child["awaiting_calls"])
+        assert call["status"] in FINAL or call["paused"] == (child["deadline"] is None)
+    assert not (call and child["detached_calls"]), "a child detached a call"
+
+
+def each_request_is_counted_once(job, calls, omissions):
     """A summary here begins with the id of the job that paid for it."""
     requests = job["steps"] + sum(each["summary"].startswith(job["id"]) for each in omissions)
+    requests += sum(call["child_usage"][0] // 3 for call in calls if call["child_usage"])
     assert (job["input_tokens"], job["output_tokens"]) == (3 * requests, 2 * requests)
 
 
@@ -137,7 +154,7 @@ def a_step_happens_once(job, events, history):
     claims = Counter(event["claim"] for event in events if event["event"].startswith("step."))
     assert set(claims.values()) <= {1}, "a claim was used twice"
     assert history.count({"role": "user", "content": job["id"]}) == (
-        job["input"] is None and not job["follows"]
+        job["input"] is None and not job["follows"] and not job["parent_call_id"]
     )
 
 
@@ -151,10 +168,10 @@ def a_call_has_one_outcome(job, call, events, history):
     ends = sum(status in FINAL for status in told) - bool(call["resolution"])
     # With no person's word, only a call that was unknown can end again, as `check_change` makes sure.
     assert ends == (call["status"] in FINAL) or (ends == 2 and (call["attempts"] or call["duplicate_of"]))
-    assert told.count("in_progress") == len(call["attempts"])
+    assert told.count("in_progress") == len(call["attempts"]) + bool(call["child_job_id"])
     still_open = [attempt for attempt in call["attempts"] if "finished_at" not in attempt]
     assert still_open in ([], call["attempts"][-1:] if call["worker"] else [])
-    assert still_open or call["status"] != "in_progress"
+    assert still_open or call["child_state"] or call["status"] != "in_progress"
 
     at_most_once = (call["options"] or {}).get("at_most_once")
     assert len(call["attempts"]) <= (1 if at_most_once else 2), "too many attempts"

@@ -10,6 +10,7 @@ from sqlalchemy import Double, delete, select, update
 
 from tests.harness import unique
 from toolq.broker.publishers import Broker
+from toolq.core.agent import TeamMember, as_tool
 from toolq.core.definition import Policy, ToolDefinition
 from toolq.core.outcome import Effect, Failure, Success
 from toolq.core.spec import JobSpec
@@ -57,6 +58,15 @@ TOOLS = {
 OFFER = Offer(TOOLS, {"ask": ToolDefinition("ask", "", _PARAMETERS)})
 # As a loop knew the tools before a deploy gave them their safeguards.
 OUTDATED_OFFER = Offer({name: replace(TOOLS["plain"], name=name) for name in TOOLS}, OFFER.clients)
+
+_HELPER = TeamMember(
+    description="",
+    version="1",
+    model="scripted",
+    action_timeout=ACTION_TIMEOUT,
+    spec=JobSpec(timeout=LIFETIME, max_steps=3, max_repeats=2, sub_agents=["helper"]).to_stored(),
+)
+_TEAM = {"sub_agents": ["helper"], "team": {"helper": _HELPER}, "levels_below": 2}
 
 DONE = Success("done")
 TOOL_ERROR = Failure("tool_failed", "No such order.")
@@ -140,7 +150,13 @@ class Queues(Broker):
 def reply(*calls, text="Done."):
     """A model's reply. Each call is (name, order) or (name, order, amount)."""
     asked = [
-        RequestedCall(unique(), name, dict(zip(("order", "amount"), values, strict=False)))
+        RequestedCall(
+            unique(),
+            name,
+            {"input": str(values)}
+            if name == "helper"
+            else dict(zip(("order", "amount"), values, strict=False)),
+        )
         for name, *values in calls
     ]
     message = {"role": "assistant", "content": None if calls else text}
@@ -157,7 +173,14 @@ def reply(*calls, text="Done."):
 
 
 def submission_of(
-    conversation=None, tenant=TENANT, timeout=FOR_EVER, schema=None, detach_after=None, **fields
+    conversation=None,
+    tenant=TENANT,
+    timeout=FOR_EVER,
+    schema=None,
+    detach_after=None,
+    agents=False,
+    budget=None,
+    **fields,
 ):
     job_id = new_id("job")
     return submission.Submission(
@@ -173,6 +196,8 @@ def submission_of(
             max_repeats=2,
             output_schema=schema,
             detach_after=detach_after,
+            max_total_tokens=budget,
+            **_TEAM if agents else {},
         ),
         action_timeout=ACTION_TIMEOUT,
         **fields,
@@ -180,9 +205,9 @@ def submission_of(
 
 
 def plan_for(job, answer, outdated=False):
-    return decide(
-        job, JobSpec.from_stored(job.large["settings"]), OUTDATED_OFFER if outdated else OFFER, answer, 128
-    )
+    spec = JobSpec.from_stored(job.large["settings"])
+    agents = {name: as_tool(name, spec.team[name]) for name in spec.sub_agents}
+    return decide(job, spec, replace(OUTDATED_OFFER if outdated else OFFER, agents=agents), answer, 128)
 
 
 class Rig:

@@ -125,6 +125,8 @@ class World:
         for job in self.rows.jobs.values():
             if job["follows"] and job["id"] not in before.jobs:
                 self._note_follow_up(job)
+            if job["parent_call_id"] and job["id"] not in before.jobs:
+                self.job_ids.add(job["id"])
         for text, job_id in self.steered.items():
             if job := self.rows.jobs.get(job_id):
                 places = [*self.rows.messages[job["conversation_key"]], *self.rows.inbox.get(job_id, ())]
@@ -332,4 +334,5 @@ class World:
             reported = call["followed_by"] or call["id"] in self.cancelled_calls
             assert reported or not call["detached"], "a detached call started no job"
             assert not call["provisional"] or holder["resolvable"], "a duplicate missed its settlement"
+        assert not any(call["child_state"] for call in self.calls()), "a child's end never came up"
         assert self.rows.jobs.keys() == self.job_ids, "a job was lost"

@@ -10,6 +10,7 @@ from enum import StrEnum
 from sqlalchemy import insert, select, union_all
 
 from toolq.database.sql import Arg, Sql, insert_into
+from toolq.store.calls import lifecycle
 from toolq.store.engine.locks import lock_job
 from toolq.store.engine.store import Store
 from toolq.store.engine.tables import omissions
@@ -92,6 +93,7 @@ def record(
     for each in new:
         tx.write(_ADD(conversation_key=key, **asdict(each)))
     for request in paid if new else ():
+        lifecycle.tell_parent(tx, job)
         facts.summary_written(tx, request.seconds, request.input_tokens, request.output_tokens)
         job.update(
             input_tokens=job.input_tokens + request.input_tokens,
