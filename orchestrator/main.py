@@ -15,6 +15,8 @@ from toolq.core.errors import DatabaseUnavailable
 from toolq.orchestrator.api.server import ApiServer, listen
 from toolq.orchestrator.loop.scheduler import Loop
 from toolq.orchestrator.providers import open_provider
+from toolq.orchestrator.providers.models_file import load_models
+from toolq.orchestrator.providers.router import Router
 from toolq.orchestrator.runtime import Runtime
 from toolq.orchestrator.sweeper import Sweeper
 from toolq.orchestrator.webhooks import deliver_webhooks
@@ -29,22 +31,23 @@ def run_orchestrator(
     settings: Settings, host: str, port: int, concurrency: int, *, api: bool, loop: bool
 ) -> None:
     _allow_many_connections()
+    models = load_models(settings)
     listener = listen(settings, host, port) if api else None
     require_current_schema(settings.database_url)
     refuse_wrong_broker(settings.broker_url)
 
     async def serve() -> None:
-        runtime = Runtime(settings)
-        provider = open_provider(settings) if loop else None
+        runtime = Runtime(settings, models=models)
+        router = Router(settings, models, open_provider(settings)) if loop else None
         if loop and not settings.has_model:
             log.warning("No model is set, so jobs will fail. Set OPENAI_API_KEY or OPENAI_BASE_URL.")
-        model_loop = Loop(runtime, provider, concurrency) if provider else None
+        model_loop = Loop(runtime, router, concurrency) if router else None
         server = ApiServer(runtime, listener) if listener else None
         try:
             await _run_until_signalled(runtime, model_loop, server)
         finally:
-            if provider:
-                await provider.close()
+            if router:
+                await router.close()
             if runtime.store.tracer:
                 runtime.store.tracer.close()
 

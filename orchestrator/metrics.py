@@ -18,8 +18,8 @@ _ROLES = ("api", "loop", "worker")
 
 
 class Scrape(Collector):
-    def __init__(self, figures: Figures, fleet: Fleet) -> None:
-        self._figures, self._fleet = figures, fleet
+    def __init__(self, figures: Figures, fleet: Fleet, providers: Sequence[str]) -> None:
+        self._figures, self._fleet, self._providers = figures, fleet, providers
         # A tool that was removed keeps its counters, so that no sum of them ever falls.
         named = {tool for _, tool, _ in figures.totals} | {group["name"] for group in figures.queued}
         named |= {group["tool"] for group in (*figures.awaiting, *figures.running, *figures.unresolved)}
@@ -27,6 +27,7 @@ class Scrape(Collector):
 
     def collect(self) -> Iterator[Metric]:
         yield from self._history()
+        yield from self._providers_and_cost()
         yield from self._open_calls()
         yield from self._open_jobs()
         workers = {(name,): tool.workers for name, tool in self._fleet.tools.items()}
@@ -50,6 +51,17 @@ class Scrape(Collector):
         yield histogram("attempt_duration", "How long an attempt ran.", tools)
         yield histogram("attempt_wait", "How long an attempt waited for a limit and a worker.", tools)
         yield counter("takeovers", "Attempts taken back from a worker that died or stopped.", tool=tools)
+
+    def _providers_and_cost(self) -> Iterator[Metric]:
+        totals = self._figures.totals
+        meaning = "Steps' requests that the provider answered, or failed for reasons of its own."
+        requests = CounterMetricFamily("toolq_provider_requests", meaning, labels=["provider", "outcome"])
+        for provider, outcome in product(self._providers, ("answered", "failed")):
+            count = totals.get(("provider_requests", "", f"{outcome} {provider}"), 0)
+            requests.add_metric([provider, outcome], count)
+        yield requests
+        dollars = totals.get(("cost_dollars", "", ""), 0)
+        yield CounterMetricFamily("toolq_cost_dollars", "What the replies with a known price cost.", dollars)
 
     def _open_calls(self) -> Iterator[Metric]:
         figures, tools = self._figures, self._tools

@@ -10,8 +10,11 @@ from typing import Concatenate, ParamSpec, TypeVar
 
 from toolq.broker.publishers import Broker, open_broker
 from toolq.core.errors import DatabaseUnavailable
+from toolq.orchestrator.budgets import Budgets
 from toolq.orchestrator.catalog import Catalog
 from toolq.orchestrator.notices import Notices
+from toolq.orchestrator.providers.models_file import Models, load_models
+from toolq.orchestrator.providers.prices import Prices
 from toolq.settings import Settings
 from toolq.store.engine.store import Store
 from toolq.store.engine.transaction import Transaction
@@ -55,13 +58,18 @@ async def until_stored(work: Callable[[], Awaitable[T]]) -> T:
 
 
 class Runtime:
-    def __init__(self, settings: Settings, broker: Broker | None = None) -> None:
+    def __init__(
+        self, settings: Settings, broker: Broker | None = None, models: Models | None = None
+    ) -> None:
         self.settings = settings
+        self.models = models or load_models(settings)
+        self.prices = Prices(settings, self.models)
         self.id = registry.new_process_id()
         self.broker = broker or open_broker(settings.broker_url)
         self.notices = Notices(self.broker)
         self.store = Store(settings.database_url, settings.database_pool_size, self.broker, FOLLOW_UPS)
         self.catalog = Catalog(self.store)
+        self.budgets = Budgets(dict, self.models, self.prices)
         # There is a connection for each thread, and one for the heartbeat's, so none ever waits for one.
         shared = settings.database_pool_size - 2
         self.for_api = StoreThreads(self.store, "api", shared // 2)

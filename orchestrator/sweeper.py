@@ -73,6 +73,7 @@ class Sweeper:
         self._publish_lost(store, survey)
         if self._several_tenants:
             self._count_backlogs(store, survey)
+        self._runtime.budgets.refresh(store)
         if time.monotonic() - self._drained_at > _DRAIN_INTERVAL:
             metrics.drain(store)
             self._drained_at = time.monotonic()

@@ -7,6 +7,7 @@ from functools import cache, lru_cache
 from typing import Any
 
 from toolq.core.statuses import FINAL
+from toolq.core.usage import Usage
 from toolq.database.sql import Record
 from toolq.orchestrator import waiting
 from toolq.store.engine.store import Store
@@ -34,7 +35,7 @@ def job(row: Record, calls: list[Record], fleet: Fleet, results: bool = True) ->
         "truncated": row["truncated"],
         "error": row["error"],
         "steps": row["steps"],
-        "usage": _usage(row["input_tokens"], row["output_tokens"]),
+        "usage": usage(Usage.of(row)),
         "tool_calls": [call(each, fleet, results) for each in calls],
         "user": row["user"],
         "metadata": row["metadata"],
@@ -94,6 +95,7 @@ def steps(row: Record, events: Iterable[Record]) -> list[View]:
             "number": number,
             "started_at": None,
             "finished_at": None,
+            "model": None,
             "usage": None,
             "failed_tries": [],
             "pauses": [],
@@ -111,11 +113,11 @@ def steps(row: Record, events: Iterable[Record]) -> list[View]:
             continue
         span = {"started_at": moment(item["started_at"]), "finished_at": moment(item["at"])}
         if item["event"] == "step.completed":
-            step(item["step"]).update(span, usage=_usage(*item["usage"]))
+            step(item["step"]).update(span, **_answered(row, item))
         else:
             error = item["error"] or {"code": "cancelled", "message": "The job was cancelled."}
             step(item["step"])["failed_tries"].append(
-                span | {"error": error, "retry_at": moment(item.get("retry_at"))}
+                span | {"model": item.get("model"), "error": error, "retry_at": moment(item.get("retry_at"))}
             )
     if row["owner"]:
         step(row["steps"] + 1)["started_at"] = moment(row["claimed_at"])
@@ -169,7 +171,7 @@ def read_events(
             return {
                 "job_id": row["id"],
                 "step": item["step"],
-                "usage": _usage(*item["usage"]),
+                **_answered(row, item),
                 "text": texts[item["position"]],
             }
         return {
@@ -205,12 +207,21 @@ def _as_of(view: View, status: str, item: Record, *outcome_fields: str) -> View:
     }
 
 
-def _usage(input_tokens: int, output_tokens: int) -> View:
+def usage(used: Usage) -> View:
     return {
-        "input_tokens": input_tokens,
-        "output_tokens": output_tokens,
-        "total_tokens": input_tokens + output_tokens,
+        "input_tokens": used.input_tokens,
+        "output_tokens": used.output_tokens,
+        "total_tokens": used.total_tokens,
+        "cached_tokens": used.cached_tokens,
+        "reasoning_tokens": used.reasoning_tokens,
+        "cost": used.cost,
     }
+
+
+def _answered(row: Record, item: Record) -> View:
+    """Of a completed step. Schema 0001 stored neither `model` nor `more_usage`."""
+    used = Usage(*item["usage"], *item.get("more_usage", ()))
+    return {"model": item.get("model") or row["model"], "usage": usage(used)}
 
 
 def _attempt(number: int, attempt: Record) -> View:

@@ -28,6 +28,22 @@ class Usage(Model):
     input_tokens: int = Field(examples=[412])
     output_tokens: int = Field(examples=[38])
     total_tokens: int = Field(examples=[450])
+    cached_tokens: int = 0
+    """Those of the input that the provider had cached."""
+    reasoning_tokens: int = 0
+    """Those of the output that the model thought with."""
+    cost: float | None = Field(None, examples=[0.001128])
+    """In US dollars. Null where a price is unknown."""
+
+
+class UsageTotal(Usage):
+    """What one user, agent, model or day used. Its `cost` leaves out the `unpriced_tokens`."""
+
+    key: str | None = Field(examples=["ada"])
+    """Null for the jobs with no user or agent, and for erased users."""
+    jobs: int = Field(examples=[12])
+    """How many had a reply."""
+    unpriced_tokens: int = 0
 
 
 class Attempt(Model):
@@ -173,6 +189,8 @@ class Conversation(Model):
 class FailedTry(Model):
     """A request to the model that gave no reply."""
 
+    model: str | None = None
+    """The one that was asked, if another try followed."""
     started_at: datetime
     finished_at: datetime
     error: Error
@@ -192,6 +210,8 @@ class Step(Model):
     number: int = Field(examples=[1])
     started_at: datetime | None = None
     finished_at: datetime | None = None
+    model: str | None = None
+    """The one that answered, which may be a fallback."""
     usage: Usage | None = None
     failed_tries: list[FailedTry] = []
     pauses: list[Pause] = []

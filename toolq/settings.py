@@ -25,6 +25,7 @@ _RESPONSES_HOSTS = (
     ".cognitiveservices.azure.com",
 )
 _CHAT_ONLY_PATH = re.compile(r"/(openai/deployments|models)(/|$)")
+OPENAI_URL = "https://api.openai.com/v1"
 MIB = 1024 * 1024
 
 Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
@@ -58,6 +59,7 @@ class Settings(BaseSettings):
     openai_base_url: str | None = Field(default=None, validation_alias="OPENAI_BASE_URL", repr=False)
     model: str = "gpt-6.2-sol"
     model_api: Literal["chat", "responses"] | None = None
+    models_file: str | None = None
     model_timeout: Seconds = 600
     model_retries: Annotated[int, Field(ge=0)] = 6
 
@@ -116,11 +118,7 @@ class Settings(BaseSettings):
     @field_validator("openai_base_url", "webhook_url", "flower_url")
     @classmethod
     def _web_address(cls, url: str | None) -> str | None:
-        if url is not None:
-            _check_address(url)
-            if urlsplit(url).scheme not in ("http", "https") or not urlsplit(url).hostname:
-                raise ValueError("must be a URL that starts with http:// or https://")
-        return url
+        return None if url is None else check_web_address(url)
 
     @field_validator("api_keys")
     @classmethod
@@ -153,21 +151,32 @@ class Settings(BaseSettings):
 
     @property
     def has_model(self) -> bool:
+        return self.has_default_provider or self.models_file is not None
+
+    @property
+    def has_default_provider(self) -> bool:
         return bool(self.openai_api_key or self.openai_base_url)
 
     @property
     def chosen_model_api(self) -> Literal["chat", "responses"]:
-        url = urlsplit(self.openai_base_url or "https://api.openai.com")
-        known = (url.hostname or "").endswith(_RESPONSES_HOSTS) and not _CHAT_ONLY_PATH.match(url.path)
-        return self.model_api or ("responses" if known else "chat")
+        return self.model_api or api_at(self.openai_base_url or OPENAI_URL)
 
 
-def _check_address(url: str) -> None:
+def api_at(base_url: str) -> Literal["chat", "responses"]:
+    url = urlsplit(base_url)
+    known = (url.hostname or "").endswith(_RESPONSES_HOSTS) and not _CHAT_ONLY_PATH.match(url.path)
+    return "responses" if known else "chat"
+
+
+def check_web_address(url: str) -> str:
     try:
         _ = urlsplit(url).port
     except ValueError:
         # The library's own message quotes the URL, which may hold a password.
         raise ValueError("has a bad host or port (percent-encode any / # ? or @ in a password)") from None
+    if urlsplit(url).scheme not in ("http", "https") or not urlsplit(url).hostname:
+        raise ValueError("must be a URL that starts with http:// or https://")
+    return url
 
 
 def _parse_keys(text: str) -> list[ApiKey]:

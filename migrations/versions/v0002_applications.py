@@ -25,8 +25,8 @@ def flag(name: str) -> sa.Column[Any]:
     return sa.Column(name, sa.Boolean(), nullable=False, server_default=sa.text("false"))
 
 
-def counter(name: str) -> sa.Column[Any]:
-    return sa.Column(name, sa.Integer(), nullable=False, server_default=sa.text("0"))
+def counter(name: str, kind: type[sa.Integer] = sa.Integer) -> sa.Column[Any]:
+    return sa.Column(name, kind(), nullable=False, server_default=sa.text("0"))
 
 
 def postgres() -> psycopg.Connection[Any] | None:
@@ -143,6 +143,20 @@ def upgrade() -> None:
     instructs = "substr(message, 10, 6) IN ('system', 'develo')"
     partial_index(
         "toolq_messages_instructing", "toolq_messages", "conversation_key", "position", where=instructs
+    )
+    counts = ("cached_tokens", "reasoning_tokens", "priced_tokens", "nanodollars")
+    add(
+        "toolq_jobs",
+        *(counter(name, sa.BigInteger) for name in counts),
+        *(sa.Column(name, sa.Text()) for name in ("paid_models", "extra_payments", "tried_models")),
+    )
+    sums = ("jobs", "input_tokens", "output_tokens", *counts)
+    op.create_table(
+        "toolq_usage",
+        *(sa.Column(name, KEY, primary_key=True) for name in ("tenant", "group_by", "key", "day")),
+        sa.Column("name", sa.Text()),
+        *(sa.Column(name, sa.BigInteger(), nullable=False) for name in sums),
+        if_not_exists=True,
     )
     add("toolq_limits", sa.Column("last_tenant", KEY))
     add("toolq_processes", sa.Column("revision", sa.Text()), sa.Column("broker", sa.Text()))

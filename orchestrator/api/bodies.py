@@ -139,6 +139,8 @@ class JobSettings(Body):
     """A call that gave the same result in this many steps running is refused."""
     max_total_tokens: Count | None = None
     """No further step is taken once the job has used this many."""
+    max_cost: Annotated[float, Field(gt=0, le=10**9)] | None = None
+    """US dollars. No further step is taken once the job has cost this much."""
     max_context_tokens: Count | None = None
     """Past this estimated size, whole old turns are left out of requests."""
     compact: bool = False

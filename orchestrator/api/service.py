@@ -116,9 +116,11 @@ class Service:
         chat: ChatOrigin | None = None,
     ) -> str:
         def store_job(store: Store, key: str | None, request_hash: str | None) -> str:
+            self.runtime.budgets.require_funds(tenant)
             fleet = self.fleet_for(asked)
             job = teams.with_agent(asked, fleet)
             spec = self.spec_for(job, fleet)
+            self._check_models(tenant, job.model or self.settings.model, spec)
             self.count_against_limit(store, tenant)
             stored = Submission(
                 job_id=job_id,
@@ -209,6 +211,7 @@ class Service:
         # Its sub-agents keep their versions, unless it is given other tools.
         of_tools = ("client_tools", *(("sub_agents", "team", "levels_below") if "tools" in given else ()))
         spec = replace(old.spec, **{name: getattr(new, name) for name in (*names, *of_tools)})
+        self._check_models(tenant, asked.model or self.settings.model, spec)
         return Setup(asked.model or self.settings.model, asked.action_timeout, spec)
 
     def fleet_for(self, asked: JobRequest) -> Fleet:
@@ -275,6 +278,14 @@ class Service:
             tools = (name for name in known if not fleet.names_agent(name))
             named = [name for name in tools if any(fnmatchcase(name, pattern) for pattern in patterns)]
         return [name for name in named if name not in taken]
+
+    def _check_models(self, tenant: str, model: str, spec: JobSpec) -> None:
+        runtime = self.runtime
+        if model in runtime.models.listed:
+            runtime.catalog.fleet.require_upgraded("TOOLQ_MODELS_FILE", ("loop",))
+        if runtime.budgets.binds(tenant, spec):  # an outdated sweeper drops usage uncounted
+            runtime.catalog.fleet.require_upgraded("monthly_budget", ("api", "loop"))
+        runtime.budgets.require_prices(tenant, model, spec)
 
     def count_against_limit(self, store: Store, tenant: str) -> None:
         """A count in SQL reads every open job, so it is made only when the tenant may be at its limit."""

@@ -18,6 +18,7 @@ from toolq.orchestrator.providers.types import Reply, RequestedCall
 from toolq.schemas import TOO_COSTLY, schema_for
 from toolq.store.calls import effects
 from toolq.store.engine.rows import Job
+from toolq.store.jobs import charges
 
 REFUSED = "The model refused: "
 _BAD_ANSWERS = 3
@@ -36,19 +37,26 @@ class Offer:
         return [*self.workers, *self.agents, *self.clients]
 
 
-def decide(job: Job, spec: JobSpec, offer: Offer, reply: Reply, max_step_calls: int) -> Plan:
+def decide(
+    job: Job,
+    spec: JobSpec,
+    offer: Offer,
+    reply: Reply,
+    max_step_calls: int,
+    out_of_funds: Failure | None = None,
+) -> Plan:
     if spec.one_call_ends_job and len(reply.calls) > 1:
         reply = _first_calls(reply, 1)  # the model can ask for the next when it has this one's result
     missing = missing_call(choice_for(job, spec), reply) if offer.names else None
-    failure = _past_a_limit(job, spec, reply, max_step_calls)
+    failure = _past_a_limit(job, spec, reply, max_step_calls) or out_of_funds
     if len(reply.calls) > max_step_calls:
         reply = replace(_first_calls(reply, max_step_calls), raw=None)  # or all of them would be stored
     plan = Plan(
         message=reply.message,
         raw=reply.raw,
         detach_after=spec.detach_after,
-        input_tokens=reply.input_tokens,
-        output_tokens=reply.output_tokens,
+        usage=reply.usage,
+        model=reply.model,
     )
     if missing and not reply.refusal and not _stops_at_length(spec, reply):
         # Any calls that it made instead are dropped, so the history must not have them either.
@@ -99,7 +107,7 @@ def _stops_at_length(spec: JobSpec, reply: Reply) -> bool:
 def _past_a_limit(job: Job, spec: JobSpec, reply: Reply, max_step_calls: int) -> Failure | None:
     """Why the job cannot have another step. Its calls are then not run: no model would hear of them."""
     spent = job.spent or {"steps": 0, "calls": 0, "tokens": 0}
-    tokens = job.input_tokens + job.output_tokens + reply.input_tokens + reply.output_tokens - spent["tokens"]
+    tokens = job.tokens_used + reply.usage.total_tokens
     if len(reply.calls) > max_step_calls:
         message = f"A step asked for {len(reply.calls)} calls, past TOOLQ_MAX_STEP_CALLS ({max_step_calls})."
         return Failure(Code.MAX_TOOL_CALLS, message)
@@ -113,7 +121,7 @@ def _past_a_limit(job: Job, spec: JobSpec, reply: Reply, max_step_calls: int) ->
         return Failure(
             Code.TOKEN_BUDGET, f"The job used {tokens} tokens of its `max_total_tokens` ({budget})."
         )
-    return None
+    return charges.past_max_cost(job, spec, reply.usage.nanodollars)
 
 
 def _plan_calls(job: Job, spec: JobSpec, offer: Offer, reply: Reply, checked: bool) -> list[PlannedCall]:

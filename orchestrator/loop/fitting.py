@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from toolq.core import jsontext
 from toolq.core.codes import Code
+from toolq.core.usage import Payment
 from toolq.database.sql import Record
 from toolq.orchestrator.loop import attachments, summaries
 from toolq.orchestrator.loop.histories import BYTES_PER_TOKEN, History, tokens_in
@@ -17,7 +18,7 @@ from toolq.orchestrator.runtime import StoreThreads, until_stored
 from toolq.settings import Settings
 from toolq.store.jobs import omissions
 from toolq.store.jobs.claims import Claim
-from toolq.store.jobs.omissions import Kind, Omission, SummaryRequest
+from toolq.store.jobs.omissions import Kind, Omission
 
 log = logging.getLogger("toolq.loop")
 
@@ -33,12 +34,21 @@ class Fitting:
     """For one step. It leaves the history holding what the last request carried."""
 
     def __init__(
-        self, threads: StoreThreads, settings: Settings, claim: Claim, history: History, ask: Ask
+        self,
+        threads: StoreThreads,
+        settings: Settings,
+        claim: Claim,
+        history: History,
+        ask: Ask,
+        is_fallback: bool = False,
     ) -> None:
         self._threads, self._settings, self._history, self._ask = threads, settings, history, ask
         self._job, self._spec = claim.job, claim.spec
         self._reader = Reader(threads, settings, claim.job, history)
-        self._paid: list[SummaryRequest] = []
+        self._is_fallback = is_fallback
+        self._summaries = 0
+        self.unrecorded: list[Payment] = []
+        """The replies that it has paid for, and the store has not heard of."""
 
     async def ask(self, request: ModelRequest, on_text: Callable[[str], None]) -> Reply:
         """Raises `ModelFailure` or `ClaimLost`."""
@@ -86,13 +96,15 @@ class Fitting:
                 else:
                     raise
             else:
+                self.unrecorded.append(Payment(self._job.claim, reply.model or self._job.model, reply.usage))
                 if blamed:
                     await self._record(window, *blamed)
                 return reply
 
     async def _blame(self, window: Window, failure: ModelFailure) -> list[Omission]:
         """Earlier jobs' attachments to go on without. This job's own fail it, and are noted for the next."""
-        if not attachments.is_refusal(failure, self._job.model_failures >= self._settings.model_retries):
+        is_last_try = self._job.model_failures >= self._settings.model_retries
+        if failure.falls_back or not attachments.is_refusal(failure, is_last_try):
             return []
         own = window.attachments(own=True)
         positions = attachments.suspects(failure, window.attachments(own=False), own)
@@ -119,6 +131,8 @@ class Fitting:
                 summary = await self._summarize(window, request, cut.position)
                 cut = Omission(Kind.SUMMARIZED, cut.position, kept=cut.kept, summary=summary)
             except ModelFailure as failure:
+                if failure.falls_back:
+                    raise
                 if failure.code == Code.CONTEXT_LENGTH and window.room > _LEAST_SUMMARY_ROOM:
                     window.room //= 2
                     return await self._fit(window, request)
@@ -140,7 +154,9 @@ class Fitting:
                 lambda _: None,
             )
             seconds = time.monotonic() - started
-            self._paid.append(SummaryRequest(reply.input_tokens, reply.output_tokens, seconds))
+            self._summaries += 1
+            model = reply.model or self._job.model
+            self.unrecorded.append(Payment(self._job.claim, model, reply.usage, seconds, self._summaries))
             if reply.refusal or not reply.text.strip():
                 raise ModelFailure("The model wrote none.")
             summary = summaries.shortened(reply.text.strip(), room // 4)
@@ -172,9 +188,14 @@ class Fitting:
         return await until_stored(lambda: self._threads.call(omissions.in_force, key, budget))
 
     async def _record(self, window: Window, *made: Omission) -> None:
-        job, paid, self._paid = self._job, self._paid, []
-        if not await until_stored(lambda: self._threads.run(omissions.record, job.id, job.claim, made, paid)):
+        job, paid = self._job, [payment for payment in self.unrecorded if payment.summary]
+        # What a fallback cannot open, the job's own model still may.
+        kept = [each for each in made if not (self._is_fallback and each.kind == Kind.REFUSED)]
+        if not await until_stored(lambda: self._threads.run(omissions.record, job.id, job.claim, kept, paid)):
             raise ClaimLost
+        for payment in paid:
+            self.unrecorded.remove(payment)
+            job.add_usage(payment.usage)  # the step's budgets are checked on this copy
         window.leave_out(made)
 
     def _advice(self) -> str:

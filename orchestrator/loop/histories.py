@@ -97,6 +97,10 @@ class History:
             copied.instructions, copied.kept = self.instructions, self.kept
         return copied
 
+    def for_model(self, provider: Provider, model: str) -> "History":
+        """This one if it is in that model's form, or else an empty one."""
+        return self if (provider, model) == (self._provider, self.model) else History(provider, model)
+
     def size(self) -> int:
         held = [*(self.instructions or ()), *filter(None, [self.kept]), *self.entries]
         return sum([len(entry.encoded) for entry in held]) + (len(held) + 4) * _ENTRY_BYTES
@@ -115,11 +119,10 @@ class Histories:
         self._lock = threading.Lock()
 
     def of(self, job: Job) -> History:
+        """In the form of the model that last answered, which may not be the next one's."""
         with self._lock:
             kept = self._kept.get(job.conversation_key)
-        if kept and kept.model == job.model:
-            return kept.copy(job.message_count)
-        return History(self._provider, job.model)
+        return kept.copy(job.message_count) if kept else History(self._provider, job.model)
 
     def keep(self, job: Job, history: History) -> None:
         self.forget(job.conversation_key)

@@ -7,21 +7,23 @@ message to lose, and tenants can take turns. A notice only says when to look.
 import asyncio
 import logging
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from toolq import logs
 from toolq.core.outcome import Failure
 from toolq.core.statuses import FINAL
+from toolq.core.usage import Payment
 from toolq.orchestrator.loop.histories import Histories, History
 from toolq.orchestrator.loop.reading import ClaimLost
 from toolq.orchestrator.loop.step import Stepper
-from toolq.orchestrator.providers.types import ModelFailure, Provider
+from toolq.orchestrator.providers.router import Choice, Router
+from toolq.orchestrator.providers.types import ModelFailure
 from toolq.orchestrator.runtime import Alarm, Runtime, repeat, until_stored
 from toolq.store.engine.rows import Job
 from toolq.store.engine.store import Store
 from toolq.store.fleet import registry
-from toolq.store.jobs import claims, steps
+from toolq.store.jobs import charges, claims, steps
 from toolq.store.jobs.claims import Claim
 from toolq.store.queries import reads
 
@@ -42,11 +44,11 @@ class _OpenStep:
 
 
 class Loop:
-    def __init__(self, runtime: Runtime, provider: Provider, concurrency: int) -> None:
+    def __init__(self, runtime: Runtime, router: Router, concurrency: int) -> None:
         self._runtime, self._concurrency = runtime, concurrency
-        self._stepper = Stepper(runtime.settings, runtime.catalog, provider, runtime.for_loop)
+        self._stepper = Stepper(runtime, router)
         self._threads = runtime.for_loop
-        self._histories = Histories(provider)
+        self._histories = Histories(router.default)
         self._open: dict[str, dict[int, _OpenStep]] = {}
         self._alarm = Alarm()
         self._in_batch = asyncio.Lock()
@@ -150,26 +152,40 @@ class Loop:
         self._after_tenant = after_tenant
 
     async def _take_step(self, step: _OpenStep, history: History, claim: Claim) -> None:
-        job = step.job
+        job, choice = step.job, None
         with logs.about(job_id=job.id):
             try:
-                reply = await self._stepper.ask(claim, history, partial(self._write, step))
-                step.asking = False
-                plan = await self._stepper.plan(claim, reply)
-                stored = await self._store(steps.Answered(job.id, job.claim, plan))
-                if any((call.options or {}).get("approval") for call in plan.calls):
-                    self._histories.forget(job.conversation_key)  # a person may take days
-                elif stored:
-                    history.add(job.message_count, job.id, plan.message, plan.raw)
-                    self._histories.keep(job, history)
+                choice = await self._stepper.choose(claim)
+                await self._ask_and_store(
+                    step, claim, choice, history.for_model(choice.provider, choice.entry.model)
+                )
             except ClaimLost:
                 pass
             except ModelFailure as failure:
-                await self._fail(job, failure)
+                await self._fail(job, failure, choice)
             except Exception as error:
                 log.exception("The step failed.")
                 cause = f"toolq could not take the step: {type(error).__name__}."
-                await self._fail(job, ModelFailure(cause, retryable=True))
+                await self._fail(job, ModelFailure(cause, retryable=True), choice)
+
+    async def _ask_and_store(self, step: _OpenStep, claim: Claim, choice: Choice, history: History) -> None:
+        job = step.job
+        paid: list[Payment] = []
+        try:
+            reply = await self._stepper.ask(claim, choice, history, partial(self._write, step), paid)
+            step.asking = False
+            plan = replace(await self._stepper.plan(claim, reply), provider=choice.entry.provider)
+            if stored := await self._store(steps.Answered(job.id, job.claim, plan)):
+                paid.clear()
+        finally:
+            if paid:
+                step.asking = False
+                await until_stored(lambda: self._threads.run(charges.charge_unused, job, paid))
+        if any((call.options or {}).get("approval") for call in plan.calls):
+            self._histories.forget(job.conversation_key)  # a person may take days
+        elif stored:
+            history.add(job.message_count, job.id, plan.message, plan.raw)
+            self._histories.keep(job, history)
 
     async def _store(self, answered: steps.Answered) -> bool:
         """With the next batch. Alone if that fails, or if its effects' locks could hold one up."""
@@ -182,15 +198,20 @@ class Loop:
             lambda: self._threads.run(steps.complete, answered.job_id, answered.token, answered.plan)
         )
 
-    async def _fail(self, job: Job, failure: ModelFailure) -> None:
+    async def _fail(self, job: Job, failure: ModelFailure, choice: Choice | None) -> None:
         delay = self._stepper.retry_delay(job, failure)
-        log.warning(
-            "%s %s",
-            failure.message,
-            "The job has failed." if delay is None else f"Retrying in {delay:.1f} s.",
-        )
-        stored = Failure(failure.code, failure.message)
-        await until_stored(lambda: self._threads.run(steps.fail, job.id, job.claim, stored, delay))
+        message, asked = failure.message, None
+        if choice:
+            entry = choice.entry
+            asked = steps.Asked(
+                entry.name, entry.provider if failure.of_provider else None, failure.falls_back
+            )
+            if entry.name != job.model:
+                message += f" (From the fallback {entry.name}.)"
+        retrying = "Falling back." if failure.falls_back else f"Retrying in {delay or 0:.1f} s."
+        log.warning("%s %s", message, "The job has failed." if delay is None else retrying)
+        stored = Failure(failure.code, message, failure.retryable)
+        await until_stored(lambda: self._threads.run(steps.fail, job.id, job.claim, stored, delay, asked))
 
     async def _reconcile(self) -> None:
         """Compare this loop's claims with the database's. It never runs while a claim is under way."""

@@ -5,17 +5,20 @@ import random
 from collections.abc import Callable
 from dataclasses import replace
 
+from toolq.core.codes import Code
+from toolq.core.outcome import Failure
 from toolq.core.plan import Plan, PlannedCall
 from toolq.core.route import Route
-from toolq.orchestrator.catalog import Catalog
+from toolq.core.usage import Payment
+from toolq.orchestrator.budgets import no_price
 from toolq.orchestrator.loop import read_result
 from toolq.orchestrator.loop.context import offer_for, request_for
 from toolq.orchestrator.loop.decision import decide
 from toolq.orchestrator.loop.fitting import Fitting
 from toolq.orchestrator.loop.histories import History
-from toolq.orchestrator.providers.types import ModelFailure, Provider, Reply
-from toolq.orchestrator.runtime import StoreThreads, until_stored
-from toolq.settings import Settings
+from toolq.orchestrator.providers.router import Choice, Router
+from toolq.orchestrator.providers.types import ModelFailure, ModelRequest, Reply
+from toolq.orchestrator.runtime import Runtime, until_stored
 from toolq.store.engine.rows import Job
 from toolq.store.jobs.claims import Claim
 
@@ -26,26 +29,56 @@ _LONGEST_RETRY = 60
 class Stepper:
     """It does not store the step, and knows nothing of when one is taken."""
 
-    def __init__(
-        self, settings: Settings, catalog: Catalog, provider: Provider, threads: StoreThreads
-    ) -> None:
-        self._threads = threads
-        self._settings, self._catalog, self._provider = settings, catalog, provider
+    def __init__(self, runtime: Runtime, router: Router) -> None:
+        self._threads, self._settings, self._catalog = runtime.for_loop, runtime.settings, runtime.catalog
+        self._models, self._prices, self._budgets = runtime.models, runtime.prices, runtime.budgets
+        self._router = router
 
-    async def ask(self, claim: Claim, history: History, on_text: Callable[[str], None]) -> Reply:
-        """Raises `ModelFailure` or `ClaimLost`."""
+    async def choose(self, claim: Claim) -> Choice:
+        """Raises `ModelFailure` where a budget forbids any request."""
+        job = claim.job
+        if message := self._budgets.exhausted(job.tenant):
+            raise ModelFailure(message, Code.COST_BUDGET)
+        models = [(each, await self._prices.look_up(each)) for each in self._models.with_fallbacks(job.model)]
+        if self._budgets.binds(job.tenant, claim.spec):  # it may have been set since the job was accepted
+            models = [(entry, tariff) for entry, tariff in models if tariff]
+            if not models:
+                raise ModelFailure(no_price(job.model), Code.COST_BUDGET)
+        return self._router.choose(models, job.tried_models or {})
+
+    async def ask(
+        self,
+        claim: Claim,
+        choice: Choice,
+        history: History,
+        on_text: Callable[[str], None],
+        paid: list[Payment],
+    ) -> Reply:
+        """Raises `ModelFailure` or `ClaimLost`. In any case, `paid` gets what has yet to be charged."""
+
+        async def ask_and_note(request: ModelRequest, on_text: Callable[[str], None]) -> Reply:
+            reply = await choice.ask(request, on_text)
+            self._budgets.note(claim.job.tenant, reply.usage.nanodollars)
+            return reply
+
         for entry in claim.new_messages:
             history.add(**entry)
         if not self._catalog.knows(claim.spec.tools):
             await until_stored(lambda: asyncio.to_thread(self._catalog.refresh))
         request = request_for(claim.job, claim.spec, self._catalog.fleet)
-        fitting = Fitting(self._threads, self._settings, claim, history, self._provider.ask)
-        return await fitting.ask(request, on_text)
+        is_fallback = choice.entry.name != claim.job.model
+        fitting = Fitting(self._threads, self._settings, claim, history, ask_and_note, is_fallback)
+        try:
+            return await fitting.ask(request, on_text)
+        finally:
+            paid += fitting.unrecorded
 
     async def plan(self, claim: Claim, reply: Reply) -> Plan:
         # By the tools as they are now: a deploy may have added a safeguard while the model was answering.
         offer = offer_for(claim.spec, self._catalog.fleet)
-        arguments = claim.job, claim.spec, offer, reply, self._settings.max_step_calls
+        message = self._budgets.exhausted(claim.job.tenant)
+        out_of_funds = Failure(Code.COST_BUDGET, message) if message else None
+        arguments = claim.job, claim.spec, offer, reply, self._settings.max_step_calls, out_of_funds
         if claim.spec.client_tools or claim.spec.output_schema is not None:
             plan = await asyncio.to_thread(decide, *arguments)  # a client's schema can take seconds
         else:
@@ -56,6 +89,8 @@ class Stepper:
 
     def retry_delay(self, job: Job, failure: ModelFailure) -> float | None:
         """None where the job has to fail. A provider's `Retry-After` can only make the wait longer."""
+        if failure.falls_back:
+            return 0
         if not failure.retryable or job.model_failures >= self._settings.model_retries:
             return None
         backoff: float = min(_FIRST_RETRY * 2 ** min(job.model_failures, 16), _LONGEST_RETRY)

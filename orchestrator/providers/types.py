@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from toolq.core.codes import Code
+from toolq.core.usage import Usage
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,12 +51,17 @@ class Reply:
     refusal: str | None = None
     calls: Sequence[RequestedCall] = ()
     truncated: bool = False
-    input_tokens: int = 0
-    output_tokens: int = 0
+    usage: Usage = field(default_factory=Usage)
+    model: str | None = None
+    """The entry that answered, which the router adds with the cost."""
 
 
 class ModelFailure(Exception):
-    """A model call that gave no reply. `code` is `model_error` or `context_length`."""
+    """A model call that gave no reply. `code` is `model_error`, `context_length` or `cost_budget`."""
+
+    of_provider = False
+    falls_back = False
+    """Whether the job's next model is to be asked. The router sets both."""
 
     def __init__(
         self,

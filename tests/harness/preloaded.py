@@ -19,6 +19,7 @@ MODULES = [
     "toolq.orchestrator.main",
     "toolq.workers.main",
     "celery.apps.worker",
+    "genai_prices.data",
     "kombu.transport.redis",
     "psycopg",
     "rich.console",

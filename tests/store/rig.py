@@ -14,6 +14,7 @@ from toolq.core.agent import TeamMember, as_tool
 from toolq.core.definition import Policy, ToolDefinition
 from toolq.core.outcome import Effect, Failure, Success
 from toolq.core.spec import JobSpec
+from toolq.core.usage import Usage
 from toolq.database.connection import Conflict
 from toolq.database.postgres import PostgresConnection
 from toolq.database.sql import Among, Arg, Sql, update_by_id
@@ -169,7 +170,7 @@ def reply(*calls, text="Done."):
             }
             for c in asked
         ]
-    return Reply(message, text="" if calls else text, calls=asked, input_tokens=3, output_tokens=2)
+    return Reply(message, text="" if calls else text, calls=asked, usage=Usage(3, 2))
 
 
 def submission_of(

@@ -13,6 +13,7 @@ from tests.store.rig import LEASE, TOOLS, plan_for, reply
 from toolq.core.errors import Refused
 from toolq.core.outcome import Deferral, Effect, Failure, NeedsApproval, Success
 from toolq.core.statuses import FINAL
+from toolq.core.usage import Payment, Usage
 from toolq.orchestrator.loop.histories import Histories
 from toolq.orchestrator.loop.reading import Reader
 from toolq.orchestrator.loop.window import Window
@@ -224,7 +225,7 @@ class World:
         held, stored = self.holds(job), self.rows.omissions.get(job.conversation_key, [])
         is_first = held and all(each["position"] != job.turn_start for each in stored)
         made = [omissions.Omission(omissions.Kind.SUMMARIZED, job.turn_start, summary=f"{job.id} {unique()}")]
-        paid = [omissions.SummaryRequest(3, 2, 1)]
+        paid = [Payment(job.claim, job.model, Usage(3, 2), 1, summary=1)]
         assert self.run(omissions.record, job.id, job.claim, made, paid, inert=not is_first) == held
         assert len(self.rows.omissions.get(job.conversation_key, [])) == len(stored) + is_first
         return is_first

@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import AsyncGenerator, Mapping
+from datetime import date
 from typing import Any, ClassVar, Literal, Self, Unpack
 from uuid import UUID
 
@@ -33,6 +34,7 @@ from toolq.models import (
     Step,
     Tool,
     ToolCall,
+    UsageTotal,
 )
 from toolq.tools.agent import Agent
 
@@ -294,6 +296,13 @@ class AsyncClient:
     async def settings(self, job: Job | str) -> ResolvedSettings:
         """What the job runs with: its own fields, its agent's, and the defaults."""
         return await self._api.fetch(ResolvedSettings, "GET", f"{_job(job)}/settings")
+
+    async def usage(
+        self, group_by: Literal["user", "agent", "model", "day"] = "day", *, since: date | str | None = None
+    ) -> list[UsageTotal]:
+        """Your tenant's tokens and cost, from the day `since` (UTC) on. Deleting jobs changes no total."""
+        totals = self._api.items(Page[UsageTotal], "usage", group_by=group_by, since=since and str(since))
+        return [total async for total in totals]
 
     async def _decide(self, call: ToolCall | str, action: str, body: dict[str, Any]) -> ToolCall:
         # Safe to send again: the API takes the same decision twice as one.

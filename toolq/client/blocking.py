@@ -101,6 +101,7 @@ class Client:
     delete_user = _call(AsyncClient.delete_user)
     tools = _call(AsyncClient.tools)
     remove_tool = _call(AsyncClient.remove_tool)
+    usage = _call(AsyncClient.usage)
     agents = _call(AsyncClient.agents)
     remove_agent = _call(AsyncClient.remove_agent)
     settings = _call(AsyncClient.settings)

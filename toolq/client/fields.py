@@ -31,6 +31,7 @@ class JobSettings(TypedDict, total=False):
     max_tool_calls: int | None
     max_repeats: int | None
     max_total_tokens: int | None
+    max_cost: float | None
     max_context_tokens: int | None
     compact: bool | None
     timeout: float | None

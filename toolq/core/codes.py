@@ -11,6 +11,7 @@ class Code(StrEnum):
     MAX_STEPS = "max_steps"
     MAX_TOOL_CALLS = "max_tool_calls"
     TOKEN_BUDGET = "token_budget"
+    COST_BUDGET = "cost_budget"
     INVALID_OUTPUT = "invalid_output"
     REFUSAL = "refusal"
     CONTEXT_LENGTH = "context_length"

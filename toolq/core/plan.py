@@ -6,6 +6,7 @@ from typing import Any
 
 from toolq.core.outcome import Failure
 from toolq.core.route import Route
+from toolq.core.usage import Usage
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -31,8 +32,10 @@ class Plan:
 
     message: dict[str, Any]
     raw: dict[str, Any] | None = None
-    input_tokens: int = 0
-    output_tokens: int = 0
+    usage: Usage = field(default_factory=Usage)
+    model: str | None = None
+    """The entry that answered."""
+    provider: str | None = None
     calls: Sequence[PlannedCall] = ()
     detach_after: float | None = None
     repair: str | None = None

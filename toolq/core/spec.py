@@ -52,6 +52,7 @@ class JobSpec:
     max_tool_calls: int = 200
     max_repeats: int = 3
     max_total_tokens: int | None = None
+    max_cost: float | None = None
     max_context_tokens: int | None = None
     compact: bool = False
 

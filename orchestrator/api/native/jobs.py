@@ -136,6 +136,7 @@ async def cancel_job(request: ApiRequest, job_id: str) -> Response:
 async def retry_job(request: ApiRequest, job_id: str, body: JobSettings) -> Response:
     """A failed job goes on from its last stored step, with fresh limits and any settings given."""
     service, tenant, setup = request.service, request.caller.tenant, None
+    service.runtime.budgets.require_funds(tenant)
     if request.sent:
         setup = await service.threads.call(service.changed_setup, tenant, job_id, body, request.sent)
     await service.threads.run(turns.retry, tenant, job_id, setup)

@@ -12,6 +12,7 @@ from toolq.orchestrator import views
 from toolq.orchestrator.api.routing import ApiRequest, new_router, reply
 from toolq.orchestrator.api.service import Service
 from toolq.orchestrator.metrics import Scrape
+from toolq.orchestrator.providers.models_file import DEFAULT_PROVIDER
 from toolq.store.engine.store import Store
 from toolq.store.telemetry import metrics
 
@@ -27,7 +28,11 @@ async def scrape_metrics(request: Request) -> Response:
     service: Service = request.app.state.service
 
     def scrape(store: Store) -> bytes:
-        return generate_latest(Scrape(metrics.read_figures(store), service.runtime.catalog.refresh()))
+        fleet, providers = (
+            service.runtime.catalog.refresh(),
+            [DEFAULT_PROVIDER, *service.runtime.models.providers],
+        )
+        return generate_latest(Scrape(metrics.read_figures(store), fleet, providers))
 
     return Response(await service.threads.call(scrape), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 

@@ -7,7 +7,7 @@ from toolq.orchestrator.providers.openai import output
 from toolq.orchestrator.providers.openai.failures import failure_from, unusable
 from toolq.orchestrator.providers.openai.messages import calls_in, own_raw, portable, refusal_in, text_of
 from toolq.orchestrator.providers.openai.params import chat_fields
-from toolq.orchestrator.providers.openai.replies import FILTERED, SentCall, raw_of, read_turn, token_counts
+from toolq.orchestrator.providers.openai.replies import FILTERED, SentCall, raw_of, read_turn, read_usage
 from toolq.orchestrator.providers.openai.wire import as_dict, as_dicts, as_text, body_with, dump, parse
 from toolq.orchestrator.providers.types import ModelRequest, Reply
 
@@ -76,7 +76,7 @@ def read_reply(body: Any, request: ModelRequest) -> Reply:
     echoed = {key: sent[key] for key in ECHOED if sent.get(key) or (key == ECHOED[0] and sent.get(key) == "")}
     extras = [call.get("extra_content") for call in sent_calls]
     raw = raw_of("chat", request.model, message=echoed, calls=extras if any(extras) else [])
-    return Reply(message, raw, text, refusal or None, calls, truncated, *token_counts(body.get("usage")))
+    return Reply(message, raw, text, refusal or None, calls, truncated, read_usage(body.get("usage")))
 
 
 def first_choice(body: Any) -> dict[str, Any]:

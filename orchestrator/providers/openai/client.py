@@ -1,18 +1,21 @@
 """Calls to a server that speaks one of OpenAI's two APIs."""
 
 import asyncio
+import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import aiohttp
 
+from toolq.orchestrator.providers.models_file import ProviderEntry
 from toolq.orchestrator.providers.openai.connection import NETWORK_ERRORS, Connection
 from toolq.orchestrator.providers.openai.failures import failure_from, presentable, unusable
 from toolq.orchestrator.providers.openai.reading import APIS, ReplyReader
 from toolq.orchestrator.providers.openai.wire import as_dict, as_dicts, as_text, parse_or_none
 from toolq.orchestrator.providers.types import ModelFailure, ModelRequest, Reply
 from toolq.orchestrator.retry_after import retry_after
-from toolq.settings import MIB, Settings
+from toolq.settings import MIB, OPENAI_URL, Settings, api_at
 
 _CHECK_SECONDS = 15
 # How long a finished stream gets to end its response, so that the connection can serve again.
@@ -23,25 +26,42 @@ _FAULTS = (ModelFailure, *NETWORK_ERRORS)
 
 
 class OpenAiProvider:
-    def __init__(self, settings: Settings) -> None:
-        self._settings, self._api = settings, APIS[settings.chosen_model_api]
-        key = settings.openai_api_key.get_secret_value().strip() if settings.openai_api_key else ""
-        self._connection = Connection(settings.openai_base_url or "https://api.openai.com/v1", key)
+    def __init__(
+        self, settings: Settings, name: str | None = None, entry: ProviderEntry | None = None
+    ) -> None:
+        """The one at OPENAI_BASE_URL, unless it is given one of TOOLQ_MODELS_FILE."""
+        default_url = settings.openai_base_url or OPENAI_URL
+        if name and entry:
+            url, key, variable = entry.base_url, entry.read_key(name), entry.api_key_env or ""
+            api, seconds = entry.api or api_at(url), min(entry.timeout or math.inf, settings.model_timeout)
+        else:
+            key = settings.openai_api_key.get_secret_value().strip() if settings.openai_api_key else ""
+            url, variable = default_url, "OPENAI_API_KEY"
+            api, seconds = settings.chosen_model_api, settings.model_timeout
+        is_default = url.rstrip("/") == default_url.rstrip("/")
+        self._settings, self._name, self._api, self._seconds = settings, name, APIS[api], seconds
+        self._connection = Connection(url, key, variable, is_default)
+        # Two providers may serve one model, and neither can read the other's encrypted reasoning.
+        self._own_marks = (name, None) if is_default else (name,)
 
     def encode(self, message: dict[str, Any], raw: dict[str, Any] | None, model: str) -> bytes:
-        return self._api.encode(message, raw, model)
+        return self._api.encode(
+            message, raw if raw and raw.get("provider") in self._own_marks else None, model
+        )
 
     async def ask(self, request: ModelRequest, on_text: Callable[[str], None]) -> Reply:
         settings = self._settings
-        if not settings.has_model:
-            raise ModelFailure("No model is set. Set OPENAI_API_KEY, or OPENAI_BASE_URL for a local server.")
+        if not (self._name or settings.has_default_provider):
+            unlisted = f"TOOLQ_MODELS_FILE does not list {request.model[:100]!r}."
+            problem = unlisted if settings.models_file else "No model is set."
+            raise ModelFailure(f"{problem} Set OPENAI_API_KEY, or OPENAI_BASE_URL for a local server.")
         body = self._api.request_body(request)
         reader = ReplyReader(self._api, request, settings.max_reply_bytes, settings.max_reply_values)
         response = None
         try:
             try:
                 async with (
-                    asyncio.timeout(settings.model_timeout) as deadline,
+                    asyncio.timeout(self._seconds) as deadline,
                     self._connection.send(self._api.path, body) as response,
                 ):
                     await _raise_for_status(response)
@@ -51,16 +71,16 @@ class OpenAiProvider:
                     raise
             reply = await asyncio.to_thread(reader.reply) if reader.size > _LARGE_BYTES else reader.reply()
         except _FAULTS as fault:
-            failure = self._failure(fault, settings.model_timeout)
+            failure = self._failure(fault, self._seconds)
             if response is not None and failure.retryable:
                 failure.retry_after = retry_after(response.headers)
             raise failure from None
         for text in reader.take_texts():
             on_text(text)
-        return reply
+        return replace(reply, raw=reply.raw | {"provider": self._name}) if reply.raw and self._name else reply
 
     async def check(self) -> list[str]:
-        seconds = min(self._settings.model_timeout, _CHECK_SECONDS)
+        seconds = min(self._seconds, _CHECK_SECONDS)
         try:
             async with asyncio.timeout(seconds), self._connection.send("models") as response:
                 await _raise_for_status(response)

@@ -5,6 +5,7 @@ import io
 import ipaddress
 import os
 import re
+from collections.abc import Mapping
 from contextlib import AbstractAsyncContextManager, suppress
 from functools import cached_property
 from typing import Any
@@ -29,13 +30,14 @@ _HEADER_VARIABLES = {"OPENAI_ORG_ID": "openai-organization", "OPENAI_PROJECT_ID"
 
 
 class Connection:
-    def __init__(self, base_url: str, api_key: str) -> None:
+    def __init__(self, base_url: str, api_key: str, key_variable: str, is_default: bool) -> None:
+        """The headers that the environment names are only for the server at OPENAI_BASE_URL."""
         url = urlsplit(base_url)
         self.origin = f"{url.scheme}://{url.netloc.rpartition('@')[2]}"
         # People paste the whole endpoint where its base is meant.
         self._base = self.origin + re.sub(r"/(chat/completions|responses)$", "", url.path.rstrip("/"))
         self._query = dict(parse_qsl(url.query))
-        self._headers = _headers(url, api_key)
+        self._headers = _headers(url, _header_text(key_variable, api_key), os.environ if is_default else {})
         self._proxy = _proxy_for(url)
         try:
             self._tls = httpx2.create_ssl_context() if url.scheme == "https" else True
@@ -77,14 +79,14 @@ class Connection:
         )
 
 
-def _headers(url: SplitResult, api_key: str) -> dict[str, str]:
+def _headers(url: SplitResult, api_key: str, environment: Mapping[str, str]) -> dict[str, str]:
     headers = {"accept": "application/json", "content-type": "application/json", "user-agent": "toolq"}
     # Some local servers want a key, and take any.
-    headers["authorization"] = "Bearer " + _header_text("OPENAI_API_KEY", api_key or "no-key")
+    headers["authorization"] = "Bearer " + (api_key or "no-key")
     for variable, name in _HEADER_VARIABLES.items():
-        if value := _header_text(variable, os.environ.get(variable, "")):
+        if value := _header_text(variable, environment.get(variable, "")):
             headers[name] = value
-    for line in os.environ.get("OPENAI_CUSTOM_HEADERS", "").splitlines():
+    for line in environment.get("OPENAI_CUSTOM_HEADERS", "").splitlines():
         name, colon, value = (_header_text("OPENAI_CUSTOM_HEADERS", part) for part in line.partition(":"))
         if name and colon:
             headers[name.lower()] = value

@@ -42,6 +42,9 @@ _FINAL = re.compile(
     re.IGNORECASE,
 )
 _PASSING = re.compile(r"rate_limit|overloaded|server_error|timeout", re.IGNORECASE)
+# Gemini answers 400 to a key that it no longer takes, and others say so inside a 200.
+_BAD_KEY = re.compile(r"API key (not valid|expired)|(incorrect|invalid)[ _-](x-)?api[ _-]key", re.IGNORECASE)
+_FLAGGED = re.compile(r"moderation|flagged", re.IGNORECASE)
 # The last is a character reference that would make `html.unescape` raise.
 _MARKUP = re.compile(r"<(style|script)\b.*?(</\1>|$)|<[^<>]*>|&#\d{8,};?", re.IGNORECASE | re.DOTALL)
 _URL_CREDENTIALS = re.compile(r"(?<=://)[^/\s]{1,2000}@")
@@ -74,6 +77,17 @@ def status_and_label(message: str) -> tuple[int, str | None]:
     """What `failure_from` wrote at the start of a message, which is all that a job keeps of a failure."""
     found = re.match(r"The model server (?:answered (\d+)|reported an error)(?: \((\w+)\))?:", message)
     return (int(found[1] or 200), found[2]) if found else (0, None)
+
+
+def blames_provider(failure: ModelFailure) -> bool:
+    """Whether it is an outage, a rate limit, a spent quota or a refused key, and no fault of the request."""
+    status, label = status_and_label(failure.message)
+    if failure.code != Code.MODEL_ERROR or label:
+        return label == NO_QUOTA
+    if failure.retryable:
+        return status != 400  # there, the model wrote a bad sample
+    refused = status in (401, 402, 403) and not _FLAGGED.search(failure.message)
+    return refused or 300 <= status < 400 or _BAD_KEY.search(failure.message) is not None
 
 
 def _may_pass(status: int, labels: list[str]) -> bool:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Container, Iterable
 from typing import Any, NamedTuple
 
 from toolq.core.jsontext import well_formed
+from toolq.core.usage import Usage
 from toolq.orchestrator.providers.openai.arguments import (
     UnreadableArguments,
     as_sent,
@@ -64,12 +65,16 @@ def raw_of(api: str, model: str, **parts: Any) -> dict[str, Any] | None:
         return None
 
 
-def token_counts(sent: Any) -> tuple[int, int]:
+def read_usage(sent: Any) -> Usage:
     usage = as_dict(sent)
     read = _count(usage.get("prompt_tokens") or usage.get("input_tokens"))
     written = _count(usage.get("completion_tokens") or usage.get("output_tokens"))
     # Some providers count thinking only in the total, and bill it as output.
-    return read, max(written, _count(usage.get("total_tokens")) - read)
+    written = max(written, _count(usage.get("total_tokens")) - read)
+    of_input = as_dict(usage.get("prompt_tokens_details") or usage.get("input_tokens_details"))
+    of_output = as_dict(usage.get("completion_tokens_details") or usage.get("output_tokens_details"))
+    cached = _count(of_input.get("cached_tokens") or usage.get("prompt_cache_hit_tokens"))
+    return Usage(read, written, min(cached, read), min(_count(of_output.get("reasoning_tokens")), written))
 
 
 def _count(sent: Any) -> int:

@@ -12,7 +12,7 @@ from toolq.orchestrator.providers.openai.replies import (
     SentCall,
     raw_of,
     read_turn,
-    token_counts,
+    read_usage,
 )
 from toolq.orchestrator.providers.openai.wire import as_dict, as_dicts, as_text, joined
 from toolq.orchestrator.providers.types import ModelFailure, ModelRequest, Reply
@@ -62,7 +62,7 @@ def read_reply(body: Any, request: ModelRequest) -> Reply:
     raw = raw_of(
         "responses", request.model, items=_to_replay(items) if calls or (text and not refusal) else []
     )
-    return Reply(message, raw, text, refusal or None, calls, truncated, *token_counts(body.get("usage")))
+    return Reply(message, raw, text, refusal or None, calls, truncated, read_usage(body.get("usage")))
 
 
 def _kind(item: dict[str, Any]) -> str:

@@ -89,7 +89,9 @@ def assert_sound(reply):
     json.dumps(
         [reply.message, reply.raw, reply.text, reply.refusal, calls], allow_nan=False, ensure_ascii=False
     ).encode()
-    assert all(type(n) is int and 0 <= n < 2**31 for n in (reply.input_tokens, reply.output_tokens))
+    assert all(
+        type(n) is int and 0 <= n < 2**31 for n in (reply.usage.input_tokens, reply.usage.output_tokens)
+    )
     assert all((call.arguments is None) == bool(call.problem) for call in reply.calls)
     assert [call.id for call in reply.calls] == [call["id"] for call in reply.message.get("tool_calls", [])]
     answers = [{"role": "tool", "tool_call_id": call.id, "content": "ok"} for call in reply.calls]

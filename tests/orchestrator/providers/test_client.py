@@ -56,7 +56,7 @@ def test_a_conversation_runs_and_may_change_its_api(model, api, stream):
     other = "chat" if api == "responses" else "responses"
     last = [asyncio.run(step(each)) for each in (api, other, api)][-1]
     assert json.loads(last.text) == ["{'a': 1}", "{'a': 2}", "{}"]
-    assert (last.input_tokens, last.output_tokens) == (100, 10)
+    assert (last.usage.input_tokens, last.usage.output_tokens) == (100, 10)
     assert "".join(pieces) == ("One moment." + last.text if stream else "")
 
 

@@ -14,6 +14,7 @@ from sqlalchemy import ColumnElement, Table, case, func
 from toolq.core.definition import Policy
 from toolq.core.route import Route
 from toolq.core.statuses import CallStatus, JobStatus
+from toolq.core.usage import NANODOLLARS, Usage, to_nanodollars
 from toolq.database.sql import Record
 from toolq.store.engine import tables
 
@@ -131,6 +132,8 @@ class Job(Row):
     """Of the open step."""
     model_error: str | None
     """What the provider said at the last of `model_failures`."""
+    tried_models: dict[str, bool] | None
+    """Those that the open step has fallen back from since its last wait, and whether each may recover."""
 
     deadline: float | None
     time_left: float | None
@@ -152,8 +155,16 @@ class Job(Row):
     """For the signature of each of the last step's calls: its answer's hash, and for how many steps."""
     input_tokens: int
     output_tokens: int
+    cached_tokens: int
+    reasoning_tokens: int
+    priced_tokens: int
+    nanodollars: int
+    paid_models: list[str] | None
+    """Those in whose totals it has been counted as a job."""
+    extra_payments: list[str] | None
+    """The ids of the replies that it has been charged for and that are no steps."""
     spent: dict[str, int] | None
-    """The steps, calls and tokens used before the last retry, which its limits no longer count."""
+    """The steps, calls, tokens and money used before the last retry, which its limits no longer count."""
 
     message_count: int
     """The length of the conversation's history."""
@@ -181,6 +192,22 @@ class Job(Row):
     def tokens_used(self) -> int:
         """Those that count against its `max_total_tokens`."""
         return self.input_tokens + self.output_tokens - (self.spent or {}).get("tokens", 0)
+
+    @property
+    def nanodollars_used(self) -> int:
+        """Those that count against its `max_cost`."""
+        return self.nanodollars - (self.spent or {}).get("nanodollars", 0)
+
+    def dollars_left(self, max_cost: float) -> float:
+        """As the `max_cost` of a job that carries on its work, which is never 0."""
+        return max(1, to_nanodollars(max_cost) - self.nanodollars_used) / NANODOLLARS
+
+    @property
+    def usage(self) -> Usage:
+        return Usage.of(vars(self))
+
+    def add_usage(self, more: Usage) -> None:
+        self.update(**(self.usage + more).to_columns())
 
 
 class Call(Row):

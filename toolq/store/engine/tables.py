@@ -23,6 +23,7 @@ from sqlalchemy import (
 )
 
 from toolq.core.statuses import FINAL, CallStatus, JobStatus
+from toolq.core.usage import COUNTS
 from toolq.database.sql import Json
 
 REVISION = "0002"
@@ -184,6 +185,13 @@ jobs = Table(
     Column("parent_call_id", Key),
     Column("root_job_id", Key),
     added("has_news", Boolean, False),
+    added("cached_tokens", BigInteger, 0),
+    added("reasoning_tokens", BigInteger, 0),
+    added("priced_tokens", BigInteger, 0),
+    added("nanodollars", BigInteger, 0),
+    Column("paid_models", Json),
+    Column("extra_payments", Json),
+    Column("tried_models", Json),
     added("unread", Integer, 0),
     added("numbered_events", Integer, 0),
     CheckConstraint(_one_of("status", JobStatus), name="toolq_jobs_status"),
@@ -387,7 +395,7 @@ agents = Table(
     required("published_at", Double),
 )
 
-# One row holds all that a transition measured, until it is added to the two tables below.
+# One row holds all that a transition measured, until it is added to the tables below.
 facts = Table(
     "toolq_facts",
     metadata,
@@ -403,6 +411,18 @@ totals = Table(
     Column("tool", Key, primary_key=True),
     Column("label", Key, primary_key=True),
     required("value", Double),
+)
+
+# A tenant's usage on one day, for one user, agent or model, or in all. `key` is a short form of `name`.
+usage = Table(
+    "toolq_usage",
+    metadata,
+    Column("tenant", Key, primary_key=True),
+    Column("group_by", Key, primary_key=True),
+    Column("key", Key, primary_key=True),
+    Column("day", Key, primary_key=True),
+    Column("name", Json),
+    *(required(name, BigInteger) for name in ("jobs", *COUNTS)),
 )
 
 tool_minutes = Table(

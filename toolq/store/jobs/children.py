@@ -10,6 +10,7 @@ from toolq.core.codes import Code
 from toolq.core.outcome import Failure, Success
 from toolq.core.spec import JobSpec
 from toolq.core.statuses import CallStatus, ChildState, JobStatus
+from toolq.core.usage import Usage
 from toolq.database.sql import Among, Arg, Sql, unindexed
 from toolq.store.calls import lifecycle
 from toolq.store.engine.locks import locked_conversations, locked_jobs
@@ -17,7 +18,7 @@ from toolq.store.engine.rows import Call, Conversation, Job
 from toolq.store.engine.tables import CHILD_OUTLIVES_CALL, calls, conversations, jobs
 from toolq.store.engine.transaction import Transaction
 from toolq.store.engine.work import BATCH
-from toolq.store.jobs import turns
+from toolq.store.jobs import charges, turns
 
 WITH_NEWS = Sql(select(jobs.c.parent_call_id.label("id")).where(text("has_news = true")).limit(BATCH))
 ABANDONED = Sql(select(calls.c.id).where(text(CHILD_OUTLIVES_CALL)).limit(BATCH))
@@ -75,13 +76,10 @@ def reconcile(tx: Transaction, call_id: str) -> None:
 
 
 def _bring_usage_up(tx: Transaction, parent: Job, call: Call, child: Job) -> None:
-    before, now = call.child_usage or [0, 0], [child.input_tokens, child.output_tokens]
+    before, now = Usage(*call.child_usage or ()), child.usage
     if now != before:
-        call.update(child_usage=now)
-        parent.update(
-            input_tokens=parent.input_tokens + now[0] - before[0],
-            output_tokens=parent.output_tokens + now[1] - before[1],
-        )
+        call.update(child_usage=now.to_list())
+        parent.add_usage(now - before)
         lifecycle.tell_parent(tx, parent)
 
 
@@ -91,7 +89,7 @@ def _over_budget(job: Job, spec: JobSpec) -> Failure | None:
             f"With sub-agents, the job used {job.tokens_used} tokens of its `max_total_tokens` ({budget})."
         )
         return Failure(Code.TOKEN_BUDGET, message)
-    return None
+    return charges.past_max_cost(job, spec)
 
 
 def _stop(tx: Transaction, job: Job, cause: Failure) -> None:

@@ -9,13 +9,13 @@ from enum import StrEnum
 
 from sqlalchemy import insert, select, union_all
 
+from toolq.core.usage import Payment
 from toolq.database.sql import Arg, Sql, insert_into
-from toolq.store.calls import lifecycle
 from toolq.store.engine.locks import lock_job
 from toolq.store.engine.store import Store
 from toolq.store.engine.tables import omissions
 from toolq.store.engine.transaction import Transaction
-from toolq.store.telemetry import facts
+from toolq.store.jobs import charges
 
 
 class Kind(StrEnum):
@@ -37,15 +37,6 @@ class Omission:
     kept: int | None = None
     """Where the position is inside a turn: that turn's user message, which is still sent."""
     summary: str | None = None
-
-
-@dataclass(frozen=True, slots=True)
-class SummaryRequest:
-    """A request that was paid for and is no step."""
-
-    input_tokens: int
-    output_tokens: int
-    seconds: float
 
 
 _fields = [column for column in omissions.c if column is not omissions.c.conversation_key]
@@ -81,24 +72,19 @@ def in_force(store: Store, conversation_key: str, budget: int) -> list[Omission]
 
 
 def record(
-    tx: Transaction, job_id: str, token: int, made: Sequence[Omission], paid: Sequence[SummaryRequest] = ()
+    tx: Transaction, job_id: str, token: int, made: Sequence[Omission], paid: Sequence[Payment] = ()
 ) -> bool:
     """Store omissions with what they cost, unless the claim is gone. Doing it again changes nothing."""
     job = lock_job(tx, job_id)
     if not (job and job.owner and job.claim == token):
         return False
+    for payment in paid:
+        charges.charge_extra(tx, job, payment)
     key = job.conversation_key
     found = tx.read(*(_EXISTING(key=key, **asdict(each)) for each in made))
     new = [each for each, existing in zip(made, found, strict=True) if not existing]
     for each in new:
         tx.write(_ADD(conversation_key=key, **asdict(each)))
-    for request in paid if new else ():
-        lifecycle.tell_parent(tx, job)
-        facts.summary_written(tx, request.seconds, request.input_tokens, request.output_tokens)
-        job.update(
-            input_tokens=job.input_tokens + request.input_tokens,
-            output_tokens=job.output_tokens + request.output_tokens,
-        )
     return True
 
 

@@ -13,7 +13,7 @@ from toolq.store.engine.rows import Call, Job, new_id
 from toolq.store.engine.tables import calls, jobs
 from toolq.store.engine.transaction import Transaction
 from toolq.store.engine.work import BATCH, Work
-from toolq.store.jobs import submission
+from toolq.store.jobs import charges, submission
 from toolq.store.jobs.submission import Submission
 
 _ended = (calls.c.unreported_in.is_not(None), calls.c.finished_at.is_not(None))
@@ -75,11 +75,17 @@ def _what_is_left(job: Job, spec: JobSpec) -> JobSpec:
     calls_left = spec.max_tool_calls - (job.call_count - before["calls"])
     used_tokens = job.input_tokens + job.output_tokens - before["tokens"]
     tokens = None if spec.max_total_tokens is None else spec.max_total_tokens - used_tokens
-    spent = steps <= 1 or calls_left < 1 or (tokens is not None and tokens < 1)
+    spent = (
+        steps <= 1
+        or calls_left < 1
+        or (tokens is not None and tokens < 1)
+        or bool(charges.past_max_cost(job, spec))
+    )
     return replace(
         spec,
         max_steps=max(1, steps),
         max_tool_calls=max(0, calls_left),
         max_total_tokens=None if tokens is None else max(1, tokens),
+        max_cost=spec.max_cost and job.dollars_left(spec.max_cost),
         tool_choice="none" if spent or spec.tool_choice == "none" else None,
     )

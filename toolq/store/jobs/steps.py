@@ -9,12 +9,13 @@ from toolq.core.outcome import Failure
 from toolq.core.plan import Plan, PlannedCall
 from toolq.core.route import Route
 from toolq.core.statuses import WaitsFor
+from toolq.core.usage import Payment
 from toolq.store.calls import lifecycle
 from toolq.store.calls.routes import ROUTES
 from toolq.store.engine.locks import lock_job, lock_jobs
 from toolq.store.engine.rows import Call, Job, new_id
 from toolq.store.engine.transaction import Transaction
-from toolq.store.jobs import claims, history, turns
+from toolq.store.jobs import charges, claims, history, turns
 from toolq.store.telemetry import facts
 
 
@@ -23,6 +24,16 @@ class Answered:
     job_id: str
     token: int
     plan: Plan
+
+
+@dataclass(frozen=True, slots=True)
+class Asked:
+    """Where a request that failed had gone."""
+
+    model: str
+    failing_provider: str | None
+    """None if the request itself was wrong."""
+    falls_back: bool
 
 
 def complete_and_claim(
@@ -50,13 +61,13 @@ def complete(tx: Transaction, job_id: str, token: int, plan: Plan) -> bool:
         plan = replace(plan, answer={}, failure=plan.past_a_limit)
         job.update(repairs=0, ready_at=tx.now)
     facts.request_answered(tx, job, plan)
+    charges.charge(tx, job, Payment(token, plan.model or job.model, plan.usage))
     history.append(tx, job, plan.message, plan.raw)
     job.update(
         steps=job.steps + 1,
-        input_tokens=job.input_tokens + plan.input_tokens,
-        output_tokens=job.output_tokens + plan.output_tokens,
         owner=None,
         model_failures=0,
+        tried_models=None,
         claim_failures=0,
         paused_calls=0,
         **plan.answer,
@@ -67,7 +78,8 @@ def complete(tx: Transaction, job_id: str, token: int, plan: Plan) -> bool:
         "started_at": job.claimed_at,
         "position": job.message_count - 1,
     }
-    tx.emit(job, "step.completed", **step, usage=[plan.input_tokens, plan.output_tokens])
+    counts = plan.usage.to_list()  # a process of schema 0001 reads exactly two from `usage`
+    tx.emit(job, "step.completed", **step, usage=counts[:2], more_usage=counts[2:], model=plan.model)
 
     if plan.calls:
         job.update(repairs=0)
@@ -77,21 +89,34 @@ def complete(tx: Transaction, job_id: str, token: int, plan: Plan) -> bool:
         job.update(repairs=job.repairs + 1, ready_at=tx.now, streaks=None)
     if plan.ends_job:
         turns.end(tx, job, plan.failure)
-    lifecycle.tell_parent(tx, job)
     lifecycle.settle(tx, job)
     return True
 
 
-def fail(tx: Transaction, job_id: str, token: int, failure: Failure, retry_in: float | None) -> None:
+def fail(
+    tx: Transaction,
+    job_id: str,
+    token: int,
+    failure: Failure,
+    retry_in: float | None,
+    asked: Asked | None = None,
+) -> None:
     """Store a request that got no reply. The wait for the next one is only a time on the job's row."""
     job = _lock_claimed(tx, job_id, token, to_end=retry_in is None)
     if job is None:
         return
+    if asked and asked.failing_provider:
+        facts.provider_asked(tx, asked.failing_provider, answered=False)
     if retry_in is None:
+        if failure.code == Code.COST_BUDGET:
+            job.update(owner=None)  # no request was sent
         turns.end(tx, job, failure)
+        return
+    if asked and asked.falls_back:
+        job.update(tried_models=(job.tried_models or {}) | {asked.model: failure.retry})
     else:
-        job.update(model_failures=job.model_failures + 1, model_error=failure.message)
-        _ask_again(tx, job, failure, retry_in)
+        job.update(model_failures=job.model_failures + 1, model_error=failure.message, tried_models=None)
+    _ask_again(tx, job, failure, retry_in, asked.model if asked else None)
 
 
 def give_back(tx: Transaction, job_id: str, token: int) -> bool:
@@ -107,11 +132,11 @@ def _lock_claimed(tx: Transaction, job_id: str, token: int, *, to_end: bool) -> 
     return job if job and job.owner and job.claim == token else None
 
 
-def _ask_again(tx: Transaction, job: Job, failure: Failure, delay: float) -> None:
+def _ask_again(tx: Transaction, job: Job, failure: Failure, delay: float, model: str | None = None) -> None:
     facts.request_failed(tx, job, failure)
     job.update(owner=None, ready_at=tx.now + delay)
     step: dict[str, Any] = {"step": job.steps + 1, "claim": job.claim, "started_at": job.claimed_at}
-    tx.emit(job, "step.retrying", **step, error=failure.error, retry_at=job.ready_at)
+    tx.emit(job, "step.retrying", **step, error=failure.error, retry_at=job.ready_at, model=model)
 
 
 def open_calls(tx: Transaction, job: Job, plan: Plan) -> None:

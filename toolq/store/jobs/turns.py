@@ -132,7 +132,7 @@ def retry(tx: Transaction, tenant: str, job_id: str, setup: Setup | None = None)
         job.update(model=setup.model, action_timeout=setup.action_timeout, settings=spec.to_stored())
     renew_limits(job)
     timeout = JobSpec.from_stored(tx.large(job, "settings")).timeout
-    job.update(error=None, finished_at=None, model_failures=0, claim_failures=0)
+    job.update(error=None, finished_at=None, model_failures=0, claim_failures=0, tried_models=None)
     job.update(retried_at=tx.now, ready_at=tx.now, deadline=tx.now + timeout)
     conversation.update(open_jobs=conversation.open_jobs + 1)
     lifecycle.move_job(tx, job, JobStatus.QUEUED)
@@ -141,7 +141,7 @@ def retry(tx: Transaction, tenant: str, job_id: str, setup: Setup | None = None)
 def renew_limits(job: Job) -> None:
     """What the job has used so far no longer counts against its limits."""
     spent = {"steps": job.steps, "calls": job.call_count, "tokens": job.input_tokens + job.output_tokens}
-    job.update(spent=spent, repairs=0)
+    job.update(spent=spent | {"nanodollars": job.nanodollars}, repairs=0)
 
 
 def _lock_own(tx: Transaction, tenant: str, job_id: str) -> Job:

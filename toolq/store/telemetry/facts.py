@@ -1,13 +1,15 @@
 """What a transition notes as something ends: a fact for the metrics, and a span for the trace.
 
 A fact commits with its transition, so it is counted exactly once, whatever crashes or is deleted
-later. `metrics.py` adds the facts up. Every label here is from a fixed set or names a worker's tool.
+later. `metrics.py` adds the facts up. A metric's label is from a fixed set, or names a worker's tool
+or a provider.
 """
 
 from toolq.core.codes import Code
 from toolq.core.outcome import Failure, Outcome
 from toolq.core.plan import Plan
 from toolq.core.statuses import CallStatus
+from toolq.core.usage import Payment
 from toolq.store.engine.rows import Call, Job
 from toolq.store.engine.transaction import Transaction
 from toolq.store.telemetry import spans
@@ -19,7 +21,7 @@ OTHER_TOOL = "(other)"
 _ANY = ("completed", Code.CANCELLED, Code.TIMEOUT)
 JOB_OUTCOMES = (
     *(*_ANY, Code.MAX_STEPS, Code.MAX_TOOL_CALLS, Code.TOKEN_BUDGET, Code.INVALID_OUTPUT, Code.REFUSAL),
-    *(Code.CONTEXT_LENGTH, Code.INTERNAL_ERROR, Code.MODEL_ERROR),
+    *(Code.COST_BUDGET, Code.CONTEXT_LENGTH, Code.INTERNAL_ERROR, Code.MODEL_ERROR),
 )
 REQUEST_OUTCOMES = (*_ANY, Code.ORCHESTRATOR_LOST, Code.CONTEXT_LENGTH, Code.MODEL_ERROR)
 ATTEMPT_OUTCOMES = (*_ANY, Code.WORKER_LOST, Code.INVALID_ARGUMENTS, Code.TOOL_FAILED, "tool_error")
@@ -44,13 +46,33 @@ def job_ended(tx: Transaction, job: Job, failure: Failure | None) -> None:
 
 def request_answered(tx: Transaction, job: Job, plan: Plan) -> None:
     """Before the job counts the step."""
-    tx.measure("request", "completed", _since(tx, job.claimed_at), plan.input_tokens, plan.output_tokens)
+    used = plan.usage
+    tx.measure("request", "completed", _since(tx, job.claimed_at), used.input_tokens, used.output_tokens)
+    if plan.provider:
+        provider_asked(tx, plan.provider, answered=True)
     if tx.traced:
         tx.spans.append(spans.of_request(tx, job, plan))
 
 
-def summary_written(tx: Transaction, seconds: float, input_tokens: int, output_tokens: int) -> None:
-    tx.measure("request", "completed", round(seconds, 6), input_tokens, output_tokens)
+def provider_asked(tx: Transaction, provider: str, *, answered: bool) -> None:
+    tx.measure("provider", provider, "answered" if answered else "failed")
+
+
+def extra_reply(tx: Transaction, payment: Payment) -> None:
+    """A step's request that came too late was counted when its claim ended, but with no tokens."""
+    tokens = payment.usage.input_tokens, payment.usage.output_tokens
+    if payment.summary:
+        tx.measure("request", "completed", round(payment.seconds, 6), *tokens)
+    else:
+        tx.measure("tokens", *tokens)
+
+
+def paid(
+    tx: Transaction, job: Job, payment: Payment, user: str | None, *, is_first: bool, is_models_first: bool
+) -> None:
+    """The job counts in its totals with its first reply, and in a model's with its first from that one."""
+    counts = payment.usage.to_list()
+    tx.measure("usage", job.tenant, user, job.agent, payment.model, is_first, is_models_first, counts)
 
 
 def request_failed(tx: Transaction, job: Job, failure: Failure) -> None:

@@ -8,19 +8,24 @@ from dataclasses import dataclass
 from sqlalchemy import Double, case, delete, func, select, text
 
 from toolq.core.statuses import AWAITING, OPEN_JOB
+from toolq.core.usage import NANODOLLARS, Usage
 from toolq.database.sql import CLOCK, Among, Arg, Now, Record, Sql, arguments_for
 from toolq.store.engine.store import Store
 from toolq.store.engine.tables import calls, facts, jobs, tool_minutes, tools, totals
 from toolq.store.engine.transaction import Transaction
+from toolq.store.telemetry import spending
 from toolq.store.telemetry.facts import OTHER_TOOL
 
 BUCKETS = (0.01, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 300.0, 1800.0, float("inf"))
 BUCKET_LABELS = [*map(str, BUCKETS[:-1]), "+Inf"]
 MINUTES_KEPT = 24 * 60
 _BATCH = 2000
+_HEARD_AT = "provider_heard_at"
 
 # Two statements: PostgreSQL plans `IN (SELECT ...)` for a table that is usually empty as a quadratic loop.
-_TAKE_FACTS = Sql(select(facts).order_by(facts.c.id).limit(_BATCH).with_for_update(skip_locked=True))
+_oldest_facts = select(facts).order_by(facts.c.id).limit(_BATCH)
+_TAKE_FACTS = Sql(_oldest_facts.with_for_update(skip_locked=True))
+_AWAIT_FACTS = Sql(_oldest_facts.with_for_update())
 _DELETE_FACTS = Sql(delete(facts).where(Among(facts.c.id, "ids")))
 _FACTS = Sql(select(facts.c.at, facts.c["items"]).order_by(facts.c.id))
 _TOOL_NAMES = Sql(select(tools.c.name).distinct())
@@ -35,6 +40,17 @@ _ADD_TO_TOTAL = Sql(
         )
     )
 )
+_later = Arg("value", Double())
+_MOVE_FORWARD = Sql(
+    lambda dialect: (
+        dialect.insert(totals)
+        .values(arguments_for(totals))
+        .on_conflict_do_update(
+            index_elements=["metric", "tool", "label"], set_={"value": _later}, where=totals.c.value < _later
+        )
+    )
+)
+_LAST_HEARD = Sql(select(totals).where(totals.c.metric == _HEARD_AT))
 _minutes, _longest = tool_minutes.c, Arg("longest", Double())
 _ADD_TO_MINUTE = Sql(
     lambda dialect: (
@@ -99,6 +115,8 @@ class Tally:
     def __init__(self, rows: list[Record], registered: Container[str]) -> None:
         self.totals: defaultdict[tuple[str, str, str], float] = defaultdict(float)
         self.minutes: defaultdict[tuple[str, float, str], Minute] = defaultdict(Minute)
+        self.heard_at: dict[tuple[str, str], float] = {}
+        """When each provider last answered, and last failed."""
         totals = self.totals
         for row in rows:
             for fact in row["items"]:
@@ -121,6 +139,14 @@ class Tally:
                         totals["tokens", "", "input"] += input_tokens
                         totals["tokens", "", "output"] += output_tokens
                         self._observe("model_request_duration", "", seconds)
+                    case ["tokens", input_tokens, output_tokens]:
+                        totals["tokens", "", "input"] += input_tokens
+                        totals["tokens", "", "output"] += output_tokens
+                    case ["provider", provider, outcome]:
+                        totals["provider_requests", "", f"{outcome} {provider}"] += 1
+                        self.heard_at[provider, outcome] = row["at"]
+                    case ["usage", *_, counts]:
+                        totals["cost_dollars", "", ""] += Usage(*counts).nanodollars / NANODOLLARS
                     case ["job", outcome, seconds]:
                         totals["jobs", "", outcome] += 1
                         self._observe("job_duration", "", seconds)
@@ -132,15 +158,15 @@ class Tally:
         self.totals[metric, tool, "sum"] += seconds
 
 
-def drain(store: Store) -> None:
+def drain(store: Store, *, wait_for_others: bool = False) -> None:
     """Move the stored facts into the totals. Any number of processes may do so at once."""
-    while store.run(_drain_batch) == _BATCH:
+    while store.run(_drain_batch, _AWAIT_FACTS if wait_for_others else _TAKE_FACTS) == _BATCH:
         pass
 
 
-def _drain_batch(tx: Transaction) -> int:
+def _drain_batch(tx: Transaction, take: Sql) -> int:
     """The totals are written in order, so that two of these wait for each other but never deadlock."""
-    taken, names = tx.read(_TAKE_FACTS(), _TOOL_NAMES())
+    taken, names = tx.read(take(), _TOOL_NAMES())
     if taken:
         tx.write(_DELETE_FACTS(ids=[row["id"] for row in taken]))
     tally = Tally(taken, {row["name"] for row in names})
@@ -149,7 +175,17 @@ def _drain_batch(tx: Transaction) -> int:
     for (tenant, at, tool), minute in sorted(tally.minutes.items()):
         sums = {name: getattr(minute, name) for name in Minute.__dataclass_fields__}
         tx.write(_ADD_TO_MINUTE(tenant=tenant, at=at, tool=tool, **sums))
+    for (provider, outcome), at in sorted(tally.heard_at.items()):
+        tx.write(_MOVE_FORWARD(metric=_HEARD_AT, tool="", label=f"{outcome} {provider}", value=at))
+    spending.add_up(tx, taken)
     return len(taken)
+
+
+def read_providers(store: Store) -> dict[tuple[str, str], float]:
+    """By provider and `answered` or `failed`, when that last happened on any orchestrator."""
+    drain(store)
+    labelled = [(row["label"].partition(" "), row["value"]) for row in store.rows(_LAST_HEARD())]
+    return {(provider, outcome): at for (outcome, _, provider), at in labelled}
 
 
 def drop_old_minutes(tx: Transaction) -> None:

@@ -36,8 +36,9 @@ def of_request(tx: Transaction, job: Job, result: Plan | Failure) -> Span:
     attributes = _of_model(job, "chat") | {"toolq.step": job.steps + 1}
     if isinstance(result, Failure):
         return Span(place, name, started_at, tx.now, attributes, result)
-    attributes["gen_ai.usage.input_tokens"] = result.input_tokens
-    attributes["gen_ai.usage.output_tokens"] = result.output_tokens
+    attributes["gen_ai.usage.input_tokens"] = result.usage.input_tokens
+    attributes["gen_ai.usage.output_tokens"] = result.usage.output_tokens
+    attributes["gen_ai.response.model"] = result.model or job.model
     return Span(place, name, started_at, tx.now, attributes, None, {"gen_ai.output.messages": _said(result)})
 
 

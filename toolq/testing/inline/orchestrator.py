@@ -3,6 +3,7 @@
 import copy
 import heapq
 from collections import deque
+from decimal import Decimal
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -21,6 +22,8 @@ from toolq.database.sqlite import SkippingClock
 from toolq.orchestrator.api.app import create_app
 from toolq.orchestrator.api.service import Service
 from toolq.orchestrator.loop.scheduler import Loop
+from toolq.orchestrator.providers.models_file import Models, Price
+from toolq.orchestrator.providers.router import Router
 from toolq.orchestrator.runtime import Runtime
 from toolq.orchestrator.sweeper import Sweeper
 from toolq.settings import Settings
@@ -30,6 +33,8 @@ from toolq.testing.inline.model import InlineModel
 _FOR_EVER = 1e9
 _CONCURRENCY = 1000
 _JUST_PAST = 0.002
+# So that a job with a `max_cost` is accepted.
+_FREE_MODELS = Models(unlisted_price=Price(input=Decimal(0), output=Decimal(0)))
 
 
 class _Queue(Broker):
@@ -70,12 +75,12 @@ class InlineOrchestrator:
         )
         self._clock = SkippingClock()
         self._queue = _Queue(self._clock)
-        self._runtime = Runtime(self.settings, self._queue)
+        self._runtime = Runtime(self.settings, self._queue, _FREE_MODELS)
         self.store, self.deliveries = self._runtime.store, self._queue.deliveries
         self.store.pool.on_connect = self._clock.install
         self.store.tracer = None
         self.model = InlineModel(self.settings, self._clock.skip)
-        self._loop = Loop(self._runtime, self.model, _CONCURRENCY)
+        self._loop = Loop(self._runtime, Router(self.settings, _FREE_MODELS, self.model), _CONCURRENCY)
         self._sweeper = Sweeper(self._runtime)
         self.client = _client_of(Service(self._runtime))
 

@@ -75,4 +75,7 @@ def _spec_below(job: Job, spec: JobSpec, own: JobSpec) -> JobSpec:
     if spec.max_total_tokens is not None:
         left = max(1, spec.max_total_tokens - job.tokens_used)
         own = replace(own, max_total_tokens=min(left, own.max_total_tokens or left))
+    if spec.max_cost is not None:
+        dollars = job.dollars_left(spec.max_cost)
+        own = replace(own, max_cost=min(dollars, own.max_cost or dollars))
     return own

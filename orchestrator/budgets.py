@@ -1,0 +1,85 @@
+"""Budgets in money. A tenant's is checked against this process's copy of what it has spent."""
+
+import threading
+import time
+from collections.abc import Callable, Mapping
+
+from toolq.core.errors import Refused
+from toolq.core.spec import JobSpec
+from toolq.core.usage import in_dollars
+from toolq.orchestrator.providers.models_file import Models
+from toolq.orchestrator.providers.prices import Prices
+from toolq.store.engine.store import Store
+from toolq.store.telemetry import metrics, spending
+
+_REFRESH_SECONDS = 1
+
+
+class Budgets:
+    def __init__(self, monthly: Callable[[], Mapping[str, int]], models: Models, prices: Prices) -> None:
+        """`monthly` gives the nanodollars of each tenant that has a budget."""
+        self._monthly, self._models, self._prices = monthly, models, prices
+        self._month = ""
+        self._spent: dict[str, int] = {}
+        self._read_at = float("-inf")
+        self._lock = threading.Lock()
+
+    def refresh(self, store: Store) -> None:
+        """Where no tenant has a budget, it reads nothing."""
+        tenants = list(self._monthly())
+        fresh = time.monotonic() - self._read_at < _REFRESH_SECONDS and self._spent.keys() >= set(tenants)
+        if not tenants or fresh:
+            return
+        metrics.drain(store)
+        month, stored = spending.this_month(store, tenants, time.time())
+        with self._lock:
+            # The copy may have replies that are not stored yet.
+            own = self._spent if month == self._month else {}
+            self._spent = {tenant: max(spent, own.get(tenant, 0)) for tenant, spent in stored.items()}
+            self._month, self._read_at = month, time.monotonic()
+
+    def note(self, tenant: str, nanodollars: int) -> None:
+        """For each reply, before it is stored. So a process knows of its own spending at once."""
+        with self._lock:
+            if tenant in self._spent:
+                self._spent[tenant] += nanodollars
+
+    def binds(self, tenant: str, spec: JobSpec) -> bool:
+        return spec.max_cost is not None or tenant in self._monthly()
+
+    def exhausted(self, tenant: str) -> str | None:
+        """What to tell a tenant that has spent its budget."""
+        budget, spent = self._monthly().get(tenant), self._spent.get(tenant, 0)
+        if budget is None or spent < budget:
+            return None
+        return (
+            f"The tenant has spent {in_dollars(spent)} of its monthly budget of {in_dollars(budget)}. "
+            "It starts again on the 1st (UTC), or `toolq tenants set --monthly-budget` raises it."
+        )
+
+    def require_funds(self, tenant: str) -> None:
+        if message := self.exhausted(tenant):
+            # The `openai` SDK would try a 429 again.
+            raise Refused(429, "budget_exceeded", message, {"x-should-retry": "false"})
+
+    def require_prices(self, tenant: str, model: str, spec: JobSpec) -> None:
+        """Of each model that the job's tree could ask under a budget. It may block, as `Prices.of` does."""
+        pending, seen = [(model, spec, False)], set()
+        while pending:
+            name, own, bound_above = pending.pop()
+            bound = bound_above or self.binds(tenant, own)
+            for entry in self._models.with_fallbacks(name) if bound else ():
+                if self._prices.of(entry) is None:
+                    raise Refused(422, "unknown_price", no_price(entry.name))
+            for child in own.sub_agents:
+                if (child, bound) not in seen:
+                    seen.add((child, bound))
+                    member = spec.team[child]
+                    pending.append((member["model"], JobSpec.from_stored(member["spec"]), bound))
+
+
+def no_price(model: str) -> str:
+    return (
+        f"The model {model[:100]!r} has no known price, so `max_cost` or a monthly budget could not be kept. "
+        "Give it a `price` in TOOLQ_MODELS_FILE, or use another."
+    )

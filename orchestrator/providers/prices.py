@@ -1,0 +1,82 @@
+"""What a reply costs, by the operator's price or else by the one that `genai-prices` publishes."""
+
+import asyncio
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from decimal import Decimal
+from functools import partial
+
+from cachetools import LRUCache
+
+from toolq.core.usage import Usage, to_nanodollars
+from toolq.orchestrator.providers.models_file import ModelEntry, Models, Price
+from toolq.settings import OPENAI_URL, Settings
+
+Tariff = Callable[[Usage], Decimal]
+"""Gives dollars."""
+
+_NAMES_KEPT = 1000
+
+
+class Prices:
+    def __init__(self, settings: Settings, models: Models) -> None:
+        self._models, self._default_url = models, settings.openai_base_url or OPENAI_URL
+        self._published: LRUCache[str, Tariff | None] = LRUCache(_NAMES_KEPT)
+        self._lock = threading.Lock()
+
+    def of(self, entry: ModelEntry) -> Tariff | None:
+        """The first look at a published price loads them all, which is too slow for an event loop."""
+        with suppress(KeyError):
+            return self._known(entry)
+        provider = self._models.providers.get(entry.provider)
+        tariff = _published(entry.model, provider.base_url if provider else self._default_url)
+        with self._lock:
+            self._published[entry.name] = tariff
+        return tariff
+
+    async def look_up(self, entry: ModelEntry) -> Tariff | None:
+        with suppress(KeyError):
+            return self._known(entry)
+        return await asyncio.to_thread(self.of, entry)
+
+    def _known(self, entry: ModelEntry) -> Tariff | None:
+        if entry.price:
+            return partial(_at_price, entry.price)
+        with self._lock:
+            return self._published[entry.name]
+
+
+def priced(usage: Usage, tariff: Tariff | None) -> Usage:
+    if tariff is None:
+        return usage
+    return replace(usage, priced_tokens=usage.total_tokens, nanodollars=to_nanodollars(tariff(usage)))
+
+
+def _at_price(price: Price, usage: Usage) -> Decimal:
+    cached = price.input if price.cached_input is None else price.cached_input
+    fresh_tokens = usage.input_tokens - usage.cached_tokens
+    total = fresh_tokens * price.input + usage.cached_tokens * cached + usage.output_tokens * price.output
+    return total / 1_000_000
+
+
+def _published(model: str, base_url: str) -> Tariff | None:
+    """The server's own price. One that is not known, such as a proxy, is taken to charge the maker's."""
+    import genai_prices
+
+    def tariff(provider_id: str, usage: Usage) -> Decimal:
+        tokens = genai_prices.Usage(
+            input_tokens=usage.input_tokens,
+            cache_read_tokens=usage.cached_tokens,
+            output_tokens=usage.output_tokens,
+        )
+        return genai_prices.calc_price(tokens, model, provider_id=provider_id).total_price
+
+    sample = genai_prices.Usage(input_tokens=1000, output_tokens=1000)
+    for url in (base_url, None):
+        with suppress(LookupError):
+            found = genai_prices.calc_price(sample, model, provider_api_url=url)
+            # An entry with no figures comes out as free.
+            return partial(tariff, found.provider.id) if found.total_price else None
+    return None
