@@ -226,6 +226,7 @@ class Rig:
         runtime = SimpleNamespace(
             settings=Settings.model_construct(lease_seconds=LEASE, unavailable_seconds=LIFETIME),
             catalog=Catalog(self.store),
+            budgets=SimpleNamespace(refresh=lambda store: None),
             broker=self.queues,
             notices=SimpleNamespace(on=lambda kind, handler: None),
         )
