@@ -1,12 +1,15 @@
-"""`toolq chat` in a terminal: a prompt that is always there, below whatever the conversation is doing."""
+"""`toolq chat`. In a terminal its prompt is always there, below whatever the conversation is doing."""
 
 import asyncio
 import os
 import queue
+import shlex
 import sys
 import threading
+from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from datetime import datetime
+from typing import Unpack
 
 from prompt_toolkit import ANSI, PromptSession
 from prompt_toolkit.data_structures import Size
@@ -14,9 +17,9 @@ from prompt_toolkit.output.vt100 import Vt100_Output
 from rich.console import Console
 from rich.text import Text
 
-from toolq.cli import following
+from toolq.cli import following, values
 from toolq.cli.command import Status
-from toolq.cli.terminal import line, prose
+from toolq.cli.terminal import console, line, prose
 from toolq.cli.trace import Trace
 from toolq.client import ApiError, Client
 from toolq.client.fields import JobFields
@@ -24,6 +27,52 @@ from toolq.models import FINAL, Event, Job
 
 _FRAME_SECONDS = 0.1
 _PROMPT = "› "
+
+
+def run_chat(client: Client, as_json: bool, **fields: Unpack[JobFields]) -> Status:
+    screen, typed = console(stderr=True), sys.stdin.isatty()
+    fields["stream"] = following.is_watched(as_json)
+    if typed:
+        client.tools()  # a wrong address or key should show before anything is typed
+        screen.print(line(("Ctrl-C cancels a job, and Ctrl-D leaves.", "dim")))
+    try:
+        if typed and following.is_watched(as_json) and screen.is_interactive:
+            screen.print(line(("What you type during a job steers it.", "dim")))
+            return Chat(client, screen, fields).run()
+        for prompt in filter(str.strip, _typed_lines(screen) if typed else _piped_lines()):
+            job = client.submit(prompt, **fields)
+            fields["conversation_id"] = job.conversation_id
+            status = following.follow_job(client, job, as_json, own=True)
+            if status == Status.REQUIRES_ACTION or (status != Status.OK and not typed):
+                return status
+    finally:
+        if typed and (conversation := fields.get("conversation_id")):
+            screen.print(
+                line((f"To go on: toolq chat -c {shlex.quote(conversation)}", "dim")), soft_wrap=True
+            )
+    return Status.OK
+
+
+def _typed_lines(screen: Console) -> Iterator[str]:
+    with suppress(ImportError):
+        import readline  # noqa: F401 (importing it gives `input` editing and history)
+    try:
+        while True:
+            screen.print()
+            # Readline must know the prompt to redraw it, but writes it to stdout.
+            text = input("› ") if sys.stdout.isatty() else screen.input("› ")
+            screen.print()
+            yield text
+    except EOFError:
+        screen.print()
+    except KeyboardInterrupt:
+        screen.print()
+        raise
+
+
+def _piped_lines() -> Iterator[str]:
+    for data in sys.stdin.buffer:
+        yield values.decode(data, "Standard input").rstrip("\r\n")
 
 
 class Chat:

@@ -1,21 +1,18 @@
 """Following a job from a terminal or a script: its trace, its approvals, its answer, and Ctrl-C."""
 
-import shlex
 import sys
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from contextlib import closing, suppress
-from typing import Unpack
+from collections.abc import Sequence
+from contextlib import closing
 
 from rich.console import Console
 from rich.text import Text
 
-from toolq.cli import approvals, values, views
+from toolq.cli import approvals, views
 from toolq.cli.command import Status, print_json, status_of
 from toolq.cli.terminal import console, line, prose, signature
 from toolq.cli.trace import Trace
 from toolq.client import ApiError, Client
-from toolq.client.fields import JobFields
 from toolq.models import Event, Job, ToolCall
 
 
@@ -74,32 +71,6 @@ def follow_job(client: Client, job: Job, as_json: bool, *, own: bool) -> Status:
     else:
         print_ending(job, screen, totals=watched, below=awaited_below(client, job))
     return Status.INTERRUPTED if interrupted else status_of(job)
-
-
-def run_chat(client: Client, as_json: bool, **fields: Unpack[JobFields]) -> Status:
-    screen, typed = console(stderr=True), sys.stdin.isatty()
-    fields["stream"] = is_watched(as_json)
-    if typed:
-        client.tools()  # a wrong address or key should show before anything is typed
-        screen.print(line(("Ctrl-C cancels a job, and Ctrl-D leaves.", "dim")))
-    try:
-        if typed and is_watched(as_json) and screen.is_interactive:
-            from toolq.cli.chat import Chat
-
-            screen.print(line(("What you type during a job steers it.", "dim")))
-            return Chat(client, screen, fields).run()
-        for prompt in filter(str.strip, _typed_lines(screen) if typed else _piped_lines()):
-            job = client.submit(prompt, **fields)
-            fields["conversation_id"] = job.conversation_id
-            status = follow_job(client, job, as_json, own=True)
-            if status == Status.REQUIRES_ACTION or (status != Status.OK and not typed):
-                return status
-    finally:
-        if typed and (conversation := fields.get("conversation_id")):
-            screen.print(
-                line((f"To go on: toolq chat -c {shlex.quote(conversation)}", "dim")), soft_wrap=True
-            )
-    return Status.OK
 
 
 def _watch(client: Client, job: Job, screen: Console) -> Job:
@@ -201,25 +172,3 @@ def print_ending(
         notes.append(line((f"{views.job_totals(job)} · {job.id}", "dim")))
     for note in notes:
         screen.print(note, soft_wrap=True)
-
-
-def _typed_lines(screen: Console) -> Iterator[str]:
-    with suppress(ImportError):
-        import readline  # noqa: F401 (importing it gives `input` editing and history)
-    try:
-        while True:
-            screen.print()
-            # Readline must know the prompt to redraw it, but writes it to stdout.
-            text = input("› ") if sys.stdout.isatty() else screen.input("› ")
-            screen.print()
-            yield text
-    except EOFError:
-        screen.print()
-    except KeyboardInterrupt:
-        screen.print()
-        raise
-
-
-def _piped_lines() -> Iterator[str]:
-    for data in sys.stdin.buffer:
-        yield values.decode(data, "Standard input").rstrip("\r\n")

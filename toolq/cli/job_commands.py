@@ -126,7 +126,7 @@ def chat(
       toolq chat
       toolq chat --conversation support-1042 --tool refund
     """
-    from toolq.cli.following import run_chat
+    from toolq.cli.chat import run_chat
 
     with connect() as client:
         status = run_chat(

@@ -6,16 +6,17 @@ from stored rows once it has ended, and its ids are hashes that any process can 
 
 import importlib
 import logging
-import os
 import re
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from toolq.core.errors import SetupError
-from toolq.core.outcome import Failure
+from toolq.tracing.spans import Place, Span
+from toolq.tracing.variables import variable
 
 if TYPE_CHECKING:
     from toolq.tracing.tracer import Tracer
+
+__all__ = ["Place", "Span", "exporter_names", "open_tracer", "preload", "valid_traceparent"]
 
 log = logging.getLogger("toolq.tracing")
 
@@ -25,41 +26,12 @@ _TRACEPARENT = re.compile(
 )
 
 
-@dataclass(frozen=True, slots=True)
-class Place:
-    """Where a span is in its job's trace."""
-
-    job_id: str
-    traceparent: str | None
-    retried_at: float | None
-    """Each run of a job has a span of its own."""
-    child: str | None = None
-    """The span's key among the job's children, or None for the job's own span."""
-
-
-@dataclass(frozen=True, slots=True)
-class Span:
-    place: Place
-    name: str
-    started_at: float
-    finished_at: float
-    attributes: dict[str, Any]
-    failure: Failure | None = None
-    content: dict[str, Any] = field(default_factory=dict)
-    """Attributes that hold what a user, a model or a tool said. They are sent only on request."""
-
-
 def valid_traceparent(header: str | None) -> str | None:
     """The header in the form of version 00. A bad one is ignored, as W3C Trace Context asks."""
     found = _TRACEPARENT.fullmatch(header.strip()) if header else None
     if found is None or (found["version"] == "00" and found["more"]):
         return None
     return f"00{found['fields']}"
-
-
-def variable(*names: str) -> str:
-    """The first of these variables that has a value."""
-    return next(filter(None, (os.environ.get(name, "").strip() for name in names)), "")
 
 
 def exporter_names() -> list[str]:

@@ -7,7 +7,7 @@ from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExport
 from opentelemetry.sdk.trace.export import SpanExporter
 
 from toolq.core.errors import SetupError
-from toolq.tracing import variable
+from toolq.tracing.variables import variable
 
 
 def open_exporter(name: str) -> SpanExporter:

@@ -19,8 +19,9 @@ from opentelemetry.trace import NonRecordingSpan, SpanContext, SpanKind, StatusC
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
 from toolq.core import jsontext
-from toolq.tracing import Place, Span, variable
 from toolq.tracing.exporters import open_exporter
+from toolq.tracing.spans import Place, Span
+from toolq.tracing.variables import variable
 
 log = logging.getLogger("toolq.tracing")
 
