@@ -1,4 +1,4 @@
-"""This process's copy of the registered tools. The sweeper keeps it fresh."""
+"""This process's copy of the registered tools, and of the keys and tenants. The sweeper keeps it fresh."""
 
 import threading
 import time
@@ -8,11 +8,13 @@ from collections.abc import Iterable
 from toolq.core.agent import AgentDefinition
 from toolq.core.definition import ToolDefinition
 from toolq.core.spec import READ_RESULT
+from toolq.store.access.snapshot import Access, read_access
 from toolq.store.engine.store import Store
 from toolq.store.fleet import registry
 from toolq.store.fleet.registry import Fleet
 
 _STALE_AFTER = 3
+_ACCESS_INTERVAL = 0.9
 
 
 class Catalog:
@@ -21,10 +23,30 @@ class Catalog:
         self._definitions: dict[tuple[str, str], ToolDefinition] = {}
         self._agents: dict[str, AgentDefinition] = {}
         self._lock = threading.Lock()
-        self._read_at = self._changed_at = float("-inf")
+        self._read_at = self._changed_at = self._access_read_at = float("-inf")
         self.fleet = Fleet({}, Counter())
+        """Every tenant's. Whatever names, lists or runs tools for one takes `offered_to`."""
+        self.access = Access()
+
+    def offered_to(self, tenant: str, fleet: Fleet | None = None) -> Fleet:
+        """The tools and agents that exist for a tenant."""
+        fleet, patterns = fleet or self.fleet, self.access.tenant(tenant).tools
+        return fleet if patterns is None else fleet.narrowed_to(patterns)
+
+    @property
+    def access_age(self) -> float:
+        return time.monotonic() - self._access_read_at
+
+    def refresh_access(self, if_older_than: float) -> None:
+        if self.access_age > if_older_than:
+            started = time.monotonic()
+            access = read_access(self._store, self.access)
+            with self._lock:
+                if started > self._access_read_at:
+                    self.access, self._access_read_at = access, started
 
     def refresh(self) -> Fleet:
+        self.refresh_access(_ACCESS_INTERVAL)
         started = time.monotonic()
         fleet = registry.read_fleet(self._store, self._definitions, self._agents)
         with self._lock:

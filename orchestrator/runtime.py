@@ -69,7 +69,7 @@ class Runtime:
         self.notices = Notices(self.broker)
         self.store = Store(settings.database_url, settings.database_pool_size, self.broker, FOLLOW_UPS)
         self.catalog = Catalog(self.store)
-        self.budgets = Budgets(dict, self.models, self.prices)
+        self.budgets = Budgets(lambda: self.catalog.access.monthly_budgets, self.models, self.prices)
         # There is a connection for each thread, and one for the heartbeat's, so none ever waits for one.
         shared = settings.database_pool_size - 2
         self.for_api = StoreThreads(self.store, "api", shared // 2)

@@ -40,7 +40,7 @@ _DRAIN_INTERVAL = 5
 class Sweeper:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime, self._settings = runtime, runtime.settings
-        self._several_tenants = len({key.tenant for key in self._settings.keys}) > 1
+        self._tenants_in_settings = {key.tenant for key in self._settings.keys}
         self._alarm = Alarm()
         self._transitions = {work: each.transition for work, each in FOLLOW_UPS.items()}
         self._transitions[Work.RELEASE_LIMIT] = self._release_limit
@@ -71,7 +71,7 @@ class Sweeper:
                 self._mend(store, self._transitions[work], key)
         self._give_up_on_workers(store, survey, fleet)
         self._publish_lost(store, survey)
-        if self._several_tenants:
+        if len(self._tenants_in_settings | self._runtime.catalog.access.key_tenants) > 1:
             self._count_backlogs(store, survey)
         self._runtime.budgets.refresh(store)
         if time.monotonic() - self._drained_at > _DRAIN_INTERVAL:

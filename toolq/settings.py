@@ -64,6 +64,7 @@ class Settings(BaseSettings):
     model_retries: Annotated[int, Field(ge=0)] = 6
 
     api_keys: SecretStr | None = None
+    cors_origins: str | None = None
     default_tools: str = "*"
     lease_seconds: Seconds = 10
     shutdown_seconds: Annotated[float, Field(ge=0, allow_inf_nan=False)] = 60
@@ -90,6 +91,9 @@ class Settings(BaseSettings):
     max_page_bytes: Count = 16 * MIB
     max_wait_seconds: Seconds = 300
     max_open_jobs: Count = 100_000
+    max_token_seconds: Seconds = 24 * 3600
+    max_user_jobs: Count = 10
+    max_user_requests: Count = 50
 
     log_format: Literal["plain", "json"] = "plain"
     log_level: Literal["debug", "info", "warning", "error"] = "info"
@@ -127,6 +131,12 @@ class Settings(BaseSettings):
             raise ValueError("holds no key: write tenant:key, or leave it unset")
         return text
 
+    @field_validator("cors_origins")
+    @classmethod
+    def _readable_origins(cls, text: str | None) -> str | None:
+        _parse_origins(text or "")
+        return text
+
     @model_validator(mode="after")
     def _webhooks_are_signed(self) -> "Settings":
         secrets = self.webhook_secrets or [""]
@@ -144,6 +154,10 @@ class Settings(BaseSettings):
     @cached_property
     def keys(self) -> list[ApiKey]:
         return _parse_keys(self.api_keys.get_secret_value()) if self.api_keys else []
+
+    @cached_property
+    def origins(self) -> list[str]:
+        return _parse_origins(self.cors_origins or "")
 
     @cached_property
     def default_tool_patterns(self) -> list[str]:
@@ -192,6 +206,15 @@ def _parse_keys(text: str) -> list[ApiKey]:
             raise ValueError(f"entry {number} repeats the key of an earlier entry")
         keys.append(ApiKey(parts[0], parts[1], scopes & SCOPES))
     return keys
+
+
+def _parse_origins(text: str) -> list[str]:
+    """As browsers send them: in lower case, with no slash and no default port."""
+    origins = [entry.rstrip("/") for entry in text.lower().replace(",", " ").split()]
+    for number, origin in enumerate(origins, start=1):
+        if not re.fullmatch(r"\*|[a-z][a-z0-9+.-]*://([a-z0-9_.-]+|\[[0-9a-f:]+\])(:[0-9]+)?", origin):
+            raise ValueError(f"entry {number} must be like https://shop.example, with no path, or be * alone")
+    return [origin.removesuffix(":443" if origin.startswith("https:") else ":80") for origin in origins]
 
 
 def variable_of(setting: str) -> str:

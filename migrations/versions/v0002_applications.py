@@ -5,6 +5,7 @@ index is built. So each must be safe to repeat, in case the migration is interru
 """
 
 import logging
+import secrets
 import time
 from typing import Any
 
@@ -61,6 +62,34 @@ def partial_index(name: str, table: str, *columns: str | sa.TextClause, where: s
     condition = sa.text(where)
     op.create_index(
         name, table, columns, postgresql_where=condition, sqlite_where=condition, postgresql_concurrently=True
+    )
+
+
+def add_access() -> None:
+    op.create_table(
+        "toolq_access",
+        sa.Column("token_secret", KEY, primary_key=True),
+        sa.Column("version", sa.Integer(), nullable=False),
+        if_not_exists=True,
+    )
+    first_row = "INSERT INTO toolq_access SELECT :secret, 0 WHERE NOT EXISTS (SELECT 1 FROM toolq_access)"
+    op.execute(sa.text(first_row).bindparams(secret=secrets.token_hex(32)))
+    op.create_table(
+        "toolq_keys",
+        sa.Column("digest", KEY, primary_key=True),
+        sa.Column("name", KEY, nullable=False),
+        sa.Column("tenant", KEY, nullable=False),
+        sa.Column("scopes", sa.Text(), nullable=False),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sa.Column("revoked_at", sa.Double()),
+        if_not_exists=True,
+    )
+    op.create_table(
+        "toolq_tenants",
+        sa.Column("name", KEY, primary_key=True),
+        sa.Column("tools", sa.Text()),
+        sa.Column("monthly_budget", sa.BigInteger()),
+        if_not_exists=True,
     )
 
 
@@ -158,6 +187,7 @@ def upgrade() -> None:
         *(sa.Column(name, sa.BigInteger(), nullable=False) for name in sums),
         if_not_exists=True,
     )
+    add_access()
     add("toolq_limits", sa.Column("last_tenant", KEY))
     add("toolq_processes", sa.Column("revision", sa.Text()), sa.Column("broker", sa.Text()))
     add("toolq_webhooks", sa.Column("without_results", sa.Boolean()))

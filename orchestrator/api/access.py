@@ -1,15 +1,21 @@
 """Who may ask for what."""
 
-import hashlib
-import hmac
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers
 
 from toolq.core.errors import Refused
 from toolq.network import is_loopback
-from toolq.settings import SCOPES, ApiKey
+from toolq.orchestrator.api import tokens
+from toolq.orchestrator.api.tokens import Token
+from toolq.orchestrator.runtime import Runtime
+from toolq.settings import SCOPES
+from toolq.store.access import keys
+
+# Seconds. The sweeper keeps the copy of the keys younger than the first. The second is for a key that it
+# lacks, which may have just been made.
+_USUAL_AGE, _AGE_FOR_NEW_KEY = 3, 0.05
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,40 +24,82 @@ class Caller:
     scopes: frozenset[str]
     name: str
     """For the record of a decision that does not say who made it."""
+    digest: str = field(default="", repr=False)
 
     def require(self, scope: str) -> None:
         if scope not in self.scopes:
             raise Refused(403, "forbidden", f"This needs a key with the scope `{scope}`.")
 
 
-class Gate:
-    def __init__(self, keys: list[ApiKey]) -> None:
-        # Hashes have one length, so that comparing them does not show a key's length either.
-        self._callers = [
-            (_hash(key.secret), Caller(key.tenant, key.scopes, f"{key.tenant} (key {number})"))
-            for number, key in enumerate(keys, start=1)
-        ]
+_LOCAL = Caller("default", SCOPES, "local")
 
-    def caller(self, headers: Headers) -> Caller:
-        if not self._callers:
+
+class Gate:
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime, self._catalog = runtime, runtime.catalog
+        # Keys are looked up by their hashes, so the time that it takes says nothing about one.
+        self._from_settings = {
+            (digest := keys.digest_of(key.secret)): Caller(
+                key.tenant, key.scopes, f"{key.tenant} (key {number})", digest
+            )
+            for number, key in enumerate(runtime.settings.keys, start=1)
+        }
+        self._digests: dict[str, str] = {}
+        self._digests_version: int | None = None
+
+    @property
+    def needs_key(self) -> bool:
+        return bool(self._from_settings) or self._catalog.access.has_made_keys
+
+    async def admit(self, headers: Headers) -> Caller:
+        """The request's key. A browser token is refused, so that every route is closed to one."""
+        if self.bears_token(headers):
+            await self.admit_token(headers)
+            raise Refused(403, "forbidden", "A browser token cannot do this.")
+        secret = _bearer(headers)
+        digest, was_made = keys.digest_of(secret), secret.startswith(keys.PREFIX)
+        await self._keep_fresh(_USUAL_AGE)
+        if was_made and not self._caller_of(digest):
+            await self._keep_fresh(_AGE_FOR_NEW_KEY)
+        if not self.needs_key and not was_made:
             self.refuse_other_sites(headers)
-            return Caller("default", SCOPES, "local")
-        scheme, _, secret = headers.get("authorization", "").partition(" ")
-        given = _hash(secret.strip() if scheme.lower() == "bearer" else "")
-        matches = [caller for known, caller in self._callers if hmac.compare_digest(known, given)]
-        if not matches:
-            message = "A key is needed, as `Authorization: Bearer KEY`."
-            if secret.strip():
-                message = "The key was refused. Send one of the server's, without its tenant and scopes."
-            raise Refused(401, "unauthorized", message, {"www-authenticate": "Bearer"})
-        return matches[0]
+            return _LOCAL
+        if caller := self._caller_of(digest):
+            return caller
+        if headers.get("authorization", "").partition(" ")[2].strip():
+            raise unauthorized(
+                "The key was refused. Send one that is not revoked, without its tenant and scopes."
+            )
+        raise unauthorized("A key is needed, as `Authorization: Bearer KEY`.")
+
+    def still_admits(self, caller: Caller) -> bool:
+        """For a reply that comes long after its request."""
+        return self._caller_of(caller.digest) is not None
+
+    def bears_token(self, headers: Headers) -> bool:
+        secret = _bearer(headers)
+        return secret.startswith(tokens.PREFIX) and keys.digest_of(secret) not in self._from_settings
+
+    async def admit_token(self, headers: Headers) -> tuple[Token, Caller]:
+        """The request's token, and the key that made it."""
+        await self._keep_fresh(_USUAL_AGE)
+        token = Token.verified(_bearer(headers), self._catalog.access)
+        if token and token.expires_at > self._catalog.access.now():
+            if not self._maker_of(token):
+                await self._keep_fresh(_AGE_FOR_NEW_KEY)
+            if maker := self._maker_of(token):
+                return token, maker
+        raise unauthorized("The token has ended, or is not one of this server's. Get another.")
+
+    def key_id(self, digest: str) -> str:
+        return self._catalog.access.sign(f"key {digest}")[:32]
 
     def refuse_other_sites(self, headers: Headers) -> None:
         """With no keys, any page in the user's browser could otherwise drive the API on loopback.
 
         A page whose own name was pointed here is told by `Host`, and any other page by `Origin`.
         """
-        if self._callers:
+        if self.needs_key:
             return
         host, origin = headers.get("host", "localhost"), headers.get("origin")
         try:
@@ -60,15 +108,36 @@ class Gate:
             local = False
         if not local:
             raise Refused(
-                403,
-                "forbidden_host",
-                "With no TOOLQ_API_KEYS, the Host must be localhost or a loopback address.",
+                403, "forbidden_host", "With no keys, the Host must be localhost or a loopback address."
             )
-        if origin is not None and origin.lower() not in (f"http://{host}".lower(), f"https://{host}".lower()):
-            raise Refused(
-                403, "forbidden_origin", "With no TOOLQ_API_KEYS, a request's Origin must be toolq's own."
-            )
+        allowed = {f"http://{host}".lower(), f"https://{host}".lower(), *self._runtime.settings.origins}
+        if origin is not None and origin.lower() not in allowed - {"*"}:
+            message = "With no keys, a request's Origin must be toolq's own, or named in TOOLQ_CORS_ORIGINS."
+            raise Refused(403, "forbidden_origin", message)
+
+    def _caller_of(self, digest: str) -> Caller | None:
+        if digest == _LOCAL.digest:
+            return None if self.needs_key else _LOCAL
+        if key := self._catalog.access.keys.get(digest):
+            return Caller(key.tenant, key.scopes, key.name, digest)
+        return self._from_settings.get(digest)
+
+    def _maker_of(self, token: Token) -> Caller | None:
+        if self._digests_version != (access := self._catalog.access).version:
+            digests = (_LOCAL.digest, *self._from_settings, *access.keys)
+            self._digests, self._digests_version = {self.key_id(d): d for d in digests}, access.version
+        maker = self._caller_of(self._digests[token.key_id]) if token.key_id in self._digests else None
+        return maker if maker and maker.tenant == token.tenant and "submit" in maker.scopes else None
+
+    async def _keep_fresh(self, age: float) -> None:
+        if self._catalog.access_age > age:
+            await self._runtime.for_api.call(lambda _: self._catalog.refresh_access(age))
 
 
-def _hash(secret: str) -> bytes:
-    return hashlib.sha256(secret.encode()).digest()
+def unauthorized(message: str) -> Refused:
+    return Refused(401, "unauthorized", message, {"www-authenticate": "Bearer"})
+
+
+def _bearer(headers: Headers) -> str:
+    scheme, _, secret = headers.get("authorization", "").partition(" ")
+    return secret.strip() if scheme.lower() == "bearer" else ""

@@ -36,7 +36,7 @@ def create_app(service: Service) -> FastAPI:
         redoc_url=None,
         generate_unique_id_function=lambda route: route.name,
     )
-    app.state.service, app.state.gate = service, Gate(service.settings.keys)
+    app.state.service, app.state.gate = service, Gate(service.runtime)
     for module in (jobs, calls, conversations, metrics, usage, tools, agents, chat, health, console):
         app.include_router(module.router)
     for kind in (Refused, RequestValidationError, DatabaseUnavailable, HTTPException, Exception):

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any, get_type_hints
 
 from fastapi import APIRouter, Request, Response
@@ -13,9 +14,11 @@ from starlette.requests import ClientDisconnect
 from toolq.core import jsontext
 from toolq.core.errors import Refused
 from toolq.models import ErrorReply
-from toolq.orchestrator.api.access import Caller
+from toolq.orchestrator.api.access import Caller, Gate, unauthorized
 from toolq.orchestrator.api.parsing import parse_body
+from toolq.orchestrator.api.sending import Stream
 from toolq.orchestrator.api.service import Service
+from toolq.store.fleet.registry import Fleet
 
 _LARGE_BODY_BYTES = 32 * 1024
 # One thread, so that large bodies wait for each other and no other request waits for them.
@@ -30,6 +33,13 @@ class ApiRequest(Request):
     sent: Any
     """The body as plain data."""
     _validated: BaseModel
+
+    async def offered(self) -> Fleet:
+        """The tools and agents that exist for the caller's tenant at this moment."""
+        catalog = self.service.runtime.catalog
+        return catalog.offered_to(
+            self.caller.tenant, await self.service.threads.call(lambda _: catalog.refresh())
+        )
 
     async def read_body(self, model: type[BaseModel]) -> None:
         body, settings = await self._receive_body(), self.service.settings
@@ -64,6 +74,9 @@ class ApiRequest(Request):
 class GuardedRoute(APIRoute):
     """An endpoint that takes a body names that parameter `body`."""
 
+    async def admit(self, gate: Gate, request: ApiRequest) -> Caller:
+        return await gate.admit(request.headers)
+
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle, scope = super().get_route_handler(), (self.openapi_extra or {}).get("x-scope")
         model = get_type_hints(self.endpoint).get("body")
@@ -73,12 +86,18 @@ class GuardedRoute(APIRoute):
             others = [(name, value) for name, value in plain.scope["headers"] if name != b"content-type"]
             plain.scope["headers"] = [*others, (b"content-type", b"application/json")]
             request, state = ApiRequest(plain.scope, plain.receive), plain.app.state
-            request.service, request.caller = state.service, state.gate.caller(request.headers)
+            request.service, request.caller = state.service, await self.admit(state.gate, request)
             if scope:
                 request.caller.require(scope)
             if model:
                 await request.read_body(model)
-            return await handle(request)
+            response = await handle(request)
+            is_admitted = partial(state.gate.still_admits, request.caller)
+            if request.method == "GET" and not is_admitted():
+                raise unauthorized("The key was revoked while this request waited.")
+            if isinstance(response, Stream) and "content-length" not in response.headers:
+                response.may_go_on = is_admitted
+            return response
 
         return guarded
 

@@ -66,6 +66,7 @@ class Stream(Response):
     ) -> None:
         self._service, self._documents = service, documents
         self.status_code, self.background = status, None
+        self.may_go_on: Callable[[], bool] = lambda: True
         self.init_headers(headers)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -84,6 +85,8 @@ class Stream(Response):
         with suppress(TimeoutError, ValueGone, DatabaseUnavailable):
             async with aclosing(self._documents) as documents:
                 async for document in documents:
+                    if not self.may_go_on():
+                        break
                     for piece in document.split(_PIECE_BYTES):
                         async with self._service.large_reads if piece.has_holes else nullcontext():
                             body = await _read(self._service, piece)

@@ -4,27 +4,38 @@ import asyncio
 import logging
 import socket
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 import uvicorn
 
+from toolq.broker.publishers import open_broker
 from toolq.core.errors import SetupError
 from toolq.network import bind, is_loopback
 from toolq.orchestrator.api.app import create_app
 from toolq.orchestrator.api.service import Service
 from toolq.orchestrator.runtime import Alarm, Runtime
 from toolq.settings import Settings
+from toolq.store.access import keys
+from toolq.store.engine.store import Store
+from toolq.store.engine.version import require_current_schema
+from toolq.store.follow_ups import FOLLOW_UPS
 
 log = logging.getLogger("toolq.api")
 
 
 def listen(settings: Settings, host: str, port: int) -> socket.socket:
-    if not settings.keys and not is_loopback(host):
+    if not settings.keys and not is_loopback(host) and not _has_made_keys(settings):
         raise SetupError(
             f"Listening on {host} would let anyone who can reach it run your tools. "
-            "Set TOOLQ_API_KEYS (as tenant:key), or leave out --host."
+            "Make a key with `toolq keys create`, set TOOLQ_API_KEYS (as tenant:key), or leave out --host."
         )
     return bind(host, port)
+
+
+def _has_made_keys(settings: Settings) -> bool:
+    require_current_schema(settings.database_url)
+    with closing(Store(settings.database_url, 1, open_broker(settings.broker_url), FOLLOW_UPS)) as store:
+        return bool(store.rows(keys.ANY()))
 
 
 class _Uvicorn(uvicorn.Server):

@@ -117,7 +117,7 @@ class Service:
     ) -> str:
         def store_job(store: Store, key: str | None, request_hash: str | None) -> str:
             self.runtime.budgets.require_funds(tenant)
-            fleet = self.fleet_for(asked)
+            fleet = self.fleet_for(tenant, asked)
             job = teams.with_agent(asked, fleet)
             spec = self.spec_for(job, fleet)
             self._check_models(tenant, job.model or self.settings.model, spec)
@@ -180,7 +180,7 @@ class Service:
     def tools(self, tenant: str) -> dict[str, ToolDefinition]:
         """Those that the tenant may call with no model."""
         catalog = self.runtime.catalog
-        fleet = catalog.fleet if catalog.knows(()) else catalog.refresh()
+        fleet = catalog.offered_to(tenant, catalog.fleet if catalog.knows(()) else catalog.refresh())
         return {name: each.definition for name, each in fleet.tools.items() if not fleet.names_agent(name)}
 
     def tool(self, tenant: str, name: str) -> ToolDefinition:
@@ -200,21 +200,22 @@ class Service:
             raise not_found("job", job_id)
         names = JobSettings.model_fields.keys() & JobSpec.__dataclass_fields__.keys()
         clients = [ClientTool.model_validate(function) for function in old.spec.client_tools]
+        keeps = self.runtime.catalog.offered_to(tenant).keeps
         fields = {name: getattr(old.spec, name) for name in names} | {
             "model": old.model,
             "action_timeout": old.action_timeout,
-            "tools": [*old.spec.tools, *old.spec.sub_agents, *clients],
+            "tools": [*filter(keeps, (*old.spec.tools, *old.spec.sub_agents)), *clients],
             "tool_choice": JobSettings.model_validate({"tool_choice": old.spec.tool_choice}).tool_choice,
         }
         asked = JobRequest.model_construct(**fields | {name: getattr(changes, name) for name in given})
-        new = self.spec_for(asked)
+        new = self.spec_for(asked, self.fleet_for(tenant, asked))
         # Its sub-agents keep their versions, unless it is given other tools.
         of_tools = ("client_tools", *(("sub_agents", "team", "levels_below") if "tools" in given else ()))
         spec = replace(old.spec, **{name: getattr(new, name) for name in (*names, *of_tools)})
         self._check_models(tenant, asked.model or self.settings.model, spec)
         return Setup(asked.model or self.settings.model, asked.action_timeout, spec)
 
-    def fleet_for(self, asked: JobRequest) -> Fleet:
+    def fleet_for(self, tenant: str, asked: JobRequest) -> Fleet:
         """One view for the whole request, so that its agents are all from one deploy."""
         catalog, names = self.runtime.catalog, asked.worker_tools()
         if asked.agent in catalog.fleet.agents:
@@ -222,11 +223,11 @@ class Service:
         # The defaults have no names to miss, so only a notice would show that the copy lacks a new one.
         unsure = (asked.agent or asked.offers_default_tools()) and not self.runtime.notices.heard
         missing = asked.agent and asked.agent not in catalog.fleet.agents
-        return catalog.fleet if catalog.knows(names) and not unsure and not missing else catalog.refresh()
+        fresh = catalog.knows(names) and not unsure and not missing
+        return catalog.offered_to(tenant, catalog.fleet if fresh else catalog.refresh())
 
-    def spec_for(self, asked: JobRequest, fleet: Fleet | None = None) -> JobSpec:
+    def spec_for(self, asked: JobRequest, fleet: Fleet) -> JobSpec:
         """What the loop will need, once the tools and schemas are known to be usable."""
-        fleet = fleet or self.fleet_for(asked)
         return teams.with_team(self._own_spec(asked, fleet), fleet, self.settings, self._own_spec)
 
     def _own_spec(self, asked: JobRequest, fleet: Fleet) -> JobSpec:

@@ -25,13 +25,13 @@ def offer_for(spec: JobSpec, fleet: Fleet) -> Offer:
             function["name"]: ToolDefinition(function["name"], "", function.get("parameters") or {}, policy)
             for function in _clients(spec)
         },
-        {tool.name: tool for tool in _agents(spec)},
+        {tool.name: tool for tool in _agents(spec, fleet)},
     )
 
 
 def request_for(job: Job, spec: JobSpec, fleet: Fleet) -> ModelRequest:
     """All but its history, which `Fitting` adds."""
-    tools = [*map(_function, _served(spec, fleet) + _agents(spec)), *_clients(spec)]
+    tools = [*map(_function, _served(spec, fleet) + _agents(spec, fleet)), *_clients(spec)]
     choice = choice_for(job, spec)
     return ModelRequest(
         model=job.model,
@@ -56,8 +56,12 @@ def _served(spec: JobSpec, fleet: Fleet) -> list[ToolDefinition]:
     ]
 
 
-def _agents(spec: JobSpec) -> list[ToolDefinition]:
-    return [as_tool(name, spec.team[name]) for name in spec.sub_agents if spec.allows(name)]
+def _agents(spec: JobSpec, fleet: Fleet) -> list[ToolDefinition]:
+    return [
+        as_tool(name, spec.team[name])
+        for name in spec.sub_agents
+        if spec.allows(name) and fleet.permits(name)
+    ]
 
 
 def _clients(spec: JobSpec) -> list[dict[str, Any]]:

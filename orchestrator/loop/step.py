@@ -65,7 +65,7 @@ class Stepper:
             history.add(**entry)
         if not self._catalog.knows(claim.spec.tools):
             await until_stored(lambda: asyncio.to_thread(self._catalog.refresh))
-        request = request_for(claim.job, claim.spec, self._catalog.fleet)
+        request = request_for(claim.job, claim.spec, self._catalog.offered_to(claim.job.tenant))
         is_fallback = choice.entry.name != claim.job.model
         fitting = Fitting(self._threads, self._settings, claim, history, ask_and_note, is_fallback)
         try:
@@ -75,7 +75,7 @@ class Stepper:
 
     async def plan(self, claim: Claim, reply: Reply) -> Plan:
         # By the tools as they are now: a deploy may have added a safeguard while the model was answering.
-        offer = offer_for(claim.spec, self._catalog.fleet)
+        offer = offer_for(claim.spec, self._catalog.offered_to(claim.job.tenant))
         message = self._budgets.exhausted(claim.job.tenant)
         out_of_funds = Failure(Code.COST_BUDGET, message) if message else None
         arguments = claim.job, claim.spec, offer, reply, self._settings.max_step_calls, out_of_funds

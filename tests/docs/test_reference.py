@@ -15,7 +15,15 @@ from toolq.core.definition import Policy
 from toolq.orchestrator.api.bodies import JobRequest
 from toolq.settings import Settings, variable_of
 
-COMMANDS = typer.main.get_command(app).commands
+COMMANDS = {
+    f"{name} {below}".strip(): each
+    for name, command in typer.main.get_command(app).commands.items()
+    for below, each in getattr(command, "commands", {"": command}).items()
+}
+
+
+def command_in(words):
+    return " ".join(words[1:3]) if " ".join(words[1:3]) in COMMANDS else words[1]
 
 
 def options_of(command):
@@ -33,7 +41,8 @@ def test_every_setting_is_listed_with_its_default():
 
 def test_every_command_is_listed_with_its_options():
     listed = {
-        row[0].strip("`").split()[1]: set(quoted(row[1])) for row in table_rows("reference/commands.md")
+        command_in(row[0].strip("`").split()): set(quoted(row[1]))
+        for row in table_rows("reference/commands.md")
     }
     assert listed == {
         name: {option for option in options_of(name) if option.startswith("--")} for name in COMMANDS
@@ -89,7 +98,7 @@ def test_a_page_names_only_real_commands_variables_files_and_pages(page):
     text = page.read_text()
     for line in "".join(blocks(page, "sh", "bash", "console")).splitlines():
         if line.startswith("toolq "):
-            _, command, *words = shlex.split(line, comments=True)
+            command = command_in(words := shlex.split(line, comments=True))
             assert {word for word in words if re.match(r"--?\w", word)} <= options_of(command), line
 
     elsewhere = (ROOT / "docs/reference/settings.md").read_text() + (ROOT / "docker-compose.yml").read_text()

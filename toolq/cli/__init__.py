@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 import typer
 
-from toolq.cli import clients, local, maintenance, servers
+from toolq.cli import access, clients, local, maintenance, servers
 from toolq.core.errors import DatabaseUnavailable, SetupError
 
 app = typer.Typer(
@@ -17,7 +17,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for commands in (local, servers, clients, maintenance):
+for commands in (local, servers, clients, maintenance, access):
     commands.register(app)
 
 

@@ -55,7 +55,7 @@ def doctor(as_json: AsJson = False) -> None:
     from toolq.cli.terminal import console, line
     from toolq.orchestrator.doctor import examine
 
-    _follow_dev()
+    follow_dev()
     findings = examine()
     healthy = all(finding.status != "failed" for finding in findings)
     if as_json:
@@ -97,7 +97,7 @@ def prune(
     from toolq.store.follow_ups import FOLLOW_UPS
     from toolq.store.upkeep import pruning
 
-    _follow_dev()
+    follow_dev()
     settings = load_settings()
     version.require_current_schema(settings.database_url, patience=0)
     # The broker only tells loops to drop their copies of a history, so its absence is worth no warning.
@@ -142,7 +142,7 @@ def seconds_in(age: str) -> float:
     return min(sum(float(number) * _UNITS[unit.lower()] for number, unit in parts), time.time())
 
 
-def _follow_dev() -> None:
+def follow_dev() -> None:
     """In the folder of a running `toolq dev`, look after that, unless the user has named another."""
     from toolq.envfile import load_env_file
     from toolq.settings import DATA_FOLDER

@@ -116,10 +116,11 @@ class Completion:
         names, catalog = self._body.toolq_tools, self._service.runtime.catalog
         if names is None:
             fleet = catalog.fleet if catalog.knows(before.tools) else catalog.refresh()
-            names = [name for name in before.tools if name in fleet.tools]
+            offered = catalog.offered_to(self._caller.tenant, fleet).tools
+            names = [name for name in before.tools if name in offered]
             names += [name for name in before.sub_agents if name in fleet.agents]
         job = self._body.job(names, self.after_step)
-        spec = self._service.spec_for(job)
+        spec = self._service.spec_for(job, self._service.fleet_for(self._caller.tenant, job))
         instructions = before.instructions if spec.instructions is None else spec.instructions
         if job.agent is not None:  # the job keeps its version, and only the client's own part changes
             spec = replace(

@@ -37,7 +37,8 @@ router = APIRouter(
 async def list_models(request: ApiRequest) -> Response:
     """The default model and the agents. A request may name any other model that the provider has."""
     service = request.service
-    names = [service.settings.model, *(AGENT_PREFIX + name for name in service.runtime.catalog.fleet.agents)]
+    agents = service.runtime.catalog.offered_to(request.caller.tenant).agents
+    names = [service.settings.model, *(AGENT_PREFIX + name for name in agents)]
     return reply({"object": "list", "data": list(map(_model, names))})
 
 

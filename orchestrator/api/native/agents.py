@@ -24,9 +24,10 @@ _SETTINGS = [name for name in JobRequest.model_fields if name in JobSpec.__datac
 @router.get("/agents", response_model=models.Page[models.PublishedAgent])
 async def list_agents(request: ApiRequest, limit: Limit = 1000, after: str = "") -> Response:
     """By name, each in the version that a job would get."""
+    fleet = await request.offered()
 
     def read(_: Store) -> Iterator[tuple[str, views.View]]:
-        for name, agent in request.service.runtime.catalog.refresh().agents.items():
+        for name, agent in fleet.agents.items():
             if name > after:
                 about = {"name": name, "description": agent.definition.description, "version": agent.version}
                 yield name, about | {"workers": agent.workers, "settings": agent.definition.settings}
@@ -37,6 +38,8 @@ async def list_agents(request: ApiRequest, limit: Limit = 1000, after: str = "")
 @router.delete("/agents/{name}", status_code=204, openapi_extra=needs("admin"))
 async def remove_agent(request: ApiRequest, name: str) -> Response:
     """Stop offering an agent that no live worker publishes. Its open jobs go on."""
+    if not (await request.offered()).permits(name):
+        raise not_found("agent", name)
     await request.service.threads.run(agents.remove, name)
     return Response(status_code=204)
 

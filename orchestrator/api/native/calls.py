@@ -101,9 +101,10 @@ async def approve_call(request: ApiRequest, call_id: str, body: Approval) -> Res
     if body.arguments:
         await asyncio.to_thread(check_reread_fields, {"arguments": body.arguments}, service.settings)
     call, edited = await read_call(service, caller.tenant, call_id), body.arguments
-    offered = (await service.threads.call(lambda _: service.runtime.catalog.refresh())).tools.get(
-        call["name"]
-    )
+    fleet = await request.offered()
+    if call["status"] == CallStatus.AWAITING_APPROVAL and not fleet.permits(call["name"]):
+        raise Refused(409, "unknown_tool", f"The tenant no longer has `{call['name']}`. Reject the call.")
+    offered = fleet.tools.get(call["name"])
     tool = offered.definition if offered else None
     if edited is not None and tool is None:
         message = f"`{call['name']}` is no worker's tool, so no arguments can be checked for it."

@@ -8,6 +8,7 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from starlette.responses import PlainTextResponse
 
 from toolq import models
+from toolq.core.errors import Refused
 from toolq.orchestrator import views
 from toolq.orchestrator.api.routing import ApiRequest, new_router, reply
 from toolq.orchestrator.api.service import Service
@@ -23,9 +24,13 @@ Minutes = Annotated[int, Query(ge=1, le=metrics.MINUTES_KEPT, description="How m
 
 @router.get("/metrics", tags=["probes"], response_class=PlainTextResponse)
 async def scrape_metrics(request: Request) -> Response:
-    """For Prometheus. Any key will do, and every orchestrator gives the whole deployment's figures."""
-    request.app.state.gate.caller(request.headers)
+    """For Prometheus. Any scope will do, and every orchestrator gives the whole deployment's figures."""
+    caller = await request.app.state.gate.admit(request.headers)
     service: Service = request.app.state.service
+    if service.runtime.catalog.access.tenant(caller.tenant).tools is not None:
+        raise Refused(
+            403, "forbidden", "The metrics name every tool. Use a key of a tenant that has them all."
+        )
 
     def scrape(store: Store) -> bytes:
         fleet, providers = (

@@ -6,6 +6,7 @@ from importlib.metadata import version
 from fastapi import Response
 
 from toolq import models
+from toolq.core.errors import not_found
 from toolq.orchestrator import views
 from toolq.orchestrator.api.parameters import Limit
 from toolq.orchestrator.api.routing import ApiRequest, needs, new_router, reply
@@ -21,13 +22,11 @@ _VERSION = version("toolq")
 
 @router.get("/tools", response_model=models.Page[models.Tool])
 async def list_tools(request: ApiRequest, limit: Limit = 1000, after: str = "") -> Response:
-    """By name. Every tenant is offered the same tools."""
+    """Your tenant's, by name."""
+    fleet = await request.offered()
 
     def read(store: Store) -> Iterator[tuple[str, views.View]]:
-        fleet, backlog = (
-            request.service.runtime.catalog.refresh(),
-            reads.backlog(store, request.caller.tenant),
-        )
+        backlog = reads.backlog(store, request.caller.tenant)
         for name in sorted(name for name in fleet.tools if name > after):
             yield name, views.tool(fleet.tools[name], backlog.get(name, 0))
 
@@ -37,6 +36,8 @@ async def list_tools(request: ApiRequest, limit: Limit = 1000, after: str = "") 
 @router.delete("/tools/{name}", status_code=204, openapi_extra=needs("admin"))
 async def remove_tool(request: ApiRequest, name: str) -> Response:
     """Stop offering a tool that no live worker serves."""
+    if not (await request.offered()).permits(name):
+        raise not_found("tool", name)
     await request.service.threads.run(registry.remove_tool, name)
     return Response(status_code=204)
 
@@ -46,7 +47,5 @@ async def describe_caller(request: ApiRequest) -> Response:
     """What the key may do, and what it is talking to."""
     caller, settings = request.caller, request.service.settings
     deployment = {"version": _VERSION, "model": settings.model, "flower_url": settings.flower_url}
-    return reply(
-        {"tenant": caller.tenant, "scopes": sorted(caller.scopes), "keys_required": bool(settings.keys)}
-        | deployment
-    )
+    key = {"tenant": caller.tenant, "scopes": sorted(caller.scopes)}
+    return reply(key | {"keys_required": request.app.state.gate.needs_key} | deployment)

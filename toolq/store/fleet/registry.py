@@ -6,6 +6,7 @@ import socket
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
 
 from sqlalchemy import case, delete, select, update
 
@@ -13,6 +14,7 @@ from toolq.core import jsontext
 from toolq.core.agent import AgentDefinition
 from toolq.core.definition import Policy, ToolDefinition
 from toolq.core.errors import Refused, not_found
+from toolq.core.spec import READ_RESULT
 from toolq.database.sql import Arg, Now, Record, Sql, arguments_for
 from toolq.store.engine import tables
 from toolq.store.engine.store import Store
@@ -174,6 +176,31 @@ class Fleet:
     other_brokers: frozenset[str] = frozenset()
     """Where the workers listen that are alive but do not count."""
     agents: dict[str, RegisteredAgent] = field(default_factory=dict)
+    patterns: list[str] | None = None
+    """Those that it has been narrowed to."""
+
+    def permits(self, name: str) -> bool:
+        return self.patterns is None or any(fnmatchcase(name, pattern) for pattern in self.patterns)
+
+    def keeps(self, tool: object) -> bool:
+        """Whether an item of a list of `tools` stays. A client's tool and the built-in one always do."""
+        return not isinstance(tool, str) or tool == READ_RESULT or self.permits(tool)
+
+    def narrowed_to(self, patterns: list[str]) -> "Fleet":
+        """As if no other tool or agent existed, even in the definitions of the agents that are left."""
+        fleet = replace(self, patterns=patterns)
+
+        def narrowed(agent: RegisteredAgent) -> RegisteredAgent:
+            if "tools" not in (settings := agent.definition.settings):
+                return agent
+            settings = settings | {"tools": list(filter(fleet.keeps, settings["tools"]))}
+            return replace(agent, definition=replace(agent.definition, settings=settings))
+
+        return replace(
+            fleet,
+            tools={name: tool for name, tool in self.tools.items() if fleet.permits(name)},
+            agents={name: narrowed(agent) for name, agent in self.agents.items() if fleet.permits(name)},
+        )
 
     def names_agent(self, name: str) -> bool:
         """Where a tool has the same name, the agent is meant only if it alone has a live worker."""

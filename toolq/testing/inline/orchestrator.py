@@ -19,6 +19,7 @@ from toolq.broker.publishers import Broker
 from toolq.client import AsyncClient
 from toolq.client.transport import AsyncTransport
 from toolq.database.sqlite import SkippingClock
+from toolq.orchestrator.api.access import Gate
 from toolq.orchestrator.api.app import create_app
 from toolq.orchestrator.api.service import Service
 from toolq.orchestrator.loop.scheduler import Loop
@@ -120,7 +121,7 @@ def _client_of(service: Service) -> AsyncClient:
         _apps.append(create_app(service))
     app = copy.copy(_apps[0])
     app.state = State()
-    app.state.service, app.state.gate = service, _apps[0].state.gate
+    app.state.service, app.state.gate = service, Gate(service.runtime)
 
     class Direct(AsyncTransport):
         def __init__(self, host: str) -> None:

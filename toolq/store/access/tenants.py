@@ -1,0 +1,41 @@
+"""What each tenant may use and spend. One that has no row has no limits."""
+
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+from sqlalchemy import select
+
+from toolq.database.sql import Arg, Sql, arguments_for
+from toolq.store.access.changes import begin_change
+from toolq.store.engine.tables import tenants
+from toolq.store.engine.transaction import Transaction
+
+ALL = Sql(select(tenants))
+_ONE = Sql(select(tenants).where(tenants.c.name == Arg("name")))
+_SAVE = Sql(
+    lambda dialect: (
+        dialect.insert(tenants)
+        .values(arguments_for(tenants))
+        .on_conflict_do_update(
+            index_elements=["name"], set_=arguments_for(tenants, "tools", "monthly_budget")
+        )
+    )
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Tenant:
+    name: str
+    tools: list[str] | None = None
+    """Patterns for the names of its tools and agents. None allows all."""
+    monthly_budget: int | None = None
+    """In nanodollars."""
+
+
+def change(tx: Transaction, name: str, **settings: Any) -> Tenant:
+    """Its other settings stay as they are."""
+    begin_change(tx)
+    found = tx.rows(_ONE(name=name))
+    tenant = replace(Tenant(**found[0]) if found else Tenant(name), **settings)
+    tx.write(_SAVE(**asdict(tenant)))
+    return tenant
