@@ -74,11 +74,20 @@ services:
   orchestrator:
     <<: *toolq
     command: [toolq, orchestrator, --host, 0.0.0.0, --port, "8000"]
-    env_file: *settings
+    env_file:
+      - {path: .env, required: false}
+      # The keys that TOOLQ_MODELS_FILE names. In .env, the tools would get them too.
+      - {path: models.env, required: false}
+    volumes:
+      - type: bind
+        source: ${TOOLQ_MODELS_FILE:-/dev/null}
+        target: /etc/toolq/models.toml
+        read_only: true
     environment:
       <<: [*database, *broker]
       TOOLQ_API_KEYS: ${TOOLQ_API_KEYS:?set TOOLQ_API_KEYS in .env, as tenant:key (see .env.example)}
       TOOLQ_FLOWER_URL: http://127.0.0.1:${COMPOSE_FLOWER_PORT:-5555}
+      TOOLQ_MODELS_FILE: ${TOOLQ_MODELS_FILE:+/etc/toolq/models.toml}
       # With no value, these come from the shell if they are set there.
       OPENAI_API_KEY:
       OPENAI_BASE_URL:

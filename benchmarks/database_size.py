@@ -2,9 +2,10 @@
 
 import json
 import math
+import random
 import time
 from collections.abc import Awaitable, Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from functools import partial
 
 from benchmarks.api import Api, Job
@@ -12,14 +13,18 @@ from benchmarks.cloning import clone_jobs, current_era
 from benchmarks.deployment import MB, Deployment, deploy
 from benchmarks.report import Run
 from benchmarks.workload import Plan, medians_ms, require, warm_up
+from toolq.core.usage import Usage
 from toolq.orchestrator.runtime import Runtime
 from toolq.orchestrator.sweeper import Sweeper
 from toolq.settings import Settings
+from toolq.store.telemetry import spending
 
 Action = Callable[[], Awaitable[object]]
 
 _SMALL = 10_000
 _PAGE = 100
+_DAYS = 90
+_SPREAD = {"user": 1000, "agent": 10, "model": 3}
 _COMMON, _RARE = "add", "slow_add"
 # Each list, and how many it must find. One job in ten has failed, and one job ever used the rare tool.
 _LISTS = {
@@ -50,7 +55,7 @@ _LISTS = {
 
 
 async def million(run: Run) -> None:
-    """A job, each list, a sweep and a scrape with 1,000,000 finished calls, against 10,000."""
+    """A job, each list, a sweep and a scrape with 1,000,000 finished calls, against 10,000. Then usage."""
     async with deploy(run) as small, deploy(run) as large:
         with ExitStack() as exits:
             at_small = await _prepare(run, small, _SMALL, exits)
@@ -61,6 +66,28 @@ async def million(run: Run) -> None:
                 base, grown = await medians_ms([at_small[name], at_large[name]], run.scaled(15, 3))
                 target = f"under 20, or at most 1.2 times {base:.1f} (it is {grown / base:.2f} times)"
                 run.judge(name, grown, "ms", target, grown < 20 or grown <= 1.2 * base)
+            await _usage(run, large)
+
+
+async def _usage(run: Run, deployment: Deployment) -> None:
+    """The totals of that many calls' jobs, spread over a quarter and a thousand users."""
+    jobs, used = deployment.value("SELECT count(*) FROM toolq_jobs"), Usage(4, 4, 0, 0, 8, 1000).to_list()
+    tenant, dice = deployment.value("SELECT tenant FROM toolq_jobs LIMIT 1"), random.Random(1)
+
+    def fact() -> list[object]:
+        user, agent, model = (f"{kind}-{dice.randrange(count)}" for kind, count in _SPREAD.items())
+        return ["usage", tenant, user, agent, model, True, True, used]
+
+    with closing(
+        Runtime(Settings(database_url=deployment.postgres.url(), broker_url=deployment.redis.url))
+    ) as own:
+        for age in range(_DAYS):
+            items = [fact() for _ in range(jobs // _DAYS)]
+            own.store.run(spending.add_up, [{"at": time.time() - age * 86400, "items": items}])
+    for group_by in spending.Grouping:
+        path = f"/v1/usage?group_by={group_by}"
+        [taken] = await medians_ms([partial(deployment.api.fetch, "GET", path)], run.scaled(15, 3))
+        run.judge(path.removeprefix("/v1/"), taken, "ms", "under 100", taken < 100)
 
 
 async def _prepare(run: Run, deployment: Deployment, calls: int, exits: ExitStack) -> dict[str, Action]:

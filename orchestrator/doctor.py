@@ -20,8 +20,7 @@ from toolq.broker.address import RedisAddress, broker_name
 from toolq.broker.messages import Delivery, Notice
 from toolq.broker.publishers import BrokerUnavailable, open_broker
 from toolq.core.errors import DatabaseUnavailable, SetupError
-from toolq.orchestrator.providers import open_provider
-from toolq.orchestrator.providers.types import ModelFailure, Provider
+from toolq.orchestrator.providers.checks import check_providers
 from toolq.settings import Settings, load_settings, variable_of
 from toolq.store.engine import version
 from toolq.store.engine.store import Store
@@ -182,33 +181,8 @@ def _check_broker(settings: Settings) -> Iterator[Finding]:
 
 
 def _check_model(settings: Settings) -> Iterator[Finding]:
-    if not settings.has_model:
-        message = (
-            "No model is set, so jobs will fail. Set OPENAI_API_KEY, or OPENAI_BASE_URL for a local server."
-        )
-        yield Finding("model", "failed", message)
-        return
     brief = settings.model_copy(update={"model_timeout": min(settings.model_timeout, _MODEL_SECONDS)})
-    try:
-        models = asyncio.run(_models_of(open_provider(brief)))
-    except SetupError as error:
-        yield Finding("model", "failed", str(error))
-    except ModelFailure as failure:
-        yield Finding("model", "failed", f"Check OPENAI_BASE_URL and OPENAI_API_KEY. {failure.message}")
-    else:
-        if {settings.model, f"{settings.model}:latest", f"models/{settings.model}"} & set(models):
-            yield Finding("model", "ok", f"The server answers, and has {settings.model}.")
-        else:
-            # No failure: Azure's deployments are not in the list, and llama.cpp takes any name.
-            message = f"The server answers, but does not list TOOLQ_MODEL, {settings.model}."
-            yield Finding("model", "warning", f"{message} It lists {_some(models) or 'none'}.")
-
-
-async def _models_of(provider: Provider) -> list[str]:
-    try:
-        return await provider.check()
-    finally:
-        await provider.close()
+    yield Finding("model", *asyncio.run(check_providers(brief)))
 
 
 @dataclass

@@ -88,6 +88,15 @@ def test_services_are_checked_private_and_given_only_their_own_secrets(tmp_path)
     assert re.findall(r"^USER (.*)", (ROOT / "Dockerfile").read_text(), re.MULTILINE) == ["10001"]
 
 
+def test_the_models_file_and_its_keys_reach_only_the_orchestrator(tmp_path):
+    (tmp_path / "models.env").write_text("SPARE_KEY=spare0secret")
+    services = services_of(tmp_path, TOOLQ_MODELS_FILE="models.toml")
+    [mount] = services["orchestrator"]["volumes"]
+    assert mount["source"] == str(tmp_path / "models.toml")
+    assert services["orchestrator"]["environment"]["TOOLQ_MODELS_FILE"] == mount["target"]
+    assert [name for name, service in services.items() if "spare0secret" in str(service)] == ["orchestrator"]
+
+
 class Host:
     """Runs services with their addresses moved to loopback, and the tests' PostgreSQL for theirs."""
 

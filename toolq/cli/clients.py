@@ -7,6 +7,7 @@ import typer
 
 from toolq.cli import call_commands, job_commands
 from toolq.cli.command import ClientCommand
+from toolq.cli.usage import usage
 
 _STATUSES = "2 bad usage, 4 refused by the API, 5 API unavailable"
 _JOB_STATUSES = f"0 completed, 1 failed or cancelled, 3 requires action, {_STATUSES}, 130 interrupted"
@@ -23,6 +24,7 @@ def register(app: typer.Typer) -> None:
             retry,
             job_commands.fork,
             job_commands.erase,
+            usage,
         ],
         "Tools, agents and their calls (at TOOLQ_URL)": [
             call_commands.tools,

@@ -1,5 +1,6 @@
 """How jobs, calls and tools look in a terminal."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from datetime import UTC, datetime
 from typing import TypeVar
@@ -10,7 +11,7 @@ from rich.text import Text
 
 from toolq.cli.command import print_json
 from toolq.cli.terminal import Part, console, count, duration, line, literal, prose, signature, status
-from toolq.models import Error, Job, PublishedAgent, Tool, ToolCall
+from toolq.models import Error, Job, PublishedAgent, Tool, ToolCall, UsageTotal
 
 Subject = TypeVar("Subject")
 
@@ -75,6 +76,17 @@ def agent_table(agents: list[PublishedAgent]) -> RenderableType:
     return _table(("AGENT", "VERSION", "WORKERS", "DESCRIPTION"), rows)
 
 
+def usage_table(group_by: str, totals: list[UsageTotal]) -> RenderableType:
+    def cost(total: UsageTotal) -> str:
+        if total.cost is None:
+            return "unknown"
+        unpriced = f", and {count(total.unpriced_tokens, 'token')} with no price"
+        return _dollars(total.cost) + (unpriced if total.unpriced_tokens else "")
+
+    rows = [(t.key or ("(none)", "dim"), f"{t.jobs:,}", f"{t.total_tokens:,}", cost(t)) for t in totals]
+    return _table((group_by.upper(), "JOBS", "TOKENS", "COST"), rows) if totals else line("No usage found.")
+
+
 def state(subject: Job | ToolCall) -> Text:
     return line(subject.id, "  ", status(subject.status))
 
@@ -85,6 +97,8 @@ def job_totals(job: Job) -> Text:
         count(len(job.tool_calls), "call"),
         count(job.usage.total_tokens, "token"),
     ]
+    if job.usage.cost:
+        totals.append(_dollars(job.usage.cost))
     if job.finished_at:
         totals.append(duration(job.created_at, job.finished_at))
     return line(" · ".join(totals))
@@ -216,6 +230,12 @@ def _fields(**fields: Text | None) -> Table:
         if value:
             table.add_row(name, value)
     return table
+
+
+def _dollars(cost: float) -> str:
+    """With two digits at least, since a job often costs less than a cent."""
+    places = max(2, 1 - math.floor(math.log10(cost))) if cost else 2
+    return f"${cost:,.{places}f}"
 
 
 def _age(moment: datetime) -> str:

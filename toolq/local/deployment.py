@@ -54,6 +54,8 @@ class Deployment:
             "PYTHONUNBUFFERED": "1",
             "no_proxy": "*" if direct.startswith("*") else direct,
         }
+        if models_file := env.get("TOOLQ_MODELS_FILE", "").strip():  # the orchestrator runs in the folder
+            self._env["TOOLQ_MODELS_FILE"] = str(Path(models_file).expanduser().absolute())
         self._broker: Child | None = None
         self._servers: dict[int, Child] = {}
         self._workers: list[WorkerChild] = []

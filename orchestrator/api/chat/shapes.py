@@ -1,5 +1,6 @@
 """The endpoint's replies, for the OpenAPI document."""
 
+from datetime import datetime
 from typing import Literal
 
 from pydantic import BaseModel, Field
@@ -44,6 +45,13 @@ class ListedModel(BaseModel):
     object: Literal["model"]
     created: int
     owned_by: str
+    provider: str | None = None
+    fallback: list[str] = []
+    health: Literal["ok", "failing", "unknown"] | None = Field(
+        None, description="How the last request to its provider went. An agent has none."
+    )
+    answered_at: datetime | None = None
+    failed_at: datetime | None = None
 
 
 class ModelList(BaseModel):

@@ -11,6 +11,7 @@ from toolq.store.engine.store import Store
 from toolq.store.engine.tables import conversations, jobs, writers
 from toolq.store.engine.transaction import Transaction
 from toolq.store.jobs.writers import JOBS_OF_USER, writer_of
+from toolq.store.telemetry import metrics, spending
 from toolq.store.upkeep.deletion import delete_histories, delete_locked
 
 _BATCH = 20
@@ -46,6 +47,8 @@ def erase_user(store: Store, tenant: str, user: str) -> Iterator[Literal[True]]:
                     kept[key] = refused
             after = found[-1]["cursor"]
             yield True
+    metrics.drain(store, wait_for_others=True)  # or a fact would bring the name back
+    store.run(spending.drop_name, tenant, user)
     if kept:
         first = next(iter(kept.values()))
         message = f"The user's conversations are deleted, except for {len(kept):,}. {first.message}"

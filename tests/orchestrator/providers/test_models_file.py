@@ -1,0 +1,149 @@
+import asyncio
+import json
+
+import pytest
+
+from toolq.core.errors import SetupError
+from toolq.core.usage import Usage
+from toolq.orchestrator.providers import open_provider
+from toolq.orchestrator.providers.checks import check_providers
+from toolq.orchestrator.providers.models_file import load_models
+from toolq.orchestrator.providers.openai.connection import Connection
+from toolq.orchestrator.providers.openai.failures import blames_provider, failure_from, unusable
+from toolq.orchestrator.providers.openai.replies import read_usage
+from toolq.orchestrator.providers.prices import Prices, priced
+from toolq.orchestrator.providers.router import FAILURES_TO_OPEN, OPEN_SECONDS, Router
+from toolq.settings import Settings
+from toolq.testing import ScriptedModel
+
+SECRET = "gsk_n0t4realKey12345"
+URL = "http://127.0.0.1:9/v1"
+TWO = f"""
+providers.first.base_url = "{URL}"
+providers.second.base_url = "{URL}/second"
+models.smart = {{provider = "first", fallback = ["spare"]}}
+models.spare = {{provider = "second", price = {{input = 0.1, cached_input = 0.025, output = 0.3}}}}
+"""
+
+
+@pytest.fixture
+def settings_with(tmp_path):
+    def make(text, encoding="utf-8", **more):
+        (tmp_path / "models.toml").write_text(text, encoding)
+        more = {"openai_api_key": None, "openai_base_url": URL} | more
+        return Settings(models_file=str(tmp_path / "models.toml"), **more)
+
+    return make
+
+
+@pytest.mark.parametrize(
+    ("text", "told"),
+    [
+        ("[models", "not TOML"),
+        ("[model.a]", "model: there is no such field. Use: providers, models"),
+        ("[providers.a]", "providers.a.base_url: it is missing"),
+        (f'providers.a.base_url = "ann:{SECRET}@host"', "providers.a.base_url: must be a URL"),
+        (f'providers.a = {{base_url = "{URL}", api_key = "{SECRET}"}}', "name that in api_key_env"),
+        (f'providers.a = {{base_url = "{URL}", api_key_env = "{SECRET}"}}', "never the key"),
+        ('models.a.provider = "b"', "models.a.provider: add [providers.b]"),
+        ('models.a.fallback = ["b"]', "models.a.fallback: add [models.b]"),
+        ('models.a.fallback = ["a"]', "tried twice"),
+        ('models.a.fallback = "b"', "must be a list"),
+        ("[models.gpt-4.1]", '[models."gpt-4.1"]'),
+        ("models.a.price = {input = -1, output = 1}", "models.a.price.input"),
+        ("models.a.price = {input = 1, output = 1, cached = 1}", "Use: input, cached_input, output"),
+    ],
+)
+def test_a_wrong_file_names_the_entry_and_the_fix_and_no_key(settings_with, text, told):
+    with pytest.raises(SetupError) as error:
+        load_models(settings_with(text))
+    assert told in str(error.value) and SECRET not in str(error.value)
+
+
+def test_a_file_that_notepad_saved_is_read(settings_with):
+    saved = load_models(settings_with(TWO.replace("\n", "\r\n"), "utf-8-sig"))
+    assert saved == load_models(settings_with(TWO))
+
+
+def test_cost_is_exact_and_unknown_without_a_price(settings_with):
+    settings = settings_with(TWO, openai_base_url="http://127.0.0.1:9/proxy")
+    models = load_models(settings)
+    prices = Prices(settings, models)
+    used = read_usage({"input_tokens": 3, "output_tokens": 1, "input_tokens_details": {"cached_tokens": 2}})
+    one = priced(used, prices.of(models.entry("spare")))
+    assert sum([one] * 1000, Usage()).cost == 0.00045
+    assert priced(Usage(1000, 1000), prices.of(models.entry("gpt-4o"))).cost == 0.0125
+    unknown = priced(used, prices.of(models.entry("smart")))
+    assert (unknown.cost, (one + unknown).cost, Usage().cost) == (None, None, None)
+
+
+@pytest.mark.parametrize(
+    ("failure", "blamed"),
+    [
+        *((failure_from("No.", status), True) for status in (401, 402, 403, 429, 500, 503)),
+        (unusable("hung up."), True),
+        (failure_from({"error": {"code": "insufficient_quota"}}, 429), True),
+        (failure_from("API key not valid. Please pass a valid API key.", 400), True),
+        *((failure_from("No.", status), False) for status in (400, 404, 413, 422)),
+        (failure_from({"error": {"code": "content_policy_violation"}}, 403), False),
+        (failure_from({"error": {"code": "tool_use_failed"}}, 400), False),
+        (failure_from("The prompt is too long.", 500), False),
+    ],
+)
+def test_only_the_providers_own_faults_count_against_it(failure, blamed):
+    assert blames_provider(failure) == blamed
+
+
+def test_a_failing_provider_is_passed_over_then_probed_once_and_used_again(settings_with):
+    settings, now = settings_with(TWO), 0
+    models = load_models(settings)
+    router = Router(settings, models, open_provider(settings), lambda: now)
+
+    def choose(name="smart", **tried):
+        return router.choose([(entry, None) for entry in models.with_fallbacks(name)], tried)
+
+    first = choose()
+    for _ in range(FAILURES_TO_OPEN):
+        assert choose().entry.name == "smart"
+        first.breaker.failed()
+    assert (choose().entry.name, choose().has_next) == ("spare", False)
+    assert not choose(spare=True).has_next
+    now += OPEN_SECONDS
+    assert [choose().entry.name for _ in range(2)] == ["smart", "spare"]
+    first.breaker.answered()
+    assert [choose().entry.name for _ in range(2)] == ["smart", "smart"]
+
+
+def test_reasoning_goes_only_to_the_provider_that_wrote_it(settings_with):
+    settings = settings_with(TWO)
+    listed = load_models(settings).providers
+    providers = {name: open_provider(settings, name, listed.get(name)) for name in (None, *listed)}
+    unmarked = {"api": "chat", "model": "m", "message": {"reasoning": "hm"}, "calls": []}
+
+    def sent_to(raw):
+        message = {"role": "assistant", "content": "Hi."}
+        return [name for name, each in providers.items() if b"hm" in each.encode(message, raw, "m")]
+
+    assert sent_to(unmarked | {"provider": "second"}) == ["second"]
+    assert sent_to(unmarked) == [None, "first"], "which is at OPENAI_BASE_URL too"
+
+
+def test_the_default_servers_headers_go_to_no_other(monkeypatch):
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", f"x-token: {SECRET}")
+    assert [SECRET in Connection(URL, "", "", is_default).secrets for is_default in (True, False)] == [
+        True,
+        False,
+    ]
+
+
+def test_doctor_speaks_of_each_provider(settings_with):
+    with ScriptedModel() as model:
+        text = f"""
+        providers.good.base_url = {json.dumps(model.url)}
+        providers.lost.base_url = {json.dumps(model.url + "/nowhere")}
+        providers.keyless = {{base_url = {json.dumps(model.url)}, api_key_env = "NO_SUCH_VARIABLE"}}
+        models.smart = {{provider = "good", model = "scripted"}}
+        """
+        status, message = asyncio.run(check_providers(settings_with(text, model="smart")))
+    assert status == "failed" and "good: The server answers, and has scripted." in message
+    assert "lost: Check its base_url" in message and "NO_SUCH_VARIABLE is not set" in message
