@@ -8,7 +8,7 @@ from fastapi import APIRouter, Header, Response
 from sse_starlette import EventSourceResponse
 from starlette.types import Receive, Scope, Send
 
-from toolq.orchestrator.api.chat import shapes, wire
+from toolq.orchestrator.api.chat import listing, shapes, wire
 from toolq.orchestrator.api.chat.completion import Completion
 from toolq.orchestrator.api.chat.errors import OpenAiRoute, describe, error_reply, job_headers
 from toolq.orchestrator.api.chat.replies import Answer
@@ -35,21 +35,18 @@ router = APIRouter(
 
 @router.get("/models", response_model=shapes.ModelList)
 async def list_models(request: ApiRequest) -> Response:
-    """The default model and the agents. A request may name any other model that the provider has."""
-    service = request.service
-    agents = service.runtime.catalog.offered_to(request.caller.tenant).agents
-    names = [service.settings.model, *(AGENT_PREFIX + name for name in agents)]
-    return reply({"object": "list", "data": list(map(_model, names))})
+    """The default model, those of `TOOLQ_MODELS_FILE`, and the agents. A request may name any other."""
+    runtime = request.service.runtime
+    models = await request.service.threads.call(listing.read_models, runtime)
+    agents = [listing.listed(AGENT_PREFIX + name) for name in runtime.catalog.fleet.agents]
+    return reply({"object": "list", "data": models + agents})
 
 
 @router.get("/models/{model:path}", response_model=shapes.ListedModel)
-async def get_model(model: str) -> Response:
+async def get_model(request: ApiRequest, model: str) -> Response:
     """Any name is taken, as a request may name any. Only the provider can refuse one."""
-    return reply(_model(model))
-
-
-def _model(name: str) -> dict[str, str | int]:
-    return {"id": name, "object": "model", "created": 0, "owned_by": "toolq"}
+    models = await request.service.threads.call(listing.read_models, request.service.runtime)
+    return reply(next((each for each in models if each["id"] == model), listing.listed(model)))
 
 
 @router.post(
