@@ -36,6 +36,7 @@ Compact = Annotated[bool, Option("--compact", help="Summarize old turns when the
 MaxContextTokens = Annotated[
     int | None, Option(metavar="N", help="Keep each request within about this many.")
 ]
+MaxCost = Annotated[float | None, Option(metavar="DOLLARS", help="Fail once the job has cost this much.")]
 MaxSteps = Annotated[int | None, Option(metavar="N", help="Fail after this many model calls.")]
 Timeout = Annotated[float | None, Option(metavar="SECONDS", help="Fail after this long.")]
 OfUser = Annotated[str | None, Option("--user", metavar="ID", help="Only this end user's.")]
@@ -55,6 +56,7 @@ def run(
     max_context_tokens: MaxContextTokens = None,
     schema: Annotated[Path | None, Option(metavar="FILE", help="A JSON Schema for the answer.")] = None,
     max_steps: MaxSteps = None,
+    max_cost: MaxCost = None,
     timeout: Timeout = None,
     steer: Annotated[
         bool, Option("--steer", help="Join the conversation's running job, if it has one.")
@@ -89,6 +91,7 @@ def run(
             max_context_tokens=max_context_tokens,
             output_schema=values.json_file(schema) if schema else None,
             max_steps=max_steps,
+            max_cost=max_cost,
             timeout=timeout,
             if_busy="steer" if steer else None,
             # A key is tied to one body, which must not depend on where the command's output goes.
@@ -218,6 +221,7 @@ def retry(
     compact: Compact = False,
     max_context_tokens: MaxContextTokens = None,
     max_steps: MaxSteps = None,
+    max_cost: MaxCost = None,
     timeout: Timeout = None,
     follow: Follow = False,
     as_json: Json = False,
@@ -231,7 +235,12 @@ def retry(
     from toolq.cli.following import follow_job
     from toolq.client.connection import given
 
-    limits = {"max_context_tokens": max_context_tokens, "max_steps": max_steps, "timeout": timeout}
+    limits = {
+        "max_context_tokens": max_context_tokens,
+        "max_steps": max_steps,
+        "max_cost": max_cost,
+        "timeout": timeout,
+    }
     with connect() as client:
         job = client.retry(job_id, **given({"model": model, "compact": compact or None, **limits}))
         if follow:
