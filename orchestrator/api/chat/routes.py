@@ -38,7 +38,8 @@ async def list_models(request: ApiRequest) -> Response:
     """The default model, those of `TOOLQ_MODELS_FILE`, and the agents. A request may name any other."""
     runtime = request.service.runtime
     models = await request.service.threads.call(listing.read_models, runtime)
-    agents = [listing.listed(AGENT_PREFIX + name) for name in runtime.catalog.fleet.agents]
+    offered = runtime.catalog.offered_to(request.caller.tenant)
+    agents = [listing.listed(AGENT_PREFIX + name) for name in offered.agents]
     return reply({"object": "list", "data": models + agents})
 
 
