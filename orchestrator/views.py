@@ -41,6 +41,7 @@ def job(row: Record, calls: list[Record], fleet: Fleet, results: bool = True) ->
         "metadata": row["metadata"],
         "blocked_by": row["blocked_by"],
         "follows": row["follows"],
+        "replay_of": row["replay_of"],
         "parent_call_id": row["parent_call_id"],
         "root_job_id": row["root_job_id"],
         "created_at": moment(row["created_at"]),

@@ -168,6 +168,8 @@ class Job(Model):
     metadata: dict[str, Any] = {}
     blocked_by: str | None = None
     """The job that this one waits behind in its conversation."""
+    replay_of: str | None = None
+    """The job that this one runs again, with no tool."""
     follows: str | None = None
     """The detached call whose outcome is this job's input."""
     parent_call_id: str | None = None

@@ -188,6 +188,7 @@ def upgrade() -> None:
         if_not_exists=True,
     )
     add_access()
+    add("toolq_jobs", sa.Column("replay_of", KEY))
     add("toolq_limits", sa.Column("last_tenant", KEY))
     add("toolq_processes", sa.Column("revision", sa.Text()), sa.Column("broker", sa.Text()))
     add("toolq_webhooks", sa.Column("without_results", sa.Boolean()))

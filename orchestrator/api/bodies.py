@@ -231,6 +231,13 @@ class ForkRequest(Body):
     """Leave out this job's messages, and all after them."""
 
 
+class ReplayRequest(JobSettings):
+    """Settings to change. The rest are the first job's."""
+
+    agent: Label | None = None
+    """Take the rest from this agent's newest version instead."""
+
+
 class CallRequest(Body):
     name: ToolName = Field(examples=["get_weather"])
     arguments: dict[str, Any] = Field({}, examples=[{"city": "Oslo"}])

@@ -120,7 +120,7 @@ class Service:
             fleet = self.fleet_for(tenant, asked)
             job = teams.with_agent(asked, fleet)
             spec = self.spec_for(job, fleet)
-            self._check_models(tenant, job.model or self.settings.model, spec)
+            self.check_models(tenant, job.model or self.settings.model, spec)
             self.count_against_limit(store, tenant)
             stored = Submission(
                 job_id=job_id,
@@ -212,7 +212,7 @@ class Service:
         # Its sub-agents keep their versions, unless it is given other tools.
         of_tools = ("client_tools", *(("sub_agents", "team", "levels_below") if "tools" in given else ()))
         spec = replace(old.spec, **{name: getattr(new, name) for name in (*names, *of_tools)})
-        self._check_models(tenant, asked.model or self.settings.model, spec)
+        self.check_models(tenant, asked.model or self.settings.model, spec)
         return Setup(asked.model or self.settings.model, asked.action_timeout, spec)
 
     def fleet_for(self, tenant: str, asked: JobRequest) -> Fleet:
@@ -280,7 +280,7 @@ class Service:
             named = [name for name in tools if any(fnmatchcase(name, pattern) for pattern in patterns)]
         return [name for name in named if name not in taken]
 
-    def _check_models(self, tenant: str, model: str, spec: JobSpec) -> None:
+    def check_models(self, tenant: str, model: str, spec: JobSpec) -> None:
         runtime = self.runtime
         if model in runtime.models.listed:
             runtime.catalog.fleet.require_upgraded("TOOLQ_MODELS_FILE", ("loop",))

@@ -7,6 +7,7 @@ import typer
 
 from toolq.cli import call_commands, job_commands
 from toolq.cli.command import ClientCommand
+from toolq.cli.replay import replay
 from toolq.cli.usage import usage
 
 _STATUSES = "2 bad usage, 4 refused by the API, 5 API unavailable"
@@ -22,6 +23,7 @@ def register(app: typer.Typer) -> None:
             jobs,
             job_commands.cancel,
             retry,
+            replay,
             job_commands.fork,
             job_commands.erase,
             usage,
@@ -40,6 +42,8 @@ def register(app: typer.Typer) -> None:
     for panel, commands in panels.items():
         for command in commands:
             statuses = _JOB_STATUSES if command in (run, chat, call_commands.call) else f"0 done, {_STATUSES}"
+            if command is replay:
+                statuses += ", 1 a replay failed or has a change of --fail-on"
             if command in (jobs, retry):
                 statuses += "; with --follow, as for `toolq run`"
             text, _, examples = (inspect.getdoc(command) or "").partition("\n\nExamples:\n")

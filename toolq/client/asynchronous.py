@@ -143,6 +143,13 @@ class AsyncClient:
         """Take a failed job on from its last stored step, with any of its settings changed."""
         return await self._api.fetch(Job, "POST", f"{_job(job)}/retry", body=changes, repeatable=False)
 
+    async def replay(
+        self, job: Job | str, *, agent: str | None = None, **changes: Unpack[JobSettings]
+    ) -> Job:
+        """Start the job again in a fork, with no tool. With `agent`, on that agent's newest version."""
+        body = {**changes, **given({"agent": agent})}
+        return await self._api.fetch(Job, "POST", f"{_job(job)}/replay", body=body, repeatable=False)
+
     async def approve(
         self, call: ToolCall | str, arguments: Mapping[str, Any] | None = None, *, by: str | None = None
     ) -> ToolCall:

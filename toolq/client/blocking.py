@@ -85,6 +85,7 @@ class Client:
     conversation_events = _iterate(AsyncClient.conversation_events)
     cancel = _call(AsyncClient.cancel)
     retry = _call(AsyncClient.retry)
+    replay = _call(AsyncClient.replay)
     approve = _call(AsyncClient.approve)
     reject = _call(AsyncClient.reject)
     submit_result = _call(AsyncClient.submit_result)

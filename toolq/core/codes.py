@@ -32,4 +32,5 @@ class Code(StrEnum):
     TOOL_FAILED = "tool_failed"
     NOT_FOUND = "not_found"
     TOO_DEEP = "too_deep"
+    NOT_RECORDED = "not_recorded"
     OUTCOME_UNKNOWN = "outcome_unknown"

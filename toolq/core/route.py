@@ -8,3 +8,4 @@ class Route(StrEnum):
     CLIENT = "client"
     ORCHESTRATOR = "orchestrator"
     AGENT = "agent"
+    RECORDED = "recorded"

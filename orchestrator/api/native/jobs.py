@@ -9,7 +9,8 @@ from toolq import models
 from toolq.core.errors import Refused, not_found
 from toolq.core.statuses import JobStatus
 from toolq.orchestrator import views
-from toolq.orchestrator.api.bodies import JobRequest, JobSettings
+from toolq.orchestrator.api import replays
+from toolq.orchestrator.api.bodies import JobRequest, JobSettings, ReplayRequest
 from toolq.orchestrator.api.events import EventStream
 from toolq.orchestrator.api.native import streams
 from toolq.orchestrator.api.parameters import (
@@ -141,6 +142,16 @@ async def retry_job(request: ApiRequest, job_id: str, body: JobSettings) -> Resp
         setup = await service.threads.call(service.changed_setup, tenant, job_id, body, request.sent)
     await service.threads.run(turns.retry, tenant, job_id, setup)
     return await get_job(request, job_id)
+
+
+@router.post(
+    "/jobs/{job_id}/replay", status_code=201, response_model=models.Job, openapi_extra=needs("submit")
+)
+async def replay_job(request: ApiRequest, job_id: str, body: ReplayRequest) -> Response:
+    """A new job on the same input, in a fork. No tool runs: each call gets an equal call's outcome."""
+    service, tenant = request.service, request.caller.tenant
+    made = await replays.replay(service, tenant, job_id, body, request.sent or ())
+    return await send_view(service, await service.job(tenant, made), 201)
 
 
 @router.get("/jobs/{job_id}/events", response_class=Response, responses=streams.RESPONSES)

@@ -105,6 +105,7 @@ class Job(Row):
     """Its place among its conversation's jobs."""
     driver: str | None
     """A `Driver`, for a job that has no model."""
+    replay_of: str | None
     follows: str | None
     """The detached call whose outcome is its input."""
     agent: str | None

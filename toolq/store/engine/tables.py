@@ -178,6 +178,7 @@ jobs = Table(
     added("detached_calls", Integer, 0),
     Column("follows", Key),
     Column("driver", Key),
+    Column("replay_of", Key),
     Column("history_hash", Key),
     Column("waiter", Json),
     Column("agent", Key),

@@ -154,6 +154,8 @@ def open_calls(tx: Transaction, job: Job, plan: Plan) -> None:
 
 
 def _new_call(tx: Transaction, job: Job, position: int, planned: PlannedCall) -> Call:
+    if job.replay_of:  # here and not in the loop, so that no plan can make a replay act
+        planned = replace(planned, route=Route.RECORDED, options=None, effects=())
     return Call.new(
         id=new_id("call"),
         job_id=job.id,

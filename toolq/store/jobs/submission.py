@@ -60,6 +60,7 @@ class Submission:
     user: str | None = None
     private: bool = False
     driver: Driver | None = None
+    replay_of: str | None = None
     follows: str | None = None
     agent: str | None = None
     agent_version: str | None = None

@@ -8,6 +8,7 @@ or a provider.
 from toolq.core.codes import Code
 from toolq.core.outcome import Failure, Outcome
 from toolq.core.plan import Plan
+from toolq.core.route import Route
 from toolq.core.statuses import CallStatus
 from toolq.core.usage import Payment
 from toolq.store.engine.rows import Call, Job
@@ -95,6 +96,8 @@ def call_ended(tx: Transaction, job: Job, call: Call, outcome: Outcome) -> None:
     """Before the call's status changes."""
     if call.status.final:
         return  # its unknown outcome is being settled, and was counted
+    if call.route == Route.RECORDED:
+        return  # it says nothing of its tool
     label = _label(outcome, CALL_OUTCOMES)
     if tx.traced and call.child_job_id:
         tx.spans.append(spans.of_delegation(tx, job, call, outcome))

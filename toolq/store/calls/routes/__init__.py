@@ -4,7 +4,7 @@ from typing import Protocol
 
 from toolq.core.outcome import Failure
 from toolq.core.route import Route
-from toolq.store.calls.routes import agent, client, orchestrator, worker
+from toolq.store.calls.routes import agent, client, orchestrator, recorded, worker
 from toolq.store.engine.rows import Call, Job
 from toolq.store.engine.transaction import Transaction
 
@@ -27,4 +27,5 @@ ROUTES: dict[Route, Fulfiller] = {
     Route.CLIENT: client,
     Route.AGENT: agent,
     Route.ORCHESTRATOR: orchestrator,
+    Route.RECORDED: recorded,
 }

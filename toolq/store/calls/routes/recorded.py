@@ -1,0 +1,58 @@
+"""A call of a replay. Nothing runs: it gets the outcome of an equal call of the job that is replayed."""
+
+from sqlalchemy import func, select, true
+
+from toolq.core import jsontext
+from toolq.core.codes import Code
+from toolq.core.outcome import Failure, Success
+from toolq.database.sql import Arg, Record, Sql, unindexed
+from toolq.store.calls import lifecycle
+from toolq.store.engine.rows import Call, Job
+from toolq.store.engine.tables import calls
+from toolq.store.engine.transaction import Transaction
+
+_of_job = calls.c.job_id == Arg("job_id")
+_RECORDED = Sql(
+    select(*calls.c["id", "signature", "decision"])
+    .where(_of_job, unindexed(calls.c.name) == Arg("name"), calls.c.finished_at.is_not(None))
+    .order_by(calls.c.step, calls.c.position)
+)
+_TIMES_ASKED = Sql(
+    select(func.count().label("count")).where(
+        _of_job, calls.c.signature == Arg("signature"), calls.c.answered == true()
+    )
+)
+_OUTCOME = Sql(select(*calls.c["result", "error", "answer", "detached"]).where(calls.c.id == Arg("id")))
+_NOT_RECORDED = Failure(Code.NOT_RECORDED, "This call has no result. Go on without it.")
+
+
+def dispatch(tx: Transaction, job: Job, call: Call) -> None:
+    recorded, [asked] = tx.read(
+        _RECORDED(job_id=job.replay_of, name=call.name), _TIMES_ASKED(job_id=job.id, signature=call.signature)
+    )
+    equal = [each for each in recorded if _asked_the_same(tx, call, each)]
+    # A call that was made several times, as in polling, gets its outcomes in their order.
+    found = tx.rows(_OUTCOME(id=equal[min(asked["count"], len(equal) - 1)]["id"])) if equal else []
+    if not found:
+        return lifecycle.end(tx, job, call, _NOT_RECORDED)
+    [first] = found
+    lifecycle.end(tx, job, call, Failure(**first["error"]) if first["error"] else Success(first["result"]))
+    if not first["detached"]:
+        call.update(answer=first["answer"])  # to the letter, with any cut and any word of an edit
+    return None
+
+
+def cancel(tx: Transaction, job: Job, call: Call, cause: Failure) -> None:
+    lifecycle.cancel(tx, job, call, cause)
+
+
+def wake(tx: Transaction, job: Job, call: Call) -> None:
+    """Nothing of it is ever due."""
+
+
+def _asked_the_same(tx: Transaction, call: Call, recorded: Record) -> bool:
+    """Where a person edited the arguments, it is the model's own that count."""
+    original = (recorded["decision"] or {}).get("original_arguments")
+    if original is None:
+        return bool(recorded["signature"] == call.signature)
+    return jsontext.fingerprint(original) == jsontext.fingerprint(tx.large(call, "arguments"))
