@@ -201,7 +201,7 @@ class Service:
         names = JobSettings.model_fields.keys() & JobSpec.__dataclass_fields__.keys()
         clients = [ClientTool.model_validate(function) for function in old.spec.client_tools]
         keeps = self.runtime.catalog.offered_to(tenant).keeps
-        fields = {name: getattr(old.spec, name) for name in names} | {
+        fields: dict[str, Any] = {name: getattr(old.spec, name) for name in names} | {
             "model": old.model,
             "action_timeout": old.action_timeout,
             "tools": [*filter(keeps, (*old.spec.tools, *old.spec.sub_agents)), *clients],
