@@ -90,6 +90,7 @@ class Settings(BaseSettings):
     max_result_bytes: Count = 8 * MIB
     max_page_bytes: Count = 16 * MIB
     max_wait_seconds: Seconds = 300
+    mcp_wait_seconds: Seconds = 50
     max_open_jobs: Count = 100_000
     max_token_seconds: Seconds = 24 * 3600
     max_user_jobs: Count = 10

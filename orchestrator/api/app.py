@@ -9,7 +9,7 @@ from starlette.exceptions import HTTPException
 
 from toolq.core.errors import DatabaseUnavailable, Refused
 from toolq.orchestrator import console
-from toolq.orchestrator.api import chat
+from toolq.orchestrator.api import chat, mcp
 from toolq.orchestrator.api.access import Gate
 from toolq.orchestrator.api.bodies import PROBLEMS_SHOWN
 from toolq.orchestrator.api.native import agents, calls, conversations, health, jobs, metrics, tools, usage
@@ -37,7 +37,7 @@ def create_app(service: Service) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.service, app.state.gate = service, Gate(service.runtime)
-    for module in (jobs, calls, conversations, metrics, usage, tools, agents, chat, health, console):
+    for module in (jobs, calls, conversations, metrics, usage, tools, agents, chat, mcp, health, console):
         app.include_router(module.router)
     for kind in (Refused, RequestValidationError, DatabaseUnavailable, HTTPException, Exception):
         app.add_exception_handler(kind, _error_reply)

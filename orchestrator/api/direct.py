@@ -96,9 +96,9 @@ async def await_call(
     tenant: str,
     call_id: str,
     seconds: float,
-    on_look: Callable[[Record], Awaitable[None]] | None = None,
+    on_look: Callable[[Record], Awaitable[bool]] | None = None,
 ) -> Record:
-    """The call once it has ended or awaits someone, or as it is when the time is up."""
+    """The call once it has ended or awaits someone, or as it is when the time is up or `on_look` says so."""
     give_up_at, call = time.monotonic() + seconds, await read_call(service, tenant, call_id)
     if not seconds or _is_settled(call):
         return call
@@ -107,8 +107,8 @@ async def await_call(
         while True:
             with suppress(DatabaseUnavailable):  # a 503 would leave a new call's client without its id
                 call = await read_call(service, tenant, call_id)
-            if on_look:
-                await on_look(call)
+            if on_look and await on_look(call):
+                return call
             if _is_settled(call) or service.watches.closed or time.monotonic() >= give_up_at:
                 return call
             await watch.wait(give_up_at - time.monotonic())

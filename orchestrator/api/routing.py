@@ -102,12 +102,12 @@ class GuardedRoute(APIRoute):
         return guarded
 
 
-def new_router(tag: str) -> APIRouter:
+def new_router(tag: str, prefix: str = "/v1") -> APIRouter:
     errors: dict[int | str, dict[str, Any]] = {
         "4XX": {"model": ErrorReply, "description": "The request was refused, and changed nothing."},
         503: {"model": ErrorReply, "description": "The database is away."},
     }
-    return APIRouter(prefix="/v1", tags=[tag], route_class=GuardedRoute, responses=errors)
+    return APIRouter(prefix=prefix, tags=[tag], route_class=GuardedRoute, responses=errors)
 
 
 def needs(scope: str) -> dict[str, Any]:
