@@ -24,6 +24,7 @@ def process() -> Iterator[None]:
     if signals := sys.modules.get("celery.signals"):
         conf = sys.modules["celery"].current_app.conf
         signals.celeryd_init.send(f"toolq@{socket.gethostname()}", instance=None, conf=conf, options={})
+        signals.worker_init.send(None)
         signals.worker_process_init.send(None)
     yield
     if signals:
