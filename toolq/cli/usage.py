@@ -18,7 +18,7 @@ class GroupBy(StrEnum):
 
 
 def usage(
-    group_by: Annotated[GroupBy, Option("--group-by", "--by", help="What each line is for.")] = GroupBy.DAY,
+    group_by: Annotated[GroupBy, Option("--group-by", help="What each line is for.")] = GroupBy.DAY,
     since: Annotated[
         datetime | None, Option(formats=["%Y-%m-%d"], metavar="YYYY-MM-DD", help="The first day, in UTC.")
     ] = None,
