@@ -11,7 +11,7 @@ CORE_TOOLS := hypothesis pytest pytest-xdist
 CORE_TESTS := tests/jobs/test_loop.py tests/jobs/test_events.py tests/upgrade tests/orchestrator/api \
 	tests/clients/test_commands.py tests/workers/test_running.py tests/test_settings.py tests/testing
 
-.PHONY: help demo test test-lowest lint chaos bench constraints constraints-lowest clean
+.PHONY: help demo test test-lowest lint chaos mcp-conformance bench constraints constraints-lowest clean
 
 help:
 	@echo "make demo                run one example job through a private toolq"
@@ -19,6 +19,7 @@ help:
 	@echo "make test-lowest         run the core of the tests on the lowest versions of the dependencies"
 	@echo "make lint                check style, types and layering"
 	@echo "make chaos               run jobs under random faults; SEED and FAULTS choose them"
+	@echo "make mcp-conformance     run the MCP conformance tool against /mcp; it needs Node 22"
 	@echo "make bench               run the benchmarks; ARGS passes options"
 	@echo "make constraints         pin the newest versions of all dependencies"
 	@echo "make constraints-lowest  pin each dependency at its floor in pyproject.toml"
@@ -41,6 +42,9 @@ lint: .venv/ready
 
 chaos: .venv/ready
 	.venv/bin/python -m tests.chaos $(or $(SEED),$(if $(FAULTS),$$$$)) $(FAULTS)
+
+mcp-conformance: .venv/ready
+	.venv/bin/python -m tests.orchestrator.mcp.conformance
 
 bench: .venv-bench/ready
 	.venv-bench/bin/python -m benchmarks $(ARGS)
