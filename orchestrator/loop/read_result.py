@@ -62,7 +62,8 @@ def _piece(text: str, offset: int, most: int) -> str:
 
 
 def _search(text: str, words: str, offset: int, most: int) -> str:
-    pattern, pieces = re.compile(re.escape(words), re.IGNORECASE), []
+    pattern = re.compile(re.escape(words), re.IGNORECASE)
+    pieces: list[str] = []
     while match := pattern.search(text, offset):
         start, end = max(0, match.start() - _AROUND_CHARS), match.end() + _AROUND_CHARS
         piece = f"[At offset {start}:]\n{text[start:end]}"

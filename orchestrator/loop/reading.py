@@ -40,7 +40,7 @@ class Reader:
         history.drop_before(window.start)
         if history.first > window.start or history.end < end:
             if not window.is_bounded:
-                await self._check_stored()
+                self._check(end, 0)
             await self._read_back(window)
         if history.instructions is None:
             found: list[Entry] = []
@@ -73,7 +73,7 @@ class Reader:
         history = self._history
         cached = history.copy(history.end)
         history.first, history.entries, history.instructions = self._job.message_count, [], None
-        count, size, weight = 0, 0, 0.0
+        count, size, weight, is_measured = 0, 0, 0.0, False
         while history.first > window.start:
             if cached.entries and history.first == cached.end:
                 page, history.instructions = cached.entries, cached.instructions
@@ -81,6 +81,9 @@ class Reader:
                 break
             else:
                 self._check(count, size)
+                if count and not (window.is_bounded or is_measured):  # one page was not enough
+                    await self._check_stored()
+                    is_measured = True
                 start = cached.end if cached.entries and cached.end < history.first else window.start
                 wanted = max(_LEAST_PAGE_BYTES, int(window.room - weight) * BYTES_PER_TOKEN)
                 page = await self._page(start, history.first, self._entry, wanted)
@@ -90,9 +93,8 @@ class Reader:
             weight += window.weight(shown) if window.is_bounded else 0
 
     async def _check_stored(self) -> None:
-        """Refuse what is surely too large before any of it is read."""
+        """Refuse what is surely too large before the rest of it is read."""
         key, end = self._job.conversation_key, self._job.message_count
-        self._check(end, 0)
         stored = await until_stored(lambda: self._threads.call(pages.stored_size, key, 0, end))
         self._check(0, stored // _MOST_STORED_PER_SENT)
 

@@ -91,7 +91,8 @@ class Window:
         """The cut that leaves nearest to half of the room. System messages and the job's input stay."""
         entries, turn_start = self.shown(self._history.entries), self._job.turn_start
         room, inside = self._room_for_turns(entries), self._may_cut_own_turn(entries)
-        left, options, last_resort = 0.0, [], None
+        left, last_resort = 0.0, None
+        options: list[tuple[float, int]] = []
         for entry in reversed(entries):
             left += 0 if entry.instructs else self.weight([entry])
             if entry.position <= self.start or ((options or last_resort) and left > room):

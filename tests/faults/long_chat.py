@@ -1,6 +1,7 @@
 """One conversation with `compact` that goes on through a whole chaos run."""
 
 import time
+from itertools import pairwise
 
 import httpx2
 
@@ -35,10 +36,13 @@ class Talker(Customer):
         return Order([], cancelled=False, job_id=job["id"])
 
     def audit(self):
-        """A crash may have a summary asked for again. It is still stored once, and counted once."""
+        """A fault may have a summary written and paid for again. Each turn is still summarized once."""
         jobs = [self._site.job({"id": order.job_id}) for order in self._orders]
-        counted = [job["usage"]["input_tokens"] // INPUT_TOKENS - job["steps"] for job in jobs]
-        [[stored]] = self._site.sql("SELECT count(*) FROM toolq_omissions WHERE kind = 'summarized'")
-        if stored == sum(counted) and max(counted, default=0) <= 1 and (stored or len(jobs) < 10):
+        extra = sum(job["usage"]["input_tokens"] // INPUT_TOKENS - job["steps"] for job in jobs)
+        rows = self._site.sql("SELECT position FROM toolq_omissions WHERE kind = 'summarized' ORDER BY 1")
+        ends = [position for (position,) in rows]
+        # Each frees half of the window, which is more than one turn's two messages.
+        are_apart = all(later - earlier > 2 for earlier, later in pairwise(ends))
+        if are_apart and len(ends) <= extra and (ends or len(jobs) < 10):
             return []
-        return [f"{stored} are stored, and the jobs counted {counted}"]
+        return [f"{len(jobs)} turns have summaries up to {ends}, and paid for {extra} that are no step"]

@@ -68,7 +68,7 @@ _COPY = Sql(
 def in_force(store: Store, conversation_key: str, budget: int) -> list[Omission]:
     """The latest of each kind, and every refused attachment."""
     found = store.rows(_IN_FORCE(key=conversation_key, budget=budget))
-    return [Omission(**record | {"kind": Kind(record["kind"])}) for record in found]
+    return [Omission(Kind(record.pop("kind")), **record) for record in found]
 
 
 def record(
