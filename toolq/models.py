@@ -283,6 +283,13 @@ class Caller(Model):
     flower_url: str | None = None
 
 
+class Token(Model):
+    """A bearer token for one end user's page."""
+
+    token: str = Field(repr=False)
+    expires_at: datetime
+
+
 class Event(Model):
     """One server-sent event of a job. Only a stored one has an id."""
 

@@ -6,13 +6,25 @@ from typing import Any
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
+from starlette.middleware.cors import CORSMiddleware
 
 from toolq.core.errors import DatabaseUnavailable, Refused
 from toolq.orchestrator import console
 from toolq.orchestrator.api import chat, mcp
 from toolq.orchestrator.api.access import Gate
 from toolq.orchestrator.api.bodies import PROBLEMS_SHOWN
-from toolq.orchestrator.api.native import agents, calls, conversations, health, jobs, metrics, tools, usage
+from toolq.orchestrator.api.browsers import routes as browsers
+from toolq.orchestrator.api.native import (
+    agents,
+    calls,
+    conversations,
+    health,
+    jobs,
+    metrics,
+    tokens,
+    tools,
+    usage,
+)
 from toolq.orchestrator.api.routing import reply
 from toolq.orchestrator.api.service import Service
 
@@ -37,10 +49,33 @@ def create_app(service: Service) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.service, app.state.gate = service, Gate(service.runtime)
-    for module in (jobs, calls, conversations, metrics, usage, tools, agents, chat, mcp, health, console):
+    app.state.presences = {}
+    app.router.routes += browsers.router.routes  # as they are, since their class decides what they match
+    for module in (
+        jobs,
+        calls,
+        conversations,
+        metrics,
+        usage,
+        tools,
+        agents,
+        tokens,
+        chat,
+        mcp,
+        health,
+        console,
+    ):
         app.include_router(module.router)
     for kind in (Refused, RequestValidationError, DatabaseUnavailable, HTTPException, Exception):
         app.add_exception_handler(kind, _error_reply)
+    if service.settings.origins:
+        app.add_middleware(
+            CORSMiddleware,
+            allow_origins=service.settings.origins,
+            allow_methods=["GET", "POST", "DELETE"],
+            allow_headers=["*"],
+            expose_headers=["retry-after"],
+        )
     return app
 
 

@@ -248,7 +248,7 @@ class CallRequest(Body):
 
 class Signed(Body):
     by: Label | None = Field(None, examples=["support-lead"])
-    """Who decides. By default the key's tenant and its place in `TOOLQ_API_KEYS`."""
+    """Who decides. By default the key's name."""
 
 
 class Approval(Signed):

@@ -32,6 +32,7 @@ from toolq.models import (
     PublishedAgent,
     ResolvedSettings,
     Step,
+    Token,
     Tool,
     ToolCall,
     UsageTotal,
@@ -282,6 +283,11 @@ class AsyncClient:
     async def delete_user(self, user: str | int | UUID) -> None:
         """Remove each conversation that the user ever wrote in. After a 409, call it again later."""
         await self._api.send("DELETE", f"users/{segment('' if user is None else str(user))}")
+
+    async def create_token(self, user: str | int | UUID, agent: Agent | str, *, ttl: float = 900) -> Token:
+        """A token with which this user's page can talk to this agent, for `ttl` seconds."""
+        body = {"user": user, "agent": agent if isinstance(agent, str) else agent.name, "ttl": ttl}
+        return await self._api.fetch(Token, "POST", "tokens", body=body)
 
     async def tools(self) -> list[Tool]:
         """The registered tools, each with its number of live workers."""

@@ -100,6 +100,7 @@ class Client:
     fork = _call(AsyncClient.fork)
     delete_conversation = _call(AsyncClient.delete_conversation)
     delete_user = _call(AsyncClient.delete_user)
+    create_token = _call(AsyncClient.create_token)
     tools = _call(AsyncClient.tools)
     remove_tool = _call(AsyncClient.remove_tool)
     usage = _call(AsyncClient.usage)

@@ -25,10 +25,11 @@ class _Anything(PathConvertor):
 
 
 register_url_convertor("anything", _Anything())
+PATH = "/conversations/{conversation_id:anything}"
 router = new_router("conversations")
 
 
-@router.get("/conversations/{conversation_id:anything}/messages", response_model=models.Page[dict[str, Any]])
+@router.get(f"{PATH}/messages", response_model=models.Page[dict[str, Any]])
 async def list_messages(
     request: ApiRequest,
     conversation_id: str,
@@ -47,9 +48,7 @@ async def list_messages(
     return await send_page(request.service, read, limit)
 
 
-@router.get(
-    "/conversations/{conversation_id:anything}/events", response_class=Response, responses=streams.RESPONSES
-)
+@router.get(f"{PATH}/events", response_class=Response, responses=streams.RESPONSES)
 async def stream_conversation_events(
     request: ApiRequest,
     conversation_id: str,
@@ -71,7 +70,7 @@ async def stream_conversation_events(
 
 
 @router.post(
-    "/conversations/{conversation_id:anything}/fork",
+    f"{PATH}/fork",
     status_code=201,
     response_model=models.Conversation,
     openapi_extra=needs("submit"),
@@ -88,7 +87,7 @@ async def fork_conversation(request: ApiRequest, conversation_id: str, body: For
     return reply({"id": asked.conversation_id}, 201)
 
 
-@router.delete("/conversations/{conversation_id:anything}", status_code=204, openapi_extra=needs("admin"))
+@router.delete(PATH, status_code=204, openapi_extra=needs("admin"))
 async def delete_conversation(request: ApiRequest, conversation_id: str) -> Response:
     """Removes its jobs, calls, messages, events and cached results."""
     await request.service.threads.run(deletion.delete_conversation, request.caller.tenant, conversation_id)

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from fastapi import Header, Query, Response
 
 from toolq import models
-from toolq.core.errors import Refused, not_found
+from toolq.core.errors import not_found
 from toolq.core.statuses import JobStatus
 from toolq.orchestrator import views
 from toolq.orchestrator.api import replays
@@ -163,8 +163,6 @@ async def stream_events(
     timeout: streams.Timeout = None,
 ) -> Response:
     """Server-sent events, until the job is final."""
-    after = (last_event_id or "").strip() or "0"
-    if not (after.isascii() and after.isdigit() and len(after) < 10):
-        raise Refused(422, "invalid_request", "Last-Event-ID: must be the id of one of this job's events.")
-    stream = await EventStream.open(request.service, request.caller.tenant, job_id, int(after), results)
+    after = streams.number_of_job_event(last_event_id)
+    stream = await EventStream.open(request.service, request.caller.tenant, job_id, after, results)
     return streams.send_events(request.service, stream.events, timeout)

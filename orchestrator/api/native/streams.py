@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 from fastapi import Header, Query, Response
 
+from toolq.core.errors import Refused
 from toolq.orchestrator.api.events import PING, Event
 from toolq.orchestrator.api.sending import Stream
 from toolq.orchestrator.api.service import Service
@@ -22,6 +23,13 @@ _HEADERS = {
     "cache-control": "no-store",
     "x-accel-buffering": "no",  # or nginx would hold events back
 }
+
+
+def number_of_job_event(last_event_id: str | None) -> int:
+    number = (last_event_id or "").strip() or "0"
+    if not (number.isascii() and number.isdigit() and len(number) < 10):
+        raise Refused(422, "invalid_request", "Last-Event-ID: must be the id of one of this job's events.")
+    return int(number)
 
 
 def send_events(

@@ -36,6 +36,13 @@ _own_job = (jobs.c.id == Arg("id"), unindexed(jobs.c.tenant) == Arg("tenant"))
 _conversation = select(conversations.c.key).where(conversations.c.lookup == Arg("lookup")).scalar_subquery()
 _in_order = (calls.c.job_id, calls.c.step, calls.c.position)
 
+_owner = select(conversations.c.owner).where(conversations.c.key == jobs.c.conversation_key)
+# Those that its browser token may reach.
+JOBS_OF_OWNER = (
+    _owner.correlate(jobs).scalar_subquery() == Arg("owner"),
+    jobs.c.parent_call_id.is_(None),
+    jobs.c.replay_of.is_(None),
+)
 JOBS_OF_TREE = select(jobs.c.id).where(or_(jobs.c.id == Arg("tree"), jobs.c.root_job_id == Arg("tree")))
 
 _JOB = Sql(select(*_JOB_COLUMNS).where(*_own_job))
@@ -254,6 +261,8 @@ def _job_list(
         statement = statement.where(status == Arg("status"))
     if "agent" in filters and filters & {"conversation_id", "user"}:
         statement = statement.where(unindexed(jobs.c.agent) == Arg("agent"))
+    if "owner" in filters:
+        statement = statement.where(*JOBS_OF_OWNER)
     if "tool" in filters and not from_calls:
         # Not EXISTS, which may be planned as a join that reads every call.
         uses = select(calls.c.id).where(calls.c.job_id == jobs.c.id, unindexed(calls.c.name) == Arg("tool"))

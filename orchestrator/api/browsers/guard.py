@@ -1,0 +1,83 @@
+"""Takes the requests that bear a token, and bounds how many one user has open."""
+
+import asyncio
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from starlette.datastructures import Headers
+from starlette.routing import Match
+from starlette.types import Receive, Scope, Send
+
+from toolq.core.errors import Refused
+from toolq.orchestrator.api.access import Caller, Gate
+from toolq.orchestrator.api.routing import ApiRequest, GuardedRoute
+from toolq.orchestrator.api.service import Service
+from toolq.store.queries.end_users import EndUser
+
+
+@dataclass(slots=True)
+class Presence:
+    """One user's open requests on this orchestrator, by whichever tokens."""
+
+    requests: int = 0
+    submitting: asyncio.Lock = field(default_factory=asyncio.Lock)
+    """Submissions take turns, so that each counts the jobs of those before it."""
+
+
+@dataclass(frozen=True, slots=True)
+class Visit:
+    who: EndUser
+    maker: Caller
+    presence: Presence
+    ends_at: float
+    """When the token expires, by the event loop's clock."""
+
+    @property
+    def seconds_left(self) -> float:
+        return max(0, self.ends_at - asyncio.get_running_loop().time())
+
+
+def visit_of(request: ApiRequest) -> Visit:
+    visit: Visit = request.scope["toolq.visit"]
+    return visit
+
+
+class TokenRoute(GuardedRoute):
+    """It stands before the route that has the same path, and lets requests with no token pass on to that."""
+
+    def matches(self, scope: Scope) -> tuple[Match, Scope]:
+        match, found = super().matches(scope)
+        if match == Match.FULL and scope["app"].state.gate.bears_token(Headers(scope=scope)):
+            return match, found
+        return Match.NONE, {}
+
+    async def handle(self, scope: Scope, receive: Receive, send: Send) -> None:
+        state = scope["app"].state
+        token, maker = await state.gate.admit_token(Headers(scope=scope))
+        who = EndUser(token.tenant, token.user, token.agent)
+        seconds_left = token.expires_at - state.service.runtime.catalog.access.now()
+        with _present(state.service, state.presences, who) as presence:
+            ends_at = asyncio.get_running_loop().time() + seconds_left
+            scope["toolq.visit"] = Visit(who, maker, presence, ends_at)
+            await super().handle(scope, receive, send)
+
+    async def admit(self, gate: Gate, request: ApiRequest) -> Caller:
+        return visit_of(request).maker
+
+
+@contextmanager
+def _present(
+    service: Service, presences: dict[tuple[str, str], Presence], who: EndUser
+) -> Iterator[Presence]:
+    presence = presences.setdefault((who.tenant, who.user), Presence())
+    if presence.requests >= (most := service.settings.max_user_requests):
+        message = f"The user has TOOLQ_MAX_USER_REQUESTS ({most}) streams and requests open. Close some."
+        raise Refused(429, "too_many_requests", message, {"retry-after": "5"})
+    presence.requests += 1
+    try:
+        yield presence
+    finally:
+        presence.requests -= 1
+        if not presence.requests:
+            del presences[who.tenant, who.user]

@@ -1,0 +1,107 @@
+"""What a browser token can reach: one agent's top-level jobs, in the conversations that its user owns."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+
+from sqlalchemy import Text, case, func, select
+
+from toolq.core.statuses import OPEN_JOB
+from toolq.database.sql import Arg, Record, Sql, unindexed
+from toolq.store.engine.store import Store
+from toolq.store.engine.tables import conversations, jobs, messages
+from toolq.store.jobs.submission import lookup_of
+from toolq.store.jobs.writers import JOBS_OF_USER, writer_of
+from toolq.store.queries import reads
+from toolq.store.queries.large import LargeColumns, LargeValue
+
+_MESSAGES_AT_ONCE = 200
+
+_reached = (
+    unindexed(jobs.c.tenant) == Arg("tenant"),
+    unindexed(jobs.c.agent) == Arg("agent"),
+    *reads.JOBS_OF_OWNER,
+)
+_conversation = select(conversations.c.key).where(conversations.c.lookup == Arg("lookup")).scalar_subquery()
+_is_open = unindexed(jobs.c.status).in_([status.value for status in OPEN_JOB])
+_JOB = Sql(select(jobs.c.id).where(jobs.c.id == Arg("id"), *_reached))
+_ANY_JOB_IN = Sql(select(jobs.c.id).where(jobs.c.conversation_key == _conversation, *_reached).limit(1))
+_COUNT_OPEN = Sql(select(func.count().label("count")).where(*JOBS_OF_USER, _is_open, *_reached))
+_OPEN_IN = Sql(
+    select(jobs.c.id, case((jobs.c.agent == Arg("agent"), 1), else_=0).label("reached")).where(
+        jobs.c.conversation_key == _conversation, _is_open
+    )
+)
+_LARGE = LargeColumns(messages.c.message)
+_MESSAGES = Sql(
+    select(
+        *messages.c["conversation_key", "position"],
+        *_LARGE.selected(),
+        *jobs.c["id", "turn_start", "follows", "event_count"],
+    )
+    .select_from(messages.join(jobs, jobs.c.id == messages.c.job_id))
+    .where(messages.c.conversation_key == _conversation, messages.c.position > Arg("after"), *_reached)
+    .where(func.substr(messages.c.message, 10, 4, type_=Text).in_(["user", "assi"]))  # after `{"role":"`
+    .order_by(messages.c.position)
+    .limit(_MESSAGES_AT_ONCE)
+)
+
+
+@dataclass(frozen=True, slots=True)
+class EndUser:
+    tenant: str
+    user: str
+    agent: str
+
+    @property
+    def filters(self) -> dict[str, str]:
+        """For `reads.list_jobs`."""
+        return {"user": self.user, "agent": self.agent, "owner": writer_of(self.tenant, self.user)}
+
+
+def reaches_job(store: Store, who: EndUser, job_id: str) -> bool:
+    return job_id.isidentifier() and bool(store.rows(_JOB(id=job_id, tenant=who.tenant, **who.filters)))
+
+
+def reaches_conversation(store: Store, who: EndUser, conversation_id: str) -> bool:
+    lookup = lookup_of(who.tenant, conversation_id)
+    return bool(store.rows(_ANY_JOB_IN(lookup=lookup, tenant=who.tenant, **who.filters)))
+
+
+def count_open_jobs(store: Store, who: EndUser) -> int:
+    return int(store.rows(_COUNT_OPEN(tenant=who.tenant, **who.filters))[0]["count"])
+
+
+def open_jobs_in(store: Store, who: EndUser, conversation_id: str) -> list[bool]:
+    """For each open job of a conversation that the user reaches, whether they reach that job."""
+    found = store.rows(_OPEN_IN(lookup=lookup_of(who.tenant, conversation_id), agent=who.agent))
+    return [bool(job["reached"]) for job in found]
+
+
+def dialogue(store: Store, who: EndUser, conversation_id: str, after: int) -> Iterator[Record]:
+    """The whole messages that the user and the model wrote, each with its `position` and its job's `id`.
+
+    toolq itself writes in the user's role too: a follow-up's input, a repair, the cause of a retry.
+    """
+
+    @cache
+    def steered(job_id: str, event_count: int) -> list[range]:
+        events = reads.all_events(store, {"id": job_id, "event_count": event_count})
+        return [range(e["input_position"], e["end_position"]) for e in events if e["event"] == "input.joined"]
+
+    def is_input(entry: Record) -> bool:
+        if entry["position"] <= entry["turn_start"]:
+            return entry["follows"] is None
+        return any(entry["position"] in each for each in steered(entry["id"], entry["event_count"]))
+
+    arguments = {"lookup": lookup_of(who.tenant, conversation_id), "tenant": who.tenant, **who.filters}
+    while found := _LARGE.marked(store.rows(_MESSAGES(after=after, **arguments))):
+        for entry in found:
+            if isinstance(entry["message"], LargeValue):
+                whole = store.rows(reads.MESSAGE(key=entry["conversation_key"], position=entry["position"]))
+                if not whole:
+                    return
+                entry = entry | whole[0]
+            if entry["message"]["role"] == "assistant" or is_input(entry):
+                yield entry
+        after = found[-1]["position"]
