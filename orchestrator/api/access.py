@@ -101,7 +101,7 @@ class Gate:
         """
         if self.needs_key:
             return
-        host, origin = headers.get("host", "localhost"), headers.get("origin")
+        host = headers.get("host", "localhost")
         try:
             local = is_loopback(urlsplit(f"//{host}").hostname or "") and "@" not in host
         except ValueError:
@@ -110,9 +110,13 @@ class Gate:
             raise Refused(
                 403, "forbidden_host", "With no keys, the Host must be localhost or a loopback address."
             )
+        self.refuse_other_origins(headers)
+
+    def refuse_other_origins(self, headers: Headers) -> None:
+        host, origin = headers.get("host", "localhost"), headers.get("origin")
         allowed = {f"http://{host}".lower(), f"https://{host}".lower(), *self._runtime.settings.origins}
         if origin is not None and origin.lower() not in allowed - {"*"}:
-            message = "With no keys, a request's Origin must be toolq's own, or named in TOOLQ_CORS_ORIGINS."
+            message = "The request's Origin must be toolq's own, or named in TOOLQ_CORS_ORIGINS."
             raise Refused(403, "forbidden_origin", message)
 
     def _caller_of(self, digest: str) -> Caller | None:

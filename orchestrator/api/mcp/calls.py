@@ -11,6 +11,7 @@ from toolq.core.errors import DatabaseUnavailable, Refused, not_found
 from toolq.core.outcome import Failure, Success
 from toolq.core.statuses import FINAL, CallStatus
 from toolq.database.sql import Record
+from toolq.orchestrator.api.access import unauthorized
 from toolq.orchestrator.api.bodies import CallRequest
 from toolq.orchestrator.api.direct import await_call, submit_call
 from toolq.orchestrator.api.mcp.listing import GET_CALL
@@ -34,6 +35,8 @@ async def answer(
         call_id = _call_named(asked) if asks_again else await _submit(request, asked)
         seconds, follower = service.settings.mcp_wait_seconds, _Follower(session)
         call = await await_call(service, request.caller.tenant, call_id, seconds, follower.look)
+        if asks_again and not request.app.state.gate.still_admits(request.caller):
+            raise unauthorized("The key was revoked while this request waited.")
         if call["status"] not in FINAL:
             return _pending(call_id, _why_pending(call))
         text = await service.threads.call(_outcome_text, call)

@@ -7,7 +7,6 @@ from typing import Any, Self
 from fastapi import Response
 from pydantic import RootModel, ValidationInfo, model_validator
 
-from toolq.core.errors import Refused
 from toolq.orchestrator.api.parsing import check_reread_fields
 from toolq.orchestrator.api.routing import ApiRequest, needs, new_router
 
@@ -28,16 +27,9 @@ class McpMessage(RootModel[dict[str, Any]]):
 @router.post("/mcp", openapi_extra=needs("submit"))
 async def mcp(request: ApiRequest, body: McpMessage) -> Response:
     """The tenant's tools over MCP's streamable HTTP, with no sessions."""
-    _refuse_other_origins(request)
+    request.app.state.gate.refuse_other_origins(request.headers)  # MCP asks this even where there are keys
     exchange = await asyncio.to_thread(_import_exchange)
     return exchange(request, body.root)
-
-
-def _refuse_other_origins(request: ApiRequest) -> None:
-    """The protocol asks this of every server. With no keys, the gate has checked `Host` as well."""
-    host, origin = request.headers.get("host", "").lower(), request.headers.get("origin")
-    if origin is not None and origin.lower() not in (f"http://{host}", f"https://{host}"):
-        raise Refused(403, "forbidden_origin", "A request to /mcp must have toolq's own Origin, or none.")
 
 
 def _import_exchange() -> Callable[[ApiRequest, dict[str, Any]], Response]:
