@@ -83,7 +83,8 @@ def test_a_job_that_is_still_needed_is_kept_and_counted_until_it_is_not(rig, pru
     rig.run(turns.cancel, TENANT, cancelled)
     rig.pass_time(31 * DAY)
 
-    assert prune("--json")["kept"] == {"open_attempt": 1, "unresolved_call": 1, "undelivered_webhook": 1}
+    kept = {"open_attempt": 1, "open_call": 0, "unresolved_call": 1, "undelivered_webhook": 1}
+    assert prune("--json")["kept"] == kept
     assert "Kept 1 job with a call that awaits `toolq resolve`." in prune()
     assert len(rig.snapshot().jobs) == 3
     rig.run(decisions.resolve, TENANT, unknown, "ann", DONE)
