@@ -177,7 +177,8 @@ class CeleryWorker:
         self._waker.setblocking(False)
         self._thread: threading.Thread | None = None
 
-        queues = [queue for tool in tools for queue in queues_of(tool.name)]
+        # With no queue at all, as for a module that has only agents, Celery would consume its default one.
+        queues = [queue for tool in tools for queue in queues_of(tool.name)] or ["toolq.unused"]
         self._app.conf.task_queues = {queue: {"routing_key": queue} for queue in queues}
         self._app.conf.task_default_queue = queues[0]
         self._app.amqp.queues.deselect(queues)  # the intakes consume them

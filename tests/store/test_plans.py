@@ -64,3 +64,11 @@ def test_a_users_list_reads_no_other_jobs(store, filters):
         return list(reads.list_jobs(tx, TENANT, filters | {"user": "ada"}, None, 100, False))
 
     assert store.run(entries_read, search) == 0
+
+
+@pytest.mark.parametrize("filters", [{}, {"status": "queued"}, {"tool": "plain"}])
+def test_an_agents_list_reads_no_other_jobs(store, filters):
+    def search(tx):
+        return list(reads.list_jobs(tx, TENANT, filters | {"agent": "clerk"}, None, 100, False))
+
+    assert store.run(entries_read, search) == 0

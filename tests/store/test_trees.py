@@ -109,3 +109,19 @@ def test_a_tree_is_kept_while_a_call_in_it_runs_and_then_pruned_whole(rig):
         *_, tally = pruning.prune(rig.store, 0, dry_run=dry_run)
         assert (tally.jobs, tally.conversations, tally.calls) == (7, 7, 7)
     assert not checked(rig).jobs
+
+
+def test_a_childs_only_webhook_asks_for_action(rig):
+    top, [asking, *others] = tree(rig, webhooks=True)
+    rig.complete(asking, ("wire", 1))
+    for job in others:
+        rig.complete(job)
+    rig.run(turns.cancel, TENANT, top)
+    sent = sorted(
+        (hook["job_id"] == top, hook["event"]["event"]) for hook in rig.snapshot().webhooks.values()
+    )
+    assert sent == [
+        *[(False, "job.requires_action")] * 2,
+        (True, "job.cancelled"),
+        (True, "job.requires_action"),
+    ]

@@ -92,6 +92,7 @@ class World:
         self.starts, self.metered_starts = Counter(), []
         self.steered = {}
         """The job of each message that steered one, by the message's text."""
+        self.summarizing = set()
         self.loses_follow_ups = False
         self.followed, self.cancelled_calls = set(), set()
         self.revive("witness", *LOOPS, *WORKERS)
@@ -225,7 +226,11 @@ class World:
         held, stored = self.holds(job), self.rows.omissions.get(job.conversation_key, [])
         is_first = held and all(each["position"] != job.turn_start for each in stored)
         made = [omissions.Omission(omissions.Kind.SUMMARIZED, job.turn_start, summary=f"{job.id} {unique()}")]
-        paid = [Payment(job.claim, job.model, Usage(3, 2), 1, summary=1)]
+        if is_first:
+            self.summarizing.add((job.id, job.claim))
+        # A later claim finds the summary, and asks for none.
+        asked = not held or (job.id, job.claim) in self.summarizing
+        paid = [Payment(job.claim, job.model, Usage(3, 2), 1, summary=1)] * asked
         assert self.run(omissions.record, job.id, job.claim, made, paid, inert=not is_first) == held
         assert len(self.rows.omissions.get(job.conversation_key, [])) == len(stored) + is_first
         return is_first

@@ -32,7 +32,7 @@ def calls_below(client: Client, job: Job) -> dict[str, list[ToolCall]]:
     children = [call.child_job_id for call in job.tool_calls if call.child_job_id]
     if not children:
         return {}
-    by_job = defaultdict(list)
+    by_job: dict[str, list[ToolCall]] = defaultdict(list)
     for call in client.tool_calls(tree=job.root_job_id or job.id, results=False):
         by_job[call.job_id].insert(0, call)
     for child in children:

@@ -91,7 +91,7 @@ def _tools_in(module: ModuleType) -> dict[tuple[Declaration, int], Callable[...,
     Variables come first, since they hold a tool together with any decorators above `@tool`.
     """
     found: dict[tuple[Declaration, int], Callable[..., Any]] = {}
-    of_agents = [tool for agent in agents_in(module) for tool in agent.tools]
+    of_agents: list[Any] = [tool for agent in agents_in(module) for tool in agent.tools]
     for value in [*vars(module).values(), *of_agents]:
         function, owner = (value.__func__, id(value.__self__)) if type(value) is MethodType else (value, 0)
         if declaration := declaration_of(function):

@@ -1,0 +1,1 @@
+from tests.harness.modules import write  # noqa: F401
