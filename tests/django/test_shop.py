@@ -1,11 +1,14 @@
 """examples/django_shop passes its own tests, and some more, and they touch nothing real."""
 
+import json
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 from tests.harness.processes import clean_environment
+from tests.harness.services import program
+from tests.orchestrator.console.browser import FLAGS
 
 SHOP = Path(__file__).parents[2] / "examples" / "django_shop"
 EXTRA = Path(__file__).with_name("extra")
@@ -20,13 +23,14 @@ def test_the_shops_tests_pass_and_open_no_real_database(tmp_path):
     shop = shutil.copytree(SHOP, tmp_path / "shop", ignore=shutil.ignore_patterns("*.db", ".*"))
     shutil.copy(EXTRA / "probes.py", shop / "shop")
     shutil.copy(EXTRA / "isolation.py", shop / "tests/test_isolation.py")
+    shutil.copy(EXTRA / "chat_page.py", shop / "tests/test_chat_page.py")
     with (shop / "config/settings.py").open("a") as settings:
         settings.write(MORE_SETTINGS)
 
     command = [sys.executable, "-m", "pytest", "-q"]
-    ran = subprocess.run(
-        command, cwd=shop, env=clean_environment(), capture_output=True, text=True, timeout=300
-    )
+    chromium = {"executable_path": program("chromium", "chromium-browser", "google-chrome"), "args": FLAGS}
+    env = clean_environment() | {"CHROMIUM": json.dumps(chromium, default=str)}
+    ran = subprocess.run(command, cwd=shop, env=env, capture_output=True, text=True, timeout=300)
 
-    assert "12 passed" in ran.stdout and ran.returncode == 0, ran.stdout + ran.stderr
+    assert "13 passed" in ran.stdout and ran.returncode == 0, ran.stdout + ran.stderr
     assert list(shop.glob("*.db")) == []

@@ -10,6 +10,7 @@ INSTALLED_APPS = [
     "django.contrib.auth",
     "django.contrib.contenttypes",
     "django.contrib.sessions",
+    "django.contrib.staticfiles",
     "toolq.django",
     "shop",
 ]
@@ -18,6 +19,9 @@ MIDDLEWARE = [
     "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",
 ]
+TEMPLATES = [{"BACKEND": "django.template.backends.django.DjangoTemplates", "APP_DIRS": True}]
+STATIC_URL = "static/"
+LOGIN_REDIRECT_URL = "/chat/"
 DATABASES = {
     "default": {
         "ENGINE": "django.db.backends.sqlite3",
@@ -32,4 +36,7 @@ EMAIL_BACKEND = "django.core.mail.backends.console.EmailBackend"
 CELERY_BROKER_URL = os.environ.get("SHOP_BROKER_URL", "memory://")
 CELERY_TASK_ALWAYS_EAGER = "SHOP_BROKER_URL" not in os.environ
 
-TOOLQ = {"URL": "http://127.0.0.1:8100"}  # runserver has port 8000
+TOOLQ = {
+    "URL": "http://127.0.0.1:8100",  # runserver has port 8000
+    "CORS_ORIGINS": ["http://127.0.0.1:8000", "http://localhost:8000"],  # where the chat page is
+}

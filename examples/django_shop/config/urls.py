@@ -1,4 +1,10 @@
+from django.contrib.auth.views import LoginView
 from django.urls import path
 from shop import views
 
-urlpatterns = [path("support/", views.support)]
+urlpatterns = [
+    path("accounts/login/", LoginView.as_view()),
+    path("support/", views.support),
+    path("chat/", views.chat),
+    path("chat/token/", views.chat_token, name="chat-token"),
+]

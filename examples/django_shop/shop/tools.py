@@ -6,7 +6,7 @@ from django.db.models import QuerySet
 
 from shop.models import Order, Refund
 from shop.tasks import send_receipt
-from toolq import ApprovalRequired, ToolContext, ToolError, tool
+from toolq import Agent, ApprovalRequired, ToolContext, ToolError, tool
 
 
 @tool
@@ -36,3 +36,18 @@ def give_voucher(order_id: int, amount: Decimal) -> str:
     """Refund an order as a voucher. The amount is in euros."""
     send_receipt.delay(Refund.objects.create(order_id=order_id, amount=amount, as_voucher=True).id)
     return f"Gave a voucher for {amount:.2f} euros."
+
+
+order_clerk = Agent(
+    "order_clerk",
+    description="Finds the customer's orders, with their ids and what was paid.",
+    instructions="Answer from the customer's orders, and give each one's id.",
+    tools=[my_orders],
+)
+
+support = Agent(
+    "support",
+    instructions="You work at a shop's support desk. Ask the clerk about an order first. Answer briefly.",
+    tools=[order_clerk, refund, give_voucher],
+    detach_after=30,  # so that the chat goes on while a refund awaits a person
+)

@@ -1,10 +1,11 @@
+import os
+
 from django.contrib.auth.decorators import login_required
-from django.http import HttpRequest, JsonResponse
+from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.shortcuts import render
 from django.views.decorators.http import require_POST
 
 from toolq import Client
-
-INSTRUCTIONS = "You work at a shop's support desk. Look an order up before you refund it. Answer briefly."
 
 
 @require_POST
@@ -15,7 +16,21 @@ def support(request: HttpRequest) -> JsonResponse:
             request.POST["message"],
             user=request.user.username,
             conversation_id=f"support-{request.user.pk}",
-            instructions=INSTRUCTIONS,
+            agent="support",
             max_wait=20,
         )
     return JsonResponse({"job": job.id, "status": job.status, "answer": job.output})
+
+
+@login_required
+def chat(request: HttpRequest) -> HttpResponse:
+    return render(request, "shop/chat.html")
+
+
+@require_POST
+@login_required
+def chat_token(request: HttpRequest) -> JsonResponse:
+    """All that the chat page needs from Django. The address must be one that the browser can reach."""
+    with Client() as toolq:
+        made = toolq.create_token(request.user.username, "support")
+    return JsonResponse({"token": made.token, "url": os.environ["TOOLQ_URL"]})

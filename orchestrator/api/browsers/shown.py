@@ -51,7 +51,10 @@ def event(whole: Event, job_id: str) -> Event | None:
 
 
 def message(entry: Record) -> View:
-    return _only(entry["message"], ("role", "content")) | {"job_id": entry["id"]}
+    return _only(entry["message"], ("role", "content")) | {
+        "job_id": entry["id"],
+        "position": entry["position"],
+    }
 
 
 def refusal(refused: Refused) -> Refused:
