@@ -1,6 +1,7 @@
 """The manual's Python runs as it is written, against a deployment of the manual's own tools."""
 
 import json
+import re
 import runpy
 import subprocess
 import sys
@@ -67,7 +68,7 @@ def test_an_example_runs(manual, code, tmp_path, monkeypatch, request):
             [sys.executable, "-m", "pytest", file], cwd=tmp_path, capture_output=True, text=True
         )
         assert done.returncode == 0, done.stdout
-    elif "@tool" in code or "tool(" in code:
+    elif re.search(r"@tool|\btool\(", code):
         assert load_tools([str(file)])
     else:
         runpy.run_path(str(file))

@@ -1,6 +1,6 @@
 """Runs the MCP project's conformance tool against a private deployment: `make mcp-conformance`.
 
-It needs Node 22, whose npx fetches the tool.
+It needs Node 22, whose npx fetches the tool. Arguments, if any, name the revisions to test.
 """
 
 import json
@@ -20,12 +20,16 @@ OF_BOTH = [
     "tools-call-error",
     "tools-call-with-progress",
     "json-schema-2020-12",
-    "server-sse-multiple-streams",
     "dns-rebinding-protection",
 ]
 SCENARIOS = {
     "2025-11-25": ["server-initialize", "ping", *OF_BOTH],
-    "2026-07-28": ["http-header-validation", "http-custom-header-server-validation", *OF_BOTH],
+    "2026-07-28": [
+        "http-header-validation",
+        "http-custom-header-server-validation",
+        "server-sse-multiple-streams",
+        *OF_BOTH,
+    ],
 }
 
 
@@ -43,12 +47,12 @@ def run(stack, revision, scenario):
     return passed, Counter(check["status"].lower() for check in checks)
 
 
-def main():
+def main(revisions):
     tools, failed = Path(__file__).with_name("conformance_tools.py"), 0
     with TemporaryDirectory() as folder, closing(Stack(folder, redis=False, tools=tools)) as stack:
         stack.start()
-        for revision, scenarios in SCENARIOS.items():
-            passes, checks = 0, Counter()
+        for revision in revisions:
+            scenarios, passes, checks = SCENARIOS[revision], 0, Counter()
             for scenario in scenarios:
                 passed, counts = run(stack, revision, scenario)
                 print(revision, scenario, "passed" if passed else "FAILED", dict(counts), flush=True)
@@ -59,4 +63,4 @@ def main():
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(main(sys.argv[1:] or SCENARIOS))
