@@ -273,7 +273,9 @@ class Service:
             if name == READ_RESULT and name not in known:
                 fleet.require_upgraded(name)
             elif name not in known and name not in fleet.agents:
-                raise _unknown_tool("tools", name, known)
+                raise _unknown_tool(
+                    f"tools, with the agent {asked.agent!r}" if asked.agent else "tools", name, known
+                )
         if asked.offers_default_tools():
             patterns = self.settings.default_tool_patterns
             tools = (name for name in known if not fleet.names_agent(name))

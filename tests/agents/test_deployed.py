@@ -216,7 +216,7 @@ def test_a_worker_may_have_only_agents_and_one_that_is_left_can_be_removed(stack
     )
     worker = stack.start_worker(file)
     until(lambda: stack.assert_running(worker) and "lone" in [agent.name for agent in client.agents()])
-    with pytest.raises(ApiError, match="In the agent 'lone': tools: no worker has registered 'wrok'"):
+    with pytest.raises(ApiError, match="with the agent 'lone': no worker has registered 'wrok'"):
         client.submit("Hello.", agent="lone")
     stack.workers.pop().terminate()
     assert worker.wait(30) == 0
