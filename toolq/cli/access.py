@@ -2,6 +2,7 @@
 
 import re
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from datetime import UTC, datetime
@@ -147,18 +148,18 @@ def set_tenant(
         fleet = read_fleet(store, {})
         if any(value is not None for value in settings.values()):
             fleet.require_upgraded("toolq tenants", _ORCHESTRATORS)
-        changed = store.run(tenants.change, tenant, **settings)
+        [changed] = _described(store, [store.run(tenants.change, tenant, **settings)])
     for pattern in settings.get("tools") or ():
         if not (matched := fleet.narrowed_to([pattern])).tools and not matched.agents:
             print(f"Warning: no tool or agent matches {pattern!r} yet.", file=sys.stderr)
     if as_json:
-        print_json(_fields(changed))
+        print_json(changed)
     else:
         _print_tenants([changed])
 
 
 def list_tenants(as_json: AsJson = False) -> None:
-    """List the tenants that have limits or keys.
+    """List the tenants that have limits or keys, with what each has spent this month.
 
     Example: toolq tenants list
     """
@@ -167,10 +168,10 @@ def list_tenants(as_json: AsJson = False) -> None:
 
     with _store() as store:
         access = read_access(store, Access())
-    names = {*access.tenants, *access.key_tenants, *(key.tenant for key in load_settings().keys)}
-    found = [access.tenant(name) for name in sorted(names)]
+        names = {*access.tenants, *access.key_tenants, *(key.tenant for key in load_settings().keys)}
+        found = _described(store, [access.tenant(name) for name in sorted(names)])
     if as_json:
-        print_json([_fields(tenant) for tenant in found])
+        print_json(found)
     else:
         _print_tenants(found)
 
@@ -216,22 +217,32 @@ def _nanodollars(text: str) -> int | None:
     return to_nanodollars(Decimal(amount))
 
 
-def _fields(tenant: "Tenant") -> dict[str, Any]:
-    """The budget is text, which no reader rounds."""
-    budget = tenant.monthly_budget
-    return {
-        "name": tenant.name,
-        "tools": ["*"] if tenant.tools is None else tenant.tools,
-        "monthly_budget": None if budget is None else in_dollars(budget).removeprefix("$"),
-    }
+def _described(store: "Store", found: list["Tenant"]) -> list[dict[str, Any]]:
+    from toolq.store.telemetry.spending import this_month
 
-
-def _print_tenants(found: list["Tenant"]) -> None:
-    rows = [
-        (each["name"], each["monthly_budget"] or "none", ", ".join(each["tools"]) or "none")
-        for each in map(_fields, found)
+    _, spent = this_month(store, [tenant.name for tenant in found], time.time())
+    return [
+        {
+            "name": tenant.name,
+            "tools": ["*"] if tenant.tools is None else tenant.tools,
+            "monthly_budget": _dollars(tenant.monthly_budget),
+            "spent": _dollars(spent[tenant.name]),
+        }
+        for tenant in found
     ]
-    _print_table(("TENANT", "DOLLARS A MONTH", "TOOLS"), rows, "No tenant has limits or keys.")
+
+
+def _dollars(nanodollars: int | None) -> str | None:
+    """As text, which no reader of JSON rounds."""
+    return None if nanodollars is None else in_dollars(nanodollars).removeprefix("$")
+
+
+def _print_tenants(found: list[dict[str, Any]]) -> None:
+    rows = [
+        (each["name"], each["monthly_budget"] or "none", each["spent"], ", ".join(each["tools"]) or "none")
+        for each in found
+    ]
+    _print_table(("TENANT", "BUDGET ($)", "THIS MONTH ($)", "TOOLS"), rows, "No tenant has limits or keys.")
 
 
 def _print_table(headings: tuple[str, ...], rows: list[Any], if_empty: str) -> None:

@@ -85,7 +85,7 @@ def test_a_tool_outside_the_patterns_does_not_exist_even_for_a_running_job(site)
 def test_a_budget_is_exact_and_outlasts_a_change_of_tools(site):
     succeed(site, "tenants", "set", "cent", "--monthly-budget", "$123456789.000000001")
     assert "matches 'ad'" in site.command("tenants", "set", "cent", "--tools", "ad").stderr
-    expected = {"name": "cent", "tools": ["ad"], "monthly_budget": "123456789.000000001"}
+    expected = {"name": "cent", "tools": ["ad"], "monthly_budget": "123456789.000000001", "spent": "0"}
     assert expected in json.loads(succeed(site, "tenants", "list", "--json"))
 
 

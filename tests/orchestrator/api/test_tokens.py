@@ -3,6 +3,8 @@
 import base64
 import json
 import re
+import sqlite3
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -15,6 +17,7 @@ from tests.orchestrator.api.test_stored_keys import make_key, succeed, using
 from toolq import Client
 from toolq.testing import RESULTS, HttpError, call, delegate
 
+AGENTS = Path(__file__).with_name("token_agents.py")
 PAGE = "https://shop.example"
 OPEN_TO_TOKENS = {
     "post /v1/jobs",
@@ -32,7 +35,7 @@ PAY = call("pay", reason="classified")
 @pytest.fixture(scope="module")
 def site(postgres, tmp_path_factory):
     settings = {
-        "tools": Path(__file__).with_name("token_agents.py"),
+        "tools": AGENTS,
         "TOOLQ_API_KEYS": "acme:key-of-acme,bolt:key-of-bolt",
         "TOOLQ_CORS_ORIGINS": "HTTPS://Shop.example:443/, http://localhost:3000",
         "TOOLQ_MAX_USER_JOBS": 3,
@@ -136,6 +139,7 @@ def test_it_reaches_only_its_agents_top_level_jobs_in_its_users_conversations(si
     beside = site.run(PAY, conversation_id=shared, **user)
     apart = [
         site.job({"id": site.job(own)["tool_calls"][0]["child_job_id"]}),
+        site.wait(site.post(f"/v1/jobs/{own['id']}/replay")),
         site.run("No.", agent="support", **user),
         site.run("No.", agent="clerk", private=True, **user),
         Visitor(site).send("No.").json(),
@@ -245,3 +249,24 @@ def test_a_tenants_patterns_bind_its_agents_and_their_sub_agents(site):
         ("tool-calls", {"name": "unlisted"}),
     ]:
         assert site.api.post(f"/v1/{path}", json=body, headers=key).status_code == 422
+
+
+def test_with_no_keys_it_is_still_bound_and_the_first_key_waits_for_an_upgrade_and_ends_it(deploy):
+    stack = deploy(redis=False, tools=AGENTS)
+    visitor = Visitor(stack, key="")
+    assert [visitor.get(path).status_code for path in ("/v1/jobs", "/v1/tools")] == [200, 403]
+
+    beat = "INSERT INTO toolq_processes (id, role, tools, lease, seen_at, steady_since) VALUES (?,?,?,?,?,?)"
+    with closing(sqlite3.connect(stack.folder / "toolq.db", timeout=30, isolation_level=None)) as database:
+        database.execute(beat, ("released", "api", "{}", 600, time.time(), time.time()))
+        for arguments in (
+            ["keys", "create", "a", "--tenant", "a"],
+            ["tenants", "set", "a", "--tools", "pay"],
+        ):
+            assert "Finish the upgrade" in stack.command(*arguments).stderr
+        until(lambda: stack.api.post("/v1/tokens", json={"user": "a", "agent": "support"}).status_code == 409)
+        database.execute("DELETE FROM toolq_processes WHERE id = 'released'")
+
+    succeed(stack, "keys", "create", "only", "--tenant", "default")
+    succeed(stack, "keys", "revoke", "only")
+    until(lambda: (visitor.get("/v1/jobs").status_code, stack.api.get("/v1/jobs").status_code) == (401, 401))
