@@ -76,7 +76,7 @@ def list_keys(as_json: AsJson = False) -> None:
     from toolq.store.access import keys
 
     with _store() as store:
-        found = [
+        found: list[dict[str, Any]] = [
             {name: key[name] for name in ("name", "tenant", "scopes")}
             | {
                 name: key[name] and datetime.fromtimestamp(key[name], UTC)

@@ -32,7 +32,7 @@ class Tenant:
     """In nanodollars."""
 
 
-def change(tx: Transaction, name: str, **settings: Any) -> Tenant:
+def change(tx: Transaction, name: str, /, **settings: Any) -> Tenant:
     """Its other settings stay as they are."""
     begin_change(tx)
     found = tx.rows(_ONE(name=name))
