@@ -166,4 +166,7 @@ class Recorder:
             del self.held[attempt.token]
             self._celery.note_end(attempt.task, attempt.ended.outcome if attempt.ended else None)
         if not attempt.ended:
-            attempt.on_claim(attempt)
+            try:
+                attempt.on_claim(attempt)
+            except Exception:  # or its batch would be claimed again, and those that have started run twice
+                log.exception("Call %s could not be started.", attempt.task.delivery.call_id)

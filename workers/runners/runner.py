@@ -151,11 +151,11 @@ class Runner(ABC):
         started, name = attempt.started, attempt.task.tool.name
         assert started is not None
         self._running[process][attempt.token] = attempt
+        if self._is_prepared(attempt):  # first, so that it ends even if it cannot be sent
+            self._start_clock(process, attempt)
         process.channel.send(
             Run(attempt.token, name, started.arguments, started.context, started.span, started.check)
         )
-        if self._is_prepared(attempt):
-            self._start_clock(process, attempt)
 
     def _start_clock(self, process: ToolProcess, attempt: Attempt) -> None:
         attempt.timer = self._loop.call_later(
