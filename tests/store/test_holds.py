@@ -4,13 +4,26 @@ from dataclasses import replace
 
 import pytest
 
-from tests.store.rig import BACKOFF, CRASH, DONE, LEASE, TENANT, TOOL_ERROR, TOOLS, WORKER_LOST, reply
+from tests.store.rig import (
+    BACKOFF,
+    CRASH,
+    DONE,
+    LEASE,
+    OUTDATED_OFFER,
+    TENANT,
+    TOOL_ERROR,
+    TOOLS,
+    WORKER_LOST,
+    reply,
+)
 from toolq.core.definition import Policy, ToolDefinition
 from toolq.core.errors import Refused
-from toolq.core.outcome import Failure, Success
+from toolq.core.outcome import Failure, NeedsApproval, Success
 from toolq.core.spec import JobSpec
+from toolq.core.statuses import CallStatus, WaitsFor
 from toolq.orchestrator.loop.decision import Offer, decide
-from toolq.store.calls import attempts, decisions, effects
+from toolq.store.calls import attempts, decisions, effects, lifecycle
+from toolq.store.engine.locks import lock_call
 from toolq.store.fleet import registry
 from toolq.store.jobs import steps, turns
 from toolq.store.upkeep import deletion
@@ -162,3 +175,54 @@ def test_a_hold_that_a_tool_took_under_its_own_name_counts_for_all_that_share_it
         )
         rig.claim()
     assert [call["duplicate_of"] for call in rig.snapshot().calls.values()] == [None, earlier, earlier]
+
+
+def test_a_call_that_a_deploy_makes_a_duplicate_gives_up_its_former_hold(rig):
+    _, refund = rig.job_calling(("refund", 1))
+    _, reserve = rig.job_calling(("reserve", 1))
+    shared = replace(TOOLS["reserve"], policy=replace(TOOLS["reserve"].policy, effect="refund"))
+    assert rig.run(attempts.start, reserve, shared, "worker", "token") is None
+    assert rig.call(reserve)["duplicate_of"] == refund
+    rig.work(refund, "refund", TOOL_ERROR)
+    assert not rig.snapshot().effects
+
+
+def test_a_duplicate_whose_own_attempt_was_settled_no_longer_follows_its_holder(rig):
+    _, duplicate = rig.job_calling(("reserve", 1), outdated=True)
+    rig.run(attempts.start, duplicate, OUTDATED_OFFER.workers["reserve"], "worker", "token")
+    rig.run(attempts.finish, duplicate, "token", WORKER_LOST, taken_over=True)
+    job_id, holder = rig.job_calling(("reserve", 1))
+    rig.run(attempts.finish, holder, rig.start(holder, "reserve"), WORKER_LOST, taken_over=True)
+    rig.run(turns.cancel, TENANT, job_id)
+    assert rig.start(duplicate, "reserve") is None
+    _, other = rig.job_calling(("reserve", 1))
+    rig.run(decisions.resolve, TENANT, duplicate, "ann", Success("its own"))
+    rig.run(decisions.resolve, TENANT, holder, "ann", DONE)
+    assert [rig.call(each)["result"] for each in (duplicate, other)] == ["its own", "done"]
+
+
+def publish_as_the_release_does(tx, call_id):
+    """It knows of no check, and of no approval that a check asked for."""
+    job, call = lock_call(tx, call_id)
+    lifecycle.move(tx, job, call, CallStatus.QUEUED)
+    call.update(waits_for=WaitsFor.WORKER)
+
+
+def test_a_call_that_an_earlier_toolq_published_is_still_checked_and_approved(rig):
+    _, call_id = rig.job_calling(("credit", 1))
+    rig.run(publish_as_the_release_does, call_id)
+    assert rig.run(attempts.start, call_id, TOOLS["credit"], "worker", "token").check
+    rig.run(attempts.finish, call_id, "token", NeedsApproval("It is large."))
+    rig.run(publish_as_the_release_does, call_id)
+    assert rig.start(call_id, "credit") is None
+    assert rig.call(call_id)["status"] == "awaiting_approval"
+
+
+def test_the_report_of_a_refused_duplicate_does_not_stand_for_its_holders(rig):
+    _, holder, refused = rig.job_calling(("refund", 1), ("credit", 1), detach_after=500)
+    rig.pass_time(600)
+    rig.sweep()
+    rig.complete(*rig.claim())
+    rig.work(refused, "credit", Success(None))
+    rig.work(holder, "refund")
+    assert [job["follows"] for job in rig.snapshot().jobs.values()] == [None, refused, holder]

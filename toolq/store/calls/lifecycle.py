@@ -72,6 +72,8 @@ def end(
 ) -> None:
     """Give the call its outcome, or a settled one in place of an unknown one."""
     facts.call_ended(tx, job, call, outcome)
+    if call.provisional and call.status.final:
+        call.update(provisional=False)
     if isinstance(outcome, Success):
         call.update(finished_at=tx.now, result=outcome.value, error=None)
         move(tx, job, call, CallStatus.COMPLETED)

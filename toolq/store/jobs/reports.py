@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from sqlalchemy import select
 
+from toolq.core.codes import Code
 from toolq.core.spec import JobSpec
 from toolq.database.sql import Arg, Sql
 from toolq.store.calls.detaching import SAME_REQUEST
@@ -36,8 +37,14 @@ def report_next(tx: Transaction, job_id: str) -> None:
         if call.id == ended[0]["id"] and call.unreported_in and job.status.final:
             follow_up = submission.add_job(tx, conversation_of(tx, job), _follow_up(tx, job, call))
             for _, each in same:
-                each.update(unreported_in=None, followed_by=follow_up.id)
+                if each is call or not (_was_refused(call) or _was_refused(each)):
+                    each.update(unreported_in=None, followed_by=follow_up.id)
             tx.then(Work.REPORT_OUTCOMES, job_id)
+
+
+def _was_refused(call: Call) -> bool:
+    """Such a duplicate asked for something else than its holder did, so each has its own outcome to tell."""
+    return call.error is not None and call.error["code"] == Code.DUPLICATE_CALL
 
 
 def _follow_up(tx: Transaction, job: Job, call: Call) -> Submission:

@@ -17,9 +17,11 @@ def dispatch(tx: Transaction, job: Job, call: Call) -> None:
     if needs_check(call):
         enqueue(tx, job, call)
     elif call.effect and (held := effects.take(tx, job, call)):
+        if call.former_effects and not effects.may_have_happened(call):
+            effects.free(tx, call)  # what it took before a deploy, which only a holder's end would free
         call.update(duplicate_of=held.call_id)
         follow(tx, job, call, held.holder)
-    elif (policy.approval or call.approval_reason is not None) and call.decision is None:
+    elif needs_approval(call):
         lifecycle.await_action(tx, job, call, CallStatus.AWAITING_APPROVAL)
     elif policy.cache_ttl and (hit := cache.find(tx, job, call, policy.cache_ttl)):
         call.update(cached=True)
@@ -53,6 +55,10 @@ def wake(tx: Transaction, job: Job, call: Call) -> None:
 
 def needs_check(call: Call) -> bool:
     return call.policy.check and not call.checked
+
+
+def needs_approval(call: Call) -> bool:
+    return (call.policy.approval or call.approval_reason is not None) and call.decision is None
 
 
 def enqueue(tx: Transaction, job: Job, call: Call) -> None:
