@@ -22,6 +22,7 @@ from tests.faults.detached import ImpatientCustomer, audit_detached
 from tests.faults.load import Customer, audit
 from tests.faults.long_chat import Talker
 from tests.faults.steered import TalkativeCustomer, audit_steered
+from tests.faults.trees import DelegatingCustomer, audit_trees
 from tests.harness import free_port, until
 from tests.harness.services import Postgres
 
@@ -32,7 +33,8 @@ LENGTHS = (0.3, LEASE / 2, LEASE, 2 * LEASE)
 
 class BothKinds(Deployment):
     def start_worker(self):
-        return super().start_worker(self.tools, Path(__file__).parent / "faults" / "shared_tools.py")
+        folder = Path(__file__).parent / "faults"
+        return super().start_worker(self.tools, folder / "shared_tools.py", folder / "agents.py")
 
 
 class Faults:
@@ -147,6 +149,7 @@ def run(seed, count, folder):
         shopping = [threads.submit(customer.shop, closing_time) for customer in customers]
         impatient = threads.submit(ImpatientCustomer(site, faults.orchestrators, seed).shop, closing_time)
         talkative = threads.submit(TalkativeCustomer(site, faults.orchestrators, seed).shop, closing_time)
+        delegating = threads.submit(DelegatingCustomer(site, faults.orchestrators, seed).shop, closing_time)
         try:
             for number in range(1, count + 1):
                 time.sleep(dice.uniform(0.5, 3))
@@ -160,6 +163,7 @@ def run(seed, count, folder):
         site.assert_running(*faults.workers, *faults.orchestrators.values())
         wrongs = audit(site, orders) | audit_detached(site, impatient.result())
         wrongs |= audit_steered(site, talkative.result())
+        wrongs |= audit_trees(site, delegating.result())
         return len(orders), wrongs | {"summaries twice": talker.audit()}
 
 
