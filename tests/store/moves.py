@@ -61,9 +61,14 @@ def one_of(things, pick):
     return [things[pick % len(things)]] if things else []
 
 
+def _top_of(job, rows):
+    return rows.jobs[job["root_job_id"] or job["id"]]
+
+
 class Moves(RuleBasedStateMachine):
-    def __init__(self, rig, seen):
+    def __init__(self, rig, seen, trees):
         super().__init__()
+        self.trees = trees
         self.world, self.rig, self.seen, self.tools = World(rig), rig, seen, []
         self.events_read = {}
 
@@ -72,12 +77,14 @@ class Moves(RuleBasedStateMachine):
         # With few tools in a run, its calls meet at their effects, caches and limits.
         self.tools = dice.sample([*TOOLS, "ask", "invented"], dice.choice([2, 2, 4]))
         self.tools += dice.choice([[], [], [], ["refund", "credit"]])  # which share an effect
+        self.tools += ["helper"] * (len(self.tools) if self.trees else 0)  # a sub-agent, half of the time
         self.dead_at_the_end = dice.choice([(), (LOOPS[0], WORKERS[0])])
         for conversation, timeout in (("a", FOR_EVER), ("b", 2450)):
             self.submit(
                 conversation=conversation,
                 timeout=timeout,
                 user=dice.choice([None, "ann"]),
+                budget=dice.choice([None, 15, 30]) if self.trees else None,
                 detach_after=dice.choice([None, None, 150]),
             )
             self.take_a_step(0, dice.randrange(1000))
@@ -100,7 +107,7 @@ class Moves(RuleBasedStateMachine):
 
     @move(6, **SUBMISSIONS)
     def submit(self, **fields):
-        asked, before = submission_of(**fields), self.world.rows
+        asked, before = submission_of(agents=self.trees, **fields), self.world.rows
         key = asked.idempotency_key
         earlier = [job["id"] for job in before.jobs.values() if key and job["idempotency_key"] == key]
         earlier += [
@@ -132,7 +139,9 @@ class Moves(RuleBasedStateMachine):
     def steer(self, pick, idempotency_key, answered):
         if answered:
             self._claimed(pick)
-        for job in one_of([job for job in self.world.open_jobs() if not job["blocked_by"]], pick):
+        for job in one_of(
+            [job for job in self.world.open_jobs() if not (job["blocked_by"] or job["root_job_id"])], pick
+        ):
             same = {"conversation": job["conversation_id"], "tenant": job["tenant"], "user": job["user"]}
             self.submit(**same, if_busy="steer", idempotency_key=idempotency_key)
             for claim in self.world.held_claims():
@@ -177,7 +186,7 @@ class Moves(RuleBasedStateMachine):
         for job in one_of([job for job in known if job["status"] == "failed"] or known, pick):
             latest = self.world.rows.conversations[job["conversation_key"]]["turns"] == job["turn"]
             refusal = self.world.run(turns.retry, job["tenant"], job["id"])
-            assert (refusal is None) == (job["status"] == "failed" and latest)
+            assert (refusal is None) == (job["status"] == "failed" and latest and not job["root_job_id"])
             self.seen["retried"] += refusal is None
 
     @move(
@@ -241,7 +250,7 @@ class Moves(RuleBasedStateMachine):
         if self.world.run(deletion.delete_conversation, tenant, conversation) is None:
             assert not before.conversations[key]["open_jobs"] and self.world.rows.effects == before.effects
             self.world.job_ids -= {
-                job["id"] for job in before.jobs.values() if job["conversation_key"] == key
+                job["id"] for job in before.jobs.values() if _top_of(job, before)["conversation_key"] == key
             }
             self.seen["deleted"] += 1
 
@@ -254,11 +263,13 @@ class Moves(RuleBasedStateMachine):
         needed = {call["job_id"] for call in before.calls.values() if call["worker"] or call["resolvable"]}
         needed |= {c["job_id"] for c in before.calls.values() if c["unreported_in"] or not c["finished_at"]}
         needed |= {hook["job_id"] for hook in before.webhooks.values()}
-        old = {
-            job["id"] for job in before.jobs.values() if (job["finished_at"] or tally.cutoff) < tally.cutoff
-        }
+        needed |= {call["job_id"] for call in before.calls.values() if call["child_state"]}
+        tops = {job["id"]: _top_of(job, before) for job in before.jobs.values()}
+        needed_tops = {tops[job_id]["id"] for job_id in needed}
+        needed = {job_id for job_id, top in tops.items() if top["id"] in needed_tops}
+        old = {job_id for job_id, top in tops.items() if (top["finished_at"] or tally.cutoff) < tally.cutoff}
         assert before.jobs.keys() - self.world.rows.jobs.keys() == old - needed
-        assert (tally.jobs, tally.kept.total()) == (len(old - needed), len(old & needed))
+        assert (tally.jobs, tally.kept.total()) == (len(old - needed), len(old & needed_tops))
         assert tally.conversations == len(before.conversations) - len(self.world.rows.conversations)
         assert self.world.rows.effects == before.effects
         if age:  # or a job that has only just ended may lie between the two cutoffs
@@ -449,6 +460,7 @@ class Moves(RuleBasedStateMachine):
     def _note_what_was_reached(self):
         self.seen["checked"] += len(self.world.passed)
         for job in self.world.rows.jobs.values():
+            self.seen[f"child {job['status']}"] += bool(job["root_job_id"])
             self.seen[f"job {(job['error'] or {}).get('code', job['status'])}"] += 1
         for call in self.world.calls():
             self.seen[f"call {(call['error'] or {}).get('code', call['status'])}"] += 1

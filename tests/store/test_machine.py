@@ -20,12 +20,27 @@ MUST_REACH = {
     *("a claim overtaken", "an attempt overtaken", "a message lost", "summarized"),
     *("steered in mid-step", "steered before results", "forked"),
 }
+MUST_REACH_IN_TREES = {
+    "child completed",
+    "child cancelled",
+    "child failed",
+    "call too_deep",
+    "job token_budget",
+}
 
 
 def test_the_promises_hold_whatever_happens_in_whatever_order(rig):
+    assert not MUST_REACH - reached(rig, 45, trees=False)
+
+
+def test_they_hold_for_trees_of_sub_agents(rig):
+    assert not MUST_REACH_IN_TREES - reached(rig, 10, trees=True)
+
+
+def reached(rig, examples, trees):
     seen = Counter()
     plan = settings(
-        max_examples=EXAMPLES or 45,
+        max_examples=EXAMPLES or examples,
         stateful_step_count=25,
         phases=[Phase.generate, Phase.shrink] if EXAMPLES else [Phase.generate],
         suppress_health_check=list(HealthCheck),
@@ -34,6 +49,5 @@ def test_the_promises_hold_whatever_happens_in_whatever_order(rig):
         deadline=None,
     )
     # Each database gets other runs.
-    run_state_machine_as_test(seed(rig.store.pool.dialect)(lambda: Moves(rig, seen)), settings=plan)
-    missed = MUST_REACH - (+seen).keys()
-    assert not missed
+    run_state_machine_as_test(seed(rig.store.pool.dialect)(lambda: Moves(rig, seen, trees)), settings=plan)
+    return (+seen).keys()
