@@ -24,11 +24,17 @@ from tests.faults.long_chat import Talker
 from tests.faults.steered import TalkativeCustomer, audit_steered
 from tests.faults.trees import DelegatingCustomer, audit_trees
 from tests.harness import free_port, until
+from tests.harness.gateway import Gateway
 from tests.harness.services import Postgres
 
 CUSTOMERS = 6
 # Some are over before anyone notices, and some outlast a lease.
 LENGTHS = (0.3, LEASE / 2, LEASE, 2 * LEASE)
+MODELS = """
+providers.first = {{base_url = "{url}", timeout = 5}}
+models.scripted = {{provider = "first", fallback = ["spare"], price = {{input = 1, output = 1}}}}
+models.spare = {{model = "scripted", price = {{input = 1, output = 1}}}}
+"""
 
 
 class BothKinds(Deployment):
@@ -40,8 +46,8 @@ class BothKinds(Deployment):
 class Faults:
     """Each public method breaks something, yields while it stays broken, and then mends it."""
 
-    def __init__(self, site, postgres, dice):
-        self._site, self._postgres, self._dice = site, postgres, dice
+    def __init__(self, site, postgres, provider, dice):
+        self._site, self._postgres, self._provider, self._dice = site, postgres, provider, dice
         self.workers = list(site.workers)
         other = free_port()
         self.orchestrators = {site.port: site.orchestrators[0], other: site.start_orchestrator(port=other)}
@@ -100,6 +106,16 @@ class Faults:
         )
         yield
 
+    def take_a_provider_down(self):
+        self._provider.state = self._dice.choice((401, 429, 503))
+        yield
+        self._provider.state = "up"
+
+    def hang_a_provider(self):
+        self._provider.state = "hanging"
+        yield
+        self._provider.state = "up"
+
     def _replace_worker(self, end):
         place = self._dice.randrange(len(self.workers))
         end(self.workers[place])
@@ -134,15 +150,36 @@ def _signal(processes, number):
             process.send_signal(number)
 
 
+def audit_usage(site):
+    """Each token costs a millionth of a dollar, and is in the totals as often as on a job at a tree's top."""
+
+    def mismatch():
+        tokens = sum(day["total_tokens"] for day in site.get("/v1/usage")["data"])
+        [on_jobs] = site.sql(
+            "SELECT sum(input_tokens + output_tokens), sum(nanodollars) "
+            "FROM toolq_jobs WHERE root_job_id IS NULL"
+        )
+        return (
+            [] if tuple(on_jobs) == (tokens, 1000 * tokens) else [f"{tokens} tokens, but {on_jobs} on jobs"]
+        )
+
+    with suppress(TimeoutError, AssertionError):  # a late reply may still be on its way up
+        until(lambda: not mismatch())
+    return {"wrong totals": mismatch()}
+
+
 def run(seed, count, folder):
     """Gives the number of jobs, and what went wrong by kind."""
     dice, closing_time = random.Random(seed), threading.Event()
     with (
         closing(Postgres()) as postgres,
         closing(BothKinds(folder, postgres.new_database(), TOOLQ_MODEL_RETRIES=20)) as site,
+        closing(Gateway(site.model)) as provider,
         ThreadPoolExecutor(2 * CUSTOMERS) as threads,
     ):
-        faults = Faults(site.start(workers=2), postgres, dice)
+        (folder / "models.toml").write_text(MODELS.format(url=provider.url))
+        site.env["TOOLQ_MODELS_FILE"] = str(folder / "models.toml")
+        faults = Faults(site.start(workers=2), postgres, provider, dice)
         kinds = [name for name in vars(Faults) if not name.startswith("_")]
         customers = [Customer(site, list(faults.orchestrators), f"{seed}-{n}") for n in range(CUSTOMERS)]
         customers.append(talker := Talker(site, faults.orchestrators, seed))
@@ -164,6 +201,7 @@ def run(seed, count, folder):
         wrongs = audit(site, orders) | audit_detached(site, impatient.result())
         wrongs |= audit_steered(site, talkative.result())
         wrongs |= audit_trees(site, delegating.result())
+        wrongs |= audit_usage(site)
         return len(orders), wrongs | {"summaries twice": talker.audit()}
 
 
