@@ -165,4 +165,7 @@ def test_the_annotations_of_a_row_name_real_columns_and_know_which_may_be_null(r
     annotations = inspect.get_annotations(row)
     assert annotations and not annotations.keys() - set(row.table.c.keys())
     for name, kind in annotations.items():
-        assert kind is Any or (NoneType in get_args(kind)) == row.table.c[name].nullable, name
+        filled_as_read = name == "route"
+        assert kind is Any or filled_as_read or (NoneType in get_args(kind)) == row.table.c[name].nullable, (
+            name
+        )
