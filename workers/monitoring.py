@@ -7,6 +7,7 @@ import logging
 import os
 import socket
 import sys
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -24,6 +25,8 @@ def process() -> Iterator[None]:
     if signals := sys.modules.get("celery.signals"):
         conf = sys.modules["celery"].current_app.conf
         signals.celeryd_init.send(f"toolq@{socket.gethostname()}", instance=None, conf=conf, options={})
+        # Celery's Django support would call it a misconfiguration that no Celery worker is the sender.
+        warnings.filterwarnings("ignore", "DjangoFixup.on_worker_init called without a sender")
         signals.worker_init.send(None)
         signals.worker_process_init.send(None)
     yield

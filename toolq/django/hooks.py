@@ -17,5 +17,13 @@ django.setup()
 
 
 def wrap(function: Callable[..., Any]) -> Callable[..., Any]:
-    connections.close_all()  # importing may have opened one, and a worker that preloads is about to fork
+    _disconnect()
     return Calls().wrap(function)
+
+
+def _disconnect() -> None:
+    """Importing may have opened a connection, and a worker that preloads is about to fork."""
+    for connection in connections.all(initialized_only=True):
+        connection.close()
+        if hasattr(connection, "close_pool"):  # a pool keeps its sockets open, for every fork to share
+            connection.close_pool()
