@@ -116,6 +116,7 @@ class Processes:
         self._wanted = 0
         loaded = [process for process in self._all if process.pid and not process.ended.done()]
         for process in loaded:
+            process.retire()  # or a runner whose process ends first would take a spare that is leaving
             process.dismiss()
         if loaded:
             await asyncio.wait([process.ended for process in loaded], timeout=_EXIT_SECONDS)

@@ -70,6 +70,18 @@ def test_a_worker_stops_rather_than_run_changed_code_under_the_old_options(app, 
     assert worker.wait(45) == 1 and "changed on disk" in worker.log()
 
 
+def test_a_worker_stops_quietly_when_its_spare_process_is_the_last_to_exit(app, serve):
+    shared = f"shared_{unique()}"
+    worker, _, _ = serve(
+        "import atexit, time\natexit.register(time.sleep, 1)\n"
+        f"tool(lambda: atexit.unregister(time.sleep), name='{shared}', description='Hurry.', isolated=False)",
+        "--preload",
+    )
+    assert told(app.run(call(shared), RESULTS)) == ["null"]
+    worker.terminate()
+    assert worker.wait(45) == 0 and "Traceback" not in worker.log()
+
+
 def test_a_tool_may_use_a_pool_of_processes(app):
     assert json.loads(told(app.run(call("magnitudes", numbers=[-1, -2]), RESULTS))[0]) == [1, 2]
 
