@@ -2,11 +2,13 @@ import asyncio
 import datetime
 import re
 import threading
+import uuid
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import psutil
 import pytest
+from django.utils.functional import lazystr
 from pydantic import BaseModel, ConfigDict, field_validator
 
 from tests.clients.gateway import LOSE_REPLY
@@ -40,6 +42,14 @@ def test_run_gives_the_finished_job_and_its_history_can_be_read(stack, client):
     assert [message["role"] for message in client.messages(job)] == ["user", "assistant", "tool", "assistant"]
     assert list(client.tool_calls(job=job)) == [client.get_tool_call(job.tool_calls[0])] == job.tool_calls
     assert "add" in [tool.name for tool in client.tools()]
+
+
+@pytest.mark.parametrize("key", [uuid.uuid4(), uuid.uuid4().int >> 80], ids=["uuid", "int"])
+def test_a_rows_key_names_a_conversation_and_a_lazy_string_is_text(stack, client, key):
+    client.run(lazystr(stack.model.script("Hello.")), conversation_id=key)
+    assert client.messages(key)[-1]["content"] == "Hello."
+    client.delete_conversation(key)
+    assert list(client.jobs(conversation_id=key)) == []
 
 
 def test_the_async_client_waits_for_jobs_side_by_side(stack):

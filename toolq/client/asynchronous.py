@@ -122,7 +122,7 @@ class AsyncClient:
 
     def conversation_events(
         self,
-        conversation: Job | str,
+        conversation: Job | str | int | UUID,
         *,
         after: str | None = None,
         from_job: Job | str | None = None,
@@ -258,14 +258,14 @@ class AsyncClient:
         """The job's model calls, with their tokens and failed tries."""
         return [step async for step in self._api.items(Page[Step], f"{_job(job)}/steps")]
 
-    async def messages(self, conversation: Job | str) -> list[dict[str, Any]]:
+    async def messages(self, conversation: Job | str | int | UUID) -> list[dict[str, Any]]:
         """The messages of a conversation, or of a job's, oldest first, in the Chat Completions form."""
         path = f"{_conversation(conversation)}/messages"
         return [message async for message in self._api.items(Page[dict[str, Any]], path)]
 
     async def fork(
         self,
-        conversation: Job | str,
+        conversation: Job | str | int | UUID,
         *,
         before_job: Job | str | None = None,
         conversation_id: str | None = None,
@@ -276,7 +276,7 @@ class AsyncClient:
         path = f"{_conversation(conversation)}/fork"
         return await self._api.fetch(Conversation, "POST", path, body=body, repeatable=False)
 
-    async def delete_conversation(self, conversation: Job | str) -> None:
+    async def delete_conversation(self, conversation: Job | str | int | UUID) -> None:
         """Remove a conversation, or a job's, with all its jobs, messages and cached results."""
         await self._api.send("DELETE", _conversation(conversation), repeatable=False)
 
@@ -330,5 +330,6 @@ def _call(call: ToolCall | str) -> str:
     return f"tool-calls/{segment(id_of(call))}"
 
 
-def _conversation(subject: Job | str) -> str:
-    return f"conversations/{segment(subject if isinstance(subject, str) else subject.conversation_id)}"
+def _conversation(subject: Job | str | int | UUID) -> str:
+    identifier = str(subject) if isinstance(subject, str | int | UUID) else subject.conversation_id
+    return f"conversations/{segment(identifier)}"

@@ -136,7 +136,7 @@ class Connection:
             sent["Authorization"] = f"Bearer {self._key}"
         if body is not None:
             sent["Content-Type"] = "application/json"
-            content = json.dumps(body, allow_nan=False, default=to_jsonable_python)
+            content = json.dumps(body, allow_nan=False, default=_jsonable)
         left = max(deadline - time.monotonic(), 0) + _GRACE_SECONDS
         timeout = httpx2.Timeout(min(_SILENCE_SECONDS + wait, left), connect=min(_CONNECT_SECONDS, left))
         return httpx2.Request(
@@ -178,6 +178,12 @@ def segment(identifier: str) -> str:
     if not identifier:
         raise ValueError("An id or a name cannot be empty.")
     return quote(identifier, safe="", errors="surrogatepass").replace(".", "%2E")
+
+
+def _jsonable(value: object) -> Any:
+    if (lazy := sys.modules.get("django.utils.functional")) and isinstance(value, lazy.Promise):
+        return str(value)
+    return to_jsonable_python(value)
 
 
 def _base_url(text: str) -> str:
