@@ -84,7 +84,8 @@ def follow(tx: Transaction, job: Job, call: Call, holder: Record | None) -> None
     """Give a duplicate the state of the call that holds its effect. None is one that it may not share."""
     if holder is None:
         names = ", ".join(call.policy.once_per or ())
-        message = f"Not run: `{call.name}` happens once for each {names}, and was already asked for this one."
+        effect = call.policy.effect or call.name
+        message = f"Not run: `{effect}` happens once for each {names}, and was already asked for this one."
         lifecycle.end(tx, job, call, Failure(Code.DUPLICATE_CALL, message))
     elif holder["status"] not in FINAL:
         lifecycle.move(tx, job, call, CallStatus.QUEUED)
