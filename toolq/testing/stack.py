@@ -26,7 +26,7 @@ Source = str | os.PathLike[str] | ModuleType | Agent
 
 # Celery puts these above an application's own settings, so a tool's `delay()` stays in its process.
 _NO_CELERY = {
-    "CELERY_BROKER_URL": "memory://",
+    "CELERY_BROKER_URL": "memory://test",  # with no host, Kombu warns that it turns to localhost
     "CELERY_BROKER_READ_URL": "",
     "CELERY_BROKER_WRITE_URL": "",
     "CELERY_RESULT_BACKEND": "cache+memory://",

@@ -45,4 +45,4 @@ def test_a_stack_is_refused_a_database_that_it_cannot_share(stack, alias, reason
 @pytest.mark.django_db
 def test_a_stack_sends_no_task_or_mail_and_a_tool_with_no_query_works_in_any_test(stack):
     broker, mail = stack.run(call("addresses")).tool_calls[0].result
-    assert broker == "memory://" and "locmem" in mail
+    assert broker == "memory://test" and "locmem" in mail
