@@ -151,6 +151,15 @@ def upgrade() -> None:
         if_not_exists=True,
     )
     op.create_table(
+        "toolq_responses",
+        sa.Column("job_id", KEY, primary_key=True),
+        sa.Column("step", sa.Integer(), primary_key=True),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sa.Column("request", sa.Text(), nullable=False),
+        sa.Column("input", sa.Text()),
+        if_not_exists=True,
+    )
+    op.create_table(
         "toolq_writers",
         sa.Column("conversation_key", KEY, primary_key=True),
         sa.Column("writer", KEY, primary_key=True),

@@ -10,7 +10,7 @@ from starlette.middleware.cors import CORSMiddleware
 
 from toolq.core.errors import DatabaseUnavailable, Refused
 from toolq.orchestrator import console
-from toolq.orchestrator.api import chat, mcp
+from toolq.orchestrator.api import chat, mcp, responses
 from toolq.orchestrator.api.access import Gate
 from toolq.orchestrator.api.bodies import PROBLEMS_SHOWN
 from toolq.orchestrator.api.browsers import routes as browsers
@@ -28,7 +28,9 @@ from toolq.orchestrator.api.native import (
 from toolq.orchestrator.api.routing import reply
 from toolq.orchestrator.api.service import Service
 
-_ROUTES = "The routes are at /docs. Of OpenAI's, there are /v1/chat/completions and /v1/models."
+_ROUTES = (
+    "The routes are at /docs. Of OpenAI's, there are /v1/responses, /v1/chat/completions and /v1/models."
+)
 
 
 class _App(FastAPI):
@@ -61,6 +63,7 @@ def create_app(service: Service) -> FastAPI:
         agents,
         tokens,
         chat,
+        responses,
         mcp,
         health,
         console,

@@ -36,6 +36,13 @@ class PastCall(BaseModel):
     type: Literal["function"] = "function"
     function: CalledFunction
 
+    @classmethod
+    def as_made(cls, call_id: str, name: str, arguments: str) -> Self:
+        """As some model once wrote it, valid or not. It is mended when it is sent on."""
+        return cls.model_construct(
+            id=call_id, function=CalledFunction.model_construct(name=name, arguments=arguments)
+        )
+
 
 def _check_content(content: Any) -> Any:
     if content is None or isinstance(content, str):

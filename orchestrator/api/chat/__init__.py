@@ -1,4 +1,4 @@
-"""The OpenAI endpoint: Chat Completions in front of jobs.
+"""Chat Completions in front of jobs.
 
 `request` turns a body into a job, `completion` starts, joins or resumes it and waits, `replies` reads
 the answer from the store, and `wire` writes it.

@@ -5,7 +5,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field, field_validator, model_validator
 
 from toolq.core import jsontext
-from toolq.orchestrator.api.messages import CalledFunction, Content, Message, PastCall, check_answers
+from toolq.orchestrator.api.messages import Content, Message, PastCall, check_answers
 from toolq.orchestrator.api.parsing import Items
 
 
@@ -89,10 +89,7 @@ def _message(given: ChatMessage, calls: list[PastCall]) -> Message:
 
 
 def _call(call_id: str, function: FunctionCall) -> PastCall:
-    arguments = jsontext.for_model(function.arguments or {})
-    return PastCall(
-        id=call_id, function=CalledFunction.model_construct(name=function.name, arguments=arguments)
-    )
+    return PastCall.as_made(call_id, function.name, jsontext.for_model(function.arguments or {}))
 
 
 def _result(call_at: int, content: Content) -> Message:

@@ -6,7 +6,7 @@ from typing import Any
 from toolq.core import jsontext
 from toolq.core.errors import Refused, not_found
 from toolq.database.sql import Record
-from toolq.orchestrator.api.chat.errors import failure_of
+from toolq.orchestrator.api.compat.errors import failure_of
 from toolq.orchestrator.loop.decision import REFUSED
 from toolq.orchestrator.providers.openai.replies import FILTERED
 from toolq.orchestrator.providers.openai.wire import parse_or_none

@@ -1,25 +1,20 @@
 """A Chat Completions request, and the job that it stands for."""
 
 from functools import cached_property
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Discriminator, Field, Tag, field_validator, model_validator
 
-from toolq.core.errors import Refused
 from toolq.core.spec import ClientLoop
 from toolq.orchestrator.api.bodies import (
-    ClientTool,
     ForcedChoice,
     ForcedFunction,
     Function,
-    JobRequest,
-    Label,
 )
 from toolq.orchestrator.api.chat.messages import ChatMessage, modernized
+from toolq.orchestrator.api.compat.request import CompatJob, CompatRequest, invalid
 from toolq.orchestrator.api.messages import Message
 from toolq.orchestrator.api.parsing import Items, at_most
-
-AGENT_PREFIX = "agent/"
 
 
 class ChatFunction(Function):
@@ -80,76 +75,29 @@ FunctionChoice = Annotated[
 ]
 
 
-class ChatJob(JobRequest):
-    default_tools: bool
-    more_settings: dict[str, Any]
-
-    def offers_default_tools(self) -> bool:
-        return self.default_tools
-
-    def spec_fields(self) -> dict[str, Any]:
-        return super().spec_fields() | self.more_settings
-
-    def over(self, defaults: JobRequest) -> Self:
-        """Here `tools` are only the client's, and each of `model_params` is a field of its own."""
-        given = {name for name in self.model_fields_set if getattr(self, name) is not None}
-        merged = {name: getattr(defaults, name) for name in defaults.model_fields_set - given}
-        merged["model_params"] = defaults.model_params | self.model_params
-        if self.default_tools:
-            own = {function["name"] for function in self.client_tools()}
-            tools = [
-                t for t in defaults.tools or () if (t if isinstance(t, str) else t.function.name) not in own
-            ]
-            merged |= {"tools": [*tools, *(self.tools or ())], "default_tools": False}
-        if defaults.output_schema is not None:
-            merged["stream"] = False
-        return self.model_copy(update=merged)
-
-
-class ChatCompletionRequest(BaseModel):
+class ChatCompletionRequest(CompatRequest):
     """As at OpenAI. Any other field, such as `temperature`, is passed to the model's provider."""
 
     model_config = ConfigDict(
-        extra="allow",
-        use_attribute_docstrings=True,
         json_schema_extra={
             "examples": [{"messages": [{"role": "user", "content": "What is 17% of 2,340?"}]}]
         },
     )
 
     messages: Annotated[Items[ChatMessage], Field(min_length=1), at_most("max_input_messages")]
-    model: Label | None = None
-    """By default `TOOLQ_MODEL`. `agent/NAME` is that agent."""
-    tools: Annotated[Items[ChatTool], at_most("max_tools")] = []
+    tools: Annotated[Items[ChatTool], at_most("max_tools")] = Field([])
     """Functions that the client executes. One hides a worker's tool of the same name."""
-    toolq_tools: Annotated[Items[str], at_most("max_tools")] | None = None
-    """The workers' tools to offer. By default `TOOLQ_DEFAULT_TOOLS`."""
     tool_choice: ChatToolChoice | None = None
-    parallel_tool_calls: bool | None = None
-    functions: Annotated[Items[ChatFunction], at_most("max_tools")] = []
+    functions: Annotated[Items[ChatFunction], at_most("max_tools")] = Field([])
     """The legacy form of `tools`. No worker's tool is offered beside them."""
     function_call: FunctionChoice | None = None
     response_format: ResponseFormat | None = None
-    stream: bool = False
     stream_options: StreamOptions | None = None
-    user: Label | None = None
-    """The end user's id. Tools see it, and cached results are kept apart by it."""
-    metadata: dict[str, Any] = {}
-    """The job's. Tools see it, and the model does not."""
     n: int = 1
     """Only 1."""
     logprobs: bool = False
     """Only false."""
-    modalities: Items[Literal["text"]] = ["text"]
-
-    @model_validator(mode="before")
-    @classmethod
-    def _null_is_unset(cls, body: Any) -> Any:
-        if not isinstance(body, dict):
-            return body
-        return {
-            name: value for name, value in body.items() if value is not None and (name, value) != ("user", "")
-        }
+    modalities: Items[Literal["text"]] = Field(["text"])
 
     @field_validator("n")
     @classmethod
@@ -173,14 +121,6 @@ class ChatCompletionRequest(BaseModel):
             raise invalid(f"messages: {problem}.") from None
 
     @property
-    def agent(self) -> str | None:
-        return (
-            self.model.removeprefix(AGENT_PREFIX)
-            if self.model and self.model.startswith(AGENT_PREFIX)
-            else None
-        )
-
-    @property
     def legacy(self) -> bool:
         return not self.tools and bool(
             self.functions or self.function_call or any(message.legacy for message in self.messages)
@@ -191,38 +131,25 @@ class ChatCompletionRequest(BaseModel):
         """JSON is held back until it is whole: a repair, or a word before a call, would spoil it."""
         return self.stream and (self.response_format is None or self.response_format.type == "text")
 
-    def job(self, worker_tools: list[str] | None, first_step: int = 0) -> ChatJob:
+    def job(self, worker_tools: list[str] | None, first_step: int = 0) -> CompatJob:
         """With the default tools if `worker_tools` is None."""
         self._check()
-        own, choice = {function.name: function for function in self._functions()}, self._choice()
+        more: dict[str, Any] = {"first_step": first_step}
         if self.legacy:
-            worker_tools = []
-        more: dict[str, Any] = {
-            "protocol": ClientLoop.FUNCTIONS if self.legacy else ClientLoop.TOOLS,
-            "first_step": first_step,
-        }
+            worker_tools, more["protocol"] = [], ClientLoop.FUNCTIONS
         if isinstance(self.tool_choice, NarrowedChoice):
             more["allowed_tools"] = [tool.function.name for tool in self.tool_choice.allowed_tools.tools]
         instructions, messages = self._instructions()
-        # Every part has been validated as a part of this request.
-        return ChatJob.model_construct(
+        return self.job_with(
+            self._functions(),
+            worker_tools,
+            more,
             input=messages,
             instructions=instructions,
-            agent=self.agent,
-            model=self.model if self.agent is None else None,
             model_params=self._model_params(),
-            user=self.user,
-            metadata=self.metadata,
-            tools=[
-                *(name for name in worker_tools or () if name not in own),
-                *(ClientTool(function=function) for function in own.values()),
-            ],
-            default_tools=worker_tools is None,
-            tool_choice=choice,
-            parallel_tool_calls=self.parallel_tool_calls,
+            tool_choice=self._choice(),
             output_schema=self._output_schema(),
             stream=self.streams_text,
-            more_settings=more,
         )
 
     def _check(self) -> None:
@@ -230,11 +157,6 @@ class ChatCompletionRequest(BaseModel):
             raise invalid("functions: give either `tools` or `functions`.")
         if self.legacy and self.toolq_tools:
             raise invalid("toolq_tools: workers' tools need the ids of `tools`, which `functions` lack.")
-        seen: set[str] = set()
-        for function in self._functions():
-            if function.name in seen:
-                raise invalid(f"{'tools' if self.tools else 'functions'}: two are called {function.name!r}.")
-            seen.add(function.name)
         for name in self.model_extra or ():
             if name.startswith("toolq_"):
                 raise invalid(f"{name[:100]}: there is no such field. toolq adds only `toolq_tools`.")
@@ -267,7 +189,3 @@ class ChatCompletionRequest(BaseModel):
             return None
         described = {"description": wanted.json_schema.description} if wanted.json_schema.description else {}
         return described | wanted.json_schema.definition
-
-
-def invalid(message: str) -> Refused:
-    return Refused(400, "invalid_request", message)

@@ -57,15 +57,3 @@ class ListedModel(BaseModel):
 class ModelList(BaseModel):
     object: Literal["list"]
     data: list[ListedModel]
-
-
-class OpenAiError(BaseModel):
-    message: str
-    type: str = Field(examples=["invalid_request_error"])
-    param: str | None
-    code: str = Field(examples=["approval_required"])
-    job_id: str | None
-
-
-class OpenAiErrorReply(BaseModel):
-    error: OpenAiError

@@ -6,14 +6,10 @@ signature. Each request's job has what the one before it had, so only that one i
 
 from typing import Any
 
-from toolq.core import jsontext
+from toolq.orchestrator.api.compat.handler import history_hash
 from toolq.orchestrator.providers.openai.wire import parse_or_none
 from toolq.store.engine.store import Store
 from toolq.store.jobs import resumption
-
-
-def history_hash(tenant: str, user: str | None, messages: list[dict[str, Any]]) -> str:
-    return jsontext.fingerprint(tenant, user, jsontext.dumps(messages))
 
 
 def legacy_raws(

@@ -112,6 +112,16 @@ inbox = Table(
     ),
 )
 
+responses = Table(
+    "toolq_responses",
+    metadata,
+    Column("job_id", Key, primary_key=True),
+    Column("step", Integer, primary_key=True),
+    required("created_at", Double),
+    required("request", Json),
+    Column("input", Json),
+)
+
 omissions = Table(
     "toolq_omissions",
     metadata,

@@ -65,6 +65,8 @@ class Fork:
     conversation_id: str
     before_job: str | None = None
     after_job: str | None = None
+    before_position: int | None = None
+    """Of a message that is stored. It takes the place of both jobs."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -131,6 +133,8 @@ def _copy_batch(tx: Transaction, asked: Fork, copying: _Copying, copy: Conversat
 
 
 def _messages_to_copy(tx: Transaction, source: Conversation, asked: Fork) -> int:
+    if asked.before_position is not None:
+        return asked.before_position
     if job_id := asked.before_job or asked.after_job:
         found = tx.rows(_JOB(id=job_id))
         if not found or found[0]["conversation_key"] != source.key:

@@ -1,4 +1,4 @@
-"""A Chat Completions request that answers a job's calls, and so continues that job."""
+"""A request to an OpenAI endpoint that answers a job's calls, and so continues that job."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -18,7 +18,8 @@ from toolq.store.engine.rows import ROUTE, Job
 from toolq.store.engine.store import Store
 from toolq.store.engine.tables import calls, jobs, messages
 from toolq.store.engine.transaction import Transaction
-from toolq.store.jobs import history, turns, waiters
+from toolq.store.jobs import history, responses, turns, waiters
+from toolq.store.jobs.responses import ResponseRequest
 from toolq.store.jobs.waiters import Waiter
 from toolq.store.queries.reads import JOBS_OF_TREE
 
@@ -65,6 +66,7 @@ class Resumption:
     """None keeps the job's."""
     spec: JobSpec
     waiter: Waiter
+    response: ResponseRequest | None = None
 
 
 def client_calls(store: Store, tenant: str, ids: list[str]) -> list[Record]:
@@ -117,13 +119,15 @@ def resume(tx: Transaction, asked: Resumption) -> bool:
         call.update(decision=(call.decision or {}) | {"remarks": remarks}, answer=uncut)
     if fresh:
         _continue(tx, job, asked)
+    if asked.response:
+        responses.add(tx, job.id, asked.step, asked.response)
     return True
 
 
-def awaits_approval(job_id: str, call_ids: list[str]) -> Refused:
+def awaits_approval(job_id: str, call_ids: list[str], place: str | None = None) -> Refused:
     message = (
         f"The job {job_id} waits for a person to approve or reject {', '.join(call_ids)}. "
-        f"Follow it at /v1/jobs/{job_id}."
+        f"Follow it at {place or f'/v1/jobs/{job_id}'}."
     )
     return Refused(409, "approval_required", message)
 

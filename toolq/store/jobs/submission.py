@@ -15,7 +15,7 @@ from toolq.store.engine.rows import Conversation, Job, new_id
 from toolq.store.engine.tables import conversations
 from toolq.store.engine.transaction import Transaction
 from toolq.store.engine.work import BATCH
-from toolq.store.jobs import inbox, turns, writers
+from toolq.store.jobs import inbox, responses, turns, writers
 from toolq.store.jobs.waiters import ChatOrigin
 from toolq.tracing import valid_traceparent
 
@@ -100,6 +100,9 @@ def submit(tx: Transaction, asked: Submission) -> str | None:
         raise AlreadySubmitted(earlier[0][0])
     conversation = tx.load(Conversation, record)
 
+    after_turn = asked.chat.after_turn if asked.chat else None
+    if after_turn is not None and (conversation.open_jobs or not 0 < after_turn == conversation.turns):
+        raise Overtaken(409, "conversation_busy", "The conversation has a later job.")
     writers.admit(tx, conversation, asked.tenant, asked.user, asked.private)
     if conversation.open_jobs and asked.if_busy == "interrupt":
         # Last first, so that no waiting job's input joins the history on its way out.
@@ -149,12 +152,18 @@ def add_job(tx: Transaction, conversation: Conversation, asked: Submission) -> J
     )
     if asked.chat:
         job.update(history_hash=asked.chat.history_hash, waiter=asked.chat.waiter.to_stored())
+        if asked.chat.response:
+            responses.add(tx, job.id, 0, asked.chat.response)
     tx.emit(tx.add(job), "job.queued")
     if blocked_by:
         job.update(blocked_by=blocked_by, input=asked.messages)
     else:
         turns.begin(tx, job, asked.messages, asked.chat.raws if asked.chat else None)
     return job
+
+
+class Overtaken(Refused):
+    """The job was to follow one that is not its conversation's last."""
 
 
 class AlreadySubmitted(Exception):

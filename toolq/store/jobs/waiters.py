@@ -1,4 +1,4 @@
-"""Which Chat Completions request waits for a job, so that an SDK's retry can take its place.
+"""Which request to an OpenAI endpoint waits for a job, so that an SDK's retry can take its place.
 
 A retry carries no id, only the same body and a count. So it joins a job only where no other caller can
 own that job, and is refused wherever a new job might repeat a call.
@@ -18,6 +18,7 @@ from toolq.store.engine.tables import jobs, processes
 from toolq.store.engine.transaction import Transaction
 from toolq.store.fleet import registry
 from toolq.store.jobs import turns
+from toolq.store.jobs.responses import ResponseRequest
 
 _MOST_CANDIDATES = 100
 _LONGEST_PAUSE = 8
@@ -64,12 +65,15 @@ class Waiter:
 
 @dataclass(frozen=True, slots=True)
 class ChatOrigin:
-    """What is stored with a job that a Chat Completions request begins."""
+    """What is stored with a job that a request to an OpenAI endpoint begins."""
 
     history_hash: str
     waiter: Waiter
     raws: Mapping[int, dict[str, Any]]
     """For some of its input's messages, by position: what only their model may be sent again."""
+    response: ResponseRequest | None = None
+    after_turn: int | None = None
+    """The job may only come straight after the conversation's job of this turn."""
 
 
 class StillAwaited(Refused):

@@ -13,6 +13,7 @@ from toolq.store.engine.tables import (
     jobs,
     messages,
     omissions,
+    responses,
     webhooks,
     writers,
 )
@@ -49,7 +50,14 @@ _UNSETTLED_HOLDER = Sql(
 )
 _DELETE_JOBS = [
     Sql(delete(column.table).where(Among(column, "ids")))
-    for column in (calls.c.job_id, events.c.job_id, inbox.c.job_id, webhooks.c.job_id, jobs.c.id)
+    for column in (
+        calls.c.job_id,
+        events.c.job_id,
+        inbox.c.job_id,
+        responses.c.job_id,
+        webhooks.c.job_id,
+        jobs.c.id,
+    )
 ]
 _DELETE_HISTORIES = [
     Sql(delete(column.table).where(Among(column, "keys")))

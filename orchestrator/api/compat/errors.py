@@ -2,10 +2,11 @@
 
 import logging
 import re
-from collections.abc import Callable, Coroutine
-from typing import Any
+from collections.abc import Callable, Coroutine, Mapping
+from typing import Any, ClassVar
 
-from fastapi import Request, Response
+from fastapi import APIRouter, Request, Response
+from pydantic import BaseModel, Field
 
 from toolq.core.codes import Code
 from toolq.core.errors import Refused
@@ -21,7 +22,22 @@ _PASSED_ON = (400, 404, 413, 422, 429)
 _PARAM = re.compile(r"([a-z_]+(?:\[\d+\]|\.\w+)*): ")
 
 
+class OpenAiError(BaseModel):
+    message: str
+    type: str = Field(examples=["invalid_request_error"])
+    param: str | None
+    code: str = Field(examples=["approval_required"])
+    job_id: str | None
+
+
+class OpenAiErrorReply(BaseModel):
+    error: OpenAiError
+
+
 class OpenAiRoute(GuardedRoute):
+    wording: ClassVar[Mapping[str, str]] = {}
+    """Patterns in a message, and the words that its endpoint has for them."""
+
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
 
@@ -29,13 +45,21 @@ class OpenAiRoute(GuardedRoute):
             try:
                 return await handle(request)
             except Exception as error:
-                return error_reply(error)
+                return error_reply(error, self.wording)
 
         return in_openai_terms
 
 
-def error_reply(error: Exception, job_id: str | None = None) -> Response:
-    status, body, headers = describe(error, job_id)
+def openai_router(route_class: type[OpenAiRoute]) -> APIRouter:
+    errors: dict[int | str, dict[str, Any]] = {
+        "4XX": {"model": OpenAiErrorReply, "description": "Refused, or 409 if the job awaits approval."},
+        "5XX": {"model": OpenAiErrorReply, "description": "The model or the database failed."},
+    }
+    return APIRouter(prefix="/v1", tags=["OpenAI"], route_class=route_class, responses=errors)
+
+
+def error_reply(error: Exception, wording: Mapping[str, str], job_id: str | None = None) -> Response:
+    status, body, headers = describe(error, wording, job_id)
     if job_id:
         headers |= job_headers(job_id) | {"x-should-retry": "false"}
     elif status == 409:
@@ -43,14 +67,18 @@ def error_reply(error: Exception, job_id: str | None = None) -> Response:
     return reply(body, status, headers)
 
 
-def describe(error: Exception, job_id: str | None) -> tuple[int, dict[str, Any], dict[str, str]]:
+def describe(
+    error: Exception, wording: Mapping[str, str], job_id: str | None
+) -> tuple[int, dict[str, Any], dict[str, str]]:
     from toolq.orchestrator.api.app import as_refusal  # the application imports this package
 
     refused = as_refusal(error)
     if refused.status == 500:
-        log.error("A chat completion failed.", exc_info=error)
+        log.error("A request to an OpenAI endpoint failed.", exc_info=error)
     status = 400 if refused.status == 422 else refused.status
-    message = re.sub(r"^output_schema:", "response_format:", refused.message)
+    message = refused.message
+    for pattern, words in wording.items():
+        message = re.sub(pattern, words, message)
     if refused.code == "unknown_tool":
         message = re.sub(r"^tools:", "toolq_tools:", message)
     named = _PARAM.match(message)

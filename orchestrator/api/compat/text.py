@@ -15,20 +15,25 @@ class Transcript:
     is asked again must write what has been sent once more, or the stream fails.
     """
 
-    def __init__(self, job_id: str) -> None:
-        self._job_id = job_id
+    def __init__(self, job_id: str, hold_bursts: bool = True) -> None:
+        self._job_id, self._held_seconds = job_id, _BURST_SECONDS if hold_bursts else 0
         self._step = 0
         self._sent = self._unsent = self._gap = ""
         self._repeated = 0
         """How much of what was sent the open try has written."""
         self._began_at: float | None = None
 
+    @property
+    def sent(self) -> str:
+        """Of the open step."""
+        return self._sent
+
     def add(self, step: int, text: str) -> str:
         self._turn_to(step)
         self._unsent += text
         if self._began_at is None:
             self._began_at = time.monotonic()
-        return self._release() if time.monotonic() - self._began_at >= _BURST_SECONDS else ""
+        return self._release() if time.monotonic() - self._began_at >= self._held_seconds else ""
 
     def reset(self) -> None:
         self._unsent, self._repeated, self._began_at = "", 0, None

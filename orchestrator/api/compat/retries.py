@@ -66,11 +66,11 @@ class Try:
         if await self.is_gone():
             raise Refused(400, "invalid_request", "The client has disconnected.")
 
-    async def answered(self, job_id: str) -> None:
+    async def answered(self, job_id: str, *, too_late: bool = False) -> None:
         """So that no retry of an equal request, by another caller, takes this job for its own."""
         if self._from_sdk:
             with suppress(DatabaseUnavailable):
-                await self._service.threads.run(waiters.leave, job_id, self.waiter)
+                await self._service.threads.run(waiters.leave, job_id, self.waiter, timed_out=too_late)
 
     def abandon(self, job_id: str, *, may_retry: bool = False) -> None:
         """Cancel the job. After what looks like the SDK's timeout, its retry first gets time to come."""
