@@ -150,6 +150,21 @@ def test_an_agent_is_a_model_on_the_chat_endpoint_and_keeps_its_settings_when_re
     assert first.parse().usage.total_tokens + last.usage.total_tokens == job.usage.total_tokens
 
 
+def test_an_agent_is_a_model_for_responses_and_a_sub_agents_call_is_an_item(stack, client, chat):
+    prompt = stack.model.script(delegate("clerk", "Found."), call("locate"), RESULTS)
+    own = {"model": "agent/front", "tools": [{"type": "function", "name": "locate"}]}
+    first = chat.responses.create(input=prompt, **own)
+    delegated, asked = first.output
+    given = [{"type": "function_call_output", "call_id": asked.call_id, "output": "Oslo"}]
+    last = chat.responses.create(input=given, previous_response_id=first.id, **own)
+
+    assert (delegated.name, delegated.output) == ("clerk", "Found.")
+    assert json.loads(last.output_text) == ["Found.", "Oslo"]
+    assert stack.model.requests(prompt)[-1].body["messages"][0]["content"] == "Help."
+    used = client.get(last._request_id).usage
+    assert first.usage.total_tokens + last.usage.total_tokens == used.total_tokens
+
+
 @pytest.mark.parametrize("stream", [False, True])
 def test_the_chat_endpoint_names_an_approval_deep_in_the_tree(stack, client, chat, stream):
     messages = [{"role": "user", "content": asking_deep_down(stack, unique())}]
