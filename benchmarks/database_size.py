@@ -84,8 +84,8 @@ async def _usage(run: Run, deployment: Deployment) -> None:
         for age in range(_DAYS):
             items = [fact() for _ in range(jobs // _DAYS)]
             own.store.run(spending.add_up, [{"at": time.time() - age * 86400, "items": items}])
-    for group_by in spending.Grouping:
-        path = f"/v1/usage?group_by={group_by}"
+    for query in (*spending.Grouping, f"user&since={spending.day_of(time.time() - 30 * 86400)}"):
+        path = f"/v1/usage?group_by={query}"
         [taken] = await medians_ms([partial(deployment.api.fetch, "GET", path)], run.scaled(15, 3))
         run.judge(path.removeprefix("/v1/"), taken, "ms", "under 100", taken < 100)
 

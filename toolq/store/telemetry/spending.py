@@ -25,6 +25,8 @@ class Grouping(StrEnum):
 
 _SUMS = ("jobs", *COUNTS)
 _KEY_CHARS = 200
+_EVER = ""
+"""In place of a day, for the sum of all of them. It sorts before any day."""
 _LONGEST_MONTH = 31
 
 _ADD = Sql(
@@ -38,17 +40,19 @@ _ADD = Sql(
     )
 )
 _in_group = (usage.c.tenant == Arg("tenant"), usage.c.group_by == Arg("group_by"))
-_PAGE = Sql(
+_page = (
     select(
         usage.c.key,
         func.min(usage.c.name).label("name"),
         *(cast(func.sum(usage.c[name]), BigInteger).label(name) for name in _SUMS),
     )
-    .where(*_in_group, usage.c.key > Arg("after"), usage.c.day >= Arg("since"))
+    .where(*_in_group, usage.c.key > Arg("after"))
     .group_by(usage.c.key)
     .order_by(usage.c.key)
     .limit(Arg("limit"))
 )
+_PAGE = Sql(_page.where(usage.c.day == _EVER))
+_PAGE_SINCE = Sql(_page.where(usage.c.day >= Arg("since")))
 _TAKE = Sql(delete(usage).where(*_in_group, usage.c.key == Arg("key")).returning(*usage.c["day", *_SUMS]))
 _DAYS_SINCE = Sql(
     select(*usage.c["tenant", "day", "nanodollars"]).where(
@@ -70,9 +74,10 @@ def add_up(tx: Transaction, fact_rows: Iterable[Record]) -> None:
                 case ["usage", tenant, user, agent, model, is_first, is_models_first, counts]:
                     day, used = day_of(row["at"]), Usage(*counts)
                     for group_by, name in zip(Grouping, (user, agent, model, day), strict=True):
-                        jobs, before = sums[tenant, group_by, name, day]
                         is_new = is_models_first if group_by == Grouping.MODEL else is_first
-                        sums[tenant, group_by, name, day] = jobs + is_new, before + used
+                        for span in (day, _EVER):
+                            jobs, before = sums[tenant, group_by, name, span]
+                            sums[tenant, group_by, name, span] = jobs + is_new, before + used
     for place in sorted(sums, key=repr):
         jobs, used = sums[place]
         _add(tx, *place, {"jobs": jobs, **used.to_columns()})
@@ -88,8 +93,8 @@ def read_page(
     store: Store, tenant: str, group_by: Grouping, since: date | None, after: str | None, limit: int
 ) -> tuple[list[Record], str | None]:
     """Each name's sums, in the order of the names, and where the next page begins."""
-    start = {"since": since.isoformat() if since else "", "after": after or ""}
-    rows = store.rows(_PAGE(tenant=tenant, group_by=group_by.value, limit=limit + 1, **start))
+    page = {"tenant": tenant, "group_by": group_by.value, "after": after or "", "limit": limit + 1}
+    rows = store.rows(_PAGE_SINCE(**page, since=since.isoformat()) if since else _PAGE(**page))
     return rows[:limit], rows[limit - 1]["key"] if len(rows) > limit else None
 
 
