@@ -188,6 +188,14 @@ class Conversation(Model):
     id: str = Field(examples=["support-1042"])
 
 
+class Summary(Model):
+    """What a job with `compact` sends the model in place of a conversation's start."""
+
+    position: int = Field(examples=[24])
+    """It stands for the messages before this index."""
+    text: str = Field(examples=["The customer asked about order A-1042, which was refunded."])
+
+
 class FailedTry(Model):
     """A request to the model that gave no reply."""
 

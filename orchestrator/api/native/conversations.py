@@ -16,7 +16,7 @@ from toolq.orchestrator.api.sending import send_page
 from toolq.store.engine.rows import new_id
 from toolq.store.engine.store import Store
 from toolq.store.jobs import forks
-from toolq.store.queries import reads
+from toolq.store.queries import reads, summaries
 from toolq.store.upkeep import deletion, erasure
 
 
@@ -44,6 +44,24 @@ async def list_messages(
         if found is None:
             raise not_found("conversation", conversation_id)
         return [(entry["position"], entry["message"]) for entry in found]
+
+    return await send_page(request.service, read, limit)
+
+
+@router.get(f"{PATH}/summaries", response_model=models.Page[models.Summary])
+async def list_summaries(
+    request: ApiRequest,
+    conversation_id: str,
+    limit: Limit = 100,
+    after: Annotated[int, Query(ge=0, lt=2**31, description="The `next` of the page before.")] = 0,
+) -> Response:
+    """Oldest first. Each takes in the one before it."""
+
+    def read(store: Store) -> list[tuple[int, Any]]:
+        found = summaries.read_page(store, request.caller.tenant, conversation_id, after, limit + 1)
+        if found is None:
+            raise not_found("conversation", conversation_id)
+        return [(each["position"], {"position": each["position"], "text": each["summary"]}) for each in found]
 
     return await send_page(request.service, read, limit)
 

@@ -1,0 +1,31 @@
+"""The summaries that `compact` made of a tenant's conversation."""
+
+from sqlalchemy import select
+
+from toolq.database.sql import Arg, Record, Sql
+from toolq.store.engine.store import Store
+from toolq.store.engine.tables import conversations, omissions
+from toolq.store.jobs.omissions import Kind
+from toolq.store.jobs.submission import lookup_of
+
+_key = select(conversations.c.key).where(conversations.c.lookup == Arg("lookup"))
+_CONVERSATION = Sql(_key)
+_SUMMARIES = Sql(
+    select(omissions.c.position, omissions.c.summary)
+    .where(
+        omissions.c.conversation_key == _key.scalar_subquery(),
+        omissions.c.kind == Kind.SUMMARIZED.value,
+        omissions.c.position > Arg("after"),
+    )
+    .order_by(omissions.c.position)
+    .limit(Arg("count"))
+)
+
+
+def read_page(store: Store, tenant: str, conversation_id: str, after: int, count: int) -> list[Record] | None:
+    """None if there is no such conversation."""
+    lookup = lookup_of(tenant, conversation_id)
+    found, page = store.read(
+        _CONVERSATION(lookup=lookup), _SUMMARIES(lookup=lookup, after=after, count=count)
+    )
+    return page if found else None
