@@ -19,7 +19,7 @@ from toolq.store.calls import effects
 from toolq.store.engine.rows import new_id
 from toolq.store.engine.store import Store
 from toolq.store.jobs import direct
-from toolq.store.jobs.submission import Submission
+from toolq.store.jobs.creation import Submission
 from toolq.store.queries import reads
 
 

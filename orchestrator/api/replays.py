@@ -13,7 +13,7 @@ from toolq.orchestrator.api.service import Service
 from toolq.store.engine.rows import new_id
 from toolq.store.engine.store import Store
 from toolq.store.jobs import forks, submission
-from toolq.store.jobs.submission import Submission
+from toolq.store.jobs.creation import Submission
 from toolq.store.queries import inputs
 
 

@@ -22,8 +22,9 @@ from toolq.store.engine.rows import new_id
 from toolq.store.engine.store import Store
 from toolq.store.fleet.registry import Fleet
 from toolq.store.jobs import submission
-from toolq.store.jobs.submission import AlreadySubmitted, Submission
-from toolq.store.jobs.waiters import ChatOrigin
+from toolq.store.jobs.creation import Submission
+from toolq.store.jobs.origins import ChatOrigin
+from toolq.store.jobs.submission import AlreadySubmitted
 from toolq.store.queries import reads
 
 _SCHEMA_SECONDS = 3

@@ -17,7 +17,7 @@ from toolq.store.engine.rows import new_id
 from toolq.store.engine.store import Store
 from toolq.store.engine.version import migrate
 from toolq.store.follow_ups import FOLLOW_UPS
-from toolq.store.jobs import steps, submission
+from toolq.store.jobs import creation, steps, submission
 from toolq.store.queries import reads
 
 ADD = ToolDefinition("add", "Add.", {"type": "object"})
@@ -67,7 +67,7 @@ def run_jobs(store, meter, count):
         given = {"conversation_id": job_id, "messages": [{"role": "user", "content": "Go."}], "model": "m"}
         store.run(
             submission.submit,
-            submission.Submission(job_id=job_id, tenant="t", spec=SPEC, action_timeout=60, **given),
+            creation.Submission(job_id=job_id, tenant="t", spec=SPEC, action_timeout=60, **given),
         )
     for step in range(4):
         _, claims = store.run(steps.complete_and_claim, [], "loop", count, "", lambda job: known[job.id])

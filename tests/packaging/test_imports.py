@@ -1,6 +1,8 @@
 import subprocess
 import sys
+from graphlib import TopologicalSorter
 
+import grimp
 import pytest
 
 SERVER = {"alembic", "celery", "fastapi", "flower", "mcp", "openai", "psycopg", "redis", "sqlalchemy"}
@@ -24,3 +26,9 @@ def imported(folder, *arguments):
 def test_what_must_be_quick_loads_no_heavy_library(tmp_path, arguments, unwanted):
     loaded = imported(tmp_path, *arguments)
     assert "toolq" in loaded and not loaded & unwanted
+
+
+def test_no_files_import_each_other_in_a_circle():
+    graph = grimp.build_graph("toolq", exclude_type_checking_imports=True, cache_dir=None)
+    imports = {module: graph.find_modules_directly_imported_by(module) for module in graph.modules}
+    assert len([*TopologicalSorter(imports).static_order()]) > 100  # a circle raises, and is named

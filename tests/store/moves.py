@@ -18,7 +18,7 @@ from toolq.core.errors import Refused
 from toolq.core.outcome import Deferral, Effect, Failure
 from toolq.core.statuses import AWAITING
 from toolq.store.calls import attempts, decisions, detaching, timers
-from toolq.store.jobs import feed, forks, submission, turns
+from toolq.store.jobs import creation, feed, forks, submission, turns
 from toolq.store.upkeep import deletion, pruning, sweeps, webhooks
 
 PICKS, TENANTS, CONVERSATIONS = range(12), ["acme", "acme", "acme", "other"], "abcd"
@@ -454,7 +454,7 @@ class Moves(RuleBasedStateMachine):
         return min(its_open, key=lambda job: job["turn"], default=None)
 
     def _key(self, tenant, conversation, rows):
-        lookup = submission.lookup_of(tenant, conversation)
+        lookup = creation.lookup_of(tenant, conversation)
         return next((key for key, row in rows.conversations.items() if row["lookup"] == lookup), None)
 
     def _note_what_was_reached(self):

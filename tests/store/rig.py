@@ -28,7 +28,7 @@ from toolq.store.engine import tables
 from toolq.store.engine.rows import new_id
 from toolq.store.engine.store import Store
 from toolq.store.follow_ups import FOLLOW_UPS
-from toolq.store.jobs import steps, submission
+from toolq.store.jobs import creation, steps, submission
 
 # Every span of time is many minutes, so that only `pass_time` ever ends one.
 LEASE, BACKOFF, LIFETIME, ACTION_TIMEOUT, FOR_EVER = 1000, 400, 5000, 3000, 10**9
@@ -184,7 +184,7 @@ def submission_of(
     **fields,
 ):
     job_id = new_id("job")
-    return submission.Submission(
+    return creation.Submission(
         job_id=job_id,
         tenant=tenant,
         conversation_id=conversation or unique(),

@@ -14,6 +14,7 @@ from toolq.client.fields import (
     Input,
     JobFields,
     JobSettings,
+    by_name,
     id_of,
     idempotency_header,
     job_body,
@@ -142,13 +143,15 @@ class AsyncClient:
 
     async def retry(self, job: Job | str, **changes: Unpack[JobSettings]) -> Job:
         """Take a failed job on from its last stored step, with any of its settings changed."""
-        return await self._api.fetch(Job, "POST", f"{_job(job)}/retry", body=changes, repeatable=False)
+        return await self._api.fetch(
+            Job, "POST", f"{_job(job)}/retry", body=by_name(changes), repeatable=False
+        )
 
     async def replay(
-        self, job: Job | str, *, agent: str | None = None, **changes: Unpack[JobSettings]
+        self, job: Job | str, *, agent: Agent | str | None = None, **changes: Unpack[JobSettings]
     ) -> Job:
         """Start the job again in a fork, with no tool. With `agent`, on that agent's newest version."""
-        body = {**changes, **given({"agent": agent})}
+        body = by_name({**changes, **given({"agent": agent})})
         return await self._api.fetch(Job, "POST", f"{_job(job)}/replay", body=body, repeatable=False)
 
     async def approve(

@@ -19,7 +19,6 @@ Failure = str | Error | Mapping[str, str]
 class JobSettings(TypedDict, total=False):
     """What a job runs with. None is the default."""
 
-    agent: Agent | str | None
     instructions: str | None
     model: str | None
     model_params: Mapping[str, Any] | None
@@ -43,6 +42,7 @@ class JobSettings(TypedDict, total=False):
 class JobFields(JobSettings, total=False):
     """The fields of `POST /v1/jobs`. None leaves one at its default."""
 
+    agent: Agent | str | None
     conversation_id: str | None
     user: str | None
     private: bool | None
@@ -66,14 +66,20 @@ def output_type_of(given_type: Any, fields: JobFields) -> Any:
     return given_type
 
 
-def job_body(input: Input, output_type: Any, fields: JobFields) -> dict[str, Any]:
-    body = {"input": input, **given(fields)}
+def by_name(fields: Mapping[str, Any]) -> dict[str, Any]:
+    """The fields, with each `Agent` among them as its name."""
+    body = dict(fields)
     if any(callable(tool) for tool in fields.get("tools") or ()):
         raise TypeError("Give `tools` the names of tools that a worker serves, not the functions.")
     if "agent" in body:
         body["agent"] = name_of(body["agent"])
     if isinstance(body.get("tools"), list | tuple):
         body["tools"] = [name_of(tool) for tool in body["tools"]]
+    return body
+
+
+def job_body(input: Input, output_type: Any, fields: JobFields) -> dict[str, Any]:
+    body = {"input": input, **by_name(given(fields))}
     if output_type is not None:
         if "output_schema" in body:
             raise TypeError("Give `output_type` or `output_schema`, not both.")

@@ -15,7 +15,7 @@ from toolq.orchestrator.api.events import EventStream
 from toolq.orchestrator.api.routing import ApiRequest
 from toolq.orchestrator.api.service import Idempotency
 from toolq.store.engine.store import Store
-from toolq.store.jobs.waiters import ChatOrigin
+from toolq.store.jobs.origins import ChatOrigin
 
 _MAY_BRING_AN_ANSWER = ("step.completed", "job.requires_action", "tool_call.awaiting_child")
 

@@ -10,6 +10,7 @@ from pydantic import BaseModel, Field
 
 from toolq.core.codes import Code
 from toolq.core.errors import Refused
+from toolq.orchestrator.api.refusals import as_refusal
 from toolq.orchestrator.api.routing import GuardedRoute, reply
 from toolq.orchestrator.providers.openai.failures import NO_QUOTA, status_and_label
 
@@ -70,8 +71,6 @@ def error_reply(error: Exception, wording: Mapping[str, str], job_id: str | None
 def describe(
     error: Exception, wording: Mapping[str, str], job_id: str | None
 ) -> tuple[int, dict[str, Any], dict[str, str]]:
-    from toolq.orchestrator.api.app import as_refusal  # the application imports this package
-
     refused = as_refusal(error)
     if refused.status == 500:
         log.error("A request to an OpenAI endpoint failed.", exc_info=error)

@@ -20,9 +20,9 @@ from toolq.orchestrator.api.service import Idempotency
 from toolq.store.engine.rows import new_id
 from toolq.store.engine.store import Store
 from toolq.store.jobs import resumption
+from toolq.store.jobs.origins import ChatOrigin
 from toolq.store.jobs.responses import ResponseRequest
 from toolq.store.jobs.resumption import Resumption
-from toolq.store.jobs.waiters import ChatOrigin
 
 _RETRY_SECONDS = 0.25
 PAST_RESUMING = ("already_decided", "expired", "job_ended", "not_awaiting")

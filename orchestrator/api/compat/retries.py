@@ -9,7 +9,8 @@ from toolq.core.errors import DatabaseUnavailable, Refused
 from toolq.orchestrator.api.routing import ApiRequest
 from toolq.store.engine.rows import new_id
 from toolq.store.jobs import waiters
-from toolq.store.jobs.waiters import StillAwaited, Waiter
+from toolq.store.jobs.origins import Waiter
+from toolq.store.jobs.waiters import StillAwaited
 
 _SAME_IN_EACH_TRY = ("authorization", "user-agent", "idempotency-key")
 _TIMEOUT_HEADERS = ("x-stainless-read-timeout", "x-stainless-timeout")

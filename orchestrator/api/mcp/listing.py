@@ -1,5 +1,7 @@
 """The tools as an MCP client sees them."""
 
+from typing import Any
+
 from mcp import types
 
 from toolq.core import jsontext
@@ -32,7 +34,7 @@ def list_tools(service: Service, tenant: str) -> types.ListToolsResult:
 
 
 def _described(tool: ToolDefinition) -> types.Tool:
-    schema = tool.parameters | {"type": "object"}
+    schema: dict[str, Any] = tool.parameters | {"type": "object"}
     if properties := schema.get("properties"):
         # The older revisions take only objects here, and their clients would refuse the whole list.
         schema["properties"] = {

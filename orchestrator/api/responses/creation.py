@@ -23,8 +23,8 @@ from toolq.orchestrator.documents import Document
 from toolq.store.engine.rows import new_id
 from toolq.store.engine.store import Store
 from toolq.store.jobs import forks, responses, resumption
+from toolq.store.jobs.origins import ChatOrigin
 from toolq.store.jobs.submission import Overtaken
-from toolq.store.jobs.waiters import ChatOrigin
 from toolq.store.queries import reads
 
 _CHAIN = "chain"

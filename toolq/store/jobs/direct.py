@@ -12,7 +12,7 @@ from toolq.store.engine.tables import jobs
 from toolq.store.engine.transaction import Transaction
 from toolq.store.engine.work import BATCH
 from toolq.store.jobs import history, steps, submission, turns
-from toolq.store.jobs.submission import Submission
+from toolq.store.jobs.creation import Submission
 
 ANSWERED = Sql(
     select(jobs.c.id)

@@ -18,7 +18,7 @@ from toolq.store.engine.rows import Conversation, Job
 from toolq.store.engine.store import Store
 from toolq.store.engine.tables import conversations, events, jobs
 from toolq.store.engine.transaction import Transaction
-from toolq.store.jobs.submission import lookup_of
+from toolq.store.jobs.creation import lookup_of
 
 JOBS_AT_ONCE = 50
 _TRANSITIONS_OF_EACH = 200

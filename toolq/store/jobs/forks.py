@@ -19,9 +19,9 @@ from toolq.store.engine.rows import Conversation, new_id
 from toolq.store.engine.store import Store
 from toolq.store.engine.tables import conversations, jobs, messages
 from toolq.store.engine.transaction import Transaction
-from toolq.store.jobs import omissions, pages, turns, writers
-from toolq.store.jobs.submission import lookup_of
-from toolq.store.upkeep.deletion import delete_histories
+from toolq.store.jobs import creation, omissions, pages, writers
+from toolq.store.jobs.creation import lookup_of
+from toolq.store.jobs.history import delete_histories
 
 BATCH_MESSAGES = 1000
 _BATCH_BYTES = 4 * 1024 * 1024
@@ -33,7 +33,7 @@ _BY_LOOKUP = Sql(select(conversations.c.key).where(conversations.c.lookup == Arg
 
 _job = select(*jobs.c["id", "conversation_key", "turn", "turn_start", "message_count", "unanswered"])
 _JOB = Sql(_job.where(jobs.c.id == Arg("id")))
-_RUNNING_JOB = Sql(_job.where(*turns.OPEN_IN_CONVERSATION).order_by(jobs.c.turn).limit(1))
+_RUNNING_JOB = Sql(_job.where(*creation.OPEN_IN_CONVERSATION).order_by(jobs.c.turn).limit(1))
 _FIRST_TO_BEGIN = Sql(
     _job.where(jobs.c.conversation_key == Arg("key"), jobs.c.turn >= Arg("turn"), jobs.c.message_count > 0)
     .order_by(jobs.c.turn)

@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from sqlalchemy import select
+from sqlalchemy import delete, select
 
 from toolq.core import jsontext
 from toolq.core.codes import Code
-from toolq.database.sql import Arg, Query, Record, Sql, insert_into
+from toolq.database.sql import Among, Arg, Query, Record, Sql, insert_into
 from toolq.store.engine.rows import Job
-from toolq.store.engine.tables import calls, messages
+from toolq.store.engine.tables import calls, conversations, messages, omissions, writers
 from toolq.store.engine.transaction import Transaction
 from toolq.store.jobs import pages
 
@@ -28,6 +28,16 @@ _ANSWERS = Sql(
     .where(calls.c.job_id == Arg("job_id"), calls.c.step == Arg("step"))
     .order_by(calls.c.position)
 )
+
+_DELETE_HISTORIES = [
+    Sql(delete(column.table).where(Among(column, "keys")))
+    for column in (
+        messages.c.conversation_key,
+        omissions.c.conversation_key,
+        writers.c.conversation_key,
+        conversations.c.key,
+    )
+]
 
 
 def append(tx: Transaction, job: Job, message: dict[str, Any], raw: dict[str, Any] | None = None) -> Record:
@@ -67,3 +77,11 @@ def append_answers(tx: Transaction, job: Job, answers: list[Record]) -> list[Rec
         append(tx, job, {"role": "tool", "tool_call_id": call["model_call_id"], "content": call["answer"]})
         for call in answers
     ]
+
+
+def delete_histories(tx: Transaction, conversation_keys: list[str]) -> None:
+    """Needs the locks of the conversations, which must have no job left."""
+    for statement in _DELETE_HISTORIES:
+        tx.write(statement(keys=conversation_keys))
+    for key in conversation_keys:
+        tx.announce("forget", key)

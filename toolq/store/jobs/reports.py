@@ -14,8 +14,8 @@ from toolq.store.engine.rows import Call, Job, new_id
 from toolq.store.engine.tables import calls, jobs
 from toolq.store.engine.transaction import Transaction
 from toolq.store.engine.work import BATCH, Work
-from toolq.store.jobs import charges, submission
-from toolq.store.jobs.submission import Submission
+from toolq.store.jobs import charges, creation
+from toolq.store.jobs.creation import Submission
 
 _ended = (calls.c.unreported_in.is_not(None), calls.c.finished_at.is_not(None))
 _job_ended_at = select(jobs.c.finished_at).where(jobs.c.id == calls.c.job_id).scalar_subquery()
@@ -35,7 +35,7 @@ def report_next(tx: Transaction, job_id: str) -> None:
     same = lock_calls(tx, [row["id"] for row in tx.rows(SAME_REQUEST(id=ended[0]["id"]))])
     for job, call in same:
         if call.id == ended[0]["id"] and call.unreported_in and job.status.final:
-            follow_up = submission.add_job(tx, conversation_of(tx, job), _follow_up(tx, job, call))
+            follow_up = creation.add_job(tx, conversation_of(tx, job), _follow_up(tx, job, call))
             for _, each in same:
                 if each is call or not (_was_refused(call) or _was_refused(each)):
                     each.update(unreported_in=None, followed_by=follow_up.id)

@@ -19,9 +19,9 @@ from toolq.store.engine.store import Store
 from toolq.store.engine.tables import calls, jobs, messages
 from toolq.store.engine.transaction import Transaction
 from toolq.store.jobs import history, responses, turns, waiters
+from toolq.store.jobs.children import JOBS_OF_TREE
+from toolq.store.jobs.origins import Waiter
 from toolq.store.jobs.responses import ResponseRequest
-from toolq.store.jobs.waiters import Waiter
-from toolq.store.queries.reads import JOBS_OF_TREE
 
 _CLIENT_CALLS = Sql(
     select(calls.c.id, calls.c.job_id, calls.c.step).where(

@@ -1,13 +1,8 @@
 """Accepting a job."""
 
-from dataclasses import dataclass, field
-from typing import Any
-
 from sqlalchemy import func, select, union_all
 
-from toolq.core import jsontext
 from toolq.core.errors import Refused
-from toolq.core.spec import Driver, JobSpec
 from toolq.core.statuses import OPEN_JOB
 from toolq.database.sql import Arg, Record, Sql, arguments_for
 from toolq.store.engine import tables
@@ -15,9 +10,8 @@ from toolq.store.engine.rows import Conversation, Job, new_id
 from toolq.store.engine.tables import conversations
 from toolq.store.engine.transaction import Transaction
 from toolq.store.engine.work import BATCH
-from toolq.store.jobs import inbox, responses, turns, writers
-from toolq.store.jobs.waiters import ChatOrigin
-from toolq.tracing import valid_traceparent
+from toolq.store.jobs import creation, inbox, turns, writers
+from toolq.store.jobs.creation import Submission, add_job, lookup_of
 
 # The update changes nothing. It is there to lock and return a row that already exists.
 _OPEN_CONVERSATION = Sql(
@@ -28,8 +22,7 @@ _OPEN_CONVERSATION = Sql(
         .returning(*Conversation.columns())
     )
 )
-_last_open = select(*Job.columns()).where(*turns.OPEN_IN_CONVERSATION).order_by(tables.jobs.c.turn.desc())
-_LAST_OPEN_JOB = Sql(_last_open.with_only_columns(tables.jobs.c.id).limit(1))
+_last_open = select(*Job.columns()).where(*creation.OPEN_IN_CONVERSATION).order_by(tables.jobs.c.turn.desc())
 _LOCK_LAST_OPEN_JOBS = Sql(_last_open.limit(BATCH).with_for_update())
 _LOCK_RUNNING_JOB = Sql(_last_open.order_by(None).order_by(tables.jobs.c.turn).limit(1).with_for_update())
 BY_IDEMPOTENCY_KEY = Sql(
@@ -45,43 +38,6 @@ COUNT_OPEN = Sql(
         tables.jobs.c.status.in_(OPEN_JOB), tables.jobs.c.tenant == Arg("tenant")
     )
 )
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Submission:
-    job_id: str
-    tenant: str
-    conversation_id: str
-    messages: list[dict[str, Any]]
-    model: str
-    spec: JobSpec
-    action_timeout: float
-    preview: str = ""
-    user: str | None = None
-    private: bool = False
-    driver: Driver | None = None
-    replay_of: str | None = None
-    follows: str | None = None
-    agent: str | None = None
-    agent_version: str | None = None
-    parent_call_id: str | None = None
-    root_job_id: str | None = None
-    metadata: dict[str, Any] = field(default_factory=dict)
-    if_busy: str = "enqueue"
-    most_unread: int | None = None
-    """How many messages may wait for a job that it steers."""
-    idempotency_key: str | None = None
-    """A hash of the tenant and the client's key."""
-    request_hash: str | None = None
-    webhooks: bool = False
-    watched: bool = False
-    traceparent: str | None = None
-    """The header as it came."""
-    chat: ChatOrigin | None = None
-
-
-def lookup_of(tenant: str, conversation_id: str) -> str:
-    return jsontext.fingerprint(tenant, conversation_id)
 
 
 def submit(tx: Transaction, asked: Submission) -> str | None:
@@ -128,40 +84,6 @@ def _steer(tx: Transaction, job: Job, asked: Submission) -> str:
     return job.id
 
 
-def add_job(tx: Transaction, conversation: Conversation, asked: Submission) -> Job:
-    """Put a job last in a conversation that is locked, and that it may write in."""
-    blocked_by = None
-    if conversation.open_jobs:
-        blocked_by = tx.rows(_LAST_OPEN_JOB(key=conversation.key))[0]["id"]
-        if asked.if_busy == "reject":
-            message = f"The conversation has an open job, {blocked_by}, and `if_busy` is `reject`."
-            raise Refused(409, "conversation_busy", message)
-
-    conversation.update(turns=conversation.turns + 1, open_jobs=conversation.open_jobs + 1)
-    job = Job.new(
-        **{name: getattr(asked, name) for name in _STORED_AS_GIVEN},
-        id=asked.job_id,
-        conversation_key=conversation.key,
-        turn=conversation.turns,
-        settings=asked.spec.to_stored(),
-        time_left=asked.spec.timeout,
-        created_at=tx.now,
-    )
-    job.update(
-        traceparent=valid_traceparent(asked.traceparent), watched=asked.watched or conversation.watched
-    )
-    if asked.chat:
-        job.update(history_hash=asked.chat.history_hash, waiter=asked.chat.waiter.to_stored())
-        if asked.chat.response:
-            responses.add(tx, job.id, 0, asked.chat.response)
-    tx.emit(tx.add(job), "job.queued")
-    if blocked_by:
-        job.update(blocked_by=blocked_by, input=asked.messages)
-    else:
-        turns.begin(tx, job, asked.messages, asked.chat.raws if asked.chat else None)
-    return job
-
-
 class Overtaken(Refused):
     """The job was to follow one that is not its conversation's last."""
 
@@ -171,6 +93,3 @@ class AlreadySubmitted(Exception):
 
     def __init__(self, earlier: Record) -> None:
         self.earlier = earlier
-
-
-_STORED_AS_GIVEN = [name for name in Submission.__dataclass_fields__ if name in tables.jobs.c]

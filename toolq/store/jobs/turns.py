@@ -1,11 +1,9 @@
-"""A job's turn in its conversation: how it begins, ends, and is taken up again.
+"""A job's turn in its conversation: how it ends, and is taken up again.
 
 Each function here needs the conversation's lock as well as the job's.
 """
 
-from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
 
 from sqlalchemy import select
 
@@ -23,11 +21,11 @@ from toolq.store.engine.tables import jobs
 from toolq.store.engine.transaction import Transaction
 from toolq.store.engine.work import BATCH, Work
 from toolq.store.jobs import history, inbox
+from toolq.store.jobs.creation import OPEN_IN_CONVERSATION, begin_turn
 from toolq.store.telemetry import facts
 
 CANCELLED = Failure(Code.CANCELLED, "The job was cancelled.")
 
-OPEN_IN_CONVERSATION = (jobs.c.conversation_key == Arg("key"), jobs.c.finished_at.is_(None))
 _SUCCESSOR = Sql(
     select(*Job.columns("input"))
     .where(*OPEN_IN_CONVERSATION, jobs.c.turn > Arg("turn"))
@@ -36,20 +34,6 @@ _SUCCESSOR = Sql(
     .with_for_update()
 )
 OVERDUE = Sql(select(jobs.c.id).where(jobs.c.deadline <= Now()).order_by(jobs.c.deadline).limit(BATCH))
-
-
-def begin(
-    tx: Transaction, job: Job, given: list[dict[str, Any]], raws: Mapping[int, dict[str, Any]] | None = None
-) -> None:
-    """The input joins the history, the clock starts, and a loop may take the first step."""
-    start = conversation_of(tx, job).message_count
-    job.update(message_count=start, turn_start=start)
-    for position, message in enumerate(given):
-        if message["role"] == "user":
-            job.update(turn_start=job.message_count)
-        history.append(tx, job, message, raws.get(position) if raws else None)
-    assert job.time_left is not None
-    job.update(blocked_by=None, input=None, ready_at=tx.now, deadline=tx.now + job.time_left, time_left=None)
 
 
 def end(tx: Transaction, job: Job, failure: Failure | None = None, *, is_last: bool = False) -> None:
@@ -87,7 +71,7 @@ def end(tx: Transaction, job: Job, failure: Failure | None = None, *, is_last: b
         for record in tx.rows(_SUCCESSOR(key=job.conversation_key, turn=job.turn)):
             successor = tx.load(Job, record)
             if waited_for is None:
-                begin(tx, successor, tx.large(successor, "input") or [])
+                begin_turn(tx, successor, tx.large(successor, "input") or [])
             else:
                 successor.update(blocked_by=waited_for)
 

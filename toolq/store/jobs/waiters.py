@@ -4,9 +4,7 @@ A retry carries no id, only the same body and a count. So it joins a job only wh
 own that job, and is refused wherever a new job might repeat a call.
 """
 
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass, replace
-from typing import Any
+from dataclasses import replace
 
 from sqlalchemy import or_, select, update
 
@@ -18,11 +16,9 @@ from toolq.store.engine.tables import jobs, processes
 from toolq.store.engine.transaction import Transaction
 from toolq.store.fleet import registry
 from toolq.store.jobs import turns
-from toolq.store.jobs.responses import ResponseRequest
+from toolq.store.jobs.origins import LONGEST_PAUSE, SLACK_SECONDS, Waiter
 
 _MOST_CANDIDATES = 100
-_LONGEST_PAUSE = 8
-_SLACK_SECONDS = 3
 
 # An ended job with no call did nothing that could be repeated, and matters only while it can be joined.
 _CANDIDATES = Sql(
@@ -33,7 +29,7 @@ _CANDIDATES = Sql(
         or_(
             jobs.c.call_count > 0,
             jobs.c.finished_at.is_(None),
-            jobs.c.finished_at > Now() - (_LONGEST_PAUSE + _SLACK_SECONDS),
+            jobs.c.finished_at > Now() - (LONGEST_PAUSE + SLACK_SECONDS),
         ),
     )
     .order_by(jobs.c.created_at.desc())
@@ -42,38 +38,6 @@ _CANDIDATES = Sql(
 _LIVE_PROCESSES = Sql(select(processes.c.id).where(registry.alive))
 _LOCK = Sql(select(jobs.c.waiter).where(jobs.c.id == Arg("id")).with_for_update())
 _SET = Sql(update(jobs).where(jobs.c.id == Arg("id")).values(arguments_for(jobs, "waiter")))
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Waiter:
-    id: str
-    request: str
-    """A hash of all that is the same in each try: the body, the key and the SDK."""
-    retry: int
-    orchestrator: str
-    left_at: float | None = None
-    timed_out: bool = False
-
-    @property
-    def grace(self) -> float:
-        """For how long after a timeout the next try is awaited. The SDKs pause 0.5 s, and then double."""
-        return float(min(0.5 * 2 ** min(self.retry, 10), _LONGEST_PAUSE) + _SLACK_SECONDS)
-
-    def to_stored(self) -> dict[str, Any]:
-        return asdict(self)
-
-
-@dataclass(frozen=True, slots=True)
-class ChatOrigin:
-    """What is stored with a job that a request to an OpenAI endpoint begins."""
-
-    history_hash: str
-    waiter: Waiter
-    raws: Mapping[int, dict[str, Any]]
-    """For some of its input's messages, by position: what only their model may be sent again."""
-    response: ResponseRequest | None = None
-    after_turn: int | None = None
-    """The job may only come straight after the conversation's job of this turn."""
 
 
 class StillAwaited(Refused):

@@ -10,7 +10,7 @@ from toolq.core.statuses import OPEN_JOB
 from toolq.database.sql import Arg, Record, Sql, unindexed
 from toolq.store.engine.store import Store
 from toolq.store.engine.tables import conversations, jobs, messages
-from toolq.store.jobs.submission import lookup_of
+from toolq.store.jobs.creation import lookup_of
 from toolq.store.jobs.writers import JOBS_OF_USER, writer_of
 from toolq.store.queries import reads
 from toolq.store.queries.large import LargeColumns, LargeValue

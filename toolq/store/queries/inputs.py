@@ -9,7 +9,7 @@ from toolq.database.sql import Arg, Record, Sql, unindexed
 from toolq.store.engine.rows import Job
 from toolq.store.engine.store import Store
 from toolq.store.engine.tables import conversations, events, jobs, messages
-from toolq.store.jobs.submission import lookup_of
+from toolq.store.jobs.creation import lookup_of
 
 _JOB = Sql(
     select(*Job.columns("metadata", "preview", "input")).where(

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
-from sqlalchemy import ColumnElement, Select, Text, and_, cast, func, or_, select, text, update
+from sqlalchemy import ColumnElement, Select, Text, and_, cast, func, select, text, update
 
 from toolq.core.codes import Code
 from toolq.core.spec import JobSpec, Setup
@@ -17,7 +17,8 @@ from toolq.store.engine.rows import Call, Job
 from toolq.store.engine.store import Store
 from toolq.store.engine.tables import calls, conversations, events, jobs, messages
 from toolq.store.engine.transaction import Transaction
-from toolq.store.jobs.submission import lookup_of
+from toolq.store.jobs.children import JOBS_OF_TREE
+from toolq.store.jobs.creation import lookup_of
 from toolq.store.jobs.writers import JOBS_OF_USER
 from toolq.store.queries.large import LargeColumns
 
@@ -43,7 +44,6 @@ JOBS_OF_OWNER = (
     jobs.c.parent_call_id.is_(None),
     jobs.c.replay_of.is_(None),
 )
-JOBS_OF_TREE = select(jobs.c.id).where(or_(jobs.c.id == Arg("tree"), jobs.c.root_job_id == Arg("tree")))
 
 _JOB = Sql(select(*_JOB_COLUMNS).where(*_own_job))
 _JOB_WITH_ANSWER = Sql(select(*_SMALL_OF_JOB, *jobs.c["metadata", "output", "parsed"]).where(*_own_job))

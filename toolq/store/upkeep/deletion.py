@@ -11,14 +11,12 @@ from toolq.store.engine.tables import (
     events,
     inbox,
     jobs,
-    messages,
-    omissions,
     responses,
     webhooks,
-    writers,
 )
 from toolq.store.engine.transaction import Transaction
-from toolq.store.jobs.submission import lookup_of
+from toolq.store.jobs.creation import lookup_of
+from toolq.store.jobs.history import delete_histories
 
 _LOCK_CONVERSATION = Sql(
     select(conversations).where(conversations.c.lookup == Arg("lookup")).with_for_update()
@@ -57,15 +55,6 @@ _DELETE_JOBS = [
         responses.c.job_id,
         webhooks.c.job_id,
         jobs.c.id,
-    )
-]
-_DELETE_HISTORIES = [
-    Sql(delete(column.table).where(Among(column, "keys")))
-    for column in (
-        messages.c.conversation_key,
-        omissions.c.conversation_key,
-        writers.c.conversation_key,
-        conversations.c.key,
     )
 ]
 
@@ -108,11 +97,3 @@ def delete_jobs(tx: Transaction, job_ids: list[str]) -> None:
     """Needs the jobs' locks."""
     for statement in _DELETE_JOBS:
         tx.write(statement(ids=job_ids))
-
-
-def delete_histories(tx: Transaction, conversation_keys: list[str]) -> None:
-    """Needs the locks of the conversations, which must have no job left."""
-    for statement in _DELETE_HISTORIES:
-        tx.write(statement(keys=conversation_keys))
-    for key in conversation_keys:
-        tx.announce("forget", key)

@@ -10,9 +10,10 @@ from toolq.database.sql import Arg, Sql
 from toolq.store.engine.store import Store
 from toolq.store.engine.tables import conversations, jobs, writers
 from toolq.store.engine.transaction import Transaction
+from toolq.store.jobs.history import delete_histories
 from toolq.store.jobs.writers import JOBS_OF_USER, writer_of
 from toolq.store.telemetry import metrics, spending
-from toolq.store.upkeep.deletion import delete_histories, delete_locked
+from toolq.store.upkeep.deletion import delete_locked
 
 _BATCH = 20
 _BY_JOBS = Sql(

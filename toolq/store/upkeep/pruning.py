@@ -16,7 +16,8 @@ from toolq.store.engine.store import Store
 from toolq.store.engine.tables import calls, conversations, jobs, webhooks
 from toolq.store.engine.transaction import Transaction
 from toolq.store.jobs import writers
-from toolq.store.upkeep.deletion import OUTLIVES_JOB, delete_histories, delete_jobs
+from toolq.store.jobs.history import delete_histories
+from toolq.store.upkeep.deletion import OUTLIVES_JOB, delete_jobs
 
 _cutoff = Arg("cutoff", Double())
 

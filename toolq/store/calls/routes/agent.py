@@ -12,6 +12,7 @@ from toolq.store.calls import lifecycle
 from toolq.store.engine.rows import Call, Conversation, Job, new_id
 from toolq.store.engine.transaction import Transaction
 from toolq.store.engine.work import Work
+from toolq.store.jobs import creation
 from toolq.store.telemetry import spans
 
 _PREVIEW_CHARS = 200
@@ -19,15 +20,13 @@ _PREVIEW_CHARS = 200
 
 def dispatch(tx: Transaction, job: Job, call: Call) -> None:
     """The child's rows are new, so it can be made here without a lock of its own."""
-    from toolq.store.jobs import submission  # which imports the routes, to end a job's calls
-
     spec = JobSpec.from_stored(tx.large(job, "settings"))
     if spec.levels_below < 1:
         message = "Agents are nested as deep as TOOLQ_MAX_AGENT_DEPTH allows. Do this task yourself."
         lifecycle.end(tx, job, call, Failure(Code.TOO_DEEP, message))
         return
     member, task = spec.team[call.name], tx.large(call, "arguments")["input"]
-    child = submission.Submission(
+    child = creation.Submission(
         job_id=new_id("job"),
         tenant=job.tenant,
         conversation_id=new_id("conv"),
@@ -47,13 +46,13 @@ def dispatch(tx: Transaction, job: Job, call: Call) -> None:
     )
     conversation = Conversation.new(
         key=new_id("cv"),
-        lookup=submission.lookup_of(job.tenant, child.conversation_id),
+        lookup=creation.lookup_of(job.tenant, child.conversation_id),
         owner=jsontext.fingerprint(child.job_id),  # no user's, so no other job can join it
         turns=0,
         open_jobs=0,
         message_count=0,
     )
-    submission.add_job(tx, tx.add(conversation), child)
+    creation.add_job(tx, tx.add(conversation), child)
     call.update(child_job_id=child.job_id, child_state=ChildState.RUNNING)
     lifecycle.move(tx, job, call, CallStatus.IN_PROGRESS)
 

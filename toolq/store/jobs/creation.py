@@ -1,0 +1,110 @@
+"""Adding a job to its conversation, whether a client, a sub-agent's call or a detached one asks for it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from sqlalchemy import select
+
+from toolq.core import jsontext
+from toolq.core.errors import Refused
+from toolq.core.spec import Driver, JobSpec
+from toolq.database.sql import Arg, Sql
+from toolq.store.engine.locks import conversation_of
+from toolq.store.engine.rows import Conversation, Job
+from toolq.store.engine.tables import jobs
+from toolq.store.engine.transaction import Transaction
+from toolq.store.jobs import history, responses
+from toolq.store.jobs.origins import ChatOrigin
+from toolq.tracing import valid_traceparent
+
+OPEN_IN_CONVERSATION = (jobs.c.conversation_key == Arg("key"), jobs.c.finished_at.is_(None))
+_LAST_OPEN_JOB = Sql(select(jobs.c.id).where(*OPEN_IN_CONVERSATION).order_by(jobs.c.turn.desc()).limit(1))
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Submission:
+    job_id: str
+    tenant: str
+    conversation_id: str
+    messages: list[dict[str, Any]]
+    model: str
+    spec: JobSpec
+    action_timeout: float
+    preview: str = ""
+    user: str | None = None
+    private: bool = False
+    driver: Driver | None = None
+    replay_of: str | None = None
+    follows: str | None = None
+    agent: str | None = None
+    agent_version: str | None = None
+    parent_call_id: str | None = None
+    root_job_id: str | None = None
+    metadata: dict[str, Any] = field(default_factory=dict)
+    if_busy: str = "enqueue"
+    most_unread: int | None = None
+    """How many messages may wait for a job that it steers."""
+    idempotency_key: str | None = None
+    """A hash of the tenant and the client's key."""
+    request_hash: str | None = None
+    webhooks: bool = False
+    watched: bool = False
+    traceparent: str | None = None
+    """The header as it came."""
+    chat: ChatOrigin | None = None
+
+
+def lookup_of(tenant: str, conversation_id: str) -> str:
+    return jsontext.fingerprint(tenant, conversation_id)
+
+
+def add_job(tx: Transaction, conversation: Conversation, asked: Submission) -> Job:
+    """Put a job last in a conversation that is locked, and that it may write in."""
+    blocked_by = None
+    if conversation.open_jobs:
+        blocked_by = tx.rows(_LAST_OPEN_JOB(key=conversation.key))[0]["id"]
+        if asked.if_busy == "reject":
+            message = f"The conversation has an open job, {blocked_by}, and `if_busy` is `reject`."
+            raise Refused(409, "conversation_busy", message)
+
+    conversation.update(turns=conversation.turns + 1, open_jobs=conversation.open_jobs + 1)
+    job = Job.new(
+        **{name: getattr(asked, name) for name in _STORED_AS_GIVEN},
+        id=asked.job_id,
+        conversation_key=conversation.key,
+        turn=conversation.turns,
+        settings=asked.spec.to_stored(),
+        time_left=asked.spec.timeout,
+        created_at=tx.now,
+    )
+    job.update(
+        traceparent=valid_traceparent(asked.traceparent), watched=asked.watched or conversation.watched
+    )
+    if asked.chat:
+        job.update(history_hash=asked.chat.history_hash, waiter=asked.chat.waiter.to_stored())
+        if asked.chat.response:
+            responses.add(tx, job.id, 0, asked.chat.response)
+    tx.emit(tx.add(job), "job.queued")
+    if blocked_by:
+        job.update(blocked_by=blocked_by, input=asked.messages)
+    else:
+        begin_turn(tx, job, asked.messages, asked.chat.raws if asked.chat else None)
+    return job
+
+
+def begin_turn(
+    tx: Transaction, job: Job, given: list[dict[str, Any]], raws: Mapping[int, dict[str, Any]] | None = None
+) -> None:
+    """The input joins the history, the clock starts, and a loop may take the first step."""
+    start = conversation_of(tx, job).message_count
+    job.update(message_count=start, turn_start=start)
+    for position, message in enumerate(given):
+        if message["role"] == "user":
+            job.update(turn_start=job.message_count)
+        history.append(tx, job, message, raws.get(position) if raws else None)
+    assert job.time_left is not None
+    job.update(blocked_by=None, input=None, ready_at=tx.now, deadline=tx.now + job.time_left, time_left=None)
+
+
+_STORED_AS_GIVEN = [name for name in Submission.__dataclass_fields__ if name in jobs.c]
