@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Self
 
+from toolq.store.engine.large import LargeValue, read_texts
 from toolq.store.engine.store import Store
-from toolq.store.queries.large import LargeValue, read_texts
 
 Part = str | LargeValue
 

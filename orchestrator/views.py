@@ -10,10 +10,10 @@ from toolq.core.statuses import FINAL
 from toolq.core.usage import Usage
 from toolq.database.sql import Record
 from toolq.orchestrator import waiting
+from toolq.store.engine.large import LargeValue
 from toolq.store.engine.store import Store
 from toolq.store.fleet.registry import Fleet, RegisteredTool
 from toolq.store.queries import reads
-from toolq.store.queries.large import LargeValue
 
 View = dict[str, Any]
 

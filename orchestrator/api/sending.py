@@ -13,8 +13,8 @@ from toolq.core.errors import DatabaseUnavailable
 from toolq.orchestrator.api.service import Service
 from toolq.orchestrator.documents import Document, Part
 from toolq.settings import MIB
+from toolq.store.engine.large import ValueGone
 from toolq.store.engine.store import Store
-from toolq.store.queries.large import ValueGone
 
 _PIECE_BYTES = MIB
 _STALLED_SECONDS = 60

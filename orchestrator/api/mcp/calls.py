@@ -20,9 +20,9 @@ from toolq.orchestrator.api.service import Idempotency
 from toolq.orchestrator.documents import Document
 from toolq.schemas import schema_for
 from toolq.store.calls import answers
+from toolq.store.engine.large import ValueGone
 from toolq.store.engine.rows import Call
 from toolq.store.engine.store import Store
-from toolq.store.queries.large import ValueGone
 
 _KEY, _USER, _CALL_ID = "toolq/idempotency_key", "toolq/user", "toolq/call_id"
 

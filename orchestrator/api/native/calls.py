@@ -31,9 +31,9 @@ from toolq.orchestrator.api.sending import send_page, send_view
 from toolq.orchestrator.api.service import Idempotency
 from toolq.schemas import schema_for
 from toolq.store.calls import decisions, detaching
+from toolq.store.engine.large import LargeValue
 from toolq.store.engine.store import Store
 from toolq.store.queries import reads
-from toolq.store.queries.large import LargeValue
 
 router = new_router("tool calls")
 

@@ -9,10 +9,10 @@ from typing import Any
 from sqlalchemy import func, select
 
 from toolq.database.sql import Among, Arg, Record, Sql, arguments_for, unindexed
+from toolq.store.engine.large import LargeColumns
 from toolq.store.engine.store import Store
 from toolq.store.engine.tables import calls, jobs, messages, responses
 from toolq.store.engine.transaction import Transaction
-from toolq.store.queries.large import LargeColumns
 
 _LARGE_ANSWER = LargeColumns(calls.c.answer)
 

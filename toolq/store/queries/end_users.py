@@ -8,12 +8,12 @@ from sqlalchemy import Text, case, func, select
 
 from toolq.core.statuses import OPEN_JOB
 from toolq.database.sql import Arg, Record, Sql, unindexed
+from toolq.store.engine.large import LargeColumns, LargeValue
 from toolq.store.engine.store import Store
 from toolq.store.engine.tables import conversations, jobs, messages
 from toolq.store.jobs.creation import lookup_of
 from toolq.store.jobs.writers import JOBS_OF_USER, writer_of
 from toolq.store.queries import reads
-from toolq.store.queries.large import LargeColumns, LargeValue
 
 _MESSAGES_AT_ONCE = 200
 

@@ -13,6 +13,7 @@ from toolq.core.codes import Code
 from toolq.core.spec import JobSpec, Setup
 from toolq.core.statuses import CallStatus, JobStatus
 from toolq.database.sql import Among, Arg, Query, Record, Sql, unindexed
+from toolq.store.engine.large import LargeColumns
 from toolq.store.engine.rows import Call, Job
 from toolq.store.engine.store import Store
 from toolq.store.engine.tables import calls, conversations, events, jobs, messages
@@ -20,7 +21,6 @@ from toolq.store.engine.transaction import Transaction
 from toolq.store.jobs.children import JOBS_OF_TREE
 from toolq.store.jobs.creation import lookup_of
 from toolq.store.jobs.writers import JOBS_OF_USER
-from toolq.store.queries.large import LargeColumns
 
 _CALLS_AT_ONCE = 500
 _TRANSITIONS_AT_ONCE = 200
