@@ -191,7 +191,7 @@ def upgrade() -> None:
     sums = ("jobs", "input_tokens", "output_tokens", *counts)
     op.create_table(
         "toolq_usage",
-        *(sa.Column(name, KEY, primary_key=True) for name in ("tenant", "group_by", "key", "day")),
+        *(sa.Column(name, KEY, primary_key=True) for name in ("tenant", "group_by", "day", "key")),
         sa.Column("name", sa.Text()),
         *(sa.Column(name, sa.BigInteger(), nullable=False) for name in sums),
         if_not_exists=True,

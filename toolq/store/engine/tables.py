@@ -430,8 +430,9 @@ usage = Table(
     metadata,
     Column("tenant", Key, primary_key=True),
     Column("group_by", Key, primary_key=True),
-    Column("key", Key, primary_key=True),
+    # The day comes first, so that a query reads only the days that it sums.
     Column("day", Key, primary_key=True),
+    Column("key", Key, primary_key=True),
     Column("name", Json),
     *(required(name, BigInteger) for name in ("jobs", *COUNTS)),
 )

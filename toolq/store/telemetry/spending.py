@@ -34,7 +34,7 @@ _ADD = Sql(
         dialect.insert(usage)
         .values(arguments_for(usage))
         .on_conflict_do_update(
-            index_elements=["tenant", "group_by", "key", "day"],
+            index_elements=["tenant", "group_by", "day", "key"],
             set_={name: usage.c[name] + Arg(name) for name in _SUMS},
         )
     )
@@ -56,7 +56,7 @@ _PAGE_SINCE = Sql(_page.where(usage.c.day >= Arg("since")))
 _TAKE = Sql(delete(usage).where(*_in_group, usage.c.key == Arg("key")).returning(*usage.c["day", *_SUMS]))
 _DAYS_SINCE = Sql(
     select(*usage.c["tenant", "day", "nanodollars"]).where(
-        Among(usage.c.tenant, "tenants"), usage.c.group_by == Grouping.DAY.value, usage.c.key >= Arg("key")
+        Among(usage.c.tenant, "tenants"), usage.c.group_by == Grouping.DAY.value, usage.c.day >= Arg("day")
     )
 )
 
@@ -101,7 +101,7 @@ def read_page(
 def this_month(store: Store, tenants: Sequence[str], about_now: float) -> tuple[str, dict[str, int]]:
     """The month by the database's clock, and the nanodollars that each tenant has spent in it."""
     first = day_of(about_now - (_LONGEST_MONTH + 1) * 86400)
-    days, [clock] = store.read(_DAYS_SINCE(tenants=tenants, key=_key(first)), CLOCK)
+    days, [clock] = store.read(_DAYS_SINCE(tenants=tenants, day=first), CLOCK)
     month, spent = day_of(clock["now"])[:7], dict.fromkeys(tenants, 0)
     for row in days:
         if row["day"].startswith(month):
