@@ -199,9 +199,9 @@ class Job(Row):
         """Those that count against its `max_cost`."""
         return self.nanodollars - (self.spent or {}).get("nanodollars", 0)
 
-    def dollars_left(self, max_cost: float) -> float:
+    def dollars_left(self, max_cost: float, parts: int = 1) -> float:
         """As the `max_cost` of a job that carries on its work, which is never 0."""
-        return max(1, to_nanodollars(max_cost) - self.nanodollars_used) / NANODOLLARS
+        return max(1, (to_nanodollars(max_cost) - self.nanodollars_used) // parts) / NANODOLLARS
 
     @property
     def usage(self) -> Usage:

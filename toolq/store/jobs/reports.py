@@ -76,12 +76,15 @@ def _follow_up(tx: Transaction, job: Job, call: Call) -> Submission:
 
 
 def _what_is_left(job: Job, spec: JobSpec) -> JobSpec:
-    """A follow-up has its job's unspent limits, and no tools once one is spent. So every chain ends."""
+    """A follow-up has its job's unspent limits, and no tools once one is spent. So every chain ends.
+
+    Each detached call may start one, so each gets an equal part of the tokens and the money.
+    """
     before = job.spent or {"steps": 0, "calls": 0, "tokens": 0}
     steps = spec.max_steps - (job.steps - before["steps"])
     calls_left = spec.max_tool_calls - (job.call_count - before["calls"])
-    used_tokens = job.input_tokens + job.output_tokens - before["tokens"]
-    tokens = None if spec.max_total_tokens is None else spec.max_total_tokens - used_tokens
+    budget, parts = spec.max_total_tokens, job.detached_calls
+    tokens = None if budget is None else (budget - job.tokens_used) // parts
     spent = (
         steps <= 1
         or calls_left < 1
@@ -93,6 +96,8 @@ def _what_is_left(job: Job, spec: JobSpec) -> JobSpec:
         max_steps=max(1, steps),
         max_tool_calls=max(0, calls_left),
         max_total_tokens=None if tokens is None else max(1, tokens),
-        max_cost=spec.max_cost and job.dollars_left(spec.max_cost),
+        max_cost=spec.max_cost and job.dollars_left(spec.max_cost, parts),
+        # The client of an OpenAI endpoint has had its answer, and would never hear of a call of its tools.
+        client_tools=() if spec.client_has_loop else spec.client_tools,
         tool_choice="none" if spent or spec.tool_choice == "none" else None,
     )
