@@ -114,3 +114,19 @@ def test_one_with_no_job_is_pruned_by_age_and_so_is_what_a_crash_left(rig, long_
         assert tally.conversations == 2
     assert [name for name in ("unused", "used", "young") if history(rig, name)] == ["used", "young"]
     assert len(rig.snapshot().messages) == 3
+
+
+@pytest.mark.parametrize("private", [False, True])
+def test_a_fork_of_a_childs_conversation_is_as_private_as_its_tree(rig, private):
+    rig.job_calling(("helper", 1), agents=True, user="ann", private=private)
+    [child] = rig.claim()
+    list(
+        forks.fork(
+            rig.store, forks.Fork(tenant=TENANT, source_id=child.conversation_id, conversation_id="copy")
+        )
+    )
+    rig.submit("copy", user="ann")
+    if private:
+        assert code_of(lambda: rig.submit("copy", user="bo")) == "wrong_user"
+    else:
+        rig.submit("copy", user="bo")

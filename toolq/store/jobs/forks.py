@@ -30,6 +30,15 @@ _LOCK_SOURCE = Sql(locked_conversations(conversations.c.lookup == Arg("lookup"))
 _LOCK_COPY = Sql(locked_conversations(conversations.c.key == Arg("key")))
 _BY_KEY = Sql(select(conversations.c.key).where(conversations.c.key == Arg("key")))
 _BY_LOOKUP = Sql(select(conversations.c.key).where(conversations.c.lookup == Arg("lookup")))
+_top, _child = jobs.alias("top"), jobs.alias("child")
+_TOP_OF_TREE = Sql(
+    select(conversations.c.owner).where(
+        _child.c.conversation_key == Arg("key"),
+        _child.c.turn == 1,
+        _top.c.id == _child.c.root_job_id,
+        conversations.c.key == _top.c.conversation_key,
+    )
+)
 
 _job = select(*jobs.c["id", "conversation_key", "turn", "turn_start", "message_count", "unanswered"])
 _JOB = Sql(_job.where(jobs.c.id == Arg("id")))
@@ -98,9 +107,16 @@ def _begin(tx: Transaction, asked: Fork) -> tuple[_Copying, bool]:
     source, key = tx.load(Conversation, found[0]), new_id("cv")
     copying = _Copying(source.key, key, _messages_to_copy(tx, source, asked))
     empty = {"turns": 0, "open_jobs": 0, "message_count": 0}
-    copy = tx.add(Conversation.new(key=key, lookup=key, owner=source.owner, forked_at=tx.now, **empty))
+    owner = _owner_of(tx, source)
+    copy = tx.add(Conversation.new(key=key, lookup=key, owner=owner, forked_at=tx.now, **empty))
     writers.copy(tx, asked.tenant, source.key, key)
     return copying, _copy_batch(tx, asked, copying, copy)
+
+
+def _owner_of(tx: Transaction, source: Conversation) -> str | None:
+    """A sub-agent's conversation is closed to every user, so its fork goes by the top of its tree."""
+    top = tx.rows(_TOP_OF_TREE(key=source.key)) if source.owner else []
+    return top[0]["owner"] if top else source.owner
 
 
 def _go_on(tx: Transaction, asked: Fork, copying: _Copying) -> bool:
