@@ -67,3 +67,5 @@ def test_a_stranger_is_refused_and_a_refunded_order_gets_no_voucher(tmp_path, mo
     }
     assert codes == {"customer-8": ["not_found"] * 2, "customer-7": [None, "duplicate_call"]}
     assert len((tmp_path / "refunds.jsonl").read_text().splitlines()) == 1
+    second = run_inline(tools, *turns, user="customer-7").tool_calls[1]
+    assert "`refund` happens once" in second.error.message
