@@ -55,10 +55,10 @@ export class Api {
     return items;
   }
 
-  /** Yields a job's events as {id, event, data}, until the server ends the stream. */
+  /** Yields a job's events as {id, event, data}, with no results, until the server ends the stream. */
   async *events(jobId, after, signal) {
     const headers = after ? { "last-event-id": after } : {};
-    const reply = await this.#send(`jobs/${jobId}/events`, { headers, signal });
+    const reply = await this.#send(`jobs/${jobId}/events?results=false`, { headers, signal });
     const reader = reply.body.pipeThrough(new TextDecoderStream()).getReader();
     let fields = {};
     let partial = "";

@@ -12,14 +12,16 @@ const ADVICE = {
   model_retry: "If this lasts, check the provider, `OPENAI_BASE_URL` and the model's name.",
   no_loop: "Start `toolq orchestrator`, without `--only api`.",
   result: "The program that submitted the job runs this tool itself.",
+  deferred: "Its tool handed the work to another system, which is to send the outcome.",
 };
 const DEADLINES = {
   approval: "Expires ",
   result: "Expires ",
+  deferred: "Expires ",
   backoff: "Next try ",
   model_retry: "Next try ",
 };
-const ORDINARY = ["model", "tool", "check", "loop", "worker"];
+const ORDINARY = ["model", "tool", "check", "loop", "worker", "agent"];
 
 export const cause = (job, now) => [failed(job), runningOn(job), job.waiting && waiting(job, now)];
 
@@ -34,7 +36,9 @@ function failed(job) {
 function runningOn(job) {
   const warning = ({ name }) =>
     `\`${name}\` is still running, and may yet take effect: an \`at_most_once\` tool is never stopped halfway.`;
-  const running = isFinal(job) ? job.tool_calls.filter((call) => call.status === "in_progress") : [];
+  const running = isFinal(job)
+    ? job.tool_calls.filter((call) => call.status === "in_progress" && !call.detached)
+    : [];
   return running.map((call) => notice("warn", h("p", { role: "status" }, sentence(warning(call)))));
 }
 
@@ -51,6 +55,7 @@ function waiting(job, now) {
       Date.parse(until) > now && h("span", {}, DEADLINES[reason] ?? "Ends ", due(until, now), "."),
       job.blocked_by && h("a", { href: address(`jobs/${job.blocked_by}`) }, "Open that job"),
       call?.duplicate_of && h("a", { href: address(`jobs/${call.duplicate_of}`) }, "Open that call"),
+      call?.child_job_id && h("a", { href: address(`jobs/${call.child_job_id}`) }, "Open its job"),
       ["no_worker", "limit", "worker"].includes(reason) &&
         call &&
         h("a", { href: address("tools", { name: call.name }) }, "See the tool"),

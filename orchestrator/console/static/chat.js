@@ -2,20 +2,20 @@
 
 import { cause } from "./cause.js";
 import { Decisions } from "./decisions.js";
-import { callDetails } from "./details.js";
+import { callDetails, progressOf } from "./details.js";
 import { h } from "./dom.js";
 import { pointsAtList } from "./list.js";
 import { Live, act } from "./live.js";
 import { randomId, recall, remember } from "./memory.js";
 import { argumentsOf, jobIsOver, jobStatus, outcomeOf } from "./outcomes.js";
-import { address, button, empty, field, fold, heading, lacks, problem, status } from "./parts.js";
+import { address, button, choice, empty, field, fold, heading, lacks, problem, status } from "./parts.js";
 import { Turn } from "./turn.js";
 import { glimpse, prose } from "./value.js";
-import { between, count } from "./words.js";
+import { between, used } from "./words.js";
 
 const newChat = () => ({ conversation: `try-${randomId()}`, turns: [], draft: "", sent: null });
 
-export function chatPage({ api, signal, changed }) {
+export function chatPage({ api, signal, query, changed }) {
   const chat = recall("chat") ?? { ...newChat(), instructions: "" };
   chat.turns = chat.turns.map((turn) => new Turn(api, turn));
   const [sending, stopping] = [{}, {}];
@@ -24,32 +24,61 @@ export function chatPage({ api, signal, changed }) {
   const follow = (turn) => turn.follow(signal).then(() => edit({}));
   // Why a job waits can change without any event, and its calls can outlast it.
   const unsettled = () => chat.turns.filter(({ job }) => job && !jobIsOver(job));
-  const polling = new Live(signal, () => Promise.all(unsettled().map((turn) => turn.refresh())));
+  const polling = new Live(signal, () =>
+    Promise.all(unsettled().map((turn) => turn.refresh())).then(addFollowUps),
+  );
+  const agents = new Live(
+    signal,
+    () => api.all("agents"),
+    () => 30_000,
+  );
   const decisions = new Decisions(api, () => (polling.refresh(), changed()));
 
   // One at a time, since a browser allows only a few connections to a server.
   chat.turns.reduce((before, turn) => before.then(() => follow(turn)), Promise.resolve());
   keepAtBottom(signal);
+  if (query.has("agent")) {
+    edit({ agent: query.get("agent") });
+    history.replaceState(history.state, "", address("try")); // or a reload would undo a later choice
+  }
+
+  function addTurn(turn) {
+    edit({ turns: [...chat.turns, turn] });
+    follow(turn);
+  }
+
+  function addFollowUps() {
+    for (const { followed_by: id } of chat.turns.flatMap(({ job }) => job?.tool_calls ?? [])) {
+      if (id && !chat.turns.some((turn) => turn.id === id)) addTurn(new Turn(api, { id }));
+    }
+  }
 
   async function send() {
     const input = chat.draft;
-    if (!input.trim() || running()) return;
+    if (!input.trim()) return;
     // The same text, sent again after a lost reply and even a reload, must not become a second job.
-    const instructions = chat.instructions.trim() || undefined;
-    if (chat.sent?.input !== input || chat.sent.instructions !== instructions) {
-      edit({ sent: { input, instructions, key: randomId() } });
+    const asked = {
+      input,
+      instructions: chat.instructions.trim() || undefined,
+      agent: chat.agent || undefined,
+    };
+    if (Object.keys(asked).some((name) => chat.sent?.[name] !== asked[name])) {
+      edit({ sent: { ...asked, if_busy: running() && "steer", key: randomId() } });
     }
-    const body = { input, instructions, conversation_id: chat.conversation, stream: true };
-    const job = await api.post("jobs", body, { "idempotency-key": chat.sent.key });
-    const turn = Object.assign(new Turn(api, { input, id: job.id }), { job });
+    const { key, ...fields } = chat.sent;
+    const body = { ...fields, conversation_id: chat.conversation, stream: true };
+    const job = await api.post("jobs", body, { "idempotency-key": key });
+    const steered = chat.turns.find((turn) => turn.id === job.id);
+    if (steered) steered.steers.push(input);
+    else addTurn(Object.assign(new Turn(api, { input, id: job.id }), { job }));
     const draft = chat.draft.startsWith(input) ? chat.draft.slice(input.length) : chat.draft;
-    edit({ draft, turns: [...chat.turns, turn], sent: null });
-    follow(turn);
+    edit({ draft, sent: null });
   }
 
   function callView(call) {
     const summary = [
       h("span.line", {}, h("strong", {}, call.name), " ", glimpse(argumentsOf(call))),
+      progressOf(call),
       status(outcomeOf(call)),
     ];
     return fold({ key: call.id, class: "exchange" }, summary, () => callDetails(call, api.now()));
@@ -65,7 +94,9 @@ export function chatPage({ api, signal, changed }) {
     );
   }
 
-  function turnView({ id, input, job, texts, unfinished, error, ended }) {
+  function turnView({ id, input, job, texts, steers, joinedAfter, callsBelow, unfinished, error, ended }) {
+    const steersAfter = (step) =>
+      steers.map((text, index) => joinedAfter[index] === step && h("div.said", {}, prose(text)));
     const calls = job?.tool_calls ?? [];
     const steps = [...new Set([...texts.keys(), ...calls.map((call) => call.step)])].sort((a, b) => a - b);
     const unremarkable = ["model", "loop", "tool", "check", "worker", "approval"].includes(
@@ -74,14 +105,20 @@ export function chatPage({ api, signal, changed }) {
     return h(
       "li.stack",
       { key: id, "aria-busy": !job && !error && "true" },
-      h("div.said", {}, prose(input)),
-      steps.map((step) =>
+      input ? h("div.said", {}, prose(input)) : h("p.muted", {}, "A detached call has its outcome."),
+      steersAfter(0),
+      steps.map((step) => [
         stepView(
           `${id} ${step}`,
           texts.get(step),
           calls.filter((call) => call.step === step),
         ),
-      ),
+        steersAfter(step),
+      ]),
+      decisions.among(callsBelow, `${id} below`),
+      steers
+        .slice(joinedAfter.length)
+        .map((text) => h("div.said", {}, prose(text), h("p.muted", {}, "The model has yet to read this."))),
       unfinished && [
         stepView(`${id} unfinished`, unfinished, []),
         h("p.muted", {}, "Stopped here. This text is no part of the conversation."),
@@ -93,9 +130,7 @@ export function chatPage({ api, signal, changed }) {
           "p.receipt",
           {},
           jobStatus(job),
-          ended &&
-            job.finished_at &&
-            `${between(job.created_at, job.finished_at)} · ${count(job.usage.total_tokens, "token")}`,
+          ended && job.finished_at && `${between(job.created_at, job.finished_at)} · ${used(job.usage)}`,
           h("a", { href: address(`jobs/${id}`) }, "Open the job"),
         ),
     );
@@ -130,9 +165,17 @@ export function chatPage({ api, signal, changed }) {
         {},
         fold({}, "Instructions", () => field("The system prompt for the next messages", box("instructions"))),
         running() && button("Stop", stop, stopping),
-        button("Send", null, { busy: sending.busy || running(), kind: "primary" }),
+        button(running() ? "Steer" : "Send", null, { ...sending, kind: "primary" }),
       ),
     );
+  }
+
+  function agentPicker() {
+    const names = new Set([...(agents.data ?? []).map((agent) => agent.name), chat.agent].filter(Boolean));
+    const options = [["", "No agent"], ...[...names].map((name) => [name, name])];
+    // Only a message for the same agent steers a job.
+    const props = { disabled: Boolean(running()) };
+    return names.size > 0 && choice("Agent", chat.agent ?? "", options, (agent) => edit({ agent }), props);
   }
 
   const intro = () =>
@@ -150,7 +193,12 @@ export function chatPage({ api, signal, changed }) {
         {},
         heading(
           "Try it",
-          ["A chat with ", h("code", {}, api.me.model), " and the default tools."],
+          [
+            "A chat with ",
+            h("code", {}, chat.agent || api.me.model),
+            chat.agent ? "." : " and the default tools.",
+          ],
+          agentPicker(),
           chat.turns.length > 0 && !running() && button("New chat", () => edit(newChat())),
         ),
         chat.turns.length

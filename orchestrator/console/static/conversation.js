@@ -1,6 +1,6 @@
 // The messages of a job's conversation, opened at that job's turn, which is marked.
 
-import { h } from "./dom.js";
+import { h, redraw } from "./dom.js";
 import { JsonText } from "./json.js";
 import { fold, problem } from "./parts.js";
 import { kept } from "./place.js";
@@ -13,7 +13,8 @@ const SPEAKERS = { user: "User", assistant: "Model", system: "System", developer
 // The note that ends a result of which the model was told only the start.
 const CUT = /\n\[Cut: .*\]$/;
 
-const messagesOf = (job) => `conversations/${encodeURIComponent(job.conversation_id)}/messages`;
+const pathOf = (job) => `conversations/${encodeURIComponent(job.conversation_id)}`;
+const messagesOf = (job) => `${pathOf(job)}/messages`;
 const mayBeCut = (preview) => [...preview].length >= PREVIEW_CHARS;
 const isOwn = (job, position) =>
   job.input_position !== null && job.input_position <= position && position < job.end_position;
@@ -29,15 +30,21 @@ export async function requestOf(api, job) {
 
 export class Conversation {
   #api;
+  #signal;
   #messages = [];
+  #summaries = [];
+  /** The positions of the messages that steered the job. */
+  #steered = new Set();
+  #listening = false;
   #error = null;
   #readAt = null;
   /** How many messages are shown, and how many of them come before the first that is shown unasked. */
   #window = kept("conversation", { earlier: 0, shown: AT_ONCE });
   #start = null;
 
-  constructor(api) {
+  constructor(api, signal) {
     this.#api = api;
+    this.#signal = signal;
   }
 
   /** Reads the messages again only if the job has moved in a way that adds some. */
@@ -45,12 +52,33 @@ export class Conversation {
     const progress = [job.status, job.end_position, job.blocked_by].join();
     if (progress === this.#readAt) return;
     try {
-      this.#messages = await this.#api.all(messagesOf(job));
+      [this.#messages, this.#summaries] = await Promise.all(
+        [messagesOf(job), `${pathOf(job)}/summaries`].map((path) => this.#api.all(path)),
+      );
+      this.#findSteered(job);
       [this.#readAt, this.#error] = [progress, null];
       this.#start ??= startOfTurn(this.#messages, job);
     } catch (error) {
       this.#error = error;
     }
+  }
+
+  /** toolq writes in the user's role too, so only the job's events tell which messages steered it. */
+  async #findSteered(job) {
+    const mayBe = ({ role }, position) =>
+      role === "user" && isOwn(job, position) && position > job.input_position;
+    if (this.#listening || !this.#messages.some(mayBe)) return;
+    this.#listening = true;
+    try {
+      for await (const { event, data } of this.#api.events(job.id, null, this.#signal)) {
+        if (event !== "input.joined") continue;
+        for (let at = data.input_position; at < data.end_position; at += 1) this.#steered.add(at);
+        redraw();
+      }
+    } catch {
+      this.#readAt = null; // the next refresh tries again
+    }
+    this.#listening = false;
   }
 
   view(job) {
@@ -68,12 +96,14 @@ export class Conversation {
     const messages = this.#messages.slice(first, first + size.shown).map((message, index) => {
       for (const call of message.tool_calls ?? []) names.set(call.id, call.function.name);
       const position = first + index;
+      const mark = position === job.input_position ? "This job" : this.#steered.has(position) && "Steered";
       return h(
         "li",
         { key: position, "data-role": message.role, class: isOwn(job, position) && "own" },
+        this.#summaries.filter((each) => each.position === position).map(summaryView),
         message.role === "tool"
           ? this.#answer(job, position, names.get(message.tool_call_id) ?? "tool")
-          : speech(message, position, position === job.input_position),
+          : speech(message, position, mark),
       );
     });
     return h(
@@ -119,10 +149,15 @@ function textOf({ content }) {
   return content.map((part) => part.text ?? part.refusal ?? `[${part.type}]`).join("\n");
 }
 
-function speech(message, position, opensTurn) {
+function summaryView({ position, text }) {
+  const title = h("span.line", {}, h("strong", {}, "Summary"), ` of the ${count(position, "message")} above`);
+  return fold({ key: position, class: "exchange summary" }, title, () => prose(text));
+}
+
+function speech(message, position, mark) {
   const text = textOf(message);
   return [
-    h("h3", {}, SPEAKERS[message.role] ?? message.role, opensTurn && h("span.chip", {}, "This job")),
+    h("h3", {}, SPEAKERS[message.role] ?? message.role, mark && h("span.chip", {}, mark)),
     text && prose(text),
     message.tool_calls?.map((call, index) =>
       exchange(`${position}.${index}`, call.function.name, call.function.arguments),
@@ -137,7 +172,7 @@ function pendingInput(job) {
   return h(
     "li.own",
     {},
-    speech({ role: "user", content: previewOf(job) }, null, true),
+    speech({ role: "user", content: previewOf(job) }, null, "This job"),
     h("p.muted", {}, note),
   );
 }

@@ -4,9 +4,23 @@ import { h } from "./dom.js";
 import { argumentsOf, decided, outcomeOf } from "./outcomes.js";
 import { address, facts, sentence, status, when } from "./parts.js";
 import { failure, prose, value } from "./value.js";
-import { between, number } from "./words.js";
+import { between, dollars, isFinal, number } from "./words.js";
 
 export const part = (title, content) => h("div.part", {}, h("h3", {}, title), content);
+
+/** How far an open call says that it is. */
+export function progressOf(call) {
+  if (!call.progress || isFinal(call)) return null;
+  const { message, fraction } = call.progress;
+  return h(
+    "span.progress",
+    {},
+    fraction !== null && h("progress", { value: fraction, "aria-label": "Progress" }),
+    h("bdi.line", {}, message),
+  );
+}
+
+const linkTo = (id) => id && h("a", { href: address(`jobs/${id}`) }, id);
 
 export function callDetails(call, now) {
   const outcome = outcomeOf(call);
@@ -31,10 +45,10 @@ export function callDetails(call, now) {
     facts([
       ["Status", status(outcome)],
       ["Call", h("code", {}, call.id)],
-      [
-        "A duplicate of",
-        call.duplicate_of && h("a", { href: address(`jobs/${call.duplicate_of}`) }, call.duplicate_of),
-      ],
+      ["A duplicate of", linkTo(call.duplicate_of)],
+      ["Its sub-agent's job", linkTo(call.child_job_id)],
+      ["Its follow-up", linkTo(call.followed_by)],
+      ["Last progress", call.progress && h("bdi", {}, call.progress.message)],
       ["Source", call.cached && "The cache"],
     ]),
     call.waiting && h("p", {}, sentence(call.waiting.message)),
@@ -62,6 +76,7 @@ export function callDetails(call, now) {
           decision.reason && prose(decision.reason),
         ]),
     ),
+    call.callback && part("Deferred", h("p", {}, decided(call, call.callback, now))),
     attempts.length > 0 && part("Attempts", h("ol.tries", {}, attempts)),
   ];
 }
@@ -74,6 +89,7 @@ export function stepDetails(step, now) {
       h(
         "p",
         {},
+        failed.model && [h("code", {}, failed.model), ": "],
         `${failed.error.code === "cancelled" ? "Cancelled" : "Failed"} after ${between(failed.started_at, failed.finished_at)}, `,
         when(failed.finished_at, now),
       ),
@@ -84,8 +100,10 @@ export function stepDetails(step, now) {
     step.finished_at
       ? facts([
           ["Answered in", between(step.started_at, step.finished_at)],
+          ["Model", step.model],
           ["Input tokens", step.usage && number(step.usage.input_tokens)],
           ["Output tokens", step.usage && number(step.usage.output_tokens)],
+          ["Cost", step.usage?.cost > 0 && dollars(step.usage.cost)],
         ])
       : h("p.muted", {}, "The model has not answered."),
     tries.length > 0 && part("Tries with no answer", h("ol.tries", {}, tries)),

@@ -17,7 +17,7 @@ const UNKNOWN = { title: "Unknown outcomes", filter: { resolvable: true } };
 const RESULTS = {
   title: "Awaiting a client's result",
   filter: { status: "awaiting_result" },
-  note: "The programs that submitted these jobs run these tools. There is nothing to do here.",
+  note: "Other programs run these tools, or were handed their work. There is nothing to do here.",
 };
 
 /** The sidebar's figure, as text. */

@@ -4,26 +4,29 @@ import { cause } from "./cause.js";
 import { Controls } from "./controls.js";
 import { Conversation, previewOf } from "./conversation.js";
 import { Decisions } from "./decisions.js";
+import { detachedPane } from "./detached.js";
 import { h } from "./dom.js";
 import { lastList } from "./jobs.js";
 import { Live } from "./live.js";
-import { jobIsOver, jobStatus } from "./outcomes.js";
-import { address, empty, facts, fold, loaded, notice, when } from "./parts.js";
+import { isDirect, jobIsOver, jobStatus } from "./outcomes.js";
+import { address, agentOf, empty, facts, fold, loaded, notice, when } from "./parts.js";
+import { replayPane } from "./replay.js";
+import { treePane } from "./tree.js";
 import { value } from "./value.js";
 import { waterfall } from "./waterfall.js";
-import { between, duration, number } from "./words.js";
+import { between, dollars, duration, number } from "./words.js";
 
-// Each takes the page's context, and gives {title, load(job), view(data)}. What its `load` gives is added
-// to `data`. A pane whose `view` gives nothing is left out.
-const PANES = [timelinePane, conversationPane];
+// Each takes the page's context and `refresh`, and gives {title, wide, load(job), view(data)}. What its `load`
+// gives is added to `data`. A pane whose `view` gives nothing is left out.
+const PANES = [detachedPane, replayPane, treePane, timelinePane, conversationPane];
 
 export function jobPage(context) {
   const { api, signal, id, query, changed } = context;
-  const panes = PANES.map((pane) => pane(context));
+  const refresh = () => (live.refresh(), changed());
+  const panes = PANES.map((pane) => pane({ ...context, refresh }));
   let policies;
   // It asks rather than listens, since a worker's death changes why a job waits without any event.
   const live = new Live(signal, load, (data) => (data && jobIsOver(data.job) ? 8000 : 1000));
-  const refresh = () => (live.refresh(), changed());
   const decisions = new Decisions(api, refresh, query.get("call"));
   const controls = new Controls(api, (job) => ((live.data.job = job), refresh()));
 
@@ -50,8 +53,14 @@ export function jobPage(context) {
 
   function view(data) {
     const [{ job }, now] = [data, api.now()];
-    const card = (title, content) =>
-      content && h("section.card", { key: title, "aria-label": title }, h("h2", {}, title), content);
+    const card = ({ title, wide }, content) =>
+      content &&
+      h(
+        "section.card",
+        { key: title, class: wide && "wide", "aria-label": title },
+        h("h2", {}, title),
+        content,
+      );
     return [
       h(
         "header.heading",
@@ -68,11 +77,11 @@ export function jobPage(context) {
       controls.notices(data),
       cause(job, now),
       job.truncated && notice("warn", "The model stopped its answer at its limit on tokens."),
-      decisions.among(job.tool_calls),
+      decisions.among([...job.tool_calls, ...data.callsBelow]),
       h(
         "div.split",
         {},
-        panes.map((pane) => card(pane.title, pane.view(data))),
+        panes.map((pane) => card(pane, pane.view(data))),
       ),
     ];
   }
@@ -89,7 +98,7 @@ export function jobPage(context) {
 }
 
 function summary({ job, steps }, now) {
-  const { input_tokens, output_tokens } = job.usage;
+  const { input_tokens, output_tokens, total_tokens, cost } = job.usage;
   const jobsWith = (name) => job[name] && h("a", { href: address("jobs", { [name]: job[name] }) }, job[name]);
   const paused = steps
     .flatMap((step) => step.pauses)
@@ -101,9 +110,12 @@ function summary({ job, steps }, now) {
       "Duration",
       [between(job.created_at, job.finished_at ?? now), paused > 0 && `, ${duration(paused)} of it failed`],
     ],
-    ["Model", job.model],
-    ["Tokens", `${number(input_tokens)} in, ${number(output_tokens)} out`],
-    ["Conversation", jobsWith("conversation_id")],
+    ["Agent", agentOf(job)],
+    ["Model", job.model || "None: a direct call"],
+    ["Tokens", !isDirect(job) && `${number(input_tokens)} in, ${number(output_tokens)} out`],
+    ["Cost", total_tokens > 0 && (cost === null ? "No price" : dollars(cost))],
+    ["Follows", job.follows && h("a", { href: address(`jobs/${job.follows}`) }, "A detached call")],
+    ["Conversation", !isDirect(job) && jobsWith("conversation_id")],
     ["User", jobsWith("user")],
   ]);
 }
@@ -128,14 +140,14 @@ function timelinePane({ api, query }) {
   };
 }
 
-function conversationPane({ api }) {
-  const conversation = new Conversation(api);
+function conversationPane({ api, signal }) {
+  const conversation = new Conversation(api, signal);
   const extra = (name, content) => fold({ key: name, class: "extra" }, name, () => value(content));
   return {
     title: "Conversation",
-    load: (job) => conversation.follow(job),
+    load: (job) => !isDirect(job) && conversation.follow(job),
     view: ({ job }) => [
-      conversation.view(job),
+      isDirect(job) ? h("p.muted.padded", {}, "A direct call has no messages.") : conversation.view(job),
       job.parsed !== null && extra("Parsed output", job.parsed),
       job.metadata.text !== "{}" && extra("Metadata", job.metadata),
     ],

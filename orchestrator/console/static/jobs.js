@@ -4,13 +4,25 @@ import { h } from "./dom.js";
 import { LiveList } from "./list.js";
 import { Live, act } from "./live.js";
 import { recall, remember } from "./memory.js";
-import { jobIsOver, jobStatus } from "./outcomes.js";
-import { address, button, empty, field, heading, loaded, problem, sentence, when } from "./parts.js";
-import { STATUSES, between, isFinal, number } from "./words.js";
+import { isDirect, jobIsOver, jobStatus } from "./outcomes.js";
+import {
+  address,
+  button,
+  choice,
+  empty,
+  field,
+  heading,
+  loaded,
+  problem,
+  sentence,
+  table,
+  when,
+} from "./parts.js";
+import { STATUSES, between, dollars, isFinal, number } from "./words.js";
 
 const PAGE_SIZE = 25;
 const JOB_STATUSES = ["queued", "in_progress", "requires_action", "completed", "failed", "cancelled"];
-// By the API's parameter. One with `options(tools, chosen)` is picked from a list, and any other is typed.
+// By the API's parameter. One with `options({tools, agents}, chosen)` is picked from a list, and any other is typed.
 const FILTERS = {
   status: {
     label: "Status",
@@ -22,18 +34,17 @@ const FILTERS = {
     any: "Any outcome",
     options: () => Object.entries({ failed: "A call failed", resolvable: "Outcome unknown" }),
   },
-  tool: {
-    label: "Tool",
-    any: "Any tool",
-    options: (tools, chosen) =>
-      [...new Set([...tools.map((tool) => tool.name), chosen])]
-        .filter(Boolean)
-        .sort()
-        .map((name) => [name, name]),
-  },
+  agent: { label: "Agent", any: "Any agent", options: ({ agents }, chosen) => namesOf(agents, chosen) },
+  tool: { label: "Tool", any: "Any tool", options: ({ tools }, chosen) => namesOf(tools, chosen) },
   user: { label: "User", any: "Any user" },
   conversation_id: { label: "Conversation", any: "Any conversation" },
 };
+
+const namesOf = (offered = [], chosen) =>
+  [...new Set([...offered.map((each) => each.name), chosen])]
+    .filter(Boolean)
+    .sort()
+    .map((name) => [name, name]);
 
 /** The address of the list as it was last seen, with its filters. */
 export const lastList = () => recall("jobs") ?? "#/jobs";
@@ -46,9 +57,9 @@ export function jobsPage({ api, signal, query }) {
   const cursors = () => query.get("after")?.split(",") ?? [];
   const pageAt = (trail) => address("jobs", { ...filters(), after: trail.join(",") });
   const filter = (change) => (location.hash = address("jobs", { ...filters(), ...change }));
-  const tools = new Live(
+  const offered = new Live(
     signal,
-    () => api.all("tools"),
+    async () => ({ tools: await api.all("tools"), agents: await api.all("agents") }),
     () => 30_000,
   );
   const jobs = new Live(signal, load);
@@ -77,15 +88,8 @@ export function jobsPage({ api, signal, query }) {
     const value = query.get(name) ?? "";
     const onchange = ({ target }) => filter({ [name]: target.value.trim() });
     if (!options) return field(label, h("input", { value, placeholder: any, onchange }));
-    const choices = [["", any], ...options(tools.data ?? [], value)];
-    return field(
-      label,
-      h(
-        "select",
-        { value, onchange },
-        choices.map(([value, text]) => h("option", { key: value, value }, text)),
-      ),
-    );
+    const choices = [["", any], ...options(offered.data ?? {}, value)];
+    return choice(label, value, choices, (picked) => filter({ [name]: picked }));
   }
 
   function controls() {
@@ -105,24 +109,11 @@ export function jobsPage({ api, signal, query }) {
 
   function list(data) {
     const trail = cursors();
-    const columns = ["Status", "Job", "Tools", "Tokens", "Duration", "Created"];
+    const columns = ["Status", "Job", "Tools", "Tokens, cost", "Duration", "Created"];
     const body = rows.view("tbody", data, (job) => row(job, api.now()));
     if (!body) return nothing(trail.length || Object.values(filters()).some(Boolean));
     return [
-      h(
-        "table.card.jobs",
-        {},
-        h(
-          "thead",
-          {},
-          h(
-            "tr",
-            {},
-            columns.map((name) => h("th", { scope: "col" }, name)),
-          ),
-        ),
-        body,
-      ),
+      table(columns, body, "jobs"),
       h(
         "nav.pager",
         { "aria-label": "More jobs" },
@@ -141,19 +132,25 @@ export function jobsPage({ api, signal, query }) {
       remember("jobs", pageAt(cursors()));
     },
     view() {
-      const table = loaded(jobs, list);
+      const content = loaded(jobs, list);
       return [
         heading("Jobs", ["Newest first. ", rows.catchUpButton()]),
         controls(),
         problem(finding.error),
-        table,
+        content,
       ];
     },
   };
 }
 
+function kindOf(job) {
+  if (isDirect(job)) return "Direct call";
+  return job.replay_of ? "Replay" : job.follows ? "Follow-up" : job.parent_call_id && "Sub-agent";
+}
+
 function row(job, now) {
   const names = [...new Set(job.tool_calls.map((call) => call.name))];
+  const { total_tokens, cost } = job.usage;
   const why = job.waiting ? sentence(job.waiting.message) : job.error?.message.slice(0, 300);
   // Not a link stretched over the row: in WebKit that covers the whole window.
   const onclick = ({ target, currentTarget }) =>
@@ -169,7 +166,10 @@ function row(job, now) {
       h(
         "div.line.muted",
         { class: why && "why" },
-        why || [job.user && [h("bdi", {}, job.user), " · "], job.conversation_id],
+        why || [
+          [kindOf(job), job.agent, job.user].map((text) => text && [h("bdi", {}, text), " · "]),
+          job.conversation_id,
+        ],
       ),
     ),
     h(
@@ -182,7 +182,7 @@ function row(job, now) {
         names.length > 2 && h("span.muted", {}, `+${names.length - 2}`),
       ),
     ),
-    h("td", {}, number(job.usage.total_tokens)),
+    h("td", {}, isDirect(job) ? "–" : number(total_tokens), cost > 0 && h("div", {}, dollars(cost))),
     h("td", {}, between(job.created_at, isFinal(job) ? job.finished_at : now)),
     h("td", {}, when(job.created_at, now)),
   );

@@ -12,6 +12,7 @@ const THEIR_FIELDS = new Set([
   "parsed",
   "metadata",
   "parameters",
+  "settings",
 ]);
 const PUNCTUATION = "{}[],:";
 const SPACE = " \t\r\n";

@@ -1,5 +1,6 @@
 // Signs in, then shows the page that the address names.
 
+import { agentPage, agentsPage } from "./agents.js";
 import { Api } from "./api.js";
 import { chatPage } from "./chat.js";
 import { drawNow, h, mount } from "./dom.js";
@@ -10,9 +11,11 @@ import { jobsPage } from "./jobs.js";
 import { drawSteadily } from "./list.js";
 import { Live } from "./live.js";
 import { forgetAll, recall, recallKey, rememberKey } from "./memory.js";
+import { modelsPage } from "./models.js";
 import { empty, loaded } from "./parts.js";
 import { arrive, leave, scrollToPlace } from "./place.js";
 import { signIn } from "./signin.js";
+import { spendingPage } from "./spending.js";
 import { toolsPage } from "./tools.js";
 
 // A page is a function of {api, signal, id, query, changed} that gives {view}, and {update} too if it can
@@ -20,7 +23,10 @@ import { toolsPage } from "./tools.js";
 const SECTIONS = [
   { path: "jobs", label: "Jobs", picture: "jobs", shortcut: "j", open: jobsPage, openOne: jobPage },
   { path: "inbox", label: "Inbox", picture: "inbox", shortcut: "i", open: inboxPage },
+  { path: "agents", label: "Agents", picture: "agents", shortcut: "a", open: agentsPage, openOne: agentPage },
   { path: "tools", label: "Tools", picture: "tools", shortcut: "t", open: toolsPage },
+  { path: "models", label: "Models", picture: "model", shortcut: "m", open: modelsPage },
+  { path: "spending", label: "Spending", picture: "spending", shortcut: "s", open: spendingPage },
   { path: "try", label: "Try it", picture: "chat", shortcut: "c", open: chatPage },
 ];
 

@@ -21,6 +21,9 @@ export const needsPerson = (call) =>
 export const callIsOver = (call) =>
   isFinal(call) && !call.resolvable && call.attempts.every((attempt) => attempt.finished_at);
 
+/** A direct call's job has no model, no steps and no messages. */
+export const isDirect = (job) => job.model === "";
+
 /** Whether only a retry could change it. */
 export const jobIsOver = (job) => isFinal(job) && job.tool_calls.every(callIsOver);
 
@@ -42,10 +45,12 @@ export function jobStatus(job) {
   const outcomes = Map.groupBy(job.tool_calls, outcomeOf);
   const troubles = Object.keys(TROUBLES).filter((outcome) => outcomes.has(outcome));
   const flawed = job.status === "completed" && troubles.some((outcome) => outcome !== "rejected");
+  const open = isFinal(job) ? job.tool_calls.filter((call) => !isFinal(call)).length : 0;
   return h(
     "span.verdict",
     {},
     status(job.deleted ? "deleted" : flawed ? "flawed" : job.status),
+    open > 0 && h("span.trouble", { "data-status": "open" }, `${count(open, "call")} still open`),
     troubles.map((outcome) =>
       h("span.trouble", { "data-status": outcome }, TROUBLES[outcome](outcomes.get(outcome).length)),
     ),

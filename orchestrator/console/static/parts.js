@@ -3,16 +3,22 @@
 import { h } from "./dom.js";
 import { icon } from "./icons.js";
 import { kept } from "./place.js";
-import { STATUSES, exactly, relative } from "./words.js";
+import { STATUSES, count, exactly, relative } from "./words.js";
 
 export function address(path, query = {}) {
   const search = String(new URLSearchParams(Object.entries(query).filter(([, value]) => value)));
   return `#/${path}${search && `?${search}`}`;
 }
 
-export function status(value) {
-  return h("span.status", { "data-status": value }, icon(value), STATUSES[value] ?? value);
+export function status(value, label = STATUSES[value] ?? value) {
+  return h("span.status", { "data-status": value }, icon(value), label);
 }
+
+export const liveWorkers = (workers) =>
+  workers ? status("completed", count(workers, "live worker")) : status("failed", "No live worker");
+
+export const agentOf = ({ agent, agent_version }) =>
+  agent && [h("a", { href: address(`agents/${agent}`) }, agent), " ", h("code.muted", {}, agent_version)];
 
 /** A time in the past, which stays there although this machine's clock may be a little behind. */
 export const when = (moment, now) => due(moment, Math.max(now, Date.parse(moment)));
@@ -40,6 +46,23 @@ export function button(label, action, { kind, busy } = {}) {
 
 export function field(label, control) {
   return h("label.field", {}, h("span", {}, label), control);
+}
+
+/** `options` are pairs of a value and its text. */
+export function choice(label, value, options, pick, props) {
+  return field(
+    label,
+    h(
+      "select",
+      { value, onchange: ({ target }) => pick(target.value), ...props },
+      options.map(([value, text]) => h("option", { key: value, value }, text)),
+    ),
+  );
+}
+
+export function table(columns, body, kind = "table") {
+  const head = columns.map((name) => h("th", { scope: "col" }, name));
+  return h("table.card", { class: kind }, h("thead", {}, h("tr", {}, head)), body);
 }
 
 /** A panel whose content is made only while it is open. With a `key`, that is part of one's place. */

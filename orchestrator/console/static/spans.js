@@ -1,5 +1,6 @@
 // Works out from stored times what each step and call was doing when. A span is {kind, start, end}, in ms.
 
+import { isDirect } from "./outcomes.js";
 import { isFinal } from "./words.js";
 
 /** Each kind's label and bar. One with a `wait` is also named beside its row. */
@@ -11,6 +12,8 @@ export const KINDS = {
   backoff: { label: "Backing off", bar: "backoff", wait: "backing off" },
   person: { label: "Awaiting a person", bar: "person", wait: "for a person" },
   client: { label: "Awaiting the client", bar: "client", wait: "for the client" },
+  deferred: { label: "Awaiting a deferred outcome", bar: "client", wait: "for its deferred outcome" },
+  agent: { label: "Sub-agent", bar: "agent" },
   paused: { label: "Failed until retried", bar: "paused", wait: "until it was retried" },
   ...waitingFor({
     turn: "an earlier job",
@@ -30,6 +33,12 @@ const BEFORE_A_STEP = ["conversation", "loop", "no_loop", "model"];
 
 /** Rows of {step, spans} and {call, spans}, in the order in which they happened. */
 export function rowsOf({ job, steps, policies, turnAt }, now) {
+  // No worker has a replay's calls.
+  const callRow = (call) => ({
+    call,
+    spans: job.replay_of ? [] : callSpans(call, policies.get(call.name), now),
+  });
+  if (isDirect(job)) return job.tool_calls.map(callRow);
   const known = new Map(steps.map((step) => [step.number, step]));
   const numbers = new Set([...known.keys(), ...job.tool_calls.map((call) => call.step)]);
   if (BEFORE_A_STEP.includes(job.waiting?.reason)) numbers.add(job.steps + 1);
@@ -40,15 +49,20 @@ export function rowsOf({ job, steps, policies, turnAt }, now) {
     const calls = job.tool_calls.filter((call) => call.step === number);
     const ofStep = [
       { step, spans: stepSpans(step, ready, turnAt, job.finished_at ?? now) },
-      ...calls.map((call) => ({ call, spans: callSpans(call, policies.get(call.name), now) })),
+      ...calls.map(callRow),
     ];
     rows.push(...ofStep);
-    ready = Math.max(ready, ...ofStep.map(({ spans }) => spans.at(-1)?.end ?? 0));
+    const awaited = ofStep.filter(({ call }) => !call?.detached);
+    ready = Math.max(ready, ...awaited.map(({ spans }) => spans.at(-1)?.end ?? 0));
+    // When a call was detached is not stored, so that wait cannot be told from one for an orchestrator.
+    if (awaited.length < ofStep.length)
+      ready = firstTryOf(known.get(number + 1)) || time(job.finished_at ?? now);
   }
   return rows;
 }
 
 const time = (moment) => new Date(moment).getTime();
+const firstTryOf = (step) => Date.parse(step?.failed_tries[0]?.started_at ?? step?.started_at);
 const kindOfFailure = (error) => (error.code === "cancelled" ? "stopped" : "failed");
 
 /** Lays spans end to end from `start`. One that would end before it starts is left out. */
@@ -64,8 +78,7 @@ function track(start) {
 }
 
 function stepSpans(step, ready, turnAt, now) {
-  const firstTry = Date.parse(step.failed_tries[0]?.started_at ?? step.started_at);
-  const { spans, until } = track(Math.min(ready, firstTry || ready));
+  const { spans, until } = track(Math.min(ready, firstTryOf(step) || ready));
   let retryAt = 0;
   const queueUntil = (moment) => {
     until("turn", Math.min(turnAt, time(moment)));
@@ -102,8 +115,10 @@ function callSpans(call, policy, now) {
     const error = attempt.finished_at ? attempt.error : call.error;
     until(error ? kindOfFailure(error) : "running", attempt.finished_at ?? call.finished_at ?? now);
   }
-  if (call.status === "awaiting_approval") until("person", now);
-  else if (call.status === "awaiting_result") until("client", now);
+  if (call.child_job_id) until("agent", call.finished_at ?? now);
+  else if (call.callback) until("deferred", call.callback.at);
+  else if (call.status === "awaiting_approval") until("person", now);
+  else if (call.status === "awaiting_result") until(call.attempts.length ? "deferred" : "client", now);
   else if (call.status === "queued") until(call.waiting?.reason === "backoff" ? "backoff" : queued, now);
   else if (isFinal(call) && !call.attempts.length && !call.resolution) {
     const undecided = policy?.approval && !call.decision && !call.duplicate_of;

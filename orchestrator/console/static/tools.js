@@ -3,11 +3,22 @@
 import { h } from "./dom.js";
 import { icon } from "./icons.js";
 import { Live } from "./live.js";
-import { address, empty, facts, field, fold, heading, loaded, notice, sentence } from "./parts.js";
+import {
+  address,
+  empty,
+  facts,
+  field,
+  fold,
+  heading,
+  liveWorkers,
+  loaded,
+  notice,
+  sentence,
+} from "./parts.js";
 import { kept } from "./place.js";
 import { MINUTES, plots } from "./plots.js";
 import { prose, value } from "./value.js";
-import { count, duration, number } from "./words.js";
+import { duration, number } from "./words.js";
 
 export function toolsPage({ api, signal, query }) {
   const named = query.get("name");
@@ -38,12 +49,7 @@ export function toolsPage({ api, signal, query }) {
             "header",
             {},
             h("h2", {}, h("code", {}, tool.name)),
-            h(
-              "span.status",
-              { "data-status": tool.workers ? "completed" : "failed" },
-              icon(tool.workers ? "completed" : "alert"),
-              tool.workers ? count(tool.workers, "live worker") : "No live worker",
-            ),
+            liveWorkers(tool.workers),
             h("span.muted", {}, `${number(tool.backlog)} queued`),
           ),
           h("p.line.muted", {}, tool.description.slice(0, 300)),

@@ -1,6 +1,7 @@
 // One turn of the chat: its job, and the model's text for each step as it streams.
 
 import { redraw } from "./dom.js";
+import { callsBelow } from "./tree.js";
 import { isFinal } from "./words.js";
 
 const RECONNECT_MS = 1000;
@@ -11,18 +12,24 @@ export class Turn {
   ended = false;
   /** By step. */
   texts = new Map();
+  /** For each of its `steers` that has joined the conversation, the step that it came after. */
+  joinedAfter = [];
+  callsBelow = [];
   #api;
   #reading = null;
   #again = false;
 
-  /** `unfinished` is the text that had come when the job was cancelled, which the server does not store. */
-  constructor(api, { input, id, unfinished }) {
+  /**
+   * A follow-up has no `input`. `steers` are the messages sent while it ran. `unfinished` is the text that
+   * had come when the job was cancelled, which the server does not store.
+   */
+  constructor(api, { input, id, steers = [], unfinished }) {
     this.#api = api;
-    Object.assign(this, { input, id, unfinished });
+    Object.assign(this, { input, id, steers, unfinished });
   }
 
   toJSON() {
-    return { input: this.input, id: this.id, unfinished: this.unfinished };
+    return { input: this.input, id: this.id, steers: this.steers, unfinished: this.unfinished };
   }
 
   /** Until the job is final, through any number of lost connections. */
@@ -36,6 +43,8 @@ export class Turn {
             this.texts.set(data.step, (this.texts.get(data.step) ?? "") + data.text);
           if (event === "text.reset") await this.#drop(data.step);
           if (event === "step.completed") this.texts.set((answered = data.step), data.text);
+          if (event === "input.joined")
+            this.joinedAfter.push(...Array(data.end_position - data.input_position).fill(answered));
           if (id) this.refresh();
           lastId = id ?? lastId;
           redraw();
@@ -70,6 +79,7 @@ export class Turn {
       this.#again = false;
       try {
         [this.job, this.error] = [await this.#api.get(`jobs/${this.id}`), null];
+        this.callsBelow = await callsBelow(this.#api, this.job);
       } catch (error) {
         this.error = error;
         if (error.status === 404) this.job = null;

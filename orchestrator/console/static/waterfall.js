@@ -1,9 +1,9 @@
 // A job's steps and calls on one time axis. Each row opens on its details.
 
-import { callDetails, part, stepDetails } from "./details.js";
+import { callDetails, part, progressOf, stepDetails } from "./details.js";
 import { h } from "./dom.js";
 import { icon } from "./icons.js";
-import { outcomeOf } from "./outcomes.js";
+import { isDirect, outcomeOf } from "./outcomes.js";
 import { fold } from "./parts.js";
 import { linkedTo } from "./place.js";
 import { KINDS, rowsOf } from "./spans.js";
@@ -43,7 +43,7 @@ export function waterfall(data, now, linkedCall) {
     ];
     const linked = call?.id === linkedCall;
     const props = call ? { key: call.id, class: "row call" } : { key: step.number, class: "row step" };
-    return fold({ ...props, open: linked, ...linkedTo(linked) }, summary, () => [
+    return fold({ ...props, open: linked || isDirect(data.job), ...linkedTo(linked) }, summary, () => [
       call ? callDetails(call, now) : stepDetails(step, now),
       spans.length > 0 &&
         part(
@@ -57,10 +57,11 @@ export function waterfall(data, now, linkedCall) {
     ]);
   }
 
-  const bars = new Set(spans.map((span) => KINDS[span.kind].bar));
-  const legend = [...Map.groupBy(Object.values(KINDS), (kind) => kind.bar)].filter(([name]) =>
-    bars.has(name),
-  );
+  const names = new Set(spans.map((span) => span.kind));
+  const shownKinds = Object.keys(KINDS)
+    .filter((name) => names.has(name))
+    .map((name) => KINDS[name]);
+  const legend = [...Map.groupBy(shownKinds, (kind) => kind.bar)];
   return h(
     "div.waterfall",
     {},
@@ -111,9 +112,12 @@ function remarks(call, spans) {
   const all = [
     call?.finished_at && !["completed", "failed"].includes(outcome) && STATUSES[outcome],
     call?.resolution && "Settled by a person",
+    call && call.late_result !== null && "Its worker reported later",
+    call?.detached && "Detached",
     call?.cached && "From the cache",
     call?.duplicate_of && "A duplicate",
     waits.length > 0 && `Waited ${waits.join(", ")}`,
   ].filter(Boolean);
-  return all.length > 0 && h("span.remarks", {}, all.join(" · "));
+  const progress = call && progressOf(call);
+  return (all.length > 0 || progress) && h("span.remarks", {}, all.join(" · "), progress);
 }

@@ -34,6 +34,16 @@ export const number = (value) => value.toLocaleString("en");
 
 export const count = (value, noun) => `${number(value)} ${noun}${value === 1 ? "" : "s"}`;
 
+/** To the cent, but a small amount keeps three digits. */
+export function dollars(cost) {
+  const digits = cost > 0 && cost < 1 ? { maximumSignificantDigits: 3, minimumSignificantDigits: 2 } : {};
+  return cost.toLocaleString("en", { style: "currency", currency: "USD", ...digits });
+}
+
+/** The cost is left out where it is unknown. */
+export const used = ({ total_tokens, cost }) =>
+  count(total_tokens, "token") + (total_tokens && cost !== null ? ` · ${dollars(cost)}` : "");
+
 export const exactly = (moment) =>
   new Date(moment).toLocaleString([], { dateStyle: "medium", timeStyle: "long" });
 

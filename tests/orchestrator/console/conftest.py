@@ -11,6 +11,14 @@ from tests.orchestrator.console.browser import SIZE, launch_chromium, sign_in
 
 TENANTS = 80
 FLOWER = "http://127.0.0.1:5555/flower"  # only ever read from a link
+MODELS = """
+[providers.own]
+base_url = "{url}"
+
+[models.priced]
+provider = "own"
+price = {{ input = 10_000, output = 10_000 }}
+"""
 
 expect.set_options(timeout=30_000)
 
@@ -40,6 +48,9 @@ def deployment(tmp_path_factory):
         "PYTHONPATH": Path(__file__).parents[3],
     }
     with closing(Stack(tmp_path_factory.mktemp("console"), redis=False, **settings)) as stack:
+        models = stack.folder / "models.toml"
+        models.write_text(MODELS.format(url=stack.model.url))
+        stack.env["TOOLQ_MODELS_FILE"] = str(models)
         stack.start(workers=0).start_worker(stack.tools, Path(__file__).with_name("tools.py"))
         stack.await_workers(1)
         yield stack, iter(range(TENANTS))

@@ -1,7 +1,7 @@
 """Tools that only the console's tests need. One has markup wherever its author can put it."""
 
 from tests.orchestrator.console import MARKUP
-from toolq import ApprovalRequired, ToolError, tool
+from toolq import Agent, ApprovalRequired, ToolError, tool
 
 
 @tool(description=MARKUP, parameters={"type": "object", "properties": {MARKUP: {"description": MARKUP}}})
@@ -24,3 +24,7 @@ def transfer(account: int, amount: int) -> dict:
 def export(rows: int) -> list[dict]:
     """More than a model is told."""
     return [{"row": number} for number in range(rows)]
+
+
+teller = Agent("teller", description=MARKUP, tools=[transfer])
+front = Agent("front", description="Answers customers.", instructions="Help.", tools=[teller, export])
