@@ -44,7 +44,7 @@ def example(page, containing):
 def manual(tmp_path_factory):
     folder = tmp_path_factory.mktemp("manual")
     (folder / "my_tools.py").write_text(example("quickstart.md", "@tool"))
-    (folder / "accounts.py").write_text(example("approvals.md", "@tool"))
+    (folder / "accounts.py").write_text(example("effects.md", "def close_account"))
     (folder / "support.py").write_text(example("chat.md", "@tool"))
     with closing(Stack(folder, redis=False)) as stack:
         for prompt, turns in SCRIPTS.items():
