@@ -33,6 +33,7 @@ from toolq.models import (
     PublishedAgent,
     ResolvedSettings,
     Step,
+    Summary,
     Token,
     Tool,
     ToolCall,
@@ -265,6 +266,11 @@ class AsyncClient:
         """The messages of a conversation, or of a job's, oldest first, in the Chat Completions form."""
         path = f"{_conversation(conversation)}/messages"
         return [message async for message in self._api.items(Page[dict[str, Any]], path)]
+
+    async def summaries(self, conversation: Job | str) -> list[Summary]:
+        """Those that `compact` made of a conversation, or of a job's, oldest first."""
+        path = f"{_conversation(conversation)}/summaries"
+        return [summary async for summary in self._api.items(Page[Summary], path)]
 
     async def fork(
         self,

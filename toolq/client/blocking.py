@@ -97,6 +97,7 @@ class Client:
     get_tool_call = _call(AsyncClient.get_tool_call)
     steps = _call(AsyncClient.steps)
     messages = _call(AsyncClient.messages)
+    summaries = _call(AsyncClient.summaries)
     fork = _call(AsyncClient.fork)
     delete_conversation = _call(AsyncClient.delete_conversation)
     delete_user = _call(AsyncClient.delete_user)

@@ -7,7 +7,7 @@ from itertools import pairwise
 import pytest
 
 from tests.harness import unique
-from toolq import tool
+from toolq import Client, tool
 from toolq.orchestrator.loop import attachments, summaries
 from toolq.testing import RESULTS, HttpError, Turn, call, run_inline
 
@@ -79,6 +79,8 @@ def test_a_summary_is_paid_for_once_and_serves_later_jobs(stack):
     assert "They talked." in chat.sent and "turn-00" not in chat.sent and "turn-13" in chat.sent
     [asked] = stack.model.requests(summaries.INSTRUCTIONS)
     assert "turn-00" in json.dumps(asked.body) and not any("max_" in name for name in asked.body)
+    with Client(stack.url) as client:
+        assert [summary.text for summary in client.summaries(first["conversation_id"])] == ["They talked."]
 
     assert summaries_paid(chat.say(model="another")) == 0 and "They talked." in chat.sent
     chat.say(compact=False, max_context_tokens=None)

@@ -5,8 +5,8 @@ from sqlalchemy import select
 from toolq.database.sql import Arg, Record, Sql
 from toolq.store.engine.store import Store
 from toolq.store.engine.tables import conversations, omissions
+from toolq.store.jobs.creation import lookup_of
 from toolq.store.jobs.omissions import Kind
-from toolq.store.jobs.submission import lookup_of
 
 _key = select(conversations.c.key).where(conversations.c.lookup == Arg("lookup"))
 _CONVERSATION = Sql(_key)
