@@ -83,7 +83,8 @@ class Stepper:
             plan = await asyncio.to_thread(decide, *arguments)  # a client's schema can take seconds
         else:
             plan = decide(*arguments)
-        if claim.spec.reads_results and not plan.ends_job:
+        # A replay's fork has none of the results, so what was read is recorded like any other outcome.
+        if claim.spec.reads_results and not plan.ends_job and not claim.job.replay_of:
             return replace(plan, calls=[await self._run_built_in(claim.job, call) for call in plan.calls])
         return plan
 

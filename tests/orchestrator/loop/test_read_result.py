@@ -45,3 +45,12 @@ def test_only_a_job_that_lists_it_can_read_and_only_in_its_conversation(stack):
     models_id = stack.messages(first)[2]["tool_call_id"]
     other = stack.run([asked, read(models_id), read("\0\ud800")], RESULTS, tools=TOOLS)
     assert [each["error"]["code"] for each in other["tool_calls"]] == ["not_found"] * 3
+
+
+def test_a_replay_is_told_what_the_first_job_read(sqlite_stack):
+    def search(results):
+        return read(re.search(r'call_id="(\w+)"', results[0])[1], search="needle")
+
+    job = sqlite_stack.run(call("echo", value=HAY), search, RESULTS, tools=TOOLS)
+    again = sqlite_stack.wait(sqlite_stack.api.post(f"/v1/jobs/{job['id']}/replay").json())
+    assert told(again) == told(job) and "4711" in told(again)[1]
