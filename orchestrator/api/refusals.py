@@ -39,5 +39,6 @@ def _describe(problem: dict[str, Any]) -> str:
         "extra_forbidden": "there is no such field",
         "model_attributes_type": "must be a JSON object",
         "model_type": "must be a JSON object",
+        "string_unicode": "has a lone surrogate, as when an emoji is cut in half",
     }.get(problem["type"]) or problem["msg"].removeprefix("Value error, ")
     return f"{''.join(steps).removeprefix('.') or place}: {reason}."

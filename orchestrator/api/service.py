@@ -188,9 +188,12 @@ class Service:
         if name not in self.tools(tenant):
             self.runtime.catalog.refresh()
         known = self.tools(tenant)
-        if name not in known:
-            raise _unknown_tool("name", name, known)
-        return known[name]
+        if name in known:
+            return known[name]
+        if self.runtime.catalog.offered_to(tenant).names_agent(name):
+            message = f"name: {name!r} is an agent, which needs a model. Submit a job with it as the `agent`."
+            raise Refused(422, "unknown_tool", message)
+        raise _unknown_tool("name", name, known)
 
     def changed_setup(
         self, store: Store, tenant: str, job_id: str, changes: JobSettings, given: Collection[str]

@@ -62,6 +62,11 @@ def refusal_of(action, *arguments, **fields):
     return refused.value.status, refused.value.code
 
 
+def test_a_direct_call_of_an_agent_is_told_to_submit_a_job(client):
+    with pytest.raises(ApiError, match="'clerk' is an agent"):
+        client.call("clerk", {"input": "Hello."})
+
+
 def test_a_job_has_its_agents_settings_where_it_gives_none(stack, client):
     prompt = stack.model.script("Hello.")
     job = client.run(prompt, agent="front", max_steps=3, user=(user := unique()))

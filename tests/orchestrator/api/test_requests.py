@@ -49,6 +49,12 @@ def test_a_bad_field_is_named_and_nothing_is_stored(sqlite_stack, fields, named)
     assert sqlite_stack.api.get(f"/v1/conversations/{where}/messages").status_code == 404
 
 
+@pytest.mark.parametrize("field", ["user", "conversation_id"])
+def test_half_an_emoji_in_an_id_is_named(sqlite_stack, field):
+    reply = sqlite_stack.api.post("/v1/jobs", content=json.dumps({"input": "Hello.", field: "ada\ud83d"}))
+    assert reply.status_code == 422 and f"{field}: has a lone surrogate" in reply.json()["error"]["message"]
+
+
 @pytest.mark.parametrize(
     "body",
     [b"{", b"\xe9", b'{"input": NaN}', b"[" * 100_000, b"[]", b'"hello"', b"", b"1" * 5000],
