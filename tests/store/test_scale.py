@@ -6,6 +6,7 @@ import pytest
 
 from tests.store import invariants
 from tests.store.rig import TENANT
+from toolq.store.calls import decisions
 from toolq.store.engine.transaction import Transaction
 from toolq.store.jobs import claims, turns
 
@@ -73,3 +74,17 @@ def test_a_job_that_is_set_aside_lets_the_next_go_first_and_then_fails(rig):
         rows.jobs[stuck]["error"]["code"] == "internal_error"
         and "too large" in rows.jobs[stuck]["error"]["message"]
     )
+
+
+def test_an_interrupt_drops_queued_inputs_but_not_the_outcome_that_a_follow_up_carries(rig):
+    _, call_id = rig.job_calling(("wire", 1), conversation="chat", detach_after=100)
+    rig.complete(*rig.claim())
+    running, dropped = rig.submit("chat"), rig.submit("chat")
+    rig.run(decisions.reject, TENANT, call_id, "ann", "Too much.")
+    rig.submit("chat")
+    last = rig.submit("chat", if_busy="interrupt")
+    rows = rig.snapshot()
+    invariants.check(rows)
+    [history] = rows.messages.values()
+    said = [entry["message"]["content"] for entry in history[-3:]]
+    assert (said[0], said[2]) == (running, last) and "Too much." in said[1] and dropped not in said

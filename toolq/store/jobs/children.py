@@ -105,7 +105,9 @@ def _bring_outcome_up(tx: Transaction, parent: Job, call: Call, child: Job) -> N
     if call.status.final:
         return
     if child.error:
-        lifecycle.end(tx, parent, call, Failure(child.error["code"], child.error["message"]))
+        acted = " Calls that the agent had made may have taken effect, so do not just ask it again."
+        message = child.error["message"] + (acted if child.call_count else "")
+        lifecycle.end(tx, parent, call, Failure(child.error["code"], message))
     elif child.status == JobStatus.CANCELLED:
         cancelled = Failure(Code.CANCELLED, "The agent's job was cancelled before it had an answer.")
         lifecycle.end(tx, parent, call, cancelled, CallStatus.CANCELLED)

@@ -1,6 +1,6 @@
 """Accepting a job."""
 
-from sqlalchemy import func, select, union_all
+from sqlalchemy import and_, func, select, union_all
 
 from toolq.core.errors import Refused
 from toolq.core.statuses import OPEN_JOB
@@ -22,9 +22,12 @@ _OPEN_CONVERSATION = Sql(
         .returning(*Conversation.columns())
     )
 )
-_last_open = select(*Job.columns()).where(*creation.OPEN_IN_CONVERSATION).order_by(tables.jobs.c.turn.desc())
-_LOCK_LAST_OPEN_JOBS = Sql(_last_open.limit(BATCH).with_for_update())
-_LOCK_RUNNING_JOB = Sql(_last_open.order_by(None).order_by(tables.jobs.c.turn).limit(1).with_for_update())
+_jobs = tables.jobs.c
+_open = select(*Job.columns()).where(*creation.OPEN_IN_CONVERSATION).limit(BATCH).with_for_update()
+_is_queued_input = and_(_jobs.blocked_by.is_not(None), _jobs.follows.is_(None))
+_LOCK_QUEUED_INPUTS = Sql(_open.where(_is_queued_input).order_by(_jobs.turn.desc()))
+_LOCK_OTHER_OPEN_JOBS = Sql(_open.where(~_is_queued_input).order_by(_jobs.turn))
+_LOCK_RUNNING_JOB = Sql(_open.order_by(_jobs.turn).limit(1))
 BY_IDEMPOTENCY_KEY = Sql(
     union_all(
         *(
@@ -61,9 +64,7 @@ def submit(tx: Transaction, asked: Submission) -> str | None:
         raise Overtaken(409, "conversation_busy", "The conversation has a later job.")
     writers.admit(tx, conversation, asked.tenant, asked.user, asked.private)
     if conversation.open_jobs and asked.if_busy == "interrupt":
-        # Last first, so that no waiting job's input joins the history on its way out.
-        for each in tx.rows(_LOCK_LAST_OPEN_JOBS(key=conversation.key)):
-            turns.end(tx, tx.load(Job, each), turns.CANCELLED, is_last=True)
+        _interrupt(tx, conversation)
         if conversation.open_jobs:
             return None
     elif conversation.open_jobs and asked.if_busy == "steer":
@@ -71,6 +72,19 @@ def submit(tx: Transaction, asked: Submission) -> str | None:
         if (running.user, running.agent, running.driver) == (asked.user, asked.agent, None):
             return _steer(tx, running, asked)
     return add_job(tx, conversation, asked).id
+
+
+def _interrupt(tx: Transaction, conversation: Conversation) -> None:
+    """Cancel a batch of the open jobs, in the order that decides whose input joins the history."""
+    queued, others = tx.read(
+        *(sql(key=conversation.key) for sql in (_LOCK_QUEUED_INPUTS, _LOCK_OTHER_OPEN_JOBS))
+    )
+    for record in queued:  # last first, so that none has its turn on its way out
+        turns.end(tx, tx.load(Job, record), turns.CANCELLED, is_last=len(others) == 1)
+    if len(queued) < BATCH:
+        # In turn, so that each follow-up begins. Otherwise the model would never hear its call's outcome.
+        for record in others:
+            turns.end(tx, tx.load(Job, record), turns.CANCELLED)
 
 
 def _steer(tx: Transaction, job: Job, asked: Submission) -> str:
