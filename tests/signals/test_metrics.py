@@ -51,6 +51,8 @@ def test_both_orchestrators_count_a_known_run_exactly_even_after_it_is_deleted(w
         ("model_requests_total", "completed"): 5,
         ("model_requests_total", "model_error"): 2,
         ("model_request_duration_seconds_count",): 7,
+        ("provider_requests_total", "answered", "(default)"): 5,
+        ("provider_requests_total", "failed", "(default)"): 1,  # a 400 is the request's fault
         ("tokens_total", "input"): 500,
         ("tokens_total", "output"): 50,
         ("calls_total", "completed", "add"): 1,
