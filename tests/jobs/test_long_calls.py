@@ -53,6 +53,19 @@ def test_a_slow_calls_output_reaches_its_follow_up_as_data(postgres_stack):
     assert "tool_choice" not in stack.requests(job)[-1].body
 
 
+def test_a_follow_up_is_told_how_to_read_the_rest_of_a_long_outcome(sqlite_stack):
+    stack, tools = sqlite_stack, ["gated", "toolq_read_result"]
+    job = stack.run(
+        call("gated", key=unique(), then="defer"), "Sent.", "Done.", detach_after=600, tools=tools
+    )
+    stack.post(path(job, "/approve"))
+    until(lambda: stack.get(path(job))["status"] == "awaiting_result")
+    stack.post(path(job, "/result"), result="row\n" * 10_000)
+    later = follow_up(stack, job)
+    quoted = stack.messages(job)[later["input_position"]]["content"].split("\n")[1]
+    assert f'toolq_read_result with call_id="{later["follows"]}" and offset=32000' in json.loads(quoted)
+
+
 def test_a_follow_up_has_what_its_job_left_and_then_no_tools(postgres_stack):
     stack = postgres_stack
     job = stack.run(call("gated", key=unique()), "Sent.", "Refused.", detach_after=600, max_steps=3)

@@ -80,12 +80,16 @@ def end(
     else:
         call.update(finished_at=tx.now, result=None, error=outcome.error)
         move(tx, job, call, failed, error=call.error)
+
+    def may_read_on() -> bool:
+        return JobSpec.from_stored(tx.large(job, "settings")).reads_results
+
     if call.unreported_in:
-        call.update(report=answers.text_of(call, outcome))
+        call.update(report=answers.text_of(call, outcome, may_read_on))
         tx.then(Work.REPORT_OUTCOMES, job.id)
     elif not call.answered or (job.unanswered and job.steps == call.step):
         # An answer that is already in the history stays as it was told.
-        answer(job, call, outcome, lambda: JobSpec.from_stored(tx.large(job, "settings")).reads_results)
+        answer(job, call, outcome, may_read_on)
 
     happened = isinstance(outcome, Success) or effects.may_have_happened(call)
     unsure = isinstance(outcome, Failure) and (
