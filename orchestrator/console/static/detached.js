@@ -24,7 +24,7 @@ export function detachedPane({ api, refresh }) {
       h(
         "div.actions",
         {},
-        button(state.asking ? "Let it run" : "Cancel call", () => (state.asking = !state.asking)),
+        button(state.asking ? "Keep it" : "Cancel call", () => (state.asking = !state.asking)),
         state.asking && button("Yes, cancel the call", cancel, { ...state, kind: "danger" }),
       ),
       state.asking &&

@@ -55,7 +55,9 @@ export function inboxPage({ api, signal, changed }) {
   }
 
   async function readRequest(jobId) {
-    const job = await api.get(`jobs/${jobId}`);
+    const own = await api.get(`jobs/${jobId}`);
+    // A sub-agent's input is a model's words. The customer's are at the top of its tree.
+    const job = own.root_job_id ? await api.get(`jobs/${own.root_job_id}`, { results: "false" }) : own;
     requests.set(jobId, { user: job.user, text: await requestOf(api, job) });
   }
 

@@ -64,7 +64,8 @@ def photograph(stack, page, job, save):
     shoot("signin")
     sign_in(page, stack.key)
     shoot("jobs")
-    for name, path in {"job": f"jobs/{job['id']}", "inbox": "inbox", "tools": "tools", "try": "try"}.items():
+    for name in ("job", "inbox", "agents", "tools", "models", "spending", "try"):
+        path = f"jobs/{job['id']}" if name == "job" else name
         page.goto(f"{stack.url}/#/{path}")
         shoot(name)
         if name == "job":

@@ -14,6 +14,8 @@ def test_an_agents_job_is_found_and_shows_its_tree_and_its_sub_agents_approval(s
     task = site.model.script(call("transfer", account=1, amount=99), "Sent.", prompt=f"{unique()} {MARKUP}")
     site.run("Of no agent.")
     job = site.run(call("teller", input=task), "Done.", agent="front")
+    visit("inbox")
+    expect(page.locator(".request .prose")).to_have_text(job["preview"])
     visit("agents")
     page.get_by_role("article", name="front").get_by_role("link", name="Its jobs").click()
     expect(page.get_by_label("Agent")).to_have_value("front")
