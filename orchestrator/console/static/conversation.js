@@ -96,6 +96,8 @@ export class Conversation {
     const messages = this.#messages.slice(first, first + size.shown).map((message, index) => {
       for (const call of message.tool_calls ?? []) names.set(call.id, call.function.name);
       const position = first + index;
+      // A follow-up's input has the user's role, but no user wrote it.
+      const role = job.follows && position === job.input_position ? "toolq" : message.role;
       const mark = position === job.input_position ? "This job" : this.#steered.has(position) && "Steered";
       return h(
         "li",
@@ -103,7 +105,7 @@ export class Conversation {
         this.#summaries.filter((each) => each.position === position).map(summaryView),
         message.role === "tool"
           ? this.#answer(job, position, names.get(message.tool_call_id) ?? "tool")
-          : speech(message, position, mark),
+          : speech({ ...message, role }, position, mark),
       );
     });
     return h(
