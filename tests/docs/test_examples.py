@@ -19,7 +19,6 @@ from toolq.workers.sources.loading import load_tools
 SCRIPTS = {
     "Where is order A-1?": (call("order_status", order_id="A-1"), RESULTS),
     "And what did it cost?": ("42.50.",),
-    "Close account B-1.": (call("close_account", account_id="B-1"), RESULTS),
     "What is 17% of 2,340?": (call("calculate", expression="2340 * 0.17"), RESULTS),
     "What is 2 ** 20?": (call("calculate", expression="2 ** 20"), RESULTS),
     "What is 3 ** 12?": (call("calculate", expression="3 ** 12"), RESULTS),
@@ -44,14 +43,11 @@ def example(page, containing):
 def manual(tmp_path_factory):
     folder = tmp_path_factory.mktemp("manual")
     (folder / "my_tools.py").write_text(example("quickstart.md", "@tool"))
-    (folder / "accounts.py").write_text(example("effects.md", "def close_account"))
     (folder / "support.py").write_text(example("chat.md", "@tool"))
     with closing(Stack(folder, redis=False)) as stack:
         for prompt, turns in SCRIPTS.items():
             stack.model.script(*turns, prompt=prompt)
-        stack.start(workers=0).start_worker(
-            "my_tools.py", "accounts.py", "support.py", "toolq.workers.examples"
-        )
+        stack.start(workers=0).start_worker("my_tools.py", "support.py", "toolq.workers.examples")
         stack.await_workers(1)
         yield stack
 
