@@ -18,7 +18,7 @@ class Exchange(Response):
 
     def __init__(self, request: ApiRequest, message: dict[str, Any]) -> None:
         super().__init__()
-        self._request, self._body = request, jsontext.dumps(message).encode()
+        self._request, self._body = request, jsontext.dumps(_with_readable_arguments(message)).encode()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         unread: list[Message] = [{"type": "http.request", "body": self._body}]
@@ -32,6 +32,14 @@ class Exchange(Response):
         )
         async with manager.run():
             await manager.handle_request(scope, receive_again, send)
+
+
+def _with_readable_arguments(message: dict[str, Any]) -> dict[str, Any]:
+    """The SDK's parser refuses a lone surrogate. It is replaced, as in the arguments of a job's model."""
+    params = message.get("params")
+    if not isinstance(params, dict) or not isinstance(arguments := params.get("arguments"), dict):
+        return message
+    return message | {"params": params | {"arguments": jsontext.loads(jsontext.for_model(arguments))}}
 
 
 async def _server_for(request: ApiRequest) -> Server[Any]:

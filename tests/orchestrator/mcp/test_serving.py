@@ -71,6 +71,10 @@ def test_an_old_client_is_answered_in_its_revision_with_no_session(sqlite_stack,
     assert text_of(result_of(sqlite_stack.api.post("/mcp", **added))) == "3"
 
 
+def test_half_an_emoji_in_the_arguments_is_replaced(sqlite_stack):
+    assert text_of(use(sqlite_stack, "echo", value="😀\ud83d")) == "😀\ufffd"
+
+
 def test_a_result_is_what_a_model_would_be_told_and_a_failure_has_its_code(stack):
     value = {"city": "Tromsø", "rows": ["x" * 5000]}
     assert json.loads(text_of(use(stack, "echo", value=value))) == value
