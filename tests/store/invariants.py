@@ -61,9 +61,13 @@ def nothing_is_orphaned(rows):
 
 
 def an_effect_has_one_holder(rows):
+    happened_after_all = {key for key, hold in rows.effects.items() if not hold["fingerprint"]}
+    happened_after_all |= {call["effect"] for call in rows.calls.values() if call["late_result"]}
     for call in rows.calls.values():
         if call["duplicate_of"]:
-            assert not call["attempts"], "a duplicate ran"
+            assert not call["attempts"] or call["error"]["code"] == "duplicate_call", "a duplicate ran"
+        elif call["effect"] in happened_after_all:
+            continue  # a call that has lost the hold learns so only before its next attempt
         elif call["effect"] and call["status"] not in FINAL and not _awaits_first_check(call):
             assert rows.effects[call["effect"]]["call_id"] == call["id"], "an effect has two holders"
 

@@ -112,6 +112,33 @@ def test_a_late_success_is_kept_beside_a_persons_word_and_holds_the_effect_again
     assert rig.call(later)["error"]["code"] == "duplicate_call"
 
 
+@pytest.mark.parametrize("tool", ["refund", "payout"])
+def test_a_late_success_stops_the_next_holder_before_it_starts(rig, tool):
+    _, first = rig.job_calling((tool, 1))
+    if tool == "payout":
+        rig.run(decisions.approve, TENANT, first, "ann")
+    token = rig.start(first, tool)
+    rig.run(attempts.finish, first, token, WORKER_LOST, taken_over=True)
+    rig.run(decisions.resolve, TENANT, first, "ann", TOOL_ERROR)
+    (_, holder), (_, duplicate) = (rig.job_calling((tool, 1)) for _ in range(2))
+    rig.run(attempts.finish, first, token, DONE)
+    if tool == "payout":
+        rig.run(decisions.approve, TENANT, holder, "ann")
+    assert rig.start(holder, tool) is None
+    assert [rig.call(each)["error"]["code"] for each in (holder, duplicate)] == ["duplicate_call"] * 2
+    assert len(rig.claim()) == 2
+
+
+def test_a_late_success_stays_held_when_the_next_holder_changes_nothing(rig):
+    first, late = taken_over(rig)
+    rig.run(decisions.resolve, TENANT, first, "ann", TOOL_ERROR)
+    _, second = rig.job_calling(("refund", 1))
+    token = rig.start(second, "refund")
+    rig.run(attempts.finish, first, late, DONE)
+    rig.run(attempts.finish, second, token, TOOL_ERROR)
+    assert rig.call(rig.job_calling(("refund", 1))[1])["duplicate_of"] == first
+
+
 def test_a_duplicate_of_an_unknown_outcome_gets_its_settlement(rig):
     call_id, _ = taken_over(rig)
     _, duplicate = rig.job_calling(("refund", 1))

@@ -80,7 +80,9 @@ def finish_and_start(
     for number, item, job, call in sorted(known, key=lambda each: each[3].effect or ""):
         if isinstance(item, Ended):
             stored[number] = _finish(tx, job, call, item)
-        elif call.name == item.tool.name and _apply_policy(tx, job, call, item.tool):
+        elif (
+            call.name == item.tool.name and _apply_policy(tx, job, call, item.tool) and _holds(tx, job, call)
+        ):
             cleared.append((number, item, job, call))
     room = limits.Room(tx)
     for number, asked, job, call in sorted(cleared, key=lambda each: each[3].name):
@@ -134,6 +136,15 @@ def _apply_policy(tx: Transaction, job: Job, call: Call, tool: ToolDefinition) -
         return True
     lifecycle.settle(tx, job)
     return False
+
+
+def _holds(tx: Transaction, job: Job, call: Call) -> bool:
+    """False where the call has lost its effect while it waited: to a late success, or under a former name."""
+    if call.effect and call.waits_for == WaitsFor.WORKER and (held := effects.take(tx, job, call)):
+        route.give_way(tx, job, call, held)
+        lifecycle.settle(tx, job)
+        return False
+    return True
 
 
 def _start(

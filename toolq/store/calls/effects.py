@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from decimal import MAX_PREC, Context, Decimal
+from itertools import chain
 from typing import Any, NamedTuple
 from uuid import UUID
 
@@ -38,7 +39,9 @@ _HOLDER = Sql(
         calls.c.id == Arg("id")
     )
 )
-_FORMER_HOLDS = Sql(select(effects).where(Among(effects.c.key, "keys")))
+_LOCK_FORMER = Sql(
+    select(effects).where(Among(effects.c.key, "keys")).order_by(effects.c.key).with_for_update()
+)
 
 
 class Held(NamedTuple):
@@ -90,14 +93,17 @@ def _one_spelling(value: Any, schema: Any) -> Any:
 def take(tx: Transaction, job: Job, call: Call) -> Held | None:
     """Hold the call's effect, unless another call does.
 
-    The hold's row stays locked until the commit, and a holder writes that row as it ends. So a call
+    The holds' rows stay locked until the commit, and a holder writes its row as it ends. So a call
     that saw an open holder is always visible to the holder's search for its duplicates.
+
+    The former holds come second, or a holder of one and a holder of the new key could each give way.
     """
     mine = _hold(tx, call, jsontext.fingerprint(call.signature, job.user))
-    for former in tx.rows(_FORMER_HOLDS(keys=call.former_effects)) if call.former_effects else ():
+    former_locks = [_LOCK_FORMER(keys=call.former_effects)] if call.former_effects else []
+    [hold], *found = tx.read(_LOCK(**mine), *former_locks)
+    for former in chain(*found):
         if held := _held_by_another(tx, former, mine):
             return held
-    [hold] = tx.rows(_LOCK(**mine))
     held = _held_by_another(tx, hold, mine)
     if held is None and hold["call_id"] != call.id:
         tx.write(_TAKE_OVER(**mine))
@@ -105,8 +111,13 @@ def take(tx: Transaction, job: Job, call: Call) -> Held | None:
 
 
 def hold_again(tx: Transaction, call: Call) -> None:
-    """For an effect that happened after all, though a person had freed it. Its outcome is not shared."""
-    tx.write(_LOCK(**_hold(tx, call, fingerprint="")))
+    """For an effect that happened after all, though a person had freed it. Its outcome is not shared.
+
+    A call that has taken the hold since loses it, and finds that out before its next attempt.
+    """
+    mine = _hold(tx, call, fingerprint="")
+    tx.write(_LOCK(**mine))
+    tx.write(_TAKE_OVER(**mine))
 
 
 def _hold(tx: Transaction, call: Call, fingerprint: str) -> Record:

@@ -17,10 +17,7 @@ def dispatch(tx: Transaction, job: Job, call: Call) -> None:
     if needs_check(call):
         enqueue(tx, job, call)
     elif call.effect and (held := effects.take(tx, job, call)):
-        if call.former_effects and not effects.may_have_happened(call):
-            effects.free(tx, call)  # what it took before a deploy, which only a holder's end would free
-        call.update(duplicate_of=held.call_id)
-        follow(tx, job, call, held.holder)
+        give_way(tx, job, call, held)
     elif needs_approval(call):
         lifecycle.await_action(tx, job, call, CallStatus.AWAITING_APPROVAL)
     elif policy.cache_ttl and (hit := cache.find(tx, job, call, policy.cache_ttl)):
@@ -28,6 +25,16 @@ def dispatch(tx: Transaction, job: Job, call: Call) -> None:
         lifecycle.end(tx, job, call, hit)
     else:
         enqueue(tx, job, call)
+
+
+def give_way(tx: Transaction, job: Job, call: Call, held: effects.Held) -> None:
+    """Make the call a duplicate of the one that holds its effect."""
+    if call.former_effects and not effects.may_have_happened(call):
+        effects.free(tx, call)  # what it took under another name, which only a holder's end would free
+    if call.queued_at or call.decision:  # so it may have been the holder, with duplicates of its own
+        tx.then(Work.UPDATE_DUPLICATES, call.id)
+    call.update(duplicate_of=held.call_id)
+    follow(tx, job, call, held.holder)
 
 
 def cancel(tx: Transaction, job: Job, call: Call, cause: Failure) -> None:
