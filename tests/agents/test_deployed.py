@@ -1,6 +1,8 @@
 """Agents as a worker publishes them, through the API, the OpenAI endpoint and the commands."""
 
 import json
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
@@ -13,7 +15,7 @@ from tests.clients.terminal import Terminal
 from tests.harness import Stack, unique, until
 from tests.signals.collector import Collector
 from toolq import ApiError, Client
-from toolq.testing import RESULTS, call, delegate
+from toolq.testing import RESULTS, Turn, call, delegate
 
 TEAM = Path(__file__).with_name("team.py")
 
@@ -146,6 +148,9 @@ def test_an_agent_is_a_model_on_the_chat_endpoint_and_keeps_its_settings_when_re
     first = chat.chat.completions.with_raw_response.create(messages=messages, **own)
     asked = first.parse().choices[0].message
     messages += [asked, {"role": "tool", "tool_call_id": asked.tool_calls[0].id, "content": "Oslo"}]
+    for other in ("scripted", "agent/clerk"):
+        with pytest.raises(openai.BadRequestError, match="only with `agent/front`"):
+            chat.chat.completions.create(messages=messages, **own | {"model": other})
     last = chat.chat.completions.create(messages=messages, **own)
 
     assert json.loads(last.choices[0].message.content) == ["Found.", "Oslo"]
@@ -168,6 +173,25 @@ def test_an_agent_is_a_model_for_responses_and_a_sub_agents_call_is_an_item(stac
     assert stack.model.requests(prompt)[-1].body["messages"][0]["content"] == "Help."
     used = client.get(last._request_id).usage
     assert first.usage.total_tokens + last.usage.total_tokens == used.total_tokens
+
+
+def test_a_response_goes_on_from_the_follow_up_of_the_previous_one(stack, client, chat):
+    gate, later = threading.Event(), stack.model.script("You are welcome.")
+    prompt = stack.model.script(call("gated", key=unique()), "Sent.", Turn(text="Refused.", gate=gate))
+    first = chat.responses.create(model="agent/clerk", input=prompt)
+    conversation = client.get(first._request_id).conversation_id
+    client.reject(first.output[0].id)
+    asked = {"model": "agent/clerk", "input": later, "previous_response_id": first.id}
+    with ThreadPoolExecutor(1) as thread:
+        second = thread.submit(chat.responses.create, **asked)
+        try:
+            until(lambda: second.done() or len([*client.jobs(conversation_id=conversation)]) == 3)
+        finally:
+            gate.set()
+    second, branch = (client.get(r._request_id) for r in (second.result(), chat.responses.create(**asked)))
+    assert second.conversation_id == conversation != branch.conversation_id
+    said = [[m["content"] for m in request.body["messages"][-2:]] for request in stack.model.requests(later)]
+    assert said == [["Refused.", later]] * 2
 
 
 @pytest.mark.parametrize("stream", [False, True])

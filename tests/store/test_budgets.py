@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+import pytest
+
 from tests.store.rig import plan_for, reply, submission_of
 from tests.store.test_charges import A_DIME, answer, submit
 from tests.store.test_races import checked, race
@@ -53,6 +55,23 @@ def test_the_follow_ups_of_one_job_share_what_it_left(rig):
         [follow_up] = rig.claim()
         assert (spec_of(follow_up).max_cost, spec_of(follow_up).max_total_tokens) == (0.4, 20)
         answer(rig, follow_up)
+
+
+@pytest.mark.parametrize("in_mid_step", [False, True])
+def test_a_message_that_steers_a_spent_follow_up_brings_its_own_limits(rig, in_mid_step):
+    submit(rig, conversation="chat", max_cost=0.15, budget=8, detach_after=500)
+    rig.work(*detach_and_end(rig, ("plain", 1)), "plain")
+    claimed = rig.claim() if in_mid_step else []
+    steered = rig.run(submission.submit, submission_of("chat", if_busy="steer", budget=50))
+    for job in claimed:
+        answer(rig, job)
+    [follow_up] = rig.claim()
+    assert follow_up.id == steered and follow_up.follows
+    assert (spec_of(follow_up).tool_choice, spec_of(follow_up).max_total_tokens) == (None, 50)
+    answer(rig, follow_up, ("plain", 2))
+    rig.work([*rig.snapshot().calls][-1], "plain")
+    answer(rig, *rig.claim())
+    assert checked(rig).jobs[steered]["status"] == "completed"
 
 
 def test_a_follow_up_has_no_tools_of_a_client_that_has_had_its_answer(rig):

@@ -7,6 +7,7 @@ import pytest
 from tests.store import invariants
 from tests.store.rig import TENANT, submission_of
 from toolq.core.errors import Refused
+from toolq.store.calls import decisions
 from toolq.store.jobs import forks, omissions, submission, turns
 from toolq.store.jobs.omissions import Kind, Omission
 from toolq.store.queries import reads
@@ -33,6 +34,23 @@ def long_history(rig, monkeypatch):
     monkeypatch.setattr(forks, "BATCH_MESSAGES", 2)
     for _ in range(3):
         rig.job_calling(conversation="a", user="ann")
+
+
+def test_after_a_job_it_has_the_follow_ups_that_came_straight_after_it(rig):
+    first, *calls = rig.job_calling(("wire", 1), ("wire", 2), ("wire", 3), conversation="a", detach_after=500)
+    rig.complete(*rig.claim())
+    for call_id in calls[:2]:
+        rig.run(decisions.reject, TENANT, call_id, "ann", None)
+    list(start(rig, "early", after_job=first))
+    assert calls[0] in history(rig, "early")[-1]["content"]
+
+    for _ in range(2):
+        rig.complete(*rig.claim())
+    so_far = history(rig, "a")
+    rig.job_calling(conversation="a")
+    rig.run(decisions.reject, TENANT, calls[2], "ann", None)
+    list(start(rig, "late", after_job=first))
+    assert history(rig, "late") == so_far
 
 
 def test_it_ends_at_a_jobs_edge_and_never_in_an_open_call(rig):

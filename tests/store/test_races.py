@@ -1,9 +1,11 @@
 """Transitions that really run at once, in threads. Any error but a refusal fails the test."""
 
 import threading
+import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 
 import pytest
@@ -13,6 +15,7 @@ from tests.store.rig import (
     ACTION_TIMEOUT,
     CRASH,
     DONE,
+    OFFER,
     TENANT,
     TOOL_ERROR,
     TOOLS,
@@ -23,8 +26,11 @@ from tests.store.rig import (
 )
 from toolq.core.errors import Refused
 from toolq.core.outcome import Success
+from toolq.core.spec import JobSpec
+from toolq.orchestrator.loop.decision import decide
 from toolq.store.calls import attempts, decisions, timers
 from toolq.store.jobs import forks, steps, submission, turns
+from toolq.store.jobs.origins import ChatOrigin, SdkTry, Waiter
 from toolq.store.upkeep import deletion, pruning
 
 ROUNDS = range(8)
@@ -177,6 +183,31 @@ def test_cancelling_a_holder_of_many_effects_as_others_ask_for_them_leaves_each_
     assert sorted(call["arguments"]["order"] for call in published) == list(range(6))
 
 
+SHARING = replace(TOOLS["reserve"], policy=replace(TOOLS["reserve"].policy, effect="refund"))
+
+
+def step_after_the_deploy(rig, order):
+    job_id = rig.submit()
+    [job] = [job for job in rig.claim() if job.id == job_id]
+    offer = replace(OFFER, workers={"reserve": SHARING})
+    return steps.complete, job.id, job.claim, decide(job, JobSpec(), offer, reply(("reserve", order)), 9)
+
+
+@pytest.mark.parametrize("old_one_has_run", [False, True])
+def test_of_two_holders_under_an_effects_two_names_one_runs(rig, old_one_has_run):
+    for number in ROUNDS:
+        rig.reset()
+        rig.run(*step_after_the_deploy(rig, 1))
+        rig.job_calling(("reserve", 1))
+        new, old = rig.snapshot().calls
+        if old_one_has_run:
+            rig.work(old, "reserve")
+        starts = [(attempts.start, each, SHARING, "worker", each) for each in (new, old)]
+        for _ in range(2):  # a call that moves to the new name is published again
+            _, rows = race(rig, *in_turn(number, *starts))
+        assert sum(len(call["attempts"]) for call in rows.calls.values()) == 1
+
+
 def test_a_holder_that_dies_as_duplicates_arrive_gives_them_all_its_unknown_outcome(rig):
     for order in ROUNDS:
         _, holder = rig.job_calling(("refund", order))
@@ -230,6 +261,25 @@ def test_submissions_at_once_with_one_idempotency_key_make_one_job(rig):
 
     assert set(at_once(*[submit] * 8)) == checked(rig).jobs.keys()
     assert len(rig.snapshot().jobs) == 1
+
+
+def sdk_try(retry, seconds_ago=0):
+    waiter = Waiter(id=f"try-{retry}", request="f" * 40, retry=retry, orchestrator="api")
+    origin = ChatOrigin("history", waiter, {}, sdk_try=SdkTry(time.monotonic() - seconds_ago, 600))
+    return submission.submit, submission_of(chat=origin)
+
+
+def test_a_slow_first_try_and_its_retry_make_one_job(rig):
+    for number in ROUNDS:
+        rig.reset()
+        results, rows = race(rig, *in_turn(number, sdk_try(0, seconds_ago=60), sdk_try(1)))
+        assert sorted(results) == [*rows.jobs, "retry_refused"]
+
+
+def test_another_callers_first_try_is_not_taken_for_a_slow_one(rig):
+    rig.run(*sdk_try(1))
+    rig.pass_time(100)
+    assert len(race(rig, sdk_try(0, seconds_ago=60), sdk_try(0, seconds_ago=60))[1].jobs) == 3
 
 
 @pytest.mark.parametrize("removal", ["delete", "prune"])

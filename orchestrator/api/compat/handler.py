@@ -23,6 +23,7 @@ from toolq.store.jobs import resumption
 from toolq.store.jobs.origins import ChatOrigin
 from toolq.store.jobs.responses import ResponseRequest
 from toolq.store.jobs.resumption import Resumption
+from toolq.store.jobs.waiters import StillAwaited
 
 _RETRY_SECONDS = 0.25
 PAST_RESUMING = ("already_decided", "expired", "job_ended", "not_awaiting")
@@ -67,6 +68,7 @@ class Handler(ABC):
                 self.job_id = earlier
                 return
             await self._try.stop_if_gone()
+            origin = replace(origin, sdk_try=self._try.of_sdk())
         fresh_id = new_id("job")
         try:
             self.job_id = await self._submit(fresh_id, asked, origin)
@@ -99,8 +101,13 @@ class Handler(ABC):
         return self._resume_or_prepare(store)
 
     async def _submit(self, job_id: str, asked: CompatJob, origin: ChatOrigin) -> str:
-        tenant = self._caller.tenant
-        return await self._service.submit(tenant, job_id, asked, self._idempotency, self._traceparent, origin)
+        tenant, key = self._caller.tenant, self._idempotency
+        while True:
+            try:
+                return await self._service.submit(tenant, job_id, asked, key, self._traceparent, origin)
+            except StillAwaited:  # an earlier try has been stored since this one looked
+                if earlier := await self._try.earlier_job(origin.history_hash):
+                    return earlier
 
     @asynccontextmanager
     async def _answering(self) -> AsyncIterator[None]:
@@ -157,6 +164,7 @@ class Handler(ABC):
             step=self.after_step,
             results={call_id: self._result_text(message) for call_id, message in texts.items()},
             remarks=[message.stored() for message in remarks],
+            agent=job.agent,
             model=None if job.agent is not None else job.model or self._service.settings.model,
             spec=replace(spec, protocol=before.protocol, instructions=instructions),
             waiter=self._try.waiter,

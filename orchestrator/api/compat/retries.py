@@ -9,7 +9,7 @@ from toolq.core.errors import DatabaseUnavailable, Refused
 from toolq.orchestrator.api.routing import ApiRequest
 from toolq.store.engine.rows import new_id
 from toolq.store.jobs import waiters
-from toolq.store.jobs.origins import Waiter
+from toolq.store.jobs.origins import SdkTry, Waiter
 from toolq.store.jobs.waiters import StillAwaited
 
 _SAME_IN_EACH_TRY = ("authorization", "user-agent", "idempotency-key")
@@ -44,11 +44,17 @@ class Try:
             orchestrator=self._service.runtime.id,
         )
 
+    def of_sdk(self) -> SdkTry | None:
+        return SdkTry(self._arrived, self._since_first()) if self._from_sdk else None
+
+    def _since_first(self) -> float:
+        return self.waiter.retry * ((self._timeout or 3600) + _LONGEST_PAUSE)
+
     async def earlier_job(self, history_hash: str) -> str | None:
         """The job of an earlier try, which this one now waits for."""
         if not self.waiter.retry:
             return None
-        seconds = self.waiter.retry * ((self._timeout or 3600) + _LONGEST_PAUSE)
+        seconds = self._since_first()
         # By then a dead orchestrator has lost its lease.
         give_up_at = self._arrived + self._service.settings.lease_seconds + _CLOCK_SLACK
         while True:

@@ -121,6 +121,7 @@ class Creation(Handler):
             asked.conversation_id = asked.conversation_id or new_id(_CHAIN)
             return asked, origin
         asked.conversation_id = source = previous.job["conversation_id"]
+        asked.if_busy = "enqueue"  # behind follow-ups, since any other job makes this a branch
         self._branch = forks.Fork(
             tenant=self._tenant,
             source_id=source,

@@ -19,7 +19,7 @@ from toolq.store.engine.rows import Conversation, new_id
 from toolq.store.engine.store import Store
 from toolq.store.engine.tables import conversations, jobs, messages
 from toolq.store.engine.transaction import Transaction
-from toolq.store.jobs import creation, omissions, pages, writers
+from toolq.store.jobs import creation, omissions, pages, reports, writers
 from toolq.store.jobs.creation import lookup_of
 from toolq.store.jobs.history import delete_histories
 
@@ -74,6 +74,7 @@ class Fork:
     conversation_id: str
     before_job: str | None = None
     after_job: str | None = None
+    """The follow-ups that came straight after it are copied too."""
     before_position: int | None = None
     """Of a message that is stored. It takes the place of both jobs."""
 
@@ -155,9 +156,11 @@ def _messages_to_copy(tx: Transaction, source: Conversation, asked: Fork) -> int
         found = tx.rows(_JOB(id=job_id))
         if not found or found[0]["conversation_key"] != source.key:
             raise not_found("job in this conversation", job_id)
+        follow_ups = reports.straight_after(tx, source.key, found[0]["turn"]) if asked.after_job else []
+        last = [found[0], *(job for job in follow_ups if job["message_count"])][-1]
         # A job whose turn never came has no messages, and stands just before the next one that has.
-        for job in tx.rows(_FIRST_TO_BEGIN(key=source.key, turn=found[0]["turn"])):
-            return _end_of(job) if job["id"] == asked.after_job else _start_of(tx, job)
+        for job in tx.rows(_FIRST_TO_BEGIN(key=source.key, turn=last["turn"])):
+            return _end_of(job) if asked.after_job and job["id"] == last["id"] else _start_of(tx, job)
     running = tx.rows(_RUNNING_JOB(key=source.key)) if source.open_jobs else []
     return _end_of(running[0]) if running else source.message_count
 

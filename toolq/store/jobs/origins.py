@@ -6,6 +6,7 @@ from typing import Any
 
 from toolq.store.jobs.responses import ResponseRequest
 
+SHORTEST_PAUSE = 0.375
 LONGEST_PAUSE = 8
 SLACK_SECONDS = 3
 
@@ -30,6 +31,14 @@ class Waiter:
 
 
 @dataclass(frozen=True, slots=True)
+class SdkTry:
+    arrived: float
+    """By this process's `time.monotonic()`."""
+    since_first: float
+    """At most how many seconds ago the first try was sent."""
+
+
+@dataclass(frozen=True, slots=True)
 class ChatOrigin:
     """What is stored with a job that a request to an OpenAI endpoint begins."""
 
@@ -39,4 +48,6 @@ class ChatOrigin:
     """For some of its input's messages, by position: what only their model may be sent again."""
     response: ResponseRequest | None = None
     after_turn: int | None = None
-    """The job may only come straight after the conversation's job of this turn."""
+    """The job may only come straight after the conversation's job of this turn, and follow-ups."""
+    sdk_try: SdkTry | None = None
+    """Unless an idempotency key tells its tries apart from other requests."""

@@ -7,7 +7,7 @@ from sqlalchemy import select
 
 from toolq.core.codes import Code
 from toolq.core.spec import JobSpec
-from toolq.database.sql import Arg, Sql
+from toolq.database.sql import Arg, Record, Sql
 from toolq.store.calls.detaching import SAME_REQUEST
 from toolq.store.engine.locks import conversation_of, lock_calls, lock_jobs
 from toolq.store.engine.rows import Call, Job, new_id
@@ -25,6 +25,11 @@ JOBS_WITH_NEWS = Sql(
 _NEXT = Sql(
     select(calls.c.id).where(*_ended, calls.c.job_id == Arg("id")).order_by(calls.c.finished_at).limit(1)
 )
+_LATER_FOLLOW_UPS = Sql(
+    select(*jobs.c["id", "turn", "message_count", "finished_at"])
+    .where(jobs.c.conversation_key == Arg("key"), jobs.c.turn > Arg("turn"), jobs.c.follows.is_not(None))
+    .order_by(jobs.c.turn)
+)
 
 
 def report_next(tx: Transaction, job_id: str) -> None:
@@ -40,6 +45,12 @@ def report_next(tx: Transaction, job_id: str) -> None:
                 if each is call or not (_was_refused(call) or _was_refused(each)):
                     each.update(unreported_in=None, followed_by=follow_up.id)
             tx.then(Work.REPORT_OUTCOMES, job_id)
+
+
+def straight_after(tx: Transaction, conversation_key: str, turn: int) -> list[Record]:
+    """The follow-ups between this turn and the next job that a client asked for."""
+    later = tx.rows(_LATER_FOLLOW_UPS(key=conversation_key, turn=turn))
+    return [job for unbroken, job in enumerate(later, start=turn + 1) if job["turn"] == unbroken]
 
 
 def _was_refused(call: Call) -> bool:

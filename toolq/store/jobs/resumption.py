@@ -62,6 +62,7 @@ class Resumption:
     """By the call's id."""
     remarks: list[dict[str, Any]]
     """The messages that follow the results."""
+    agent: str | None
     model: str | None
     """None keeps the job's."""
     spec: JobSpec
@@ -104,6 +105,10 @@ def resume(tx: Transaction, asked: Resumption) -> bool:
     fresh = [call for call in given if call.status == CallStatus.AWAITING_RESULT]
     if job.status.final and not all(call.decision for call in given):
         raise Refused(409, "job_ended", f"The job {job.id} was {job.status} before it had these results.")
+    if fresh and job.agent != asked.agent:
+        its = f"`agent/{job.agent}`" if job.agent else "a model that is no agent"
+        message = f"model: these results are for the job {job.id}, which goes on only with {its}."
+        raise Refused(400, "invalid_request", message)
     if fresh and asked.remarks and others:
         if approvals := tx.rows(APPROVALS(tree=job.id)):
             raise awaits_approval(job.id, [call["id"] for call in approvals])

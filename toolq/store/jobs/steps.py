@@ -58,7 +58,8 @@ def complete(tx: Transaction, job_id: str, token: int, plan: Plan) -> bool:
     if job is None:
         return False
     if job.unread and plan.answer and not plan.calls:  # the model has yet to hear the user out
-        plan = replace(plan, answer={}, failure=plan.past_a_limit)
+        # The message has renewed a follow-up's limits since this step was claimed.
+        plan = replace(plan, answer={}, failure=None if job.follows else plan.past_a_limit)
         job.update(repairs=0, ready_at=tx.now)
     facts.request_answered(tx, job, plan)
     charges.charge(tx, job, Payment(token, plan.model or job.model, plan.usage))

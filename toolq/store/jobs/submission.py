@@ -1,8 +1,11 @@
 """Accepting a job."""
 
+from dataclasses import replace
+
 from sqlalchemy import and_, func, select, union_all
 
 from toolq.core.errors import Refused
+from toolq.core.spec import JobSpec
 from toolq.core.statuses import OPEN_JOB
 from toolq.database.sql import Arg, Record, Sql, arguments_for
 from toolq.store.engine import tables
@@ -10,7 +13,7 @@ from toolq.store.engine.rows import Conversation, Job, new_id
 from toolq.store.engine.tables import conversations
 from toolq.store.engine.transaction import Transaction
 from toolq.store.engine.work import BATCH
-from toolq.store.jobs import creation, inbox, turns, writers
+from toolq.store.jobs import creation, inbox, reports, turns, waiters, writers
 from toolq.store.jobs.creation import Submission, add_job, lookup_of
 
 # The update changes nothing. It is there to lock and return a row that already exists.
@@ -54,14 +57,17 @@ def submit(tx: Transaction, asked: Submission) -> str | None:
     queries = [_OPEN_CONVERSATION(key=new_id("cv"), lookup=lookup_of(asked.tenant, asked.conversation_id))]
     if asked.idempotency_key:
         queries.append(BY_IDEMPOTENCY_KEY(key=asked.idempotency_key))
+    if asked.chat:
+        waiters.lock_tries(tx, asked.chat)
     [record], *earlier = tx.read(*queries)
     if earlier and earlier[0]:
         raise AlreadySubmitted(earlier[0][0])
     conversation = tx.load(Conversation, record)
 
-    after_turn = asked.chat.after_turn if asked.chat else None
-    if after_turn is not None and (conversation.open_jobs or not 0 < after_turn == conversation.turns):
-        raise Overtaken(409, "conversation_busy", "The conversation has a later job.")
+    if asked.chat:
+        waiters.require_no_other_try(tx, asked.chat)
+        if asked.chat.after_turn is not None and not _is_last(tx, conversation, asked.chat.after_turn):
+            raise Overtaken(409, "conversation_busy", "The conversation has a later job.")
     writers.admit(tx, conversation, asked.tenant, asked.user, asked.private)
     if conversation.open_jobs and asked.if_busy == "interrupt":
         _interrupt(tx, conversation)
@@ -72,6 +78,13 @@ def submit(tx: Transaction, asked: Submission) -> str | None:
         if (running.user, running.agent, running.driver) == (asked.user, asked.agent, None):
             return _steer(tx, running, asked)
     return add_job(tx, conversation, asked).id
+
+
+def _is_last(tx: Transaction, conversation: Conversation, turn: int) -> bool:
+    """Whether the job of this turn has ended, and only follow-ups have come since."""
+    later = reports.straight_after(tx, conversation.key, turn) if 0 < turn < conversation.turns else []
+    still_open = sum(job["finished_at"] is None for job in later)
+    return 0 < turn + len(later) == conversation.turns and conversation.open_jobs == still_open
 
 
 def _interrupt(tx: Transaction, conversation: Conversation) -> None:
@@ -95,7 +108,23 @@ def _steer(tx: Transaction, job: Job, asked: Submission) -> str:
         )
         raise Refused(409, "conversation_busy", message)
     inbox.put(tx, job, asked.messages, asked.preview, asked.idempotency_key, asked.request_hash)
+    if job.follows:
+        _give_limits(tx, job, asked.spec)
     return job.id
+
+
+def _give_limits(tx: Transaction, follow_up: Job, own: JobSpec) -> None:
+    """It has only what another job left, so a message brings the limits that its own job would have had."""
+    spec = replace(
+        JobSpec.from_stored(tx.large(follow_up, "settings")),
+        max_steps=own.max_steps,
+        max_tool_calls=own.max_tool_calls,
+        max_total_tokens=own.max_total_tokens,
+        max_cost=own.max_cost,
+        tool_choice="none" if own.tool_choice == "none" else None,
+    )
+    follow_up.update(settings=spec.to_stored())
+    turns.renew_limits(follow_up)
 
 
 class Overtaken(Refused):

@@ -4,9 +4,12 @@ A retry carries no id, only the same body and a count. So it joins a job only wh
 own that job, and is refused wherever a new job might repeat a call.
 """
 
+import time
 from dataclasses import replace
+from typing import Any
 
-from sqlalchemy import or_, select, update
+from sqlalchemy import func, or_, select, update
+from sqlalchemy.dialects import sqlite
 
 from toolq.core.errors import Refused
 from toolq.core.statuses import JobStatus
@@ -16,7 +19,7 @@ from toolq.store.engine.tables import jobs, processes
 from toolq.store.engine.transaction import Transaction
 from toolq.store.fleet import registry
 from toolq.store.jobs import turns
-from toolq.store.jobs.origins import LONGEST_PAUSE, SLACK_SECONDS, Waiter
+from toolq.store.jobs.origins import LONGEST_PAUSE, SHORTEST_PAUSE, SLACK_SECONDS, ChatOrigin, Waiter
 
 _MOST_CANDIDATES = 100
 
@@ -40,12 +43,63 @@ _LOCK = Sql(select(jobs.c.waiter).where(jobs.c.id == Arg("id")).with_for_update(
 _SET = Sql(update(jobs).where(jobs.c.id == Arg("id")).values(arguments_for(jobs, "waiter")))
 
 
+def _lock_on_number(function: Any) -> Sql:
+    """For what has no row yet. SQLite needs none, as it has one writer at a time."""
+    number = Arg("number")
+    return Sql(lambda dialect: select((number if dialect is sqlite else function(number)).label("locked")))
+
+
+_LOCK_FOR_FIRST_TRY = _lock_on_number(func.pg_advisory_xact_lock_shared)
+_LOCK_FOR_RETRY = _lock_on_number(func.pg_advisory_xact_lock)
+
+
 class StillAwaited(Refused):
     """The earlier try still seems connected. Its orchestrator may not have seen it go yet, or be dead."""
 
 
 def join(tx: Transaction, history_hash: str, retry: Waiter, seconds: float) -> str | None:
     """The job that an earlier try began within so many seconds, or None where a new job is safe."""
+    if (earlier := _awaited(tx, history_hash, retry, seconds)) is None:
+        return None
+    job, waiter, connected = earlier
+    if connected or not _holds(tx, job["id"], waiter):
+        raise _refusal(job, StillAwaited)
+    attach(tx, job["id"], retry)
+    return str(job["id"])
+
+
+def lock_tries(tx: Transaction, origin: ChatOrigin) -> None:
+    """Before any other lock. Of two tries that are stored at once, the later then sees the other's job.
+
+    Equal first tries are different requests, and do not wait for each other.
+    """
+    if origin.sdk_try:
+        lock = _LOCK_FOR_RETRY if origin.waiter.retry else _LOCK_FOR_FIRST_TRY
+        tx.write(lock(number=int(origin.waiter.request[:15], 16)))
+
+
+def require_no_other_try(tx: Transaction, origin: ChatOrigin) -> None:
+    """Under that lock. `StillAwaited` says that there is now an earlier try's job to `join`."""
+    if origin.sdk_try is None:
+        return
+    own, history_hash = origin.waiter, origin.history_hash
+    # A retry that came sooner after this try than any SDK pauses is another caller's.
+    if (seconds := time.monotonic() - origin.sdk_try.arrived - SHORTEST_PAUSE) > 0:
+        for job in tx.rows(_CANDIDATES(history_hash=history_hash, seconds=seconds)):
+            if job["waiter"]["request"] == own.request and job["waiter"]["retry"] > own.retry:
+                message = (
+                    f"While this request waited, the SDK's retry of an equal one began the job {job['id']}. "
+                    "Send an Idempotency-Key, and every try joins."
+                )
+                raise Refused(409, "retry_refused", message)
+    if own.retry and (earlier := _awaited(tx, history_hash, own, origin.sdk_try.since_first)):
+        raise _refusal(earlier[0], StillAwaited)
+
+
+def _awaited(
+    tx: Transaction, history_hash: str, retry: Waiter, seconds: float
+) -> tuple[Record, Waiter, bool] | None:
+    """The earlier try's job, that try, and whether it still seems connected."""
     found, live = tx.read(_CANDIDATES(history_hash=history_hash, seconds=seconds), _LIVE_PROCESSES())
     if len(found) == _MOST_CANDIDATES:
         raise _refusal(found[0])
@@ -75,10 +129,7 @@ def join(tx: Transaction, history_hash: str, retry: Waiter, seconds: float) -> s
     if others or any(left_at > job["created_at"] for _, left_at in over):
         raise _refusal(job)  # equal requests were open at once, and this try could be any of them
     connected = waiter.left_at is None and any(process["id"] == waiter.orchestrator for process in live)
-    if connected or not _holds(tx, job["id"], waiter):
-        raise _refusal(job, StillAwaited)
-    attach(tx, job["id"], retry)
-    return str(job["id"])
+    return job, waiter, connected
 
 
 def attach(tx: Transaction, job_id: str, waiter: Waiter) -> None:
