@@ -107,9 +107,8 @@ def test_messages_lost_in_a_flush_are_sent_again_and_run_once(site):
 
 def test_a_long_backlog_does_not_multiply(site):
     job, keys, gate = backlog(site, 50)
-    before = site.redis.client.llen(QUEUE)
     site.outlast_a_lease(3)
-    assert site.redis.client.llen(QUEUE) <= before
+    assert site.redis.client.llen(QUEUE) <= len(keys)
     site.open_gate(gate)
     assert told(site.wait(job)) == [f"{key}:1" for key in keys]
 
