@@ -7,8 +7,7 @@ import sys
 from pathlib import Path
 
 from tests.harness.processes import clean_environment
-from tests.harness.services import program
-from tests.orchestrator.console.browser import FLAGS
+from tests.orchestrator.console.browser import FLAGS, find_chromium
 
 SHOP = Path(__file__).parents[2] / "examples" / "django_shop"
 EXTRA = Path(__file__).with_name("extra")
@@ -28,7 +27,7 @@ def test_the_shops_tests_pass_and_open_no_real_database(tmp_path):
         settings.write(MORE_SETTINGS)
 
     command = [sys.executable, "-m", "pytest", "-q"]
-    chromium = {"executable_path": program("chromium", "chromium-browser", "google-chrome"), "args": FLAGS}
+    chromium = {"executable_path": find_chromium(), "args": FLAGS}
     env = clean_environment() | {"CHROMIUM": json.dumps(chromium, default=str)}
     ran = subprocess.run(command, cwd=shop, env=env, capture_output=True, text=True, timeout=300)
 

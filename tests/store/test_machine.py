@@ -12,6 +12,7 @@ from hypothesis.stateful import run_state_machine_as_test
 from tests.store.moves import Moves
 
 EXAMPLES = int(os.environ.get("STORE_EXAMPLES", 0))
+EXAMPLES_IN_A_ROUND, MOST_ROUNDS = 6, 60
 # A run that never came to these would prove little, however green.
 MUST_REACH = {
     *("job completed", "job cancelled", "job model_error", "pruned", "retried"),
@@ -30,17 +31,18 @@ MUST_REACH_IN_TREES = {
 
 
 def test_the_promises_hold_whatever_happens_in_whatever_order(rig):
-    assert not MUST_REACH - reached(rig, 45, trees=False)
+    assert not run_until_reached(rig, MUST_REACH, trees=False, least_rounds=4)
 
 
 def test_they_hold_for_trees_of_sub_agents(rig):
-    assert not MUST_REACH_IN_TREES - reached(rig, 10, trees=True)
+    assert not run_until_reached(rig, MUST_REACH_IN_TREES, trees=True, least_rounds=1)
 
 
-def reached(rig, examples, trees):
+def run_until_reached(rig, wanted, trees, least_rounds):
+    """Gives what was never reached. A seed alone cannot promise a state, as ids and the clock play a part."""
     seen = Counter()
     plan = settings(
-        max_examples=EXAMPLES or examples,
+        max_examples=EXAMPLES or EXAMPLES_IN_A_ROUND,
         stateful_step_count=25,
         phases=[Phase.generate, Phase.shrink] if EXAMPLES else [Phase.generate],
         suppress_health_check=list(HealthCheck),
@@ -48,6 +50,10 @@ def reached(rig, examples, trees):
         database=None,
         deadline=None,
     )
-    # Each database gets other runs.
-    run_state_machine_as_test(seed(rig.store.pool.dialect)(lambda: Moves(rig, seen, trees)), settings=plan)
-    return (+seen).keys()
+    for number in range(1, MOST_ROUNDS + 1):
+        seeded = seed(f"{rig.store.pool.dialect} {number}")  # each database gets other runs
+        run_state_machine_as_test(seeded(lambda: Moves(rig, seen, trees)), settings=plan)
+        if (EXAMPLES or number >= least_rounds) and wanted <= (+seen).keys():
+            break
+    print(number, {k: seen[k] for k in wanted})
+    return wanted - (+seen).keys()

@@ -20,10 +20,15 @@ FLAGS = [
 SIZE = {"width": 1200, "height": 700}
 
 
+def find_chromium():
+    """The headless shell is the same engine with no browser's interface around it, and costs far less."""
+    return program("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome")
+
+
 def launch_chromium(playwright):
     """With the back/forward cache, as people have it. Playwright would turn that off."""
     return playwright.chromium.launch(
-        executable_path=program("chromium", "chromium-browser", "google-chrome"),
+        executable_path=find_chromium(),
         args=FLAGS,
         ignore_default_args=["--disable-back-forward-cache"],
     )
