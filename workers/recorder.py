@@ -4,7 +4,7 @@ import asyncio
 import logging
 import os
 import time
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -24,6 +24,8 @@ log = logging.getLogger("toolq.worker")
 _LARGEST_BATCH = 128
 # A commit that takes longer may be waiting for one job's lock, so the next does not wait for it.
 _SLOW_COMMIT = 0.1
+# A job cannot go on before its step's last call has ended, so an earlier one can wait to share that commit.
+_SIBLING_WAIT = 0.002
 
 
 @dataclass(eq=False, slots=True)
@@ -57,6 +59,7 @@ class Recorder:
         """Whether attempts are ending because the worker is, so that their retries need no backoff."""
         self._loop, self._threads = asyncio.get_running_loop(), Threads()
         self._pending: deque[Attempt] = deque()
+        self._running_by_job: Counter[str] = Counter()
         self._writers: set[asyncio.Task[None]] = set()
         self._progress_writer: asyncio.Task[None] | None = None
         self._commit_began = 0.0
@@ -66,14 +69,23 @@ class Recorder:
         """`then` gets an attempt that has not `started` if the call needs none."""
         attempt = Attempt(task, then)
         self.held[attempt.token] = attempt
-        self._add(attempt)
+        self._pending.append(attempt)
+        self._write_soon()
 
     def finish(self, attempt: Attempt, outcome: Verdict) -> None:
         taken_over = self.leaving and isinstance(outcome, Failure) and outcome.code == Code.WORKER_LOST
         attempt.ended = attempts.Ended(
             attempt.task.delivery.call_id, attempt.token, outcome, taken_over, attempt.progress
         )
-        self._add(attempt)
+        self._pending.append(attempt)
+        assert attempt.started
+        job_id = attempt.started.context.job_id
+        self._running_by_job[job_id] -= 1
+        if self._running_by_job[job_id]:
+            self._loop.call_later(_SIBLING_WAIT, self._write_soon)
+        else:
+            del self._running_by_job[job_id]
+            self._write_soon()
 
     def note_progress(self, attempt: Attempt, progress: Progress) -> None:
         attempt.progress = progress
@@ -92,8 +104,9 @@ class Recorder:
                     if attempt.progress is said:
                         attempt.progress = None
 
-    def _add(self, attempt: Attempt) -> None:
-        self._pending.append(attempt)
+    def _write_soon(self) -> None:
+        if not self._pending:
+            return
         if not self._writers:
             self._start_writer()
         elif not self._timer:
@@ -161,6 +174,7 @@ class Recorder:
 
     def _after_commit(self, attempt: Attempt) -> None:
         if attempt.started and not attempt.ended:
+            self._running_by_job[attempt.started.context.job_id] += 1
             self._celery.note_start(attempt.task)
         else:
             del self.held[attempt.token]

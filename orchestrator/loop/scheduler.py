@@ -209,7 +209,7 @@ class Loop:
             if entry.name != job.model:
                 message += f" (From the fallback {entry.name}.)"
         retrying = "Falling back." if failure.falls_back else f"Retrying in {delay or 0:.1f} s."
-        log.warning("%s %s", message, "The job has failed." if delay is None else retrying)
+        log.warning("%s %s", "The job has failed." if delay is None else retrying, message)
         stored = Failure(failure.code, message, failure.retryable)
         await until_stored(lambda: self._threads.run(steps.fail, job.id, job.claim, stored, delay, asked))
 

@@ -31,11 +31,11 @@ MUST_REACH_IN_TREES = {
 
 
 def test_the_promises_hold_whatever_happens_in_whatever_order(rig):
-    assert not run_until_reached(rig, MUST_REACH, trees=False, least_rounds=4)
+    assert not run_until_reached(rig, MUST_REACH, trees=False, least_rounds=5)
 
 
 def test_they_hold_for_trees_of_sub_agents(rig):
-    assert not run_until_reached(rig, MUST_REACH_IN_TREES, trees=True, least_rounds=1)
+    assert not run_until_reached(rig, MUST_REACH_IN_TREES, trees=True, least_rounds=2)
 
 
 def run_until_reached(rig, wanted, trees, least_rounds):
@@ -55,5 +55,4 @@ def run_until_reached(rig, wanted, trees, least_rounds):
         run_state_machine_as_test(seeded(lambda: Moves(rig, seen, trees)), settings=plan)
         if (EXAMPLES or number >= least_rounds) and wanted <= (+seen).keys():
             break
-    print(number, {k: seen[k] for k in wanted})
     return wanted - (+seen).keys()
