@@ -14,6 +14,7 @@ from toolq.store.engine.large import LargeValue
 from toolq.store.engine.store import Store
 from toolq.store.fleet.registry import Fleet, RegisteredTool
 from toolq.store.queries import reads
+from toolq.store.queries.conversation_inputs import Input
 
 View = dict[str, Any]
 
@@ -46,6 +47,18 @@ def job(row: Record, calls: list[Record], fleet: Fleet, results: bool = True) ->
         "root_job_id": row["root_job_id"],
         "created_at": moment(row["created_at"]),
         "finished_at": moment(row["finished_at"]),
+    }
+
+
+def given_input(given: Input, text: str | None) -> View:
+    return {
+        "job_id": given.job["id"],
+        "kind": given.kind,
+        "user": given.job["user"],
+        "text": text,
+        "input_position": given.positions.start if given.positions else None,
+        "end_position": given.positions.stop if given.positions else None,
+        "at": moment(given.at),
     }
 
 

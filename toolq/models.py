@@ -196,6 +196,22 @@ class Summary(Model):
     text: str = Field(examples=["The customer asked about order A-1042, which was refunded."])
 
 
+class Input(Model):
+    """One submission to a conversation."""
+
+    job_id: str
+    kind: str = Field(examples=["steer"])
+    """`job` if it started that job, `steer` if it steered it, or `follow_up`, which toolq wrote."""
+    user: str | None = None
+    text: str | None = Field(None, examples=["No, the other order."])
+    """The user messages at its end. A picture or a file is only named."""
+    input_position: int | None = None
+    """Its index in the conversation, once it has joined that. For a job's, as in the job."""
+    end_position: int | None = None
+    """The index after its last message. For a job's, as in the job."""
+    at: datetime
+
+
 class FailedTry(Model):
     """A request to the model that gave no reply."""
 

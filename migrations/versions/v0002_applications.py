@@ -198,6 +198,7 @@ def upgrade() -> None:
     )
     add_access()
     add("toolq_jobs", sa.Column("replay_of", KEY))
+    partial_index("toolq_jobs_by_original", "toolq_jobs", "replay_of", "id", where="replay_of IS NOT NULL")
     add("toolq_limits", sa.Column("last_tenant", KEY))
     add("toolq_processes", sa.Column("revision", sa.Text()), sa.Column("broker", sa.Text()))
     add("toolq_webhooks", sa.Column("without_results", sa.Boolean()))

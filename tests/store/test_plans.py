@@ -67,8 +67,9 @@ def test_a_users_list_reads_no_other_jobs(store, filters):
 
 
 @pytest.mark.parametrize("filters", [{}, {"status": "queued"}, {"tool": "plain"}])
-def test_an_agents_list_reads_no_other_jobs(store, filters):
+@pytest.mark.parametrize("whose", [{"agent": "clerk"}, {"replay_of": "job_1"}], ids=["agent", "replays"])
+def test_a_list_of_an_agents_jobs_or_of_replays_reads_no_other_jobs(store, whose, filters):
     def search(tx):
-        return list(reads.list_jobs(tx, TENANT, filters | {"agent": "clerk"}, None, 100, False))
+        return list(reads.list_jobs(tx, TENANT, filters | whose, None, 100, False))
 
     assert store.run(entries_read, search) == 0

@@ -1,5 +1,6 @@
 """The routes of conversations and their users. An id may hold slashes, and even line breaks."""
 
+from collections.abc import Iterator
 from typing import Annotated, Any
 
 from fastapi import Query, Response
@@ -7,6 +8,7 @@ from starlette.convertors import PathConvertor, register_url_convertor
 
 from toolq import models
 from toolq.core.errors import not_found
+from toolq.orchestrator import views
 from toolq.orchestrator.api.bodies import ForkRequest
 from toolq.orchestrator.api.conversation_events import ConversationStream
 from toolq.orchestrator.api.native import streams
@@ -16,7 +18,7 @@ from toolq.orchestrator.api.sending import send_page
 from toolq.store.engine.rows import new_id
 from toolq.store.engine.store import Store
 from toolq.store.jobs import forks
-from toolq.store.queries import reads, summaries
+from toolq.store.queries import conversation_inputs, reads, summaries
 from toolq.store.upkeep import deletion, erasure
 
 
@@ -44,6 +46,25 @@ async def list_messages(
         if found is None:
             raise not_found("conversation", conversation_id)
         return [(entry["position"], entry["message"]) for entry in found]
+
+    return await send_page(request.service, read, limit)
+
+
+@router.get(f"{PATH}/inputs", response_model=models.Page[models.Input])
+async def list_inputs(
+    request: ApiRequest,
+    conversation_id: str,
+    from_job: Annotated[str | None, Query(description="Leave out the jobs before this one.")] = None,
+    text: Annotated[bool, Query(description="False leaves out the texts.")] = True,
+    limit: Limit = 1000,
+    after: Annotated[int, Query(ge=0, lt=2**31, description="The `next` of the page before.")] = 0,
+) -> Response:
+    """What was submitted, oldest first, with the inputs that still wait to join the messages."""
+
+    def read(store: Store) -> Iterator[tuple[int, views.View]]:
+        found = conversation_inputs.read_all(store, request.caller.tenant, conversation_id, from_job)
+        for number, each in enumerate(found[after:], start=after + 1):
+            yield number, views.given_input(each, conversation_inputs.text_of(store, each) if text else None)
 
     return await send_page(request.service, read, limit)
 

@@ -69,6 +69,9 @@ async def list_jobs(
     tool: str | None = None,
     agent: str | None = None,
     user: User = None,
+    replay_of: Annotated[
+        str | None, Query(pattern=r"^job_[0-9a-f]{1,40}$", description="Only the replays of this job.")
+    ] = None,
     with_call: Annotated[
         Literal["failed", "resolvable"] | None,
         Query(description="Only jobs with a call that failed but was not rejected, or that is `resolvable`."),
@@ -85,6 +88,7 @@ async def list_jobs(
         tool=tool,
         agent=agent,
         user=user,
+        replay_of=replay_of,
         with_call=with_call,
     )
     fleet = request.service.runtime.catalog.fleet

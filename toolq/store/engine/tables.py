@@ -224,6 +224,7 @@ jobs = Table(
     partial_index("toolq_jobs_direct", "open_calls", where="driver IS NOT NULL AND finished_at IS NULL"),
     partial_index("toolq_jobs_by_agent", text("(tenant || '')"), "agent", "id", where="agent IS NOT NULL"),
     partial_index("toolq_jobs_by_root", "root_job_id", where="root_job_id IS NOT NULL"),
+    partial_index("toolq_jobs_by_original", "replay_of", "id", where="replay_of IS NOT NULL"),
     partial_index("toolq_jobs_with_news", "parent_call_id", where="has_news = true"),
     partial_index("toolq_jobs_claimed", "owner", where="owner IS NOT NULL"),
     partial_index("toolq_jobs_by_deadline", "deadline", where="deadline IS NOT NULL"),

@@ -195,7 +195,8 @@ def list_jobs(
 ) -> Iterator[tuple[Record, list[Record]]]:
     """Each job with its calls, which are read a few jobs at a time as the caller goes on."""
     lookup = lookup_of(tenant, filters.get("conversation_id", ""))
-    from_calls = "tool" in filters and not filters.keys() & {"conversation_id", "user", "agent", "with_call"}
+    narrower = {"conversation_id", "user", "replay_of", "agent", "with_call"}
+    from_calls = "tool" in filters and not filters.keys() & narrower
     if from_calls and "status" in filters:
         from_calls = not store.rows(_HAS_MANY_CALLS(tenant=tenant, tool=filters["tool"]))
     with_call = filters.get("with_call")
@@ -240,7 +241,7 @@ def backlog(store: Store, tenant: str) -> dict[str, int]:
 def _job_list(
     filters: frozenset[str], paged: bool, oldest_first: bool, from_calls: bool, with_call: str | None
 ) -> Sql:
-    """It starts from one index: that of the conversation, user, agent, tool's calls, or tenant."""
+    """It starts from one index: that of the conversation, user, original, agent, tool's calls, or tenant."""
     statement = select(*_JOB_COLUMNS)
     status: ColumnElement[str] = unindexed(jobs.c.status)
     if "conversation_id" in filters:
@@ -249,6 +250,8 @@ def _job_list(
             statement = statement.where(jobs.c.user == Arg("user", jobs.c.user.type))
     elif "user" in filters:
         statement = statement.where(*JOBS_OF_USER)
+    elif "replay_of" in filters:
+        statement = statement.where(unindexed(jobs.c.tenant) == Arg("tenant"))
     elif "agent" in filters:
         statement = statement.where(unindexed(jobs.c.tenant) == Arg("tenant"), jobs.c.agent == Arg("agent"))
     elif from_calls:
@@ -259,7 +262,9 @@ def _job_list(
         statement, status = statement.where(jobs.c.tenant == Arg("tenant")), jobs.c.status
     if "status" in filters:
         statement = statement.where(status == Arg("status"))
-    if "agent" in filters and filters & {"conversation_id", "user"}:
+    if "replay_of" in filters:
+        statement = statement.where(jobs.c.replay_of == Arg("replay_of"))
+    if "agent" in filters and filters & {"conversation_id", "user", "replay_of"}:
         statement = statement.where(unindexed(jobs.c.agent) == Arg("agent"))
     if "owner" in filters:
         statement = statement.where(*JOBS_OF_OWNER)
