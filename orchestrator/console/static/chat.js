@@ -90,7 +90,7 @@ export function chatPage({ api, signal, query, changed }) {
       { key },
       text && h("p.prose", { dir: "auto" }, text),
       calls.map(callView),
-      decisions.among(calls, key),
+      decisions.among(calls, { name: key }),
     );
   }
 
@@ -115,7 +115,7 @@ export function chatPage({ api, signal, query, changed }) {
         ),
         steersAfter(step),
       ]),
-      decisions.among(callsBelow, `${id} below`),
+      decisions.among(callsBelow, { name: `${id} below` }),
       steers
         .slice(joinedAfter.length)
         .map((text) => h("div.said", {}, prose(text), h("p.muted", {}, "The model has yet to read this."))),

@@ -2,6 +2,7 @@
 
 import { h } from "./dom.js";
 import { act } from "./live.js";
+import { isDirect } from "./outcomes.js";
 import { address, button, lacks, notice, problem, sentence } from "./parts.js";
 import { isFinal } from "./words.js";
 
@@ -21,10 +22,8 @@ export class Controls {
     const action = job.status === "failed" ? "retry" : !isFinal(job) && "cancel";
     state.asking &&= action === "cancel";
     if (!action) return null;
-    if (laterJob) {
-      const link = h("a", { href: address(`jobs/${laterJob}`) }, "a later job");
-      return h("p.muted", {}, "It cannot be retried: its conversation has ", link, ".");
-    }
+    const obstacle = action === "retry" && whyNoRetry(job, laterJob);
+    if (obstacle) return h("p.muted", {}, "It cannot be retried: ", obstacle, ".");
     if (!this.#api.can("submit")) return lacks("submit", `${action} this job`);
     const send = () =>
       act(state, async () => this.#changed(await this.#api.post(`jobs/${job.id}/${action}`)));
@@ -46,4 +45,11 @@ export class Controls {
       );
     return [problem(this.#state.error), this.#state.asking && unstoppable.map(warning)];
   }
+}
+
+function whyNoRetry(job, laterJob) {
+  const link = (id, text) => h("a", { href: address(`jobs/${id}`) }, text);
+  if (job.root_job_id) return ["it is a sub-agent's part of ", link(job.root_job_id, "another job")];
+  if (isDirect(job)) return "a direct call has no model to ask again";
+  return laterJob && ["its conversation has ", link(laterJob, "a later job")];
 }

@@ -1,6 +1,7 @@
 // The messages of a job's conversation, opened at that job's turn, which is marked.
 
-import { h, redraw } from "./dom.js";
+import { h } from "./dom.js";
+import { Inputs, covers, pathOf } from "./inputs.js";
 import { JsonText } from "./json.js";
 import { fold, problem } from "./parts.js";
 import { kept } from "./place.js";
@@ -9,53 +10,48 @@ import { count, isFinal } from "./words.js";
 
 const AT_ONCE = 50;
 const PREVIEW_CHARS = 200;
-const SPEAKERS = { user: "User", assistant: "Model", system: "System", developer: "Developer" };
+const SPEAKERS = {
+  user: "User",
+  assistant: "Model",
+  system: "System",
+  developer: "Developer",
+  caller: "Calling agent",
+};
 // The note that ends a result of which the model was told only the start.
 const CUT = /\n\[Cut: .*\]$/;
 
-const pathOf = (job) => `conversations/${encodeURIComponent(job.conversation_id)}`;
-const messagesOf = (job) => `${pathOf(job)}/messages`;
-const mayBeCut = (preview) => [...preview].length >= PREVIEW_CHARS;
-const isOwn = (job, position) =>
-  job.input_position !== null && job.input_position <= position && position < job.end_position;
-
-export const previewOf = ({ preview }) => preview.trim() + (mayBeCut(preview) ? "…" : "");
-
-/** The whole of what a job was asked. */
-export async function requestOf(api, job) {
-  if (!mayBeCut(job.preview) || job.input_position === null) return previewOf(job);
-  const after = job.input_position > 0 && String(job.input_position - 1);
-  return textOf((await api.get(messagesOf(job), { after, limit: 1 })).data[0]);
-}
+export const previewOf = ({ preview }) => preview.trim() + ([...preview].length >= PREVIEW_CHARS ? "…" : "");
 
 export class Conversation {
   #api;
-  #signal;
   #messages = [];
   #summaries = [];
-  /** The positions of the messages that steered the job. */
-  #steered = new Set();
-  #listening = false;
+  /** The inputs from the job's on, and all of the conversation's without their texts. */
+  #since = null;
+  #inputs = [];
   #error = null;
   #readAt = null;
   /** How many messages are shown, and how many of them come before the first that is shown unasked. */
   #window = kept("conversation", { earlier: 0, shown: AT_ONCE });
   #start = null;
 
-  constructor(api, signal) {
+  constructor(api) {
     this.#api = api;
-    this.#signal = signal;
   }
 
-  /** Reads the messages again only if the job has moved in a way that adds some. */
+  /** Reads the messages again only if this job or a later one has added some. */
   async follow(job) {
-    const progress = [job.status, job.end_position, job.blocked_by].join();
-    if (progress === this.#readAt) return;
     try {
-      [this.#messages, this.#summaries] = await Promise.all(
-        [messagesOf(job), `${pathOf(job)}/summaries`].map((path) => this.#api.all(path)),
-      );
-      this.#findSteered(job);
+      await (this.#since ??= new Inputs(this.#api, job)).read();
+      const progress = [job.status, job.blocked_by, this.#since.outline].join();
+      if (progress !== this.#readAt) {
+        const all = (part, query) => this.#api.all(`${pathOf(job)}/${part}`, query);
+        [this.#messages, this.#summaries, this.#inputs] = await Promise.all([
+          all("messages"),
+          all("summaries"),
+          all("inputs", { text: "false" }),
+        ]);
+      }
       [this.#readAt, this.#error] = [progress, null];
       this.#start ??= startOfTurn(this.#messages, job);
     } catch (error) {
@@ -63,22 +59,17 @@ export class Conversation {
     }
   }
 
-  /** toolq writes in the user's role too, so only the job's events tell which messages steered it. */
-  async #findSteered(job) {
-    const mayBe = ({ role }, position) =>
-      role === "user" && isOwn(job, position) && position > job.input_position;
-    if (this.#listening || !this.#messages.some(mayBe)) return;
-    this.#listening = true;
-    try {
-      for await (const { event, data } of this.#api.events(job.id, null, this.#signal)) {
-        if (event !== "input.joined") continue;
-        for (let at = data.input_position; at < data.end_position; at += 1) this.#steered.add(at);
-        redraw();
-      }
-    } catch {
-      this.#readAt = null; // the next refresh tries again
-    }
-    this.#listening = false;
+  /** Who wrote a message in the user's role, in which toolq and a calling agent write too. */
+  #writerOf(job, position) {
+    const input = this.#inputs.findLast((each) => covers(each, position));
+    if (!input || input.kind === "steer") return "user";
+    if (input.kind === "follow_up" || position > input.input_position) return "toolq";
+    return job.parent_call_id && input.job_id === job.id ? "caller" : "user";
+  }
+
+  #markOf(job, position) {
+    if (position === job.input_position) return "This job";
+    return this.#inputs.some((each) => each.kind === "steer" && covers(each, position)) && "Steered";
   }
 
   view(job) {
@@ -92,20 +83,21 @@ export class Conversation {
     const more = (amount, which, onclick) =>
       amount > 0 &&
       h("button.link", { onclick }, `Show ${count(Math.min(amount, AT_ONCE), `${which} message`)}`);
+    const waiting = (this.#since?.list ?? []).filter(
+      (input) => input.input_position === null && (input.job_id === job.id || input.kind === "steer"),
+    );
     const names = new Map();
     const messages = this.#messages.slice(first, first + size.shown).map((message, index) => {
       for (const call of message.tool_calls ?? []) names.set(call.id, call.function.name);
       const position = first + index;
-      // A follow-up's input has the user's role, but no user wrote it.
-      const role = job.follows && position === job.input_position ? "toolq" : message.role;
-      const mark = position === job.input_position ? "This job" : this.#steered.has(position) && "Steered";
+      const role = message.role === "user" ? this.#writerOf(job, position) : message.role;
       return h(
         "li",
-        { key: position, "data-role": message.role, class: isOwn(job, position) && "own" },
+        { key: position, "data-role": message.role, class: covers(job, position) && "own" },
         this.#summaries.filter((each) => each.position === position).map(summaryView),
         message.role === "tool"
           ? this.#answer(job, position, names.get(message.tool_call_id) ?? "tool")
-          : speech({ ...message, role }, position, mark),
+          : speech({ ...message, role }, position, this.#markOf(job, position)),
       );
     });
     return h(
@@ -115,7 +107,7 @@ export class Conversation {
       more(first, "earlier", showEarlier),
       h("ol", {}, messages),
       more(later, "later", () => (size.shown += AT_ONCE)),
-      job.input_position === null && h("ol", {}, pendingInput(job)),
+      waiting.length > 0 && h("ol", {}, waiting.map(pending(job))),
     );
   }
 
@@ -128,8 +120,8 @@ export class Conversation {
   /** A message names its call only by the model's id for it, so the call is found by its step and place. */
   async #wholeOutcome(viewed, position) {
     const { conversation_id } = viewed;
-    const jobs = isOwn(viewed, position) ? [viewed] : await this.#api.all("jobs", { conversation_id });
-    const job = jobs.find((each) => isOwn(each, position));
+    const jobs = covers(viewed, position) ? [viewed] : await this.#api.all("jobs", { conversation_id });
+    const job = jobs.find((each) => covers(each, position));
     const byModel = (message) => message.role === "assistant";
     const step = job && job.steps - this.#messages.slice(position, job.end_position).filter(byModel).length;
     const place = position - this.#messages.slice(0, position).findLastIndex(byModel) - 1;
@@ -167,17 +159,21 @@ function speech(message, position, mark) {
   ];
 }
 
-function pendingInput(job) {
-  const note = isFinal(job)
-    ? "The job ended before its turn, so this never joined the conversation."
-    : "This joins the conversation when the job's turn comes.";
+const pending = (job) => (input) => {
+  const role = input.kind === "follow_up" ? "toolq" : "user";
+  const [mark, note] =
+    input.kind === "steer"
+      ? ["Steered", "The model has yet to read this."]
+      : isFinal(job)
+        ? ["This job", "The job ended before its turn, so this never joined the conversation."]
+        : ["This job", "This joins the conversation when the job's turn comes."];
   return h(
-    "li.own",
-    {},
-    speech({ role: "user", content: previewOf(job) }, null, "This job"),
+    "li",
+    { class: input.job_id === job.id && "own" },
+    speech({ role, content: input.text }, null, mark),
     h("p.muted", {}, note),
   );
-}
+};
 
 function exchange(key, name, text, whole) {
   const content = asJsonIfItIs(text);

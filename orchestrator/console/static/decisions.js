@@ -66,10 +66,10 @@ export class Decisions {
   }
 
   /** The cards of those of `calls` that need a person. `name` tells a page's lists apart. */
-  among(calls, name) {
+  among(calls, { name, requests }) {
     if (!this.#lists.has(name)) this.#lists.set(name, new LiveList());
     const data = { rows: calls.filter(needsPerson), others: calls };
-    return this.#lists.get(name).view("div.stack", data, (call) => this.card(call));
+    return this.#lists.get(name).view("div.stack", data, (call) => this.card(call, requests?.of(call)));
   }
 
   /** `context` says who asked for what. While it is `missing`, no decision is offered. */

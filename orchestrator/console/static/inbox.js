@@ -1,14 +1,14 @@
 // The calls that wait for someone, oldest first.
 
-import { requestOf } from "./conversation.js";
 import { Decisions, nameField } from "./decisions.js";
 import { h } from "./dom.js";
 import { LiveList } from "./list.js";
 import { Live } from "./live.js";
 import { callIsOver, outcomeOf } from "./outcomes.js";
-import { address, button, empty, fold, heading, loaded, notice, status, when } from "./parts.js";
+import { address, button, empty, fold, heading, loaded, status, when } from "./parts.js";
 import { kept } from "./place.js";
-import { glimpse, prose, value } from "./value.js";
+import { Requests } from "./requests.js";
+import { glimpse, value } from "./value.js";
 
 const AT_ONCE = 25;
 const MOST = 1000;
@@ -37,51 +37,23 @@ export function inboxPage({ api, signal, changed }) {
     list: new LiveList(),
     size: kept(group.title, { limit: AT_ONCE }),
   }));
-  /** Who asked for what, by job. It never changes, so it is read only until that succeeds. */
-  const requests = new Map();
+  const requests = new Requests(api);
   const decisions = new Decisions(api, () => (live.refresh(), changed()));
   const live = new Live(signal, () => Promise.all(groups.map(load)));
 
   async function load({ filter, note, list, size }) {
     const page = await api.get("tool-calls", { ...filter, order: "asc", limit: size.limit });
-    const unread = new Set(
-      note ? [] : page.data.map((call) => call.job_id).filter((id) => !requests.has(id)),
-    );
-    await Promise.allSettled([...unread].map(readRequest));
+    if (!note) await requests.read(page.data);
     const calls = await list.withDeparted(page.data, (call) =>
       callIsOver(call) ? call : api.get(`tool-calls/${call.id}`),
     );
     return { calls, more: page.next !== null };
   }
 
-  async function readRequest(jobId) {
-    const own = await api.get(`jobs/${jobId}`);
-    // A sub-agent's input is a model's words. The customer's are at the top of its tree.
-    const job = own.root_job_id ? await api.get(`jobs/${own.root_job_id}`, { results: "false" }) : own;
-    requests.set(jobId, { user: job.user, text: await requestOf(api, job) });
-  }
-
   const jobLink = (call) =>
     h("a", { href: address(`jobs/${call.job_id}`, { call: call.id }) }, "Open its job");
 
-  function card(call) {
-    const request = requests.get(call.job_id);
-    if (!request) {
-      const context = notice(
-        "warn",
-        "Who asked for this could not be read. This page keeps trying. ",
-        jobLink(call),
-      );
-      return decisions.card(call, { context, missing: true });
-    }
-    const context = h(
-      "div.request",
-      {},
-      h("p.asker", {}, request.user && h("bdi", {}, request.user), jobLink(call)),
-      prose(request.text.trim()),
-    );
-    return decisions.card(call, { context });
-  }
+  const card = (call) => decisions.card(call, requests.of(call, jobLink(call)));
 
   function awaited(call) {
     const summary = [

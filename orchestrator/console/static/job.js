@@ -8,9 +8,11 @@ import { detachedPane } from "./detached.js";
 import { h } from "./dom.js";
 import { lastList } from "./jobs.js";
 import { Live } from "./live.js";
-import { isDirect, jobIsOver, jobStatus } from "./outcomes.js";
+import { isDirect, jobIsOver, jobStatus, needsPerson } from "./outcomes.js";
 import { address, agentOf, empty, facts, fold, loaded, notice, when } from "./parts.js";
-import { replayPane } from "./replay.js";
+import { replayPane, replaysPane } from "./replay.js";
+import { Requests } from "./requests.js";
+import { readJob } from "./results.js";
 import { treePane } from "./tree.js";
 import { value } from "./value.js";
 import { waterfall } from "./waterfall.js";
@@ -18,32 +20,35 @@ import { between, dollars, duration, number } from "./words.js";
 
 // Each takes the page's context and `refresh`, and gives {title, wide, load(job), view(data)}. What its `load`
 // gives is added to `data`. A pane whose `view` gives nothing is left out.
-const PANES = [detachedPane, replayPane, treePane, timelinePane, conversationPane];
+const PANES = [detachedPane, replayPane, replaysPane, treePane, timelinePane, conversationPane];
 
 export function jobPage(context) {
   const { api, signal, id, query, changed } = context;
   const refresh = () => (live.refresh(), changed());
   const panes = PANES.map((pane) => pane({ ...context, refresh }));
+  const requests = new Requests(api);
   let policies;
   // It asks rather than listens, since a worker's death changes why a job waits without any event.
   const live = new Live(signal, load, (data) => (data && jobIsOver(data.job) ? 8000 : 1000));
   const decisions = new Decisions(api, refresh, query.get("call"));
   const controls = new Controls(api, (job) => ((live.data.job = job), refresh()));
 
-  async function load() {
+  async function load(before) {
     if (id.startsWith("call_")) {
       const call = await api.get(`tool-calls/${encodeURIComponent(id)}`);
       if (!signal.aborted) location.replace(address(`jobs/${call.job_id}`, { call: id }));
       return null;
     }
-    const job = await api.get(`jobs/${encodeURIComponent(id)}`);
+    const job = await readJob(api, id, before?.job);
     const [laterJob, tools, ...ofPanes] = await Promise.all([
       job.status === "failed" && laterJobThan(job),
       !policies && api.all("tools"),
       ...panes.map((pane) => pane.load(job)),
     ]);
     policies ??= new Map(tools.map((tool) => [tool.name, tool.policy]));
-    return Object.assign({ job, laterJob, policies }, ...ofPanes);
+    const data = Object.assign({ job, laterJob, policies }, ...ofPanes);
+    await requests.read(callsOf(data).filter(needsPerson));
+    return data;
   }
 
   async function laterJobThan({ id, conversation_id }) {
@@ -77,7 +82,7 @@ export function jobPage(context) {
       controls.notices(data),
       cause(job, now),
       job.truncated && notice("warn", "The model stopped its answer at its limit on tokens."),
-      decisions.among([...job.tool_calls, ...data.callsBelow]),
+      decisions.among(callsOf(data), { requests }),
       h(
         "div.split",
         {},
@@ -96,6 +101,8 @@ export function jobPage(context) {
 
   return { view: () => (live.error?.status === 404 ? gone() : loaded(live, view)) };
 }
+
+const callsOf = ({ job, callsBelow }) => [...job.tool_calls, ...callsBelow];
 
 function summary({ job, steps }, now) {
   const { input_tokens, output_tokens, total_tokens, cost } = job.usage;
@@ -140,8 +147,8 @@ function timelinePane({ api, query }) {
   };
 }
 
-function conversationPane({ api, signal }) {
-  const conversation = new Conversation(api, signal);
+function conversationPane({ api }) {
+  const conversation = new Conversation(api);
   const extra = (name, content) => fold({ key: name, class: "extra" }, name, () => value(content));
   return {
     title: "Conversation",

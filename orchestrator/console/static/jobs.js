@@ -72,7 +72,8 @@ export function jobsPage({ api, signal, query }) {
       limit: PAGE_SIZE,
       results: "false",
     });
-    const read = (job) => (jobIsOver(job) && job.status !== "failed" ? job : api.get(`jobs/${job.id}`));
+    const read = (job) =>
+      jobIsOver(job) && job.status !== "failed" ? job : api.get(`jobs/${job.id}`, { results: "false" });
     return { ...(await rows.withDeparted(page.data, read)), more: page.next !== null };
   }
 
@@ -151,6 +152,7 @@ function kindOf(job) {
 function row(job, now) {
   const names = [...new Set(job.tool_calls.map((call) => call.name))];
   const { total_tokens, cost } = job.usage;
+  const whose = [kindOf(job), job.agent, job.user].map((text) => text && [h("bdi", {}, text), " · "]);
   const why = job.waiting ? sentence(job.waiting.message) : job.error?.message.slice(0, 300);
   // Not a link stretched over the row: in WebKit that covers the whole window.
   const onclick = ({ target, currentTarget }) =>
@@ -162,15 +164,10 @@ function row(job, now) {
     h(
       "td",
       {},
-      h("a.line", { href: address(`jobs/${job.id}`) }, job.preview.trim() || job.id),
-      h(
-        "div.line.muted",
-        { class: why && "why" },
-        why || [
-          [kindOf(job), job.agent, job.user].map((text) => text && [h("bdi", {}, text), " · "]),
-          job.conversation_id,
-        ],
-      ),
+      h("a.line", { href: address(`jobs/${job.id}`), dir: "auto" }, job.preview.trim() || job.id),
+      h("div.line.muted", {}, whose, job.conversation_id),
+      // Always there, so that a row keeps its height as its job moves.
+      h("div.line.muted.news", { class: why && "why", dir: "auto" }, why || job.output?.slice(0, 300)),
     ),
     h(
       "td",

@@ -1,11 +1,15 @@
-// A replay beside the job that it runs again.
+// A replay beside the job that it runs again, and a job's list of its replays.
 
 import { h } from "./dom.js";
-import { orDeleted } from "./list.js";
-import { argumentsOf, jobStatus } from "./outcomes.js";
-import { address, agentOf } from "./parts.js";
+import { LiveList, orDeleted } from "./list.js";
+import { argumentsOf, isDirect, jobStatus } from "./outcomes.js";
+import { address, agentOf, when } from "./parts.js";
+import { kept } from "./place.js";
 import { failure, prose, value } from "./value.js";
-import { used } from "./words.js";
+import { isFinal, used } from "./words.js";
+
+const AT_ONCE = 5;
+const MOST = 1000;
 
 const callView = (call) =>
   h(
@@ -69,6 +73,42 @@ export function replayPane({ api }) {
       const head = [h("td", {}), titles.map((title) => h("th", { scope: "col" }, title))];
       const rows = Object.entries(ASPECTS).map((aspect) => row(aspect, compared));
       return [h("table.table.compared", {}, h("thead", {}, h("tr", {}, head)), h("tbody", {}, rows)), note];
+    },
+  };
+}
+
+export function replaysPane({ api, refresh }) {
+  const list = new LiveList({ newestFirst: true });
+  const size = kept("replays", { limit: AT_ONCE });
+  const showMore = () => ((size.limit = Math.min(MOST, size.limit * 4)), refresh());
+
+  const row = (replay) =>
+    h(
+      "li",
+      { key: replay.id, "--depth": 0 },
+      h(
+        "a",
+        { href: address(`jobs/${replay.id}`) },
+        h("strong", {}, when(replay.created_at, api.now())),
+        " ",
+        h("bdi.line", {}, replay.output ?? replay.error?.message),
+      ),
+      jobStatus(replay),
+      h("span.muted", {}, `${replay.model} · ${used(replay.usage)}`),
+    );
+
+  return {
+    title: "Replays",
+    wide: true,
+    async load(job) {
+      if (!isFinal(job) || isDirect(job)) return { replays: { data: [], next: null } };
+      return { replays: await api.get("jobs", { replay_of: job.id, limit: size.limit, results: "false" }) };
+    },
+    view({ replays }) {
+      const rows = list.view("ol.tree", { rows: replays.data, others: [] }, row);
+      const more = replays.next && size.limit < MOST && h("button.link", { onclick: showMore }, "Show more");
+      const note = "Newest first. Open one to see it beside this job. ";
+      return rows && [rows, h("p.muted.footnote", {}, note, list.catchUpButton() || more)];
     },
   };
 }

@@ -39,11 +39,11 @@ export function treePane({ api }) {
       "li",
       { key: job.id, "--depth": job.depth, class: job.id === viewed.id && "own" },
       h(
-        "a.line",
+        "a",
         { href: address(`jobs/${job.id}`), "aria-current": job.id === viewed.id && "page" },
         h("strong", {}, job.agent ?? "No agent"),
         " ",
-        h("bdi", {}, job.preview),
+        h("bdi.line", {}, job.preview),
       ),
       jobStatus(job),
       h("span.muted", {}, `${between(job.created_at, job.finished_at ?? api.now())} · ${used(job.usage)}`),

@@ -1,6 +1,7 @@
 // One turn of the chat: its job, and the model's text for each step as it streams.
 
 import { redraw } from "./dom.js";
+import { readJob } from "./results.js";
 import { callsBelow } from "./tree.js";
 import { isFinal } from "./words.js";
 
@@ -78,7 +79,7 @@ export class Turn {
     while (this.#again) {
       this.#again = false;
       try {
-        [this.job, this.error] = [await this.#api.get(`jobs/${this.id}`), null];
+        [this.job, this.error] = [await readJob(this.#api, this.id, this.job), null];
         this.callsBelow = await callsBelow(this.#api, this.job);
       } catch (error) {
         this.error = error;

@@ -91,11 +91,13 @@ def test_a_summary_stands_where_it_ends_and_is_its_tenants_alone(site, page, vis
     assert "<" in summary["text"] and next_tenant().api.get(path).status_code == 404
 
 
-def test_a_replay_stands_beside_its_original_and_a_direct_call_has_no_step(site, page, visit):
+def test_a_replay_stands_beside_its_original_and_a_direct_call_has_no_step(site, page, visit, next_tenant):
     job = site.run(call("add", a=1, b=2), "Three.", instructions="Be long.")
     site.model.script(call("add", a=2, b=2), MARKUP, prompt=job["preview"])
     replay = site.post(f"/v1/jobs/{job['id']}/replay", instructions="Be brief.")
-    visit(f"jobs/{replay['id']}")
+    site.wait(replay)
+    visit(f"jobs/{job['id']}")
+    page.get_by_role("region", name="Replays").get_by_role("link").click()
     expect(page.get_by_role("row", name="Instructions").locator("td")).to_have_text(["Be long.", "Be brief."])
     expect(page.get_by_role("row", name="Answer").locator("td")).to_have_text(["Three.", MARKUP])
     expect(page.get_by_role("row", name="Calls").locator("td").last).to_contain_text("Not in the original")
@@ -106,6 +108,7 @@ def test_a_replay_stands_beside_its_original_and_a_direct_call_has_no_step(site,
     expect(page.locator(".row")).to_have_count(1)
     expect(page.locator(".row")).to_contain_text("Result42")
     expect(page.get_by_role("alert")).to_have_count(0)
+    assert next_tenant().get("/v1/jobs", replay_of=job["id"])["data"] == []
 
 
 def test_cost_is_shown_for_a_job_and_by_user_and_a_provider_has_its_health(site, page, visit):

@@ -147,6 +147,7 @@ def test_on_a_touch_screen_no_card_moves_until_the_person_says_so(site, chromium
         sign_in(page, site.key)
         cards = page.get_by_role("article")
         box = cards.nth(1).bounding_box()
+        cards.first.locator("time").evaluate("(time) => (time.firstChild.data = '')")  # its width varies
         site.post(f"/v1/tool-calls/{first['tool_calls'][0]['id']}/resolve", result=1)
         return_to_tab(page)
         expect(cards.first).to_contain_text("Settled")

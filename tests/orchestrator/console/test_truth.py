@@ -160,3 +160,26 @@ def test_a_call_that_is_deleted_elsewhere_loses_its_buttons(site, page, visit):
     expect(card).to_be_focused()
     page.get_by_role("button", name="Clear 1 done").click()
     expect(page.get_by_text("Nothing needs you")).to_be_visible()
+
+
+def test_no_retry_is_offered_for_a_sub_agents_job_or_a_direct_call(site, page, visit):
+    job = site.run(call("teller", input=site.model.script(HttpError(400))), "Sorry.", agent="front")
+    direct = site.post("/v1/tool-calls?wait=30", name="work", arguments={"key": unique(), "then": "refuse"})
+    for job_id in (job["tool_calls"][0]["child_job_id"], direct["job_id"]):
+        visit(f"jobs/{job_id}")
+        expect(page.locator(".crumbs")).to_contain_text(job_id)
+        expect(page.get_by_role("button", name="Retry")).to_have_count(0)
+
+
+def test_a_jobs_page_fetches_a_result_once_and_keeps_showing_it(site, page, visit):
+    job = site.run(call("export", rows=3), call("gated", key=unique()), call("add", a=20, b=22), "Done.")
+    visit(f"jobs/{job['id']}")
+    page.locator(".call summary").first.click()
+    with page.expect_request(f"**/v1/jobs/{job['id']}*") as refresh:
+        return_to_tab(page)
+    assert refresh.value.url.endswith("results=false")
+    decide(site, job, "reject", index=1)
+    site.wait(job)
+    return_to_tab(page)
+    page.locator(".call summary").nth(2).click()
+    expect(page.locator(".call")).to_contain_text(['"row": 2', "gated", "Result42"])
