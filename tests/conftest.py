@@ -11,6 +11,7 @@ from tests.harness.processes import clean_environment
 from tests.harness.services import Postgres
 
 SLOW_FOLDERS = {"faults", "local", "packaging", "store"}
+FEWER_RETRIES = {"TOOLQ_MODEL_RETRIES": 2}  # the default's backoffs add up to half a minute
 
 
 def pytest_collection_modifyitems(items):
@@ -42,14 +43,15 @@ def postgres():
 @pytest.fixture(scope="session")
 def postgres_stack(postgres, tmp_path_factory):
     """As in production: PostgreSQL, Redis and two workers, here on Chat Completions."""
-    with closing(Stack(tmp_path_factory.mktemp("stack"), postgres.new_database())) as stack:
+    with closing(Stack(tmp_path_factory.mktemp("stack"), postgres.new_database(), **FEWER_RETRIES)) as stack:
         yield stack.start(workers=2)
 
 
 @pytest.fixture(scope="session")
 def sqlite_stack(tmp_path_factory):
     """What runs anywhere: SQLite, the filesystem broker and two workers, here on Responses."""
-    with closing(Stack(tmp_path_factory.mktemp("stack"), redis=False, TOOLQ_MODEL_API="responses")) as stack:
+    settings = FEWER_RETRIES | {"TOOLQ_MODEL_API": "responses"}
+    with closing(Stack(tmp_path_factory.mktemp("stack"), redis=False, **settings)) as stack:
         yield stack.start(workers=2)
 
 

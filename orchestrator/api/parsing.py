@@ -46,7 +46,7 @@ def check_reread_fields(fields: Mapping[str, Any], settings: Settings) -> None:
         if (total := sum(sizes.values())) > (most := getattr(settings, setting)):
             message = (
                 f"{max(sizes, key=sizes.__getitem__)}: it is too large. The fields that are read at each "
-                f"step come to {total:,}, past {variable_of(setting)} ({most:,})."
+                f"step or attempt come to {total:,}, past {variable_of(setting)} ({most:,})."
             )
             raise Refused(422, "invalid_request", message)
 

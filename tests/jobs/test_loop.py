@@ -232,7 +232,7 @@ def test_a_models_passing_faults_are_stored_and_retried_when_it_says(stack):
 def test_a_model_that_keeps_failing_ends_the_job_in_its_own_words(stack):
     job = stack.run(HttpError(500, {"error": {"message": "The GPU is on fire."}}, {"retry-after-ms": "1"}))
     assert job["error"]["code"] == "model_error" and "The GPU is on fire." in job["error"]["message"]
-    assert len(stack.requests(job)) == 7
+    assert len(stack.requests(job)) == 3
 
 
 def test_old_turns_are_left_out_whole_past_the_context_budget(stack):

@@ -100,6 +100,11 @@ def test_backoffs_rate_limits_and_a_slow_model_pass_on_the_stores_clock():
     assert (starts[2] - starts[0]).total_seconds() >= 7200
 
 
+def test_a_failing_model_is_asked_seven_times():
+    jobs = [run_inline([], Turn(text="Back.", failures=[HttpError(500)] * times)) for times in (6, 7)]
+    assert [job.status for job in jobs] == ["completed", "failed"]
+
+
 def test_a_job_still_times_out_by_that_clock():
     @tool(backoff=600)
     def down() -> None:
