@@ -202,10 +202,7 @@ def _some(names: list[str], most: int = 8) -> str:
 
 def _masked(message: str, settings: Settings) -> str:
     """A server may quote what it was sent. A short password such as `toolq` is also a word of the advice."""
-    secrets = [urlsplit(settings.database_url).password or ""]
-    if not settings.broker_url.startswith("filesystem://"):
-        broker = RedisAddress.parse(settings.broker_url)
-        secrets += [broker.password or "", broker.sentinel_login.get("password", "")]
+    secrets = [urlsplit(settings.database_url).password or "", *settings.broker_passwords]
     secrets.append(settings.openai_api_key.get_secret_value() if settings.openai_api_key else "")
     hidden = sorted(
         {form for s in secrets for form in (s, unquote(s)) if len(form) >= 8}, key=len, reverse=True

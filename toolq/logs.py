@@ -13,6 +13,8 @@ from toolq.settings import Settings
 _ids: ContextVar[dict[str, str] | None] = ContextVar("toolq_log_ids", default=None)
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _URL_PASSWORD = re.compile(r"(://[^\s:/@]{0,200}:)[^\s/]{1,500}@")
+# Some versions of redis-py list a connection's options in an error, such as when no Sentinel answers.
+_OPTION_PASSWORD = re.compile(r"(?<=[(,]password=)[^\s,)]+")
 # These log URLs, which may hold keys, or a line for each message.
 _QUIET = ("httpx2", "httpcore2", "mcp", "openai", "celery", "kombu", "alembic", "uvicorn", "watchfiles")
 
@@ -31,7 +33,7 @@ class _Formatter(logging.Formatter):
     def __init__(self, settings: Settings) -> None:
         super().__init__()
         self._json = settings.log_format == "json"
-        secrets = settings.webhook_secrets
+        secrets = [*settings.webhook_secrets, *settings.broker_passwords]
         if settings.openai_api_key:
             secrets.append(settings.openai_api_key.get_secret_value())
         # A short key is a local server's placeholder, and masking "none" would only garble the log.
@@ -59,7 +61,7 @@ class _Formatter(logging.Formatter):
     def _masked(self, text: str) -> str:
         for secret in self._secrets:
             text = text.replace(secret, "***")
-        return _URL_PASSWORD.sub(r"\1***@", text)
+        return _URL_PASSWORD.sub(r"\1***@", _OPTION_PASSWORD.sub("***", text))
 
 
 def configure(settings: Settings) -> None:

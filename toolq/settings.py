@@ -152,6 +152,13 @@ class Settings(BaseSettings):
     def webhook_secrets(self) -> list[str]:
         return self.webhook_secret.get_secret_value().replace(",", " ").split() if self.webhook_secret else []
 
+    @property
+    def broker_passwords(self) -> list[str]:
+        if self.broker_url.startswith("filesystem://"):
+            return []
+        address = RedisAddress.parse(self.broker_url)
+        return [each for each in (address.password, address.sentinel_login.get("password")) if each]
+
     @cached_property
     def keys(self) -> list[ApiKey]:
         return _parse_keys(self.api_keys.get_secret_value()) if self.api_keys else []

@@ -34,6 +34,7 @@ _LARGEST_BATCH = 64
 _EVENT_DELAY = 0.25
 _EVENTS_PER_MESSAGE = 500
 _LISTEN_PAUSE = 2
+_SHOWN_OF_BROKER = ("transport", "hostname", "port", "virtual_host")
 _OPEN, _PAUSED = 0, -1  # as a channel's prefetch count
 
 
@@ -168,6 +169,14 @@ class PatientConsumer(Consumer):  # type: ignore[misc]
         )
 
 
+def _stats(panel: Any, **_: Any) -> dict[str, Any]:
+    """Flower shows all of this, and Celery leaves passwords in the transport's options and other URLs."""
+    stats: dict[str, Any] = panel.consumer.controller.stats()
+    if isinstance(broker := stats.get("broker"), dict):
+        stats["broker"] = {name: broker.get(name) for name in _SHOWN_OF_BROKER}
+    return stats
+
+
 class CeleryWorker:
     def __init__(self, broker_url: str, worker_id: str, tools: Sequence[ToolDefinition]) -> None:
         self._app, self._hostname = create_app(broker_url), f"toolq@{worker_id}"
@@ -186,6 +195,7 @@ class CeleryWorker:
             self._app.task(_attempt, name=task_of(tool.name), shared=False, lazy=False)
         described = [queue.as_dict(recurse=True) for queue in self._app.amqp.queues.values()]
         inspect_command(name="active_queues")(lambda _: described)
+        inspect_command(name="stats")(_stats)
 
     def add_intake(self, tools: Sequence[ToolDefinition]) -> Intake:
         self._intakes.append(Intake(tools, self._wake))

@@ -75,6 +75,11 @@ def test_every_process_follows_a_failover_by_sentinel(start, tmp_path):
         until(sees_workers)
         if hasattr(Flower, "broker_uri_with_password"):  # Flower 2.0 asks only the first Sentinel
             until(lambda: sees_workers() and "tool.add" in httpx2.get(f"{flower}/broker").text)
+        worker_page = f"{flower}/worker/{sees_workers()[0]['hostname']}"
+        until(lambda: "Broker options" in httpx2.get(worker_page).text)
+        sentinel.destroy()
+        for page in (worker_page, f"{flower}/broker"):
+            assert "sesame" not in httpx2.get(page, timeout=60).text
         stack.assert_running(*stack.processes)
         assert "sesame" not in "".join(process.log() for process in stack.processes)
 

@@ -77,6 +77,13 @@ def test_secrets_are_masked_in_messages_and_tracebacks(configure, capsys, log_fo
     assert capsys.readouterr().err.count("*** *** *** postgresql://app:***@db/orders") == 2
 
 
+@pytest.mark.parametrize("password", ["short", "open,sesame)"])
+def test_the_sentinels_password_is_masked_where_a_client_lists_its_options(configure, capsys, password):
+    configure(broker_url=f"redis+sentinel://one/main?sentinel_password={password}")
+    log.error("No master found: <Connection(db=0,password=%s,host=one)>", password)
+    assert "(db=0,password=***,host=one)" in capsys.readouterr().err
+
+
 def test_a_tools_own_log_and_its_traceback_are_in_its_workers_log_with_the_ids(untraced):
     text = unique()
     job = untraced.run(call("complain", text=f"{text} \x1b[2J {KEY}"), "Done.")

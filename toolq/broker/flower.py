@@ -8,12 +8,13 @@ from typing import Any, NoReturn
 
 from flower import command, urls
 from flower.app import Flower
+from redis import RedisError
 from tornado.httpserver import HTTPServer
 from tornado.options import options
-from tornado.web import ErrorHandler
+from tornado.web import ErrorHandler, HTTPError
 
 from toolq.broker.celery_app import create_app
-from toolq.broker.publishers import RedisBroker, open_broker, refuse_wrong_broker
+from toolq.broker.publishers import BrokerUnavailable, RedisBroker, open_broker, refuse_wrong_broker
 from toolq.core.errors import SetupError
 from toolq.network import bind, is_loopback
 
@@ -33,7 +34,10 @@ class _FlowerBySentinel(Flower):  # type: ignore[misc]
 
     @property
     def broker_uri_with_password(self) -> str:
-        return self._redis_broker.primary().urls()[0]
+        try:
+            return self._redis_broker.primary().urls()[0]
+        except RedisError as error:  # whose text may hold the Sentinels' password
+            raise HTTPError(503, "%s", f"The broker is away: {BrokerUnavailable(error)}") from None
 
 
 def run_flower(broker_url: str, host: str, port: int) -> NoReturn:
