@@ -82,6 +82,8 @@ def test_calls_that_wait_for_a_person_are_listed_and_settled(stack, toolq):
     assert (waiting.exit_code, waiting.stdout) == (3, "") and f"toolq approve {ids[1]}" in waiting.stderr
     listed = toolq("calls", "--job", job["id"]).stdout
     assert all(call_id in listed for call_id in ids)
+    unresolved = ("jobs", "-c", job["conversation_id"], "--with-call", "resolvable")
+    assert job["id"] in toolq(*unresolved).stdout
 
     assert toolq("result", ids[3], "--result", "{'city': 'Oslo'}").exit_code == 2
     for decision in (
@@ -96,6 +98,7 @@ def test_calls_that_wait_for_a_person_are_listed_and_settled(stack, toolq):
     assert [made["result"] for made in settled] == [None, f"{key}:1", None, {"city": "Oslo"}, "Oslo"]
     assert "approve by lead" in toolq("calls", ids[1]).stdout
     assert json.loads(toolq("calls", "--job", job["id"], "--json").stdout) == []
+    assert job["id"] not in toolq(*unresolved).stdout
 
 
 def test_a_piped_chat_runs_each_line_in_one_conversation(stack, toolq):

@@ -1,5 +1,6 @@
 """The commands that make, show and steer jobs."""
 
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
@@ -149,6 +150,11 @@ def chat(
     raise typer.Exit(status)
 
 
+class CallTrouble(StrEnum):
+    FAILED = "failed"
+    RESOLVABLE = "resolvable"
+
+
 def jobs(
     job_id: Annotated[str | None, Argument(metavar="JOB_ID", help="Show this job in full.")] = None,
     status: Annotated[str | None, Option("--status", "-s", metavar="STATUS", help="Such as failed.")] = None,
@@ -162,6 +168,9 @@ def jobs(
         str | None, Option("--agent", "-a", metavar="NAME", help="Only this agent's jobs.")
     ] = None,
     user: OfUser = None,
+    with_call: Annotated[
+        CallTrouble | None, Option(help="Only jobs with a call that failed, or that can be resolved.")
+    ] = None,
     limit: Limit = 20,
     follow: Follow = False,
     as_json: Json = False,
@@ -185,6 +194,7 @@ def jobs(
                 tool=tool,
                 agent=agent,
                 user=user,
+                with_call=with_call.value if with_call else None,
                 results=as_json,
                 limit=limit,
             )
