@@ -58,6 +58,23 @@ def ship(self, day: datetime.date, fail: str = ""):
     assert (refused.code, refused.retry) == ("closed", False)
 
 
+@pytest.mark.parametrize("options", ["bind=True", "bind=True, autoretry_for=[Exception]"])
+def test_a_bare_retry_tells_the_model_its_cause_and_promises_nothing(load, options):
+    code = """
+def ship(self, caught: bool):
+    if not caught:
+        self.retry()
+    try:
+        raise OSError("down")
+    except OSError:
+        self.retry()
+"""
+    ship = load(APP + ORDERS[0].format(options) + code)["ship"]
+    failures = [ship.run({"caught": caught}, ToolContext()) for caught in (True, False)]
+    assert [each.message for each in failures] == ["OSError: down", "The tool failed, and gave no reason."]
+    assert all(each.retry for each in failures)
+
+
 @pytest.mark.parametrize("decorators", ORDERS)
 def test_a_task_is_served_from_a_module_that_imports_it(load, write, decorators):
     write("shop_tasks.py", APP + decorators.format("name='other'") + "\ndef half(n: int): return n / 2")

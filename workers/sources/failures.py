@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import re
+import sys
 import traceback
 from collections.abc import Iterator
 
@@ -49,6 +50,11 @@ def describe(error: BaseException) -> str:
 def for_model(error: BaseException) -> str:
     """As `describe`, but only types where a database is behind the error: its messages quote other rows."""
     error, seen = next(_leaves(error)), set()
+    if _is_celery_retry(error):  # it says "Task can be retried", even after the last attempt
+        reason = error.__cause__ or error.__context__
+        if reason is None or _is_celery_retry(reason):
+            return "The tool failed, and gave no reason."
+        return for_model(reason)
     causes = [error]
     for cause in causes:
         if any(map(_is_database_error, type(cause).__mro__)):
@@ -99,6 +105,10 @@ def _leaves(error: BaseException) -> Iterator[BaseException]:
             yield from _leaves(each)
     else:
         yield error
+
+
+def _is_celery_retry(error: BaseException) -> bool:
+    return isinstance(error, getattr(sys.modules.get("celery.exceptions"), "Retry", ()))
 
 
 def _is_database_error(kind: type) -> bool:
