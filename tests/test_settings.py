@@ -35,6 +35,14 @@ def test_a_file_from_windows_with_quotes_exports_and_comments_is_read(settings_f
     assert [(key.tenant, len(key.scopes)) for key in settings.keys] == [("a", 3), ("b", 2)]
 
 
+@pytest.mark.parametrize(
+    "line", ["$env:TOOLQ_API_KEYS=a:b", "TOOLQ_API_KEYS:a:b", "\ufeffTOOLQ_API_KEYS=a:b", "set TOOLQ_MODEL=a"]
+)
+def test_a_setting_that_would_be_passed_over_is_refused_by_its_line(settings_from, line):
+    with pytest.raises(SetupError, match="line 4: write it as NAME=value"):
+        settings_from(f"Logging:Level=debug\r\nTOOLQ_MODEL\r\n\r\n{line}")
+
+
 def test_the_environment_wins_over_the_file(settings_from):
     os.environ["TOOLQ_MODEL"] = "set"
     assert settings_from("TOOLQ_MODEL=filed").model == "set"

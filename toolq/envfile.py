@@ -30,6 +30,13 @@ def _checked(path: Path) -> StringIO:
     if text is None or "\0" in text:
         raise SetupError(f"{path} is not UTF-8 text. Save it again as UTF-8.")
     for binding in parse_stream(StringIO(text)):
-        if binding.error:
-            raise SetupError(f"{path}, line {binding.original.line}: write it as NAME=value.")
+        if binding.error or _is_garbled_setting(binding.key or ""):
+            read = binding.original.string  # which starts with the blank lines above it
+            line = binding.original.line + read.removesuffix(read.lstrip()).count("\n")
+            raise SetupError(f"{path}, line {line}: write it as NAME=value, with nothing else in the name.")
     return StringIO(text)
+
+
+def _is_garbled_setting(name: str) -> bool:
+    """Such as `$env:TOOLQ_API_KEYS`, which would leave the API open. Other programs' names may be odd."""
+    return ("TOOLQ_" in name or "OPENAI_" in name) and not name.isidentifier()

@@ -77,7 +77,7 @@ class ForcedChoice(Body):
     function: ForcedFunction
 
 
-def _as_messages(given: Any) -> Any:
+def text_as_messages(given: Any) -> Any:
     if isinstance(given, str) and given.strip():
         return [{"role": "user", "content": given}]
     if not isinstance(given, list) or not given:
@@ -90,7 +90,7 @@ _by_kind = Discriminator(lambda value: "<text>" if isinstance(value, str) else "
 Input = Annotated[
     Items[Message],
     at_most("max_input_messages"),
-    BeforeValidator(_as_messages, json_schema_input_type=str | list[Message]),
+    BeforeValidator(text_as_messages, json_schema_input_type=str | list[Message]),
     AfterValidator(check_answers),
 ]
 OfferedTool = Annotated[Annotated[str, Tag("<text>")] | Annotated[ClientTool, Tag("<object>")], _by_kind]

@@ -4,7 +4,15 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, ConfigDict, Field, model_validator
 
-from toolq.orchestrator.api.bodies import Body, Count, ForcedChoice, ForcedFunction, Function, Label
+from toolq.orchestrator.api.bodies import (
+    Body,
+    Count,
+    ForcedChoice,
+    ForcedFunction,
+    Function,
+    Label,
+    text_as_messages,
+)
 from toolq.orchestrator.api.compat.request import CompatJob, CompatRequest, invalid
 from toolq.orchestrator.api.messages import Message, ToolName
 from toolq.orchestrator.api.parsing import Items, at_most
@@ -114,10 +122,6 @@ def _short_for(field: str, longer: Any) -> BeforeValidator:
     )
 
 
-def _as_items(given: Any) -> Any:
-    return [{"role": "user", "content": given}] if isinstance(given, str) and given.strip() else given
-
-
 class CreateResponseRequest(CompatRequest):
     """As at OpenAI. A field that is not here is refused."""
 
@@ -127,7 +131,7 @@ class CreateResponseRequest(CompatRequest):
         Items[InputItem],
         Field(min_length=1),
         at_most("max_input_messages"),
-        BeforeValidator(_as_items, json_schema_input_type=str | list[InputItem]),
+        BeforeValidator(text_as_messages, json_schema_input_type=str | list[InputItem]),
     ]
     instructions: str | None = None
     """For this response only."""
