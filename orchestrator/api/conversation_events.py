@@ -1,16 +1,14 @@
 """One reader's stream of a conversation: the events of all of its jobs, those to come too."""
 
-import math
-import time
-from collections.abc import AsyncGenerator, Iterator
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from typing import Self
 
-from toolq.core.errors import DatabaseUnavailable, Refused
+from toolq.core.errors import Refused
 from toolq.database.sql import Record
 from toolq.orchestrator import views
-from toolq.orchestrator.api.events import PING, PING_SECONDS, TRANSITIONS_AT_ONCE, Event
+from toolq.orchestrator.api.events import TRANSITIONS_AT_ONCE, Event, WatchedStream
 from toolq.orchestrator.api.live_text import LiveText
 from toolq.orchestrator.api.service import Service
 from toolq.orchestrator.api.watches import Watch
@@ -27,15 +25,15 @@ class _Read:
     streams_text: dict[str, bool] = field(default_factory=dict)
 
 
-class ConversationStream:
+class ConversationStream(WatchedStream[_Read]):
     def __init__(
         self, service: Service, tenant: str, key: str, after: int | None, from_job: str | None, results: bool
     ) -> None:
         self._service, self._tenant, self._key, self._results = service, tenant, key, results
         self._after, self._from_job = after, from_job
-        self._text: LiveText | None = None
+        self._text = None
         self._hearing_text = ExitStack()
-        self._is_live = self._ended = False
+        self._is_live = False
 
     @classmethod
     async def open(
@@ -58,35 +56,12 @@ class ConversationStream:
         after = int(number) if tag == _tag(key) else 0
         return cls(service, tenant, key, None if from_job and not tag else after, from_job, results)
 
-    async def events(self, seconds: float = math.inf) -> AsyncGenerator[Event]:
-        """Ends when the conversation is deleted, when this process stops, or after so many seconds."""
-        watches, end_at = self._service.watches, time.monotonic() + seconds
-        with watches.watch_conversation(self._key) as watch, self._hearing_text:
-            watch.changed, watch.seen = True, -1
-            while not self._ended:
-                for name, data in self._text.take(watch.texts) if self._text else ():
-                    yield Event(name, data)
-                if watch.changed or watch.texts:
-                    for event in await self._stored_events(watch):
-                        yield event
-                elif watches.closed:
-                    return
-                elif not await watch.wait(min(PING_SECONDS, end_at - time.monotonic())):
-                    yield PING
-                if time.monotonic() >= end_at and not watch.changed:
-                    return
+    @contextmanager
+    def _watching(self) -> Iterator[Watch]:
+        with self._service.watches.watch_conversation(self._key) as watch, self._hearing_text:
+            yield watch
 
-    async def _stored_events(self, watch: Watch) -> list[Event]:
-        watch.changed, waiting_texts = False, len(watch.texts)
-        try:
-            found = await self._service.threads.call(self._read)
-        except DatabaseUnavailable:
-            watch.seen = -1  # so that the poll wakes this when the database is back
-            watch.texts.clear()
-            return []
-        if found is None:
-            self._ended = True
-            return []
+    def _events_in(self, watch: Watch, found: _Read, waiting_texts: int) -> list[Event]:
         events = list(self._with_text(watch, found))
         if found.page is None or found.page.more:
             watch.changed = True

@@ -2,7 +2,7 @@
 
 import uuid
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal, TypedDict
+from typing import Any, Literal
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -10,33 +10,16 @@ from toolq.client.connection import given
 from toolq.client.errors import ApiError
 from toolq.core import jsontext
 from toolq.models import Error, Job, ToolCall
-from toolq.tools.agent import Agent
+from toolq.tools.agent import Agent, CommonSettings
 
 Input = str | Sequence[Mapping[str, Any]]
 Failure = str | Error | Mapping[str, str]
 
 
-class JobSettings(TypedDict, total=False):
+class JobSettings(CommonSettings, total=False):
     """What a job runs with. None is the default."""
 
-    instructions: str | None
-    model: str | None
-    model_params: Mapping[str, Any] | None
     tools: Sequence[str | Agent | Mapping[str, Any]] | None
-    tool_choice: str | Mapping[str, Any] | None
-    parallel_tool_calls: bool | None
-    output_schema: Mapping[str, Any] | None
-    max_steps: int | None
-    max_tool_calls: int | None
-    max_repeats: int | None
-    max_total_tokens: int | None
-    max_cost: float | None
-    max_context_tokens: int | None
-    compact: bool | None
-    timeout: float | None
-    detach_after: float | None
-    action_timeout: float | None
-    stream: bool | None
 
 
 class JobFields(JobSettings, total=False):

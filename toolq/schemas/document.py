@@ -10,9 +10,10 @@ from urllib.parse import unquote, urldefrag, urljoin
 
 import regex
 
+from toolq.core.text import clip
 from toolq.schemas.budget import Budget
 from toolq.schemas.patterns import compile_pattern
-from toolq.schemas.wording import clip, pointer, show
+from toolq.schemas.wording import pointer, show
 
 Draft: TypeAlias = Any  # one of jsonschema's validator classes
 Part: TypeAlias = dict[str, Any]

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
+from toolq.core.text import clip
+
 MAX_PROBLEMS = 20
 MAX_LINE_CHARS = 500
 
@@ -83,10 +85,6 @@ def show(value: Any) -> str:
     if isinstance(value, int) and value.bit_length() > 200:
         return "a huge number"
     return _quoted(clip(value, 60) if isinstance(value, str) else value, 80)
-
-
-def clip(text: str, limit: int) -> str:
-    return text if len(text) <= limit else text[: limit - 1] + "…"
 
 
 def pointer(path: Iterable[str | int]) -> str:

@@ -7,7 +7,9 @@ from toolq.tools.decorator import MODULE_TOOLS, call_site, declaration_of
 from toolq.tools.options import VALID_NAME, InvalidTool, check_agent_settings
 
 
-class AgentSettings(TypedDict, total=False):
+class CommonSettings(TypedDict, total=False):
+    """What both a job and an agent can set."""
+
     instructions: str | None
     model: str | None
     model_params: Mapping[str, Any] | None
@@ -25,6 +27,9 @@ class AgentSettings(TypedDict, total=False):
     detach_after: float | None
     action_timeout: float | None
     stream: bool | None
+
+
+class AgentSettings(CommonSettings, total=False):
     if_busy: Literal["enqueue", "reject", "interrupt", "steer"] | None
 
 

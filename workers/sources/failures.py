@@ -9,6 +9,7 @@ from collections.abc import Iterator
 
 from toolq.core.codes import Code
 from toolq.core.outcome import Effect, Failure
+from toolq.core.text import clip
 from toolq.tools.decorator import ToolContext, ToolError
 from toolq.workers import monitoring
 
@@ -31,10 +32,6 @@ def masked(text: str) -> str:
     return _URL_SECRET.sub(r"\1***", _URL_USER.sub("***@", text))
 
 
-def bounded(text: str, limit: int) -> str:
-    return text if len(text) <= limit else text[: limit - 1] + "…"
-
-
 def describe(error: BaseException) -> str:
     """ "Type: message", fit to be stored and shown."""
     error = next(_leaves(error))
@@ -44,7 +41,7 @@ def describe(error: BaseException) -> str:
     except Exception:
         message = ""
     name = type(error).__name__
-    return bounded(masked(f"{name}: {message[:10_000]}"), 1000) if message else name
+    return clip(masked(f"{name}: {message[:10_000]}"), 1000) if message else name
 
 
 def for_model(error: BaseException) -> str:
@@ -75,8 +72,8 @@ def failure_of(name: str, error: BaseException, context: ToolContext) -> Failure
     refusals = [each for each in errors if isinstance(each, ToolError)]
     first = min(refusals, key=lambda each: bool(each.retry))  # one that is final makes a retry useless
     return Failure(
-        bounded(str(getattr(first.code, "value", first.code)), 100),  # codes are often kept in an enum
-        bounded(str(getattr(first, "message", first)), 32_000),
+        clip(str(getattr(first.code, "value", first.code)), 100),  # codes are often kept in an enum
+        clip(str(getattr(first, "message", first)), 32_000),
         retry=bool(first.retry),
         # A group does not show the tasks that finished or were cancelled, which may have acted.
         effect=Effect.NONE if first is error and not isinstance(first, StoppedMidway) else Effect.UNKNOWN,
@@ -92,7 +89,7 @@ def is_cancel(error: BaseException) -> bool:
 def _mask_traceback(record: logging.LogRecord) -> bool:
     """Any formatter, an application's own too, writes this text in place of the exception's."""
     if record.exc_info and (error := record.exc_info[1]):
-        record.exc_text = masked(bounded("".join(traceback.format_exception(error)).rstrip(), 100_000))
+        record.exc_text = masked(clip("".join(traceback.format_exception(error)).rstrip(), 100_000))
     return True
 
 

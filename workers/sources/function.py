@@ -12,10 +12,11 @@ from typing import Any, TypeVar
 from toolq.core.codes import Code
 from toolq.core.definition import ToolDefinition
 from toolq.core.outcome import Deferral, Failure, NeedsApproval, Success, Verdict
+from toolq.core.text import clip
 from toolq.tools.decorator import ApprovalRequired, Declaration, Deferred, ToolContext
 from toolq.tools.options import check_name, check_once_per
 from toolq.tools.signature import Bound, InvalidArguments, Signature
-from toolq.workers.sources.failures import bounded, failure_of, is_cancel, logger
+from toolq.workers.sources.failures import failure_of, is_cancel, logger
 from toolq.workers.sources.results import outcome_of, outcome_of_async
 from toolq.workers.sources.runnable import Runnable
 from toolq.workers.threads import Threads
@@ -151,11 +152,11 @@ class _Check(_UsersCode):
 
     def raised(self, error: BaseException, context: ToolContext) -> Verdict:
         if isinstance(error, ApprovalRequired):
-            return NeedsApproval(bounded(str(error), 2000))
+            return NeedsApproval(clip(str(error), 2000))
         return _failure(self.tool_name, error, context)
 
 
 def _failure(name: str, error: BaseException, context: ToolContext) -> Failure:
     if isinstance(error, InvalidArguments):
-        return Failure(Code.INVALID_ARGUMENTS, bounded(str(error), 4000))
+        return Failure(Code.INVALID_ARGUMENTS, clip(str(error), 4000))
     return failure_of(name, error, context)

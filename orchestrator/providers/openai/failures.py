@@ -7,6 +7,7 @@ from typing import Any
 
 from toolq.core.codes import Code
 from toolq.core.jsontext import well_formed
+from toolq.core.text import clip
 from toolq.orchestrator.providers.openai.wire import as_dict, parse_or_none
 from toolq.orchestrator.providers.types import ModelFailure
 
@@ -141,6 +142,5 @@ def presentable(failure: ModelFailure, secrets: Iterable[str]) -> ModelFailure:
         pattern = re.escape(secret) if len(secret) >= 8 else rf"(?<!\w){re.escape(secret)}(?!\w)"
         message = re.sub(pattern, "***", message)
     message = well_formed(_CONTROLS.sub(" ", _URL_CREDENTIALS.sub("***@", message))).strip()
-    if len(message) > MAX_MESSAGE_CHARS:
-        message = message[: MAX_MESSAGE_CHARS - 1] + "…"
+    message = clip(message, MAX_MESSAGE_CHARS)
     return ModelFailure(message, failure.code, retryable=failure.retryable, retry_after=failure.retry_after)

@@ -11,8 +11,9 @@ from toolq.core.codes import Code
 from toolq.core.definition import ToolDefinition
 from toolq.core.jsontext import fingerprint, for_model
 from toolq.core.outcome import Effect, Failure, Outcome, Success
+from toolq.core.text import clip
 from toolq.tools.decorator import ToolContext
-from toolq.workers.sources.failures import bounded, describe, is_cancel, logger, masked
+from toolq.workers.sources.failures import describe, is_cancel, logger, masked
 from toolq.workers.sources.function import ProcessLoop
 from toolq.workers.sources.mcp.connection import Connection, Unreachable
 from toolq.workers.sources.results import outcome_of
@@ -63,7 +64,7 @@ class McpTool(Runnable):
                 raise
             if isinstance(error, MCPError) and error.code == types.INVALID_PARAMS:
                 # Servers also send this after the tool has run, such as for a result that breaks its schema.
-                message = masked(bounded(error.message, 4000))
+                message = masked(clip(error.message, 4000))
                 return Failure(Code.INVALID_ARGUMENTS, message, effect=Effect.UNKNOWN)
             return self._failed(f"failed during the call: {describe(error)}", effect=Effect.UNKNOWN)
 
@@ -81,9 +82,7 @@ class McpTool(Runnable):
             # for the model. Neither kind promises that nothing was changed.
             crashed = text == f"Error executing tool {self._listed.name}"
             text = text or (for_model(data) if data else "The tool failed, and gave no reason.")
-            return Failure(
-                Code.TOOL_FAILED, masked(bounded(text, 4000)), retry=crashed, effect=Effect.UNKNOWN
-            )
+            return Failure(Code.TOOL_FAILED, masked(clip(text, 4000)), retry=crashed, effect=Effect.UNKNOWN)
         if data is None:
             return outcome_of(text)
         outcome = outcome_of(data["result"] if self._is_wrapped(data) else data)
