@@ -44,7 +44,7 @@ class Budgets:
             if tenant in self._spent:
                 self._spent[tenant] += nanodollars
 
-    def binds(self, tenant: str, spec: JobSpec) -> bool:
+    def applies_to(self, tenant: str, spec: JobSpec) -> bool:
         return spec.max_cost is not None or tenant in self._monthly()
 
     def exhausted(self, tenant: str) -> str | None:
@@ -67,7 +67,7 @@ class Budgets:
         pending, seen = [(model, spec, False)], set()
         while pending:
             name, own, bound_above = pending.pop()
-            bound = bound_above or self.binds(tenant, own)
+            bound = bound_above or self.applies_to(tenant, own)
             for entry in self._models.with_fallbacks(name) if bound else ():
                 if self._prices.of(entry) is None:
                     raise Refused(422, "unknown_price", no_price(entry.name))

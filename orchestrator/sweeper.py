@@ -68,7 +68,7 @@ class Sweeper:
         self._take_over(store, survey)
         for work, keys in survey.pending.items():
             for key in keys:
-                self._mend(store, self._transitions[work], key)
+                self._sweep_row(store, self._transitions[work], key)
         self._give_up_on_workers(store, survey, fleet)
         self._publish_lost(store, survey)
         if len(self._tenants_in_settings | self._runtime.catalog.access.key_tenants) > 1:
@@ -92,7 +92,7 @@ class Sweeper:
         tool = self._runtime.catalog.fleet.tools.get(name)
         limits.release(tx, name, tool.definition.policy if tool else None)
 
-    def _mend(
+    def _sweep_row(
         self, store: Store, transition: Callable[..., object], key: str, *args: Any, **kwargs: Any
     ) -> object:
         """Run a transition on one row. A row that is locked or broken must not hold up all the others."""
@@ -110,15 +110,17 @@ class Sweeper:
 
     def _take_over(self, store: Store, survey: Survey) -> None:
         for call in survey.orphaned_attempts:
-            if self._mend(store, attempts.finish, call["id"], call["token"], _WORKER_LOST, taken_over=True):
+            if self._sweep_row(
+                store, attempts.finish, call["id"], call["token"], _WORKER_LOST, taken_over=True
+            ):
                 with logs.about(job_id=call["job_id"], call_id=call["id"]):
                     log.warning("Took the call back from %s, which is silent.", call["worker"])
         for job in survey.orphaned_steps:
-            if self._mend(store, steps.give_back, job["id"], job["claim"]):
+            if self._sweep_row(store, steps.give_back, job["id"], job["claim"]):
                 with logs.about(job_id=job["id"]):
                     log.warning("Took the step back from an orchestrator that is silent.")
         for process in survey.dead_processes:
-            self._mend(store, registry.leave, process["id"], only_if_dead=True)
+            self._sweep_row(store, registry.leave, process["id"], only_if_dead=True)
 
     def _give_up_on_workers(self, store: Store, survey: Survey, fleet: Fleet) -> None:
         patience = self._settings.unavailable_seconds
@@ -130,7 +132,7 @@ class Sweeper:
             check_gone = waits_for == WaitsFor.CHECK and tool and not tool.definition.policy.check
             if check_gone or (gone and waits_for in (*PUBLISHED, WaitsFor.LIMIT)):
                 for call in store.rows(sweeps.WAITING_SINCE(name=name, waits_for=waits_for, before=before)):
-                    self._mend(store, sweeps.give_up_on_worker, call["id"], patience)
+                    self._sweep_row(store, sweeps.give_up_on_worker, call["id"], patience)
 
     def _publish_lost(self, store: Store, survey: Survey) -> None:
         """A queue is in order, so a call that was published before its next message is not in it."""

@@ -181,7 +181,7 @@ class CeleryWorker:
     def __init__(self, broker_url: str, worker_id: str, tools: Sequence[ToolDefinition]) -> None:
         self._app, self._hostname = create_app(broker_url), f"toolq@{worker_id}"
         self._intakes: list[Intake] = []
-        self._news: deque[tuple[Task, float, str | Failure | None]] = deque()
+        self._task_events: deque[tuple[Task, float, str | Failure | None]] = deque()
         self._woken, self._waker = socket.socketpair()
         self._waker.setblocking(False)
         self._thread: threading.Thread | None = None
@@ -215,7 +215,7 @@ class CeleryWorker:
                 if self.timer:
                     self.timer.cancel()
                 with suppress(*consumer.connection_errors):
-                    owner._send_news(consumer.event_dispatcher)
+                    owner._send_task_events(consumer.event_dispatcher)
 
         warnings.filterwarnings("ignore", module=r"celery\.worker")  # of settings that are not the user's
         logging.getLogger("celery.worker.consumer.consumer").setLevel(logging.ERROR)
@@ -244,12 +244,12 @@ class CeleryWorker:
             self._thread.join(patience)
 
     def note_start(self, task: Task) -> None:
-        self._news.append((task, time.time(), None))
+        self._task_events.append((task, time.time(), None))
 
     def note_end(self, task: Task, outcome: Verdict | None) -> None:
         """With no outcome, the call needed no attempt."""
         result = outcome if isinstance(outcome, Failure) else "completed" if outcome else "dropped"
-        self._news.append((task, time.time(), result))
+        self._task_events.append((task, time.time(), result))
 
     def _wake(self) -> None:
         with suppress(BlockingIOError):  # on the filesystem, Celery polls and reads none of these
@@ -264,12 +264,12 @@ class CeleryWorker:
         consumer.event_dispatcher.buffer_limit = _EVENTS_PER_MESSAGE
         self._mailbox, self._listen_at = Pidbox(consumer), 0.0
         self._listen(consumer)
-        return consumer.timer.call_repeatedly(_EVENT_DELAY, self._tend, (consumer,))
+        return consumer.timer.call_repeatedly(_EVENT_DELAY, self._on_timer, (consumer,))
 
-    def _tend(self, consumer: Any) -> None:
+    def _on_timer(self, consumer: Any) -> None:
         if time.monotonic() >= self._listen_at:
             self._listen(consumer)
-        self._send_news(consumer.event_dispatcher)
+        self._send_task_events(consumer.event_dispatcher)
 
     def _listen(self, consumer: Any) -> None:
         """For pings and Flower's questions. A full Redis refuses this, and only taking tasks can empty it."""
@@ -280,10 +280,10 @@ class CeleryWorker:
             self._mailbox.stop(consumer)
             self._listen_at = time.monotonic() + _LISTEN_PAUSE
 
-    def _send_news(self, events: Any) -> None:
+    def _send_task_events(self, events: Any) -> None:
         """They hold ids and codes, and no user's data."""
-        while events and self._news:
-            task, at, result = self._news.popleft()
+        while events and self._task_events:
+            task, at, result = self._task_events.popleft()
             send = partial(events.send, uuid=task.id, timestamp=at)
             if task.started_at is None:
                 task.started_at = at

@@ -47,7 +47,7 @@ def create_app(service: Service) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.service, app.state.gate = service, Gate(service.runtime)
-    app.state.presences = {}
+    app.state.user_requests = {}
     app.router.routes += browsers.router.routes  # as they are, since their class decides what they match
     for module in (
         jobs,

@@ -58,7 +58,7 @@ class ClientTool(Body):
 
     @model_validator(mode="before")
     @classmethod
-    def _flat_too(cls, tool: Any) -> Any:
+    def _wrap_bare_function(cls, tool: Any) -> Any:
         """The Responses API and the legacy `functions` write a definition with no wrapper."""
         if isinstance(tool, dict) and "function" not in tool and "name" in tool:
             return {
@@ -246,17 +246,17 @@ class CallRequest(Body):
     metadata: dict[str, Any] = {}
 
 
-class Signed(Body):
+class DecisionBody(Body):
     by: Label | None = Field(None, examples=["support-lead"])
     """Who decides. By default the key's name."""
 
 
-class Approval(Signed):
+class Approval(DecisionBody):
     arguments: dict[str, Any] | None = None
     """All of the arguments to run with, in place of the model's."""
 
 
-class Rejection(Signed):
+class Rejection(DecisionBody):
     reason: str | None = Field(None, max_length=10_000, examples=["The order is older than 30 days."])
     """The model is told."""
 
@@ -266,7 +266,7 @@ class GivenError(Body):
     message: Annotated[str, Field(min_length=1, max_length=100_000)]
 
 
-class GivenOutcome(Signed):
+class GivenOutcome(DecisionBody):
     """One of `result` and `error`."""
 
     result: Any = Field(None, examples=[{"refunded": True}])

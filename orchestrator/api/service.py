@@ -57,10 +57,10 @@ class Service:
         asked: JobRequest,
         idempotency: Idempotency | None,
         traceparent: str | None,
-        chat: ChatOrigin | None = None,
+        origin: ChatOrigin | None = None,
     ) -> str:
         """Store the job under this id. Gives that id, a steered job's, or that of a used key's job."""
-        return await self.threads.call(self._submit, tenant, job_id, asked, idempotency, traceparent, chat)
+        return await self.threads.call(self._submit, tenant, job_id, asked, idempotency, traceparent, origin)
 
     async def job(
         self, tenant: str, job_id: str, watch: Watch | None = None, results: bool = True
@@ -114,7 +114,7 @@ class Service:
         asked: JobRequest,
         idempotency: Idempotency | None,
         traceparent: str | None,
-        chat: ChatOrigin | None = None,
+        origin: ChatOrigin | None = None,
     ) -> str:
         def store_job(store: Store, key: str | None, request_hash: str | None) -> str:
             self.runtime.budgets.require_funds(tenant)
@@ -144,7 +144,7 @@ class Service:
                 webhooks=self.settings.webhook_url is not None,
                 watched=job.stream,
                 traceparent=traceparent,
-                chat=chat,
+                chat=origin,
             )
             while not (accepted := store.run(submission.submit, stored)):
                 pass
@@ -290,7 +290,7 @@ class Service:
         runtime = self.runtime
         if model in runtime.models.listed:
             runtime.catalog.fleet.require_upgraded("TOOLQ_MODELS_FILE", ("loop",))
-        if runtime.budgets.binds(tenant, spec):  # an outdated sweeper drops usage uncounted
+        if runtime.budgets.applies_to(tenant, spec):  # an outdated sweeper drops usage uncounted
             runtime.catalog.fleet.require_upgraded("monthly_budget", ("api", "loop"))
         runtime.budgets.require_prices(tenant, model, spec)
 

@@ -90,7 +90,7 @@ class Fitting:
                     window.room = sum(entry.tokens for entry in sent) * 3 // 4
                     if not await self._fit(window, request):
                         raise
-                elif suspects := await self._blame(window, failure):
+                elif suspects := await self._attachments_to_omit(window, failure):
                     window.leave_out(suspects)
                     blamed += suspects
                 else:
@@ -101,7 +101,7 @@ class Fitting:
                     await self._record(window, *blamed)
                 return reply
 
-    async def _blame(self, window: Window, failure: ModelFailure) -> list[Omission]:
+    async def _attachments_to_omit(self, window: Window, failure: ModelFailure) -> list[Omission]:
         """Earlier jobs' attachments to go on without. This job's own fail it, and are noted for the next."""
         is_last_try = self._job.model_failures >= self._settings.model_retries
         if failure.falls_back or not attachments.is_refusal(failure, is_last_try):

@@ -40,7 +40,8 @@ class Stepper:
         if message := self._budgets.exhausted(job.tenant):
             raise ModelFailure(message, Code.COST_BUDGET)
         models = [(each, await self._prices.look_up(each)) for each in self._models.with_fallbacks(job.model)]
-        if self._budgets.binds(job.tenant, claim.spec):  # it may have been set since the job was accepted
+        # A budget may have been set since the job was accepted.
+        if self._budgets.applies_to(job.tenant, claim.spec):
             models = [(entry, tariff) for entry, tariff in models if tariff]
             if not models:
                 raise ModelFailure(no_price(job.model), Code.COST_BUDGET)

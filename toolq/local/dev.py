@@ -37,7 +37,7 @@ def run_dev(sources: Sequence[str], mcp_file: Path | None, port: int, flower_por
         try:
             names = tools.load(first=True)
             deployment.await_servers()
-            _greet(deployment, settings, names)
+            _print_banner(deployment, settings, names)
             tools.reload_for_ever()
         except KeyboardInterrupt:
             say(("Stopping. Ctrl-C again stops at once.", "dim"))
@@ -84,7 +84,7 @@ class _Tools:
         return edited
 
 
-def _greet(deployment: Deployment, settings: Settings, tools: list[str]) -> None:
+def _print_banner(deployment: Deployment, settings: Settings, tools: list[str]) -> None:
     broker = f"a private {Path(deployment.redis).name}" if deployment.redis else "files as the broker"
     rows = {
         "Console": (deployment.url, "bold cyan"),

@@ -47,7 +47,7 @@ class Calls:
         return Finished(
             run.token,
             outcome and within_limit(outcome, self._max_result_bytes),
-            self._wear(),
+            self._reason_to_retire(),
             self.progress.take_last(run),
         )
 
@@ -55,7 +55,7 @@ class Calls:
         if self._tracer:
             self._tracer.close()
 
-    def _wear(self) -> str | None:
+    def _reason_to_retire(self) -> str | None:
         if (most := self.options.max_memory) and (size := self._process.memory_info().rss // MIB) > most:
             return f"it has grown to {size} MB, and --max-memory is {most}"
         if family.count_zombies() > _MOST_ZOMBIES:

@@ -41,12 +41,12 @@ class SharedProcess:
         loop.set_task_factory(self._new_task)
         threading.Thread(target=self._name_blockers, name="watchdog", daemon=True).start()
         closed = asyncio.Event()
-        self._channel = Channel(self._obey, closed.set)
+        self._channel = Channel(self._on_message, closed.set)
         await loop.create_unix_connection(lambda: self._channel, sock=worker.dup())
         self._calls.progress.send = lambda message: loop.call_soon_threadsafe(self._channel.send, message)
         await closed.wait()
 
-    def _obey(self, message: Run | Stop | Ping) -> None:
+    def _on_message(self, message: Run | Stop | Ping) -> None:
         match message:
             case Run():
                 task = asyncio.Task(self._run(message))

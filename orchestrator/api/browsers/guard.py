@@ -17,19 +17,19 @@ from toolq.store.queries.end_users import EndUser
 
 
 @dataclass(slots=True)
-class Presence:
+class UserRequests:
     """One user's open requests on this orchestrator, by whichever tokens."""
 
-    requests: int = 0
+    count: int = 0
     submitting: asyncio.Lock = field(default_factory=asyncio.Lock)
     """Submissions take turns, so that each counts the jobs of those before it."""
 
 
 @dataclass(frozen=True, slots=True)
-class Visit:
+class TokenHolder:
     who: EndUser
     maker: Caller
-    presence: Presence
+    requests: UserRequests
     ends_at: float
     """When the token expires, by the event loop's clock."""
 
@@ -38,9 +38,9 @@ class Visit:
         return max(0, self.ends_at - asyncio.get_running_loop().time())
 
 
-def visit_of(request: ApiRequest) -> Visit:
-    visit: Visit = request.scope["toolq.visit"]
-    return visit
+def holder_of(request: ApiRequest) -> TokenHolder:
+    holder: TokenHolder = request.scope["toolq.holder"]
+    return holder
 
 
 class TokenRoute(GuardedRoute):
@@ -57,27 +57,27 @@ class TokenRoute(GuardedRoute):
         token, maker = await state.gate.admit_token(Headers(scope=scope))
         who = EndUser(token.tenant, token.user, token.agent)
         seconds_left = token.expires_at - state.service.runtime.catalog.access.now()
-        with _present(state.service, state.presences, who) as presence:
+        with _counted(state.service, state.user_requests, who) as requests:
             ends_at = asyncio.get_running_loop().time() + seconds_left
-            scope["toolq.visit"] = Visit(who, maker, presence, ends_at)
+            scope["toolq.holder"] = TokenHolder(who, maker, requests, ends_at)
             await super().handle(scope, receive, send)
 
     async def admit(self, gate: Gate, request: ApiRequest) -> Caller:
-        return visit_of(request).maker
+        return holder_of(request).maker
 
 
 @contextmanager
-def _present(
-    service: Service, presences: dict[tuple[str, str], Presence], who: EndUser
-) -> Iterator[Presence]:
-    presence = presences.setdefault((who.tenant, who.user), Presence())
-    if presence.requests >= (most := service.settings.max_user_requests):
+def _counted(
+    service: Service, user_requests: dict[tuple[str, str], UserRequests], who: EndUser
+) -> Iterator[UserRequests]:
+    requests = user_requests.setdefault((who.tenant, who.user), UserRequests())
+    if requests.count >= (most := service.settings.max_user_requests):
         message = f"The user has TOOLQ_MAX_USER_REQUESTS ({most}) streams and requests open. Close some."
         raise Refused(429, "too_many_requests", message, {"retry-after": "5"})
-    presence.requests += 1
+    requests.count += 1
     try:
-        yield presence
+        yield requests
     finally:
-        presence.requests -= 1
-        if not presence.requests:
-            del presences[who.tenant, who.user]
+        requests.count -= 1
+        if not requests.count:
+            del user_requests[who.tenant, who.user]

@@ -11,7 +11,7 @@ from toolq.core.errors import not_found
 from toolq.core.statuses import JobStatus
 from toolq.orchestrator import views
 from toolq.orchestrator.api.browsers import shown, submitting
-from toolq.orchestrator.api.browsers.guard import TokenRoute, visit_of
+from toolq.orchestrator.api.browsers.guard import TokenRoute, holder_of
 from toolq.orchestrator.api.browsers.submitting import EndUserRequest
 from toolq.orchestrator.api.conversation_events import ConversationStream
 from toolq.orchestrator.api.events import PING, Event, EventStream
@@ -49,7 +49,7 @@ async def list_jobs(
     after: After = None,
     order: Order = "desc",
 ) -> Response:
-    who, fleet = visit_of(request).who, request.service.runtime.catalog.fleet
+    who, fleet = holder_of(request).who, request.service.runtime.catalog.fleet
     asked = {"status": status, "conversation_id": conversation_id}
     filters = {name: str(value) for name, value in asked.items() if value} | who.filters
 
@@ -95,7 +95,7 @@ async def list_messages(
     after: Annotated[int, Query(ge=-1, lt=2**31)] = -1,
 ) -> Response:
     await _require_conversation(request, conversation_id)
-    who = visit_of(request).who
+    who = holder_of(request).who
 
     def read(store: Store) -> Iterator[tuple[int, views.View]]:
         for entry in end_users.dialogue(store, who, conversation_id, after):
@@ -128,18 +128,18 @@ async def stream_conversation_events(
 
 
 async def _require_job(request: ApiRequest, job_id: str) -> None:
-    if not await request.service.threads.call(end_users.reaches_job, visit_of(request).who, job_id):
+    if not await request.service.threads.call(end_users.reaches_job, holder_of(request).who, job_id):
         raise not_found("job", job_id)
 
 
 async def _require_conversation(request: ApiRequest, conversation_id: str) -> None:
-    who = visit_of(request).who
+    who = holder_of(request).who
     if not await request.service.threads.call(end_users.reaches_conversation, who, conversation_id):
         raise not_found("conversation", conversation_id)
 
 
 async def _send_job(request: ApiRequest, job_id: str, wait: float = 0, status: int = 200) -> Response:
-    service, wait = request.service, min(wait, visit_of(request).seconds_left)
+    service, wait = request.service, min(wait, holder_of(request).seconds_left)
     with service.watches.watch(job_id) as watch:
         view = await service.settled(request.caller.tenant, job_id, wait, watch, results=False)
     return await send_view(service, shown.job(view), status)
@@ -151,19 +151,19 @@ def _send_events(
     timeout: float | None,
     only_job: str | None = None,
 ) -> Response:
-    visit, threads = visit_of(request), request.service.threads
+    holder, threads = holder_of(request), request.service.threads
     reached: LRUCache[str, bool] = LRUCache(100)
 
     async def shown_events(seconds: float) -> AsyncGenerator[Event]:
-        async with aclosing(events_for(min(seconds, visit.seconds_left))) as events:
+        async with aclosing(events_for(min(seconds, holder.seconds_left))) as events:
             async for whole in events:
-                if not visit.seconds_left:
+                if not holder.seconds_left:
                     return
                 if whole is PING:
                     yield PING
                     continue
                 if (job_id := only_job or whole.data["job_id"]) not in reached:
-                    reached[job_id] = await threads.call(end_users.reaches_job, visit.who, job_id)
+                    reached[job_id] = await threads.call(end_users.reaches_job, holder.who, job_id)
                 if reached[job_id] and (event := shown.event(whole, job_id)):
                     yield event
 

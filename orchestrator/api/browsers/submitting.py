@@ -8,7 +8,7 @@ from toolq.core import jsontext
 from toolq.core.errors import Refused, not_found
 from toolq.orchestrator.api.bodies import JobRequest
 from toolq.orchestrator.api.browsers import shown
-from toolq.orchestrator.api.browsers.guard import visit_of
+from toolq.orchestrator.api.browsers.guard import holder_of
 from toolq.orchestrator.api.routing import ApiRequest
 from toolq.orchestrator.api.service import Idempotency
 from toolq.store.engine.store import Store
@@ -44,14 +44,14 @@ class EndUserRequest(JobRequest):
 
 
 async def submit(request: ApiRequest, job_id: str, body: EndUserRequest, key: str | None) -> str:
-    service, visit = request.service, visit_of(request)
-    who = visit.who
+    service, holder = request.service, holder_of(request)
+    who = holder.who
     asked = body.model_copy(update={"agent": who.agent, "user": who.user, "private": True})
     # No header holds a line break, so a key's own requests can never use one of these.
     idempotency = (
         Idempotency("\n" + jsontext.dumps([who.user, who.agent, key]), request.sent) if key else None
     )
-    async with visit.presence.submitting:
+    async with holder.requests.submitting:
         await service.threads.call(_check, who, asked, idempotency, service.settings.max_user_jobs)
         try:
             return await service.submit(who.tenant, job_id, asked, idempotency, None)

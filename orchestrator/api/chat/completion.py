@@ -31,7 +31,7 @@ class Completion(Handler):
         async with self._answering():
             await self._hand_over()
             answer = await self._follow_text(transcript, send_text) if self._body.streams_text else None
-            answer = answer or await self._wait(self._look)
+            answer = answer or await self._wait(self._answer_if_ready)
             if answer.step > 1 or answer.finish_reason != "stop":  # or the job has no call to repeat
                 await self._try.answered(self.job_id)
         if self._body.stream and (rest := transcript.finish(answer.step, answer.content or "")):
@@ -53,7 +53,7 @@ class Completion(Handler):
     async def _follow_text(self, transcript: Transcript, send_text: Callable[[str], None]) -> Answer | None:
         """None where the text can no longer be followed, and the answer has to be awaited whole."""
         with suppress(DatabaseUnavailable):
-            answer, seen = await self._look()
+            answer, seen = await self._answer_if_ready()
             if answer:
                 return answer
             stream = await EventStream.open(self._service, self._caller.tenant, self.job_id, seen)
@@ -64,11 +64,13 @@ class Completion(Handler):
                     elif event.name == "text.delta":
                         if text := transcript.add(event.data["step"], event.data["text"]):
                             send_text(text)
-                    elif event.name in _MAY_BRING_AN_ANSWER and (answer := (await self._look())[0]):
+                    elif event.name in _MAY_BRING_AN_ANSWER and (
+                        answer := (await self._answer_if_ready())[0]
+                    ):
                         return answer
         return None
 
-    async def _look(self) -> tuple[Answer | None, int]:
+    async def _answer_if_ready(self) -> tuple[Answer | None, int]:
         return await self._service.threads.call(
             read_answer, self._caller.tenant, self.job_id, self.after_step
         )

@@ -55,7 +55,7 @@ class Creation(Handler):
                     async for event in events:
                         send(event)
             else:
-                await self._wait(self._look)
+                await self._wait(self._answer_if_ready)
             if output.ending["status"] == "failed":
                 raise failure_of(self.job_id, output.ending["error"])
             if output.ending["status"] == "cancelled":
@@ -64,7 +64,7 @@ class Creation(Handler):
                 await self._try.answered(self.job_id)
         return output
 
-    async def _look(self) -> tuple[Output | None, int]:
+    async def _answer_if_ready(self) -> tuple[Output | None, int]:
         await self._service.threads.call(self._read)
         return self.output if self.output.ending else None, self.output.seen
 

@@ -19,7 +19,7 @@ async def follow(
 ) -> AsyncGenerator[Event]:
     """From the first event to the last. `read` brings the output up to date, and may raise to end this."""
 
-    async def patiently(work: Callable[[], Awaitable[T]]) -> T:
+    async def through_outage(work: Callable[[], Awaitable[T]]) -> T:
         while not service.watches.closed:
             with suppress(DatabaseUnavailable):
                 return await work()
@@ -27,14 +27,16 @@ async def follow(
         return await work()
 
     async def catch_up() -> list[Event]:
-        await patiently(lambda: service.threads.call(read))
+        await through_outage(lambda: service.threads.call(read))
         return output.writer.take_events()
 
     for event in await catch_up():
         yield event
     if output.ending:
         return
-    stream = await patiently(lambda: EventStream.open(service, tenant, output.job_id, output.seen, False))
+    stream = await through_outage(
+        lambda: EventStream.open(service, tenant, output.job_id, output.seen, False)
+    )
     async with aclosing(stream.events()) as news:
         async for each in news:
             if each is PING:

@@ -102,7 +102,7 @@ class InputItem(_Typed):
         return self
 
     @property
-    def is_models(self) -> bool:
+    def is_from_model(self) -> bool:
         return self.type in ("function_call", "mcp_call") or (self.type, self.role) == (
             "message",
             "assistant",
@@ -126,7 +126,7 @@ def as_messages(items: list[InputItem], outcomes: Mapping[str, str]) -> list[Mes
     reply: Message | None = None  # the assistant's message that a call would join
     awaits_client = False
     for item in items:
-        if not item.is_models:
+        if not item.is_from_model:
             reply, awaits_client = None, False
             is_said = item.type == "message"
             messages.append(_said(item) if is_said else _result(item.call_id, _text(item.output)))
@@ -148,7 +148,7 @@ def as_messages(items: list[InputItem], outcomes: Mapping[str, str]) -> list[Mes
 
 
 def since_model_spoke(items: list[InputItem]) -> list[InputItem]:
-    return items[max((at + 1 for at, item in enumerate(items) if item.is_models), default=0) :]
+    return items[max((at + 1 for at, item in enumerate(items) if item.is_from_model), default=0) :]
 
 
 def _said(item: InputItem) -> Message:

@@ -93,14 +93,14 @@ def _of_job(store: Store, job: Record) -> Iterator[Input]:
 def text_of(store: Store, given: Input) -> str:
     """Its last user messages, back to one in another role: what is before that is history."""
 
-    def is_users(message: Message) -> bool:
+    def is_from_user(message: Message) -> bool:
         return bool(message["role"] == "user")
 
     newest_first = _newest_first(store, given)
-    last = next(filter(is_users, newest_first), None)
+    last = next(filter(is_from_user, newest_first), None)
     if last is None:  # it may also have joined the history since it was listed
         return given.preview
-    return "\n\n".join(map(_text, reversed([last, *takewhile(is_users, newest_first)])))
+    return "\n\n".join(map(_text, reversed([last, *takewhile(is_from_user, newest_first)])))
 
 
 def _newest_first(store: Store, given: Input) -> Iterator[Message]:
