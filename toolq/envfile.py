@@ -1,5 +1,6 @@
 """Files of variables, such as the `.env` in the working folder."""
 
+import re
 from io import StringIO
 from pathlib import Path
 
@@ -39,4 +40,4 @@ def _checked(path: Path) -> StringIO:
 
 def _is_garbled_setting(name: str) -> bool:
     """Such as `$env:TOOLQ_API_KEYS`, which would leave the API open. Other programs' names may be odd."""
-    return ("TOOLQ_" in name or "OPENAI_" in name) and not name.isidentifier()
+    return ("TOOLQ_" in name or "OPENAI_" in name) and not re.fullmatch(r"[\w.-]+", name)

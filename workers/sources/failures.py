@@ -49,9 +49,8 @@ def for_model(error: BaseException) -> str:
     error, seen = next(_leaves(error)), set()
     if _is_celery_retry(error):  # it says "Task can be retried", even after the last attempt
         reason = error.__cause__ or error.__context__
-        if reason is None or _is_celery_retry(reason):
+        if reason is None or _is_celery_retry(error := next(_leaves(reason))):
             return "The tool failed, and gave no reason."
-        return for_model(reason)
     causes = [error]
     for cause in causes:
         if any(map(_is_database_error, type(cause).__mro__)):
