@@ -48,7 +48,7 @@ def test_a_slow_calls_output_reaches_its_follow_up_as_data(postgres_stack):
         "Done.",
         job["tool_calls"][0]["id"],
     )
-    notice, quoted = stack.messages(job)[later["input_position"]]["content"].split("\n")
+    notice, quoted, _ = stack.messages(job)[later["input_position"]]["content"].split("\n")
     assert later["follows"] in notice and json.loads(quoted) == f"{key}:1"
     assert "tool_choice" not in stack.requests(job)[-1].body
 

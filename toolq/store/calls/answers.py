@@ -29,10 +29,11 @@ def text_of(call: Call, outcome: Outcome, may_read_on: Callable[[], bool] = lamb
 
 
 def pending(call: Call, for_approval: bool) -> str:
-    state = "is waiting for a person to review it" if for_approval else "is still running"
+    # A small model passes these words on to the user, so they hold no "do not" for it to repeat.
+    state = "was sent for review" if for_approval else "is still running"
     message = (
-        f"The call {state}, and has no result yet. Tell the user so. Do not say that it is done, and do not "
-        "call it again. You will get its outcome in a later message."
+        f"Your request {state}, and is not done yet. The outcome will follow in a later message, "
+        "so there is no need to ask again."
     )
     return jsontext.for_model({"status": "pending", "call_id": call.id, "message": message})
 
