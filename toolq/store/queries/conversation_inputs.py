@@ -19,14 +19,14 @@ Message = dict[str, Any]
 _CONVERSATION = Sql(select(conversations.c.key).where(conversations.c.lookup == Arg("lookup")))
 _PLACE = Sql(select(*jobs.c["conversation_key", "turn"]).where(jobs.c.id == Arg("id")))
 _steered = select(inbox.c.event).where(inbox.c.job_id == jobs.c.id).limit(1).scalar_subquery()
+_job = select(
+    *jobs.c["id", "conversation_key", "user", "follows", "preview", "created_at"],
+    *jobs.c["turn_start", "message_count", "event_count"],
+    _steered.label("steered"),
+)
+_JOB = Sql(_job.where(jobs.c.id == Arg("id")))
 _JOBS = Sql(
-    select(
-        *jobs.c["id", "conversation_key", "user", "follows", "preview", "created_at"],
-        *jobs.c["turn_start", "message_count", "event_count"],
-        _steered.label("steered"),
-    )
-    .where(jobs.c.conversation_key == Arg("key"), jobs.c.turn >= Arg("turn"))
-    .order_by(jobs.c.turn)
+    _job.where(jobs.c.conversation_key == Arg("key"), jobs.c.turn >= Arg("turn")).order_by(jobs.c.turn)
 )
 _STEERING = Sql(select(*inbox.c["event", "position"]).where(inbox.c.job_id == Arg("id")))
 _UNREAD = Sql(
@@ -98,9 +98,16 @@ def text_of(store: Store, given: Input) -> str:
 
     newest_first = _newest_first(store, given)
     last = next(filter(is_from_user, newest_first), None)
-    if last is None:  # it may also have joined the history since it was listed
-        return given.preview
+    if last is None:
+        joined = _joined_since(store, given) if given.positions is None else None
+        return text_of(store, joined) if joined else given.preview
     return "\n\n".join(map(_text, reversed([last, *takewhile(is_from_user, newest_first)])))
+
+
+def _joined_since(store: Store, given: Input) -> Input | None:
+    """The same input, if it has moved to the history since it was listed."""
+    now = (each for job in store.rows(_JOB(id=given.job["id"])) for each in _of_job(store, job))
+    return next((each for each in now if each.event == given.event and each.positions), None)
 
 
 def _newest_first(store: Store, given: Input) -> Iterator[Message]:
