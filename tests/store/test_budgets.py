@@ -74,6 +74,22 @@ def test_a_message_that_steers_a_spent_follow_up_brings_its_own_limits(rig, in_m
     assert checked(rig).jobs[steered]["status"] == "completed"
 
 
+@pytest.mark.parametrize("past_its_limit", ["a call", "a repair"])
+def test_the_limits_that_a_follow_up_had_before_a_message_do_not_fail_it(rig, past_its_limit):
+    submit(rig, conversation="chat", budget=12, detach_after=500)
+    rig.work(*detach_and_end(rig, ("plain", 1)), "plain")
+    [job] = rig.claim()
+    plan = plan_for(job, reply(("refund", 2)))
+    assert plan.failure.code == "token_budget"
+    if past_its_limit == "a repair":
+        plan = replace(plan_for(job, reply()), answer={}, failure=plan.failure)
+    rig.run(submission.submit, submission_of("chat", if_busy="steer", budget=50))
+    rig.run(steps.complete, job.id, job.claim, plan)
+    assert checked(rig).jobs[job.id]["status"] == "in_progress" and not rig.snapshot().effects
+    answer(rig, *rig.claim())
+    assert checked(rig).jobs[job.id]["status"] == "completed"
+
+
 def test_a_follow_up_has_no_tools_of_a_client_that_has_had_its_answer(rig):
     asked = submission_of(detach_after=500)
     spec = replace(asked.spec, protocol="tools", client_tools=[{"name": "ask"}])

@@ -253,3 +253,18 @@ def test_the_report_of_a_refused_duplicate_does_not_stand_for_its_holders(rig):
     rig.work(refused, "credit", Success(None))
     rig.work(holder, "refund")
     assert [job["follows"] for job in rig.snapshot().jobs.values()] == [None, refused, holder]
+
+
+def test_an_attempt_that_may_have_run_is_not_told_as_not_run_when_a_late_success_takes_its_hold(rig):
+    job_id, first = rig.job_calling(("reserve", 1))
+    late = rig.start(first, "reserve")
+    rig.run(attempts.finish, first, late, WORKER_LOST, taken_over=True)
+    rig.run(turns.cancel, TENANT, job_id)
+    rig.run(decisions.resolve, TENANT, first, "ann", TOOL_ERROR)
+    _, second = rig.job_calling(("reserve", 1))
+    rig.run(attempts.finish, second, rig.start(second, "reserve"), WORKER_LOST, taken_over=True)
+    rig.run(attempts.finish, first, late, DONE)
+    assert rig.start(second, "reserve") is None
+    assert rig.call(second)["error"]["code"] == "outcome_unknown"
+    rig.run(decisions.resolve, TENANT, second, "ann", TOOL_ERROR)
+    assert [hold["call_id"] for hold in rig.snapshot().effects.values()] == [first]

@@ -28,9 +28,10 @@ from toolq.core.errors import Refused
 from toolq.core.outcome import Success
 from toolq.core.spec import JobSpec
 from toolq.orchestrator.loop.decision import decide
-from toolq.store.calls import attempts, decisions, timers
+from toolq.store.calls import attempts, decisions, effects, timers
 from toolq.store.jobs import forks, steps, submission, turns
 from toolq.store.jobs.origins import ChatOrigin, SdkTry, Waiter
+from toolq.store.queries import conversation_inputs
 from toolq.store.upkeep import deletion, pruning
 
 ROUNDS = range(8)
@@ -186,18 +187,18 @@ def test_cancelling_a_holder_of_many_effects_as_others_ask_for_them_leaves_each_
 SHARING = replace(TOOLS["reserve"], policy=replace(TOOLS["reserve"].policy, effect="refund"))
 
 
-def step_after_the_deploy(rig, order):
+def step_reserving(rig, tool, *orders):
     job_id = rig.submit()
     [job] = [job for job in rig.claim() if job.id == job_id]
-    offer = replace(OFFER, workers={"reserve": SHARING})
-    return steps.complete, job.id, job.claim, decide(job, JobSpec(), offer, reply(("reserve", order)), 9)
+    offer, asked = replace(OFFER, workers={"reserve": tool}), reply(*(("reserve", n) for n in orders))
+    return steps.complete, job.id, job.claim, decide(job, JobSpec(), offer, asked, 9)
 
 
 @pytest.mark.parametrize("old_one_has_run", [False, True])
 def test_of_two_holders_under_an_effects_two_names_one_runs(rig, old_one_has_run):
     for number in ROUNDS:
         rig.reset()
-        rig.run(*step_after_the_deploy(rig, 1))
+        rig.run(*step_reserving(rig, SHARING, 1))
         rig.job_calling(("reserve", 1))
         new, old = rig.snapshot().calls
         if old_one_has_run:
@@ -206,6 +207,48 @@ def test_of_two_holders_under_an_effects_two_names_one_runs(rig, old_one_has_run
         for _ in range(2):  # a call that moves to the new name is published again
             _, rows = race(rig, *in_turn(number, *starts))
         assert sum(len(call["attempts"]) for call in rows.calls.values()) == 1
+
+
+@pytest.mark.parametrize("crashed", ["old", "new"])
+def test_two_holders_under_an_effects_two_names_never_wait_for_each_other(rig, crashed):
+    def crash(call_id, tool):
+        rig.run(attempts.start, call_id, tool, "worker", "lost")
+        assert rig.run(attempts.finish, call_id, "lost", WORKER_LOST, taken_over=True)
+
+    rig.run(*step_reserving(rig, SHARING, 1))
+    [new] = rig.snapshot().calls
+    if crashed == "new":
+        crash(new, SHARING)
+    _, old = rig.job_calling(("reserve", 1))
+    if crashed == "old":
+        crash(old, TOOLS["reserve"])
+    first, second = (old, new) if crashed == "old" else (new, old)
+    assert not any(rig.run(attempts.start, each, SHARING, "worker", each) for each in (first, second))
+    assert [code_of(call) for call in checked(rig).calls.values()] == ["outcome_unknown"] * 2
+    rig.run(decisions.resolve, TENANT, first, "ann", TOOL_ERROR)
+    assert not checked(rig).effects and code_of(rig.call(second)) == "tool_failed"
+
+
+@pytest.mark.parametrize("rival", ["step", "start", "cancel"])
+def test_effects_that_are_locked_under_two_names_and_under_one_do_not_deadlock(rig, rival):
+    keys = {order: effects.keys_of(TENANT, SHARING, {"order": order}) for order in range(20)}
+    orders = next(  # two whose keys sort one way under the shared name, and the other way under the former
+        (a, b) for a in keys for b in keys if keys[a][0] < keys[b][0] and keys[a][1] > keys[b][1]
+    )
+    for number in range(4):
+        rig.reset()
+        job_id, *call_ids = rig.job_calling(*(("reserve", order) for order in orders))
+        wanted = [attempts.Wanted(each, SHARING, each) for each in call_ids]
+        if rival == "cancel":  # of calls that hold both names
+            rig.run(attempts.finish_and_start, "worker", [], wanted)
+        rivals = {
+            "step": step_reserving(rig, SHARING, *orders),
+            "start": (attempts.finish_and_start, "worker", [], wanted),
+            "cancel": (turns.cancel, TENANT, job_id),
+        }
+        other = step_reserving(rig, SHARING if rival == "start" else TOOLS["reserve"], *orders)
+        _, rows = race(rig, *in_turn(number, rivals[rival], other))
+        assert {hold["call_id"] for hold in rows.effects.values()} <= rows.calls.keys()
 
 
 def test_a_holder_that_dies_as_duplicates_arrive_gives_them_all_its_unknown_outcome(rig):
@@ -392,6 +435,16 @@ def test_a_message_sent_twice_as_its_job_ends_is_read_once(rig, ending):
         unanswered = accepted == job.id and ending != "answer"
         assert said[said.index(asked.job_id) + 1 :] == ([] if unanswered else ["Done."])
         assert all(each["finished_at"] for each in rows.jobs.values())
+
+
+@pytest.mark.parametrize("if_busy", ["steer", "enqueue"])
+def test_an_input_that_joins_the_history_as_it_is_listed_is_whole(rig, if_busy):
+    running = rig.submit("chat")
+    asked = submission_of("chat", if_busy=if_busy, preview="Its start")
+    rig.run(submission.submit, asked)
+    *_, waiting = conversation_inputs.read_all(rig.store, TENANT, "chat", None)
+    rig.run(turns.cancel, TENANT, running)
+    assert conversation_inputs.text_of(rig.store, waiting) == asked.messages[0]["content"]
 
 
 def test_no_more_messages_wait_for_a_job_than_the_limit(rig):

@@ -77,6 +77,8 @@ def finish_and_start(
     cleared = []
     items: list[tuple[int, Ended | Wanted]] = [*enumerate(ended), *enumerate(wanted)]
     known = [(number, item, *locked[item.call_id]) for number, item in items if item.call_id in locked]
+    coming = [key for _, item, job, call in known for key in _new_keys(tx, job, call, item)]
+    effects.lock(tx, (call for _, call in locked.values()), *coming)
     for number, item, job, call in sorted(known, key=lambda each: each[3].effect or ""):
         if isinstance(item, Ended):
             stored[number] = _finish(tx, job, call, item)
@@ -108,6 +110,14 @@ def _note_progress(tx: Transaction, job: Job, call: Call, progress: Progress | N
     if progress and not call.status.final:
         call.update(progress=progress._asdict())
         lifecycle.note(tx, job, call, "progress", progress=call.progress)
+
+
+def _new_keys(tx: Transaction, job: Job, call: Call, item: Ended | Wanted) -> list[str]:
+    """Those that `_apply_policy` may give the call."""
+    if isinstance(item, Ended) or item.tool.policy == call.policy or item.tool.policy.once_per is None:
+        return []
+    keys = effects.keys_of(job.tenant, item.tool, tx.large(call, "arguments"))
+    return keys if call.effect is None or call.effect in keys[1:] else []
 
 
 def _apply_policy(tx: Transaction, job: Job, call: Call, tool: ToolDefinition) -> bool:

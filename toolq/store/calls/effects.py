@@ -1,5 +1,6 @@
 """The holds that make a `once_per` effect happen once."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 from decimal import MAX_PREC, Context, Decimal
 from itertools import chain
@@ -39,9 +40,9 @@ _HOLDER = Sql(
         calls.c.id == Arg("id")
     )
 )
-_LOCK_FORMER = Sql(
-    select(effects).where(Among(effects.c.key, "keys")).order_by(effects.c.key).with_for_update()
-)
+_FORMER = Sql(select(effects).where(Among(effects.c.key, "keys")).order_by(effects.c.key))
+_NOBODY = ""
+"""Has the rows that only carry a lock, none of which is committed."""
 
 
 class Held(NamedTuple):
@@ -90,17 +91,29 @@ def _one_spelling(value: Any, schema: Any) -> Any:
     return value
 
 
+def lock(tx: Transaction, of_calls: Iterable[Call], *more: str) -> None:
+    """Lock the calls' effects and `more`, before the transaction touches any other.
+
+    Where each call has one key it takes no lock, as going through the calls by `effect` keeps the order.
+    """
+    keys = [_keys(call) for call in of_calls if call.effect]
+    if more or any(len(own) > 1 for own in keys):
+        for key in sorted({*more, *chain(*keys)} - tx.locked_effects):
+            tx.write(_LOCK(key=key, call_id=_NOBODY, fingerprint="", expires_at=None))
+            tx.write_last(f"effect {key}", _FREE(keys=[key], call_id=_NOBODY))
+            tx.locked_effects.add(key)
+
+
 def take(tx: Transaction, job: Job, call: Call) -> Held | None:
     """Hold the call's effect, unless another call does.
 
     The holds' rows stay locked until the commit, and a holder writes its row as it ends. So a call
     that saw an open holder is always visible to the holder's search for its duplicates.
-
-    The former holds come second, or a holder of one and a holder of the new key could each give way.
     """
+    lock(tx, [call])
     mine = _hold(tx, call, jsontext.fingerprint(call.signature, job.user))
-    former_locks = [_LOCK_FORMER(keys=call.former_effects)] if call.former_effects else []
-    [hold], *found = tx.read(_LOCK(**mine), *former_locks)
+    formers = [_FORMER(keys=call.former_effects)] if call.former_effects else []
+    [hold], *found = tx.read(_LOCK(**mine), *formers)
     for former in chain(*found):
         if held := _held_by_another(tx, former, mine):
             return held
@@ -130,7 +143,7 @@ def _hold(tx: Transaction, call: Call, fingerprint: str) -> Record:
 
 
 def _held_by_another(tx: Transaction, hold: Record, mine: Record) -> Held | None:
-    if hold["call_id"] == mine["call_id"]:
+    if hold["call_id"] in (mine["call_id"], _NOBODY):
         return None
     holder = read_holder(tx, hold["call_id"])
     expired = hold["expires_at"] is not None and hold["expires_at"] <= tx.now
@@ -144,14 +157,17 @@ def read_holder(tx: Transaction, call_id: str) -> Record | None:
 
 
 def keep(tx: Transaction, call: Call) -> None:
+    lock(tx, [call])
     tx.write(_KEEP(keys=_keys(call), call_id=call.id, expires_at=_expiry(tx, call)))
 
 
 def free(tx: Transaction, call: Call) -> None:
+    lock(tx, [call])
     tx.write(_FREE(keys=_keys(call), call_id=call.id))
 
 
-def _keys(call: Call) -> list[str | None]:
+def _keys(call: Call) -> list[str]:
+    assert call.effect
     return [call.effect, *(call.former_effects or ())]
 
 

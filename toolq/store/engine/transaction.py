@@ -37,6 +37,7 @@ class Transaction:
         self.notices: dict[Notice, None] = {}
         self.spans: list[Span] = []
         self.follow_ups: dict[tuple[Work, str], None] = {}
+        self.locked_effects: set[str] = set()
         self._connection = connection
         self._writes: list[Query] = []
         self._last_writes: dict[str, Query] = {}

@@ -10,13 +10,15 @@ from toolq.core.plan import Plan, PlannedCall
 from toolq.core.route import Route
 from toolq.core.statuses import WaitsFor
 from toolq.core.usage import Payment
-from toolq.store.calls import lifecycle
+from toolq.store.calls import effects, lifecycle
 from toolq.store.calls.routes import ROUTES
 from toolq.store.engine.locks import lock_job, lock_jobs
 from toolq.store.engine.rows import Call, Job, new_id
 from toolq.store.engine.transaction import Transaction
 from toolq.store.jobs import charges, claims, history, turns
 from toolq.store.telemetry import facts
+
+_LIMITS = (Code.MAX_STEPS, Code.MAX_TOOL_CALLS, Code.TOKEN_BUDGET, Code.COST_BUDGET)
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,6 +63,10 @@ def complete(tx: Transaction, job_id: str, token: int, plan: Plan) -> bool:
         # The message has renewed a follow-up's limits since this step was claimed.
         plan = replace(plan, answer={}, failure=None if job.follows else plan.past_a_limit)
         job.update(repairs=0, ready_at=tx.now)
+    elif job.unread and job.follows and plan.failure and plan.failure.code in _LIMITS:
+        # So a limit that this step met ends only its calls, which were never checked.
+        plan = replace(plan, failure=None, calls=[replace(each, failure=plan.failure) for each in plan.calls])
+        job.update(repairs=0, ready_at=None if plan.calls else tx.now)
     facts.request_answered(tx, job, plan)
     charges.charge(tx, job, Payment(token, plan.model or job.model, plan.usage))
     history.append(tx, job, plan.message, plan.raw)
@@ -144,6 +150,7 @@ def open_calls(tx: Transaction, job: Job, plan: Plan) -> None:
     job.update(call_count=job.call_count + len(plan.calls), open_calls=len(plan.calls), unanswered=True)
     opened = [tx.add(_new_call(tx, job, position, planned)) for position, planned in enumerate(plan.calls)]
     # Effects are locked in one order, whatever the model's was.
+    effects.lock(tx, opened)
     for call in sorted(opened, key=lambda call: call.effect or ""):
         if failure := plan.calls[call.position].failure:
             lifecycle.end(tx, job, call, failure)

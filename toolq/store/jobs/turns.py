@@ -13,7 +13,7 @@ from toolq.core.outcome import Failure
 from toolq.core.spec import JobSpec, Setup
 from toolq.core.statuses import JobStatus
 from toolq.database.sql import Arg, Now, Sql
-from toolq.store.calls import lifecycle
+from toolq.store.calls import effects, lifecycle
 from toolq.store.calls.routes import ROUTES
 from toolq.store.engine.locks import calls_of_step, conversation_of, lock_job
 from toolq.store.engine.rows import Job
@@ -40,9 +40,10 @@ def end(tx: Transaction, job: Job, failure: Failure | None = None, *, is_last: b
     """End a job with every call answered, and pass the turn on unless no open job is known to follow it."""
     if job.unanswered:
         cause = failure or Failure(Code.CANCELLED, "The job has ended.")
-        for call in sorted(calls_of_step(tx, job, job.steps), key=lambda call: call.effect or ""):
-            if not call.answered:
-                ROUTES[call.route].cancel(tx, job, call, cause)
+        waited = [call for call in calls_of_step(tx, job, job.steps) if not call.answered]
+        effects.lock(tx, waited)
+        for call in sorted(waited, key=lambda call: call.effect or ""):
+            ROUTES[call.route].cancel(tx, job, call, cause)
         history.append_answers(tx, job, tx.rows(history.answers_of(job)))
     inbox.drain(tx, job)
 

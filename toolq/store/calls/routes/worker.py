@@ -28,8 +28,13 @@ def dispatch(tx: Transaction, job: Job, call: Call) -> None:
 
 
 def give_way(tx: Transaction, job: Job, call: Call, held: effects.Held) -> None:
-    """Make the call a duplicate of the one that holds its effect."""
-    if call.former_effects and not effects.may_have_happened(call):
+    """Make the call a duplicate of the one that holds its effect, unless a person has to settle it."""
+    if effects.may_have_happened(call) and (call.former_effects or held.holder is None):
+        # It cannot be told as not run. Nor can it wait with a hold of its own, for which the other may wait.
+        cause = "An earlier attempt did not succeed, and another call now has its effect."
+        lifecycle.end(tx, job, call, answers.unknown(cause))
+        return
+    if call.former_effects:
         effects.free(tx, call)  # what it took under another name, which only a holder's end would free
     if call.queued_at or call.decision:  # so it may have been the holder, with duplicates of its own
         tx.then(Work.UPDATE_DUPLICATES, call.id)
