@@ -118,7 +118,9 @@ def upgrade() -> None:
         sa.Column("callback", sa.Text()),
         sa.Column("progress", sa.Text()),
     )
-    add("toolq_jobs", counter("unread"), counter("numbered_events"))
+    add("toolq_jobs", counter("unread"), counter("numbered_events"), flag("in_feed"))
+    in_feed = sa.text("(conversation_key || '')"), "turn"
+    partial_index("toolq_jobs_in_feed", "toolq_jobs", *in_feed, where="in_feed = true")
     add("toolq_conversations", sa.Column("owner", KEY), sa.Column("forked_at", sa.Double()))
     add("toolq_conversations", flag("watched"), counter("event_count"))
     partial_index("toolq_conversations_forked", "toolq_conversations", "key", where="forked_at IS NOT NULL")

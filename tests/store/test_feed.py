@@ -2,10 +2,13 @@
 
 from functools import partial
 
-from tests.store.rig import DONE, TENANT
+import pytest
+
+from tests.store.rig import CRASH, DONE, TENANT
 from tests.store.test_races import at_once
-from toolq.store.calls import attempts
-from toolq.store.jobs import feed
+from toolq.store.calls import attempts, decisions
+from toolq.store.engine.locks import lock_job
+from toolq.store.jobs import feed, turns
 
 
 def read_on(rig, key, seen):
@@ -35,6 +38,48 @@ def test_a_backlog_is_numbered_in_batches(rig):
     assert feed.progress(rig.store, [key, "gone"]) == {key: len(seen)}
     rig.submit("a")
     assert feed.progress(rig.store, [key]) == {}
+
+
+@pytest.mark.parametrize("by_schema_0001", [False, True])
+def test_only_jobs_that_may_have_more_events_are_searched(rig, by_schema_0001):
+    def run(transition, *arguments):
+        def keeping_the_flag(tx):
+            job = lock_job(tx, first)
+            before = job.in_feed
+            transition(tx, *arguments)
+            job.update(in_feed=before)
+
+        rig.run(keeping_the_flag) if by_schema_0001 else rig.run(transition, *arguments)
+
+    def searched():
+        assert is_whole(rig, read_on(rig, key, seen))
+        return [job["id"] for job in rig.snapshot().jobs.values() if job["in_feed"]]
+
+    first, call_id = rig.job_calling(("send", 1), conversation="a")
+    token = rig.start(call_id, "send")
+    rig.run(turns.cancel, TENANT, first)
+    rig.job_calling(conversation="a")
+    key, seen = feed.start_watching(rig.store, TENANT, "a", None), []
+    assert searched() == [first]
+    run(attempts.finish, call_id, token, CRASH)
+    assert not feed.progress(rig.store, [key]) and searched() == [first]
+    run(decisions.resolve, TENANT, call_id, "ann", DONE)
+    assert searched() == []
+    running, waiting = rig.submit("a"), rig.submit("a")
+    assert searched() == [running, waiting]
+    assert feed.read(rig.store, key, len(seen), 1).running["id"] == running
+
+
+def test_a_job_that_was_no_longer_searched_is_heard_again(rig):
+    _, holder = rig.job_calling(("refund", 1))
+    rig.work(holder, "refund", CRASH)
+    job_id, _ = rig.job_calling(("refund", 1), conversation="a")
+    rig.run(turns.cancel, TENANT, job_id)
+    rig.job_calling(conversation="a")
+    key = feed.start_watching(rig.store, TENANT, "a", None)
+    seen = read_on(rig, key, [])
+    rig.run(decisions.resolve, TENANT, holder, "ann", DONE)
+    assert read_on(rig, key, seen)[-1][1:] == (job_id, "tool_call.completed")
 
 
 def test_readers_agree_while_several_jobs_have_events_at_once(rig):

@@ -176,6 +176,8 @@ class Job(Row):
     event_count: int
     numbered_events: int
     """How many of them have a number in the conversation too."""
+    in_feed: bool
+    """Whether some have, and more are there or expected. An index on the counts would slow every event."""
     watched: bool
     """Whether anyone has opened its events. If not, only its end and its need for action are announced."""
     webhooks: bool

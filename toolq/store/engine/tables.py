@@ -205,6 +205,7 @@ jobs = Table(
     Column("tried_models", Json),
     added("unread", Integer, 0),
     added("numbered_events", Integer, 0),
+    added("in_feed", Boolean, False),
     CheckConstraint(_one_of("status", JobStatus), name="toolq_jobs_status"),
     CheckConstraint(f"({_one_of('status', FINAL)}) = (finished_at IS NOT NULL)", name="toolq_jobs_end"),
     Index("toolq_jobs_by_tenant", "tenant", "id"),
@@ -226,6 +227,7 @@ jobs = Table(
     partial_index("toolq_jobs_by_root", "root_job_id", where="root_job_id IS NOT NULL"),
     partial_index("toolq_jobs_by_original", "replay_of", "id", where="replay_of IS NOT NULL"),
     partial_index("toolq_jobs_with_news", "parent_call_id", where="has_news = true"),
+    partial_index("toolq_jobs_in_feed", text("(conversation_key || '')"), "turn", where="in_feed = true"),
     partial_index("toolq_jobs_claimed", "owner", where="owner IS NOT NULL"),
     partial_index("toolq_jobs_by_deadline", "deadline", where="deadline IS NOT NULL"),
     partial_index(

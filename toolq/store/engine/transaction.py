@@ -90,6 +90,8 @@ class Transaction:
     def emit(self, job: Job, event: str, *, webhook: bool = False, **data: Any) -> None:
         """Store an event. Its number is taken under the job's lock, so a reader never skips one."""
         job.update(event_count=job.event_count + 1)
+        if job.numbered_events and not job.in_feed:
+            job.update(in_feed=True)
         item = {"event": event, **data}
         self._events.setdefault(job, []).append(item)
         notable = event == "job.requires_action" if job.parent_call_id else webhook or event in _SETTLED

@@ -6,17 +6,18 @@ numbers in the conversation, under its lock, and a conversation that nobody foll
 
 import heapq
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import chain, groupby
+from typing import Any
 
-from sqlalchemy import select, update
+from sqlalchemy import ColumnElement, Select, func, or_, select, text, true, update
 
 from toolq.core.errors import not_found
 from toolq.core.spec import JobSpec
-from toolq.database.sql import Among, Arg, Record, Sql, arguments_for
+from toolq.database.sql import Among, Arg, Record, Sql, arguments_for, unindexed
 from toolq.store.engine.locks import lock_jobs, locked_conversations
 from toolq.store.engine.rows import Conversation, Job
 from toolq.store.engine.store import Store
-from toolq.store.engine.tables import conversations, events, jobs
+from toolq.store.engine.tables import calls, conversations, events, jobs
 from toolq.store.engine.transaction import Transaction
 from toolq.store.jobs.creation import lookup_of
 
@@ -27,12 +28,31 @@ _by_lookup = conversations.c.lookup == Arg("lookup")
 _FIND = Sql(select(*Conversation.columns()).where(_by_lookup))
 _LOCK = Sql(locked_conversations(_by_lookup))
 _has_news = jobs.c.event_count > jobs.c.numbered_events
-_in_conversation = jobs.c.conversation_key == Arg("key")
-_JOBS_WITH_NEWS = Sql(
-    select(*jobs.c["id", "event_count"])
-    .where(_in_conversation, _has_news)
-    .order_by(jobs.c.turn)
-    .limit(JOBS_AT_ONCE)
+_earlier = jobs.alias("earlier")
+
+
+def _current(key: ColumnElement[Any], wanted: Select[Any]) -> list[Select[Any]]:
+    """Searches, in turn, the only jobs that can be open or have news, however many came before them.
+
+    Jobs get their first numbers in turn. So these are the ones `in_feed`, and all from the last numbered on.
+    """
+    numbered = select(_earlier.c.turn).where(
+        _earlier.c.conversation_key == key, _earlier.c.numbered_events > 0
+    )
+    last_numbered = numbered.order_by(_earlier.c.turn.desc()).limit(1).correlate(conversations)
+    turn, ordered = func.coalesce(last_numbered.scalar_subquery(), 0), wanted.order_by(jobs.c.turn)
+    return [
+        ordered.where(unindexed(jobs.c.conversation_key) == key, text("in_feed = true"), jobs.c.turn < turn),
+        ordered.where(jobs.c.conversation_key == key, jobs.c.turn >= turn),
+    ]
+
+
+_with_news = select(*jobs.c["id", "event_count"]).where(_has_news).limit(JOBS_AT_ONCE)
+_JOBS_WITH_NEWS = [Sql(each) for each in _current(Arg("key"), _with_news)]
+_WITH_OPEN_CALLS = Sql(
+    select(calls.c.job_id).where(
+        Among(calls.c.job_id, "ids"), or_(calls.c.finished_at.is_(None), calls.c.resolvable == true())
+    )
 )
 _UNNUMBERED = Sql(
     select(*events.c["job_id", "last", "at"])
@@ -60,18 +80,17 @@ _FIRST_OF_JOB = Sql(
     .limit(1)
 )
 _JOB = Sql(select(*jobs.c["conversation_key", "settings"]).where(jobs.c.id == Arg("id")))
-_RUNNING = Sql(
-    select(*jobs.c["id", "steps", "owner"], _has_news.label("has_news"))
-    .where(_in_conversation, jobs.c.finished_at.is_(None))
-    .order_by(jobs.c.turn)
-    .limit(1)
+_open = select(*jobs.c["id", "steps", "owner"], _has_news.label("has_news")).where(
+    jobs.c.finished_at.is_(None)
 )
+_RUNNING = [Sql(each) for each in _current(Arg("key"), _open.limit(1))]
 _COUNT = Sql(select(conversations.c.event_count).where(conversations.c.key == Arg("key")))
-_any_with_news = select(jobs.c.id).where(jobs.c.conversation_key == conversations.c.key, _has_news).limit(1)
+_any_with_news = _current(conversations.c.key, select(jobs.c.id).where(_has_news).limit(1))
 _PROGRESS = Sql(
-    select(*conversations.c["key", "event_count"], _any_with_news.scalar_subquery().label("news")).where(
-        Among(conversations.c.key, "keys")
-    )
+    select(
+        *conversations.c["key", "event_count"],
+        func.coalesce(*(each.scalar_subquery() for each in _any_with_news)).label("news"),
+    ).where(Among(conversations.c.key, "keys"))
 )
 
 
@@ -112,17 +131,18 @@ def events_before(store: Store, key: str, job_id: str) -> int | None:
 def read(store: Store, key: str, after: int, count: int) -> Page | None:
     """Up to `count` transitions' events, or None if the conversation has been deleted."""
     more = _number_some(store, key)
-    found, running, rows = store.read(
-        _COUNT(key=key), _RUNNING(key=key), _AFTER(key=key, after=after, count=count)
+    found, rows, *open_jobs = store.read(
+        _COUNT(key=key), _AFTER(key=key, after=after, count=count), *(sql(key=key) for sql in _RUNNING)
     )
+    running = next(chain(*open_jobs), None)
     if not found:
         return None
     by_job = [
         (job_id, [item for row in run for item in _items_of(row) if item["number"] > after])
         for job_id, run in groupby(rows, lambda row: row["job_id"])
     ]
-    more = more or len(rows) == count or any(job["has_news"] for job in running)
-    return Page(by_job, found[0]["event_count"], more, next(iter(running), None))
+    more = more or len(rows) == count or bool(running and running["has_news"])
+    return Page(by_job, found[0]["event_count"], more, running)
 
 
 def streams_text(store: Store, job_id: str) -> bool:
@@ -146,7 +166,8 @@ def _watch(tx: Transaction, lookup: str) -> None:
 
 def _number_some(store: Store, key: str) -> bool:
     """Whether some may be left. It goes by the counts of one moment, so no event overtakes its cause."""
-    counts = {job["id"]: job["event_count"] for job in store.rows(_JOBS_WITH_NEWS(key=key))}
+    found = [*chain(*store.read(*(sql(key=key) for sql in _JOBS_WITH_NEWS)))]
+    counts = {job["id"]: job["event_count"] for job in found[:JOBS_AT_ONCE]}
     return bool(counts) and (store.run(_number, key, counts) or len(counts) == JOBS_AT_ONCE)
 
 
@@ -156,8 +177,9 @@ def _number(tx: Transaction, key: str, counts: dict[str, int]) -> bool:
     held = {job_id: job for job_id in counts if (job := tx.held(Job, job_id))}
     if not (conversation and held):
         return False
-    found = tx.read(
-        *(_UNNUMBERED(id=j.id, after=j.numbered_events, last=counts[j.id]) for j in held.values())
+    open_calls, *found = tx.read(
+        _WITH_OPEN_CALLS(ids=[job.id for job in held.values() if job.status.final]),
+        *(_UNNUMBERED(id=j.id, after=j.numbered_events, last=counts[j.id]) for j in held.values()),
     )
     # After a job that has more to number, the later jobs wait for the next round.
     cut = next((n for n, rows in enumerate(found, 1) if len(rows) == _TRANSITIONS_OF_EACH), None)
@@ -166,4 +188,10 @@ def _number(tx: Transaction, key: str, counts: dict[str, int]) -> bool:
         conversation.update(event_count=conversation.event_count + row["last"] - job.numbered_events)
         job.update(numbered_events=row["last"], watched=True)
         tx.write(_NUMBER(**row, conversation_key=key, last_in_conversation=conversation.event_count))
+    # A process of schema 0001 does not set `in_feed`, so a job stays there while it could add an event.
+    unsettled = {call["job_id"] for call in open_calls}
+    for job in held.values():
+        expects_more = not job.status.final or job.id in unsettled or job.numbered_events < job.event_count
+        if job.in_feed != (in_feed := expects_more and job.numbered_events > 0):
+            job.update(in_feed=in_feed)
     return any(job.numbered_events < job.event_count for job in held.values())
