@@ -6,7 +6,7 @@ PYTHON ?= $(shell for p in python3 python3.13 python3.12 python3.11; do \
 	$$p $(NEW_ENOUGH) 2>/dev/null && echo $$p && exit; done; echo python3)
 INSTALL := -m pip install --quiet --disable-pip-version-check
 # More than two cores' worth, since the tests of faults mostly wait.
-PYTEST_OPTIONS := -n 3 --dist loadfile --no-loadscope-reorder
+PYTEST_OPTIONS := -n 4 --dist loadfile --no-loadscope-reorder
 CORE_TOOLS := hypothesis pytest pytest-xdist
 CORE_TESTS := tests/jobs/test_loop.py tests/jobs/test_events.py tests/upgrade tests/orchestrator/api \
 	tests/clients/test_commands.py tests/workers/test_running.py tests/test_settings.py tests/testing

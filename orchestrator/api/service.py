@@ -23,7 +23,7 @@ from toolq.store.engine.store import Store
 from toolq.store.fleet.registry import Fleet
 from toolq.store.jobs import submission
 from toolq.store.jobs.creation import Submission
-from toolq.store.jobs.origins import ChatOrigin
+from toolq.store.jobs.origins import OpenAiOrigin
 from toolq.store.jobs.submission import AlreadySubmitted
 from toolq.store.queries import reads
 
@@ -57,7 +57,7 @@ class Service:
         asked: JobRequest,
         idempotency: Idempotency | None,
         traceparent: str | None,
-        origin: ChatOrigin | None = None,
+        origin: OpenAiOrigin | None = None,
     ) -> str:
         """Store the job under this id. Gives that id, a steered job's, or that of a used key's job."""
         return await self.threads.call(self._submit, tenant, job_id, asked, idempotency, traceparent, origin)
@@ -114,7 +114,7 @@ class Service:
         asked: JobRequest,
         idempotency: Idempotency | None,
         traceparent: str | None,
-        origin: ChatOrigin | None = None,
+        origin: OpenAiOrigin | None = None,
     ) -> str:
         def store_job(store: Store, key: str | None, request_hash: str | None) -> str:
             self.runtime.budgets.require_funds(tenant)
@@ -144,7 +144,7 @@ class Service:
                 webhooks=self.settings.webhook_url is not None,
                 watched=job.stream,
                 traceparent=traceparent,
-                chat=origin,
+                origin=origin,
             )
             while not (accepted := store.run(submission.submit, stored)):
                 pass

@@ -100,7 +100,7 @@ def test_an_approval_deep_down_comes_up():
 def test_an_approval_deep_down_detaches_the_top_call_at_once():
     job = run_inline(front, delegate(clerk, delegate(clerk, call("refund"))), RESULTS, "", detach_after=600)
     assert job.status == "completed" and job.tool_calls[0].detached
-    assert "waiting for a person" in job.output
+    assert "sent for review" in job.output
 
 
 def test_a_child_has_its_own_timeout():

@@ -195,9 +195,10 @@ def test_the_sdk_is_not_imported_while_tracing_is_off(switch, collector):
 
 
 SEND = """
-from toolq.tracing import Place, Span, open_tracer
+from toolq.tracing import Span, SpanAddress, open_tracer
 open_tracer().send(
-    Span(Place(f"job_{n}", None, None, child), "sampled\\ud800", 1, 2, {"gen_ai.operation.name": "chat"})
+    Span(SpanAddress(f"job_{n}", None, None, child), "sampled\\ud800", 1, 2,
+         {"gen_ai.operation.name": "chat"})
     for n in range(100) for child in (None, "step")
 )
 """

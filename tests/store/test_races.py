@@ -30,7 +30,7 @@ from toolq.core.spec import JobSpec
 from toolq.orchestrator.loop.decision import decide
 from toolq.store.calls import attempts, decisions, effects, timers
 from toolq.store.jobs import forks, steps, submission, turns
-from toolq.store.jobs.origins import ChatOrigin, SdkTry, Waiter
+from toolq.store.jobs.origins import OpenAiOrigin, SdkTry, Waiter
 from toolq.store.queries import conversation_inputs
 from toolq.store.upkeep import deletion, pruning
 
@@ -308,8 +308,8 @@ def test_submissions_at_once_with_one_idempotency_key_make_one_job(rig):
 
 def sdk_try(retry, seconds_ago=0):
     waiter = Waiter(id=f"try-{retry}", request="f" * 40, retry=retry, orchestrator="api")
-    origin = ChatOrigin("history", waiter, {}, sdk_try=SdkTry(time.monotonic() - seconds_ago, 600))
-    return submission.submit, submission_of(chat=origin)
+    origin = OpenAiOrigin("history", waiter, {}, sdk_try=SdkTry(time.monotonic() - seconds_ago, 600))
+    return submission.submit, submission_of(origin=origin)
 
 
 def test_a_slow_first_try_and_its_retry_make_one_job(rig):

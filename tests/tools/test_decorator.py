@@ -63,7 +63,7 @@ def test_caching_an_effect_warns_at_the_tools_line():
     assert caught[0].filename == __file__
 
 
-def test_a_name_in_place_of_the_function_is_explained():
+def test_a_name_in_address_of_the_function_is_explained():
     with pytest.raises(ValueError, match="name="):
         tool("refund")
 

@@ -10,13 +10,13 @@ import re
 from typing import TYPE_CHECKING
 
 from toolq.core.errors import SetupError
-from toolq.tracing.spans import Place, Span
+from toolq.tracing.spans import Span, SpanAddress
 from toolq.tracing.variables import variable
 
 if TYPE_CHECKING:
     from toolq.tracing.tracer import Tracer
 
-__all__ = ["Place", "Span", "exporter_names", "open_tracer", "preload", "valid_traceparent"]
+__all__ = ["Span", "SpanAddress", "exporter_names", "open_tracer", "preload", "valid_traceparent"]
 
 log = logging.getLogger("toolq.tracing")
 

@@ -7,7 +7,7 @@ from toolq.core.outcome import Failure
 
 
 @dataclass(frozen=True, slots=True)
-class Place:
+class SpanAddress:
     """Where a span is in its job's trace."""
 
     job_id: str
@@ -20,7 +20,7 @@ class Place:
 
 @dataclass(frozen=True, slots=True)
 class Span:
-    place: Place
+    address: SpanAddress
     name: str
     started_at: float
     finished_at: float

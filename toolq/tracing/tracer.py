@@ -20,7 +20,7 @@ from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapProp
 
 from toolq.core import jsontext
 from toolq.tracing.exporters import open_exporter
-from toolq.tracing.spans import Place, Span
+from toolq.tracing.spans import Span, SpanAddress
 from toolq.tracing.variables import variable
 
 log = logging.getLogger("toolq.tracing")
@@ -83,17 +83,17 @@ class Tracer:
             trace.set_tracer_provider(self._provider)
 
     @contextmanager
-    def inside(self, place: Place) -> Iterator[None]:
+    def inside(self, address: SpanAddress) -> Iterator[None]:
         """Make a span that is yet to be sent the parent of those started within, by any provider."""
-        token = context.attach(_as_parent(self._contexts_of(place)[1]))
+        token = context.attach(_as_parent(self._contexts_of(address)[1]))
         try:
             yield
         finally:
             context.detach(token)
 
-    def traceparent(self, place: Place) -> str:
+    def traceparent(self, address: SpanAddress) -> str:
         """The header with which another job's spans go below this one."""
-        own = self._contexts_of(place)[1]
+        own = self._contexts_of(address)[1]
         return f"00-{own.trace_id:032x}-{own.span_id:016x}-{own.trace_flags:02x}"
 
     def close(self) -> None:
@@ -111,22 +111,22 @@ class Tracer:
         for thread in threads:
             thread.join(_LAST_FLUSH_SECONDS)
 
-    def _contexts_of(self, place: Place) -> tuple[context.Context, SpanContext]:
+    def _contexts_of(self, address: SpanAddress) -> tuple[context.Context, SpanContext]:
         """A span's parent and its own ids. The standard samplers decide the same in every process."""
-        carrier = {"traceparent": place.traceparent} if place.traceparent else {}
+        carrier = {"traceparent": address.traceparent} if address.traceparent else {}
         caller = TraceContextTextMapPropagator().extract(carrier, context.Context())
-        trace_id = trace.get_current_span(caller).get_span_context().trace_id or _hash(16, place.job_id)
+        trace_id = trace.get_current_span(caller).get_span_context().trace_id or _hash(16, address.job_id)
         decision = self._provider.sampler.should_sample(caller, trace_id, "invoke_agent").decision
         flags = TraceFlags(
             TraceFlags.SAMPLED if decision is Decision.RECORD_AND_SAMPLE else TraceFlags.DEFAULT
         )
-        job = SpanContext(trace_id, _hash(8, place.job_id, place.retried_at), False, flags)
-        if place.child is None:
+        job = SpanContext(trace_id, _hash(8, address.job_id, address.retried_at), False, flags)
+        if address.child is None:
             return caller, job
-        return _as_parent(job), SpanContext(trace_id, _hash(8, place.job_id, place.child), False, flags)
+        return _as_parent(job), SpanContext(trace_id, _hash(8, address.job_id, address.child), False, flags)
 
     def _send(self, span: Span) -> None:
-        parent, own = self._contexts_of(span.place)
+        parent, own = self._contexts_of(span.address)
         if not own.trace_flags.sampled:
             return
         given = span.attributes | {"error.type": span.failure and span.failure.code}

@@ -13,7 +13,7 @@ from toolq.core.definition import ToolDefinition
 from toolq.core.outcome import Progress, Verdict
 from toolq.settings import Settings
 from toolq.tools.decorator import ToolContext
-from toolq.tracing import Place
+from toolq.tracing import SpanAddress
 
 _HEADER = 8
 
@@ -55,7 +55,7 @@ class Run:
     tool: str
     arguments: dict[str, Any]
     context: ToolContext
-    span: Place
+    span: SpanAddress
     check: bool
     """Whether to run the tool's check, and not the tool."""
 

@@ -15,7 +15,7 @@ from toolq.orchestrator.api.events import EventStream
 from toolq.orchestrator.api.routing import ApiRequest
 from toolq.orchestrator.api.service import Idempotency
 from toolq.store.engine.store import Store
-from toolq.store.jobs.origins import ChatOrigin
+from toolq.store.jobs.origins import OpenAiOrigin
 
 _MAY_BRING_AN_ANSWER = ("step.completed", "job.requires_action", "tool_call.awaiting_child")
 
@@ -38,14 +38,14 @@ class Completion(Handler):
             send_text(rest)
         return answer
 
-    def _resume_or_prepare(self, store: Store) -> tuple[CompatJob, ChatOrigin] | None:
+    def _resume_or_prepare(self, store: Store) -> tuple[CompatJob, OpenAiOrigin] | None:
         results, remarks = last_answers(self._body.history)
         if results and self._resume(store, results, remarks):
             return None
         asked, tenant = self._body.job(self._body.toolq_tools), self._caller.tenant
         messages = asked.messages()
         raws = legacy_raws(store, tenant, asked.user, messages) if self._body.legacy else {}
-        return asked, ChatOrigin(history_hash(tenant, asked.user, messages), self._try.waiter, raws)
+        return asked, OpenAiOrigin(history_hash(tenant, asked.user, messages), self._try.waiter, raws)
 
     def _job(self, worker_tools: list[str], first_step: int) -> CompatJob:
         return self._body.job(worker_tools, first_step)

@@ -20,7 +20,7 @@ from toolq.orchestrator.api.service import Idempotency
 from toolq.store.engine.rows import new_id
 from toolq.store.engine.store import Store
 from toolq.store.jobs import resumption
-from toolq.store.jobs.origins import ChatOrigin
+from toolq.store.jobs.origins import OpenAiOrigin
 from toolq.store.jobs.responses import ResponseRequest
 from toolq.store.jobs.resumption import Resumption
 from toolq.store.jobs.waiters import StillAwaited
@@ -89,18 +89,18 @@ class Handler(ABC):
         await self._try.answered(self.job_id, too_late=await self._try.is_gone())
 
     @abstractmethod
-    def _resume_or_prepare(self, store: Store) -> tuple[CompatJob, ChatOrigin] | None:
+    def _resume_or_prepare(self, store: Store) -> tuple[CompatJob, OpenAiOrigin] | None:
         """The new job, unless the request has resumed one."""
 
     @abstractmethod
     def _job(self, worker_tools: list[str], first_step: int) -> CompatJob:
         """For the settings with which the request resumes a job."""
 
-    def _identify_and_prepare(self, store: Store) -> tuple[CompatJob, ChatOrigin] | None:
+    def _identify_and_prepare(self, store: Store) -> tuple[CompatJob, OpenAiOrigin] | None:
         self._try.identify()
         return self._resume_or_prepare(store)
 
-    async def _submit(self, job_id: str, asked: CompatJob, origin: ChatOrigin) -> str:
+    async def _submit(self, job_id: str, asked: CompatJob, origin: OpenAiOrigin) -> str:
         tenant, key = self._caller.tenant, self._idempotency
         while True:
             try:

@@ -23,7 +23,7 @@ from toolq.orchestrator.documents import Document
 from toolq.store.engine.rows import new_id
 from toolq.store.engine.store import Store
 from toolq.store.jobs import forks, responses, resumption
-from toolq.store.jobs.origins import ChatOrigin
+from toolq.store.jobs.origins import OpenAiOrigin
 from toolq.store.jobs.submission import Overtaken
 from toolq.store.queries import reads
 
@@ -79,7 +79,7 @@ class Creation(Handler):
             reads.start_watching(store, self._tenant, self.job_id)
             output.read(store)
 
-    def _resume_or_prepare(self, store: Store) -> tuple[CompatJob, ChatOrigin] | None:
+    def _resume_or_prepare(self, store: Store) -> tuple[CompatJob, OpenAiOrigin] | None:
         self._service.runtime.catalog.fleet.require_upgraded("/v1/responses", ("api", "loop"))
         body, previous = self._body, self._previous(store)
         self._response = body.to_stored(self._service.settings.model)
@@ -116,7 +116,7 @@ class Creation(Handler):
 
         asked = body.job(messages, body.toolq_tools)
         fingerprint = history_hash(self._tenant, asked.user, asked.messages())
-        origin = ChatOrigin(fingerprint, self._try.waiter, raws, self._response)
+        origin = OpenAiOrigin(fingerprint, self._try.waiter, raws, self._response)
         if previous is None:
             asked.conversation_id = asked.conversation_id or new_id(_CHAIN)
             return asked, origin
@@ -133,7 +133,7 @@ class Creation(Handler):
         may_append = source.startswith(f"{_CHAIN}_") and before_position is None
         return asked, replace(origin, after_turn=previous.job["turn"] if may_append else 0)
 
-    async def _submit(self, job_id: str, asked: CompatJob, origin: ChatOrigin) -> str:
+    async def _submit(self, job_id: str, asked: CompatJob, origin: OpenAiOrigin) -> str:
         """A history is copied only for a branch, and only once the request is known to be new and sound."""
         try:
             return await super()._submit(job_id, asked, origin)

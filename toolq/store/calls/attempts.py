@@ -20,7 +20,7 @@ from toolq.store.engine.transaction import Transaction
 from toolq.store.engine.work import Work
 from toolq.store.telemetry import facts, spans
 from toolq.tools.decorator import ToolContext
-from toolq.tracing import Place
+from toolq.tracing import SpanAddress
 
 _LONGEST_BACKOFF = 3600
 
@@ -43,7 +43,7 @@ class Started:
     arguments: dict[str, Any]
     context: ToolContext
     at_most_once: bool
-    span: Place
+    span: SpanAddress
     check: bool = False
     """Whether to run the tool's check, and not the tool."""
 
@@ -187,7 +187,7 @@ def _start(
     )
     at_most_once = call.policy.at_most_once and not checking
     return Started(
-        tx.large(call, "arguments"), context, at_most_once, spans.place_of_attempt(job, call), checking
+        tx.large(call, "arguments"), context, at_most_once, spans.address_of_attempt(job, call), checking
     )
 
 

@@ -15,7 +15,7 @@ from toolq.store.engine.rows import Conversation, Job
 from toolq.store.engine.tables import jobs
 from toolq.store.engine.transaction import Transaction
 from toolq.store.jobs import history, responses
-from toolq.store.jobs.origins import ChatOrigin
+from toolq.store.jobs.origins import OpenAiOrigin
 from toolq.tracing import valid_traceparent
 
 OPEN_IN_CONVERSATION = (jobs.c.conversation_key == Arg("key"), jobs.c.finished_at.is_(None))
@@ -52,7 +52,7 @@ class Submission:
     watched: bool = False
     traceparent: str | None = None
     """The header as it came."""
-    chat: ChatOrigin | None = None
+    origin: OpenAiOrigin | None = None
 
 
 def lookup_of(tenant: str, conversation_id: str) -> str:
@@ -81,15 +81,15 @@ def add_job(tx: Transaction, conversation: Conversation, asked: Submission) -> J
     job.update(
         traceparent=valid_traceparent(asked.traceparent), watched=asked.watched or conversation.watched
     )
-    if asked.chat:
-        job.update(history_hash=asked.chat.history_hash, waiter=asked.chat.waiter.to_stored())
-        if asked.chat.response:
-            responses.add(tx, job.id, 0, asked.chat.response)
+    if asked.origin:
+        job.update(history_hash=asked.origin.history_hash, waiter=asked.origin.waiter.to_stored())
+        if asked.origin.response:
+            responses.add(tx, job.id, 0, asked.origin.response)
     tx.emit(tx.add(job), "job.queued")
     if blocked_by:
         job.update(blocked_by=blocked_by, input=asked.messages)
     else:
-        begin_turn(tx, job, asked.messages, asked.chat.raws if asked.chat else None)
+        begin_turn(tx, job, asked.messages, asked.origin.raws if asked.origin else None)
     return job
 
 

@@ -39,7 +39,7 @@ class SdkTry:
 
 
 @dataclass(frozen=True, slots=True)
-class ChatOrigin:
+class OpenAiOrigin:
     """What is stored with a job that a request to an OpenAI endpoint begins."""
 
     history_hash: str

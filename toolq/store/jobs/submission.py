@@ -57,16 +57,16 @@ def submit(tx: Transaction, asked: Submission) -> str | None:
     queries = [_OPEN_CONVERSATION(key=new_id("cv"), lookup=lookup_of(asked.tenant, asked.conversation_id))]
     if asked.idempotency_key:
         queries.append(BY_IDEMPOTENCY_KEY(key=asked.idempotency_key))
-    if asked.chat:
-        waiters.lock_tries(tx, asked.chat)
+    if asked.origin:
+        waiters.lock_tries(tx, asked.origin)
     [record], *earlier = tx.read(*queries)
     if earlier and earlier[0]:
         raise AlreadySubmitted(earlier[0][0])
     conversation = tx.load(Conversation, record)
 
-    if asked.chat:
-        waiters.require_no_other_try(tx, asked.chat)
-        if asked.chat.after_turn is not None and not _is_last(tx, conversation, asked.chat.after_turn):
+    if asked.origin:
+        waiters.require_no_other_try(tx, asked.origin)
+        if asked.origin.after_turn is not None and not _is_last(tx, conversation, asked.origin.after_turn):
             raise Overtaken(409, "conversation_busy", "The conversation has a later job.")
     writers.admit(tx, conversation, asked.tenant, asked.user, asked.private)
     if conversation.open_jobs and asked.if_busy == "interrupt":

@@ -19,7 +19,7 @@ from toolq.store.engine.tables import jobs, processes
 from toolq.store.engine.transaction import Transaction
 from toolq.store.fleet import registry
 from toolq.store.jobs import turns
-from toolq.store.jobs.origins import LONGEST_PAUSE, SHORTEST_PAUSE, SLACK_SECONDS, ChatOrigin, Waiter
+from toolq.store.jobs.origins import LONGEST_PAUSE, SHORTEST_PAUSE, SLACK_SECONDS, OpenAiOrigin, Waiter
 
 _MOST_CANDIDATES = 100
 
@@ -68,7 +68,7 @@ def join(tx: Transaction, history_hash: str, retry: Waiter, seconds: float) -> s
     return str(job["id"])
 
 
-def lock_tries(tx: Transaction, origin: ChatOrigin) -> None:
+def lock_tries(tx: Transaction, origin: OpenAiOrigin) -> None:
     """Before any other lock. Of two tries that are stored at once, the later then sees the other's job.
 
     Equal first tries are different requests, and do not wait for each other.
@@ -78,7 +78,7 @@ def lock_tries(tx: Transaction, origin: ChatOrigin) -> None:
         tx.write(lock(number=int(origin.waiter.request[:15], 16)))
 
 
-def require_no_other_try(tx: Transaction, origin: ChatOrigin) -> None:
+def require_no_other_try(tx: Transaction, origin: OpenAiOrigin) -> None:
     """Under that lock. `StillAwaited` says that there is now an earlier try's job to `join`."""
     if origin.sdk_try is None:
         return

@@ -6,15 +6,15 @@ from toolq.core.outcome import Failure, Outcome, Success
 from toolq.core.plan import Plan
 from toolq.store.engine.rows import Call, Job
 from toolq.store.engine.transaction import Transaction
-from toolq.tracing import Place, Span
+from toolq.tracing import Span, SpanAddress
 
 
-def place_of_attempt(job: Job, call: Call) -> Place:
-    return _place(job, f"{call.id} {len(call.attempts)}")
+def address_of_attempt(job: Job, call: Call) -> SpanAddress:
+    return _address(job, f"{call.id} {len(call.attempts)}")
 
 
-def place_of_call(job: Job, call: Call) -> Place:
-    return _place(job, call.id)
+def address_of_call(job: Job, call: Call) -> SpanAddress:
+    return _address(job, call.id)
 
 
 def of_job(tx: Transaction, job: Job, failure: Failure | None) -> Span:
@@ -28,33 +28,42 @@ def of_job(tx: Transaction, job: Job, failure: Failure | None) -> Span:
         "toolq.job.output_tokens": job.output_tokens,
     }
     name = f"invoke_agent {job.agent}" if job.agent else "invoke_agent"
-    return Span(_place(job), name, job.retried_at or job.created_at, tx.now, attributes, failure)
+    return Span(_address(job), name, job.retried_at or job.created_at, tx.now, attributes, failure)
 
 
 def of_request(tx: Transaction, job: Job, result: Plan | Failure) -> Span:
-    place, name, started_at = _place(job, f"claim {job.claim}"), f"chat {job.model}", job.claimed_at or tx.now
+    address = _address(job, f"claim {job.claim}")
+    name, started_at = f"chat {job.model}", job.claimed_at or tx.now
     attributes = _of_model(job, "chat") | {"toolq.step": job.steps + 1}
     if isinstance(result, Failure):
-        return Span(place, name, started_at, tx.now, attributes, result)
+        return Span(address, name, started_at, tx.now, attributes, result)
     attributes["gen_ai.usage.input_tokens"] = result.usage.input_tokens
     attributes["gen_ai.usage.output_tokens"] = result.usage.output_tokens
     attributes["gen_ai.response.model"] = result.model or job.model
-    return Span(place, name, started_at, tx.now, attributes, None, {"gen_ai.output.messages": _said(result)})
+    return Span(
+        address, name, started_at, tx.now, attributes, None, {"gen_ai.output.messages": _said(result)}
+    )
 
 
 def of_attempt(tx: Transaction, job: Job, call: Call, outcome: Outcome) -> Span:
     attempt = call.attempts[-1]
     more = {"toolq.attempt": len(call.attempts), "toolq.worker": attempt["worker"]}
-    return _of_tool(tx, job, call, outcome, place_of_attempt(job, call), attempt["started_at"], more)
+    return _of_tool(tx, job, call, outcome, address_of_attempt(job, call), attempt["started_at"], more)
 
 
 def of_delegation(tx: Transaction, job: Job, call: Call, outcome: Outcome) -> Span:
     """The span that a child job's own is below."""
-    return _of_tool(tx, job, call, outcome, place_of_call(job, call), call.created_at, {})
+    return _of_tool(tx, job, call, outcome, address_of_call(job, call), call.created_at, {})
 
 
 def _of_tool(
-    tx: Transaction, job: Job, call: Call, outcome: Outcome, place: Place, since: float, more: dict[str, Any]
+    tx: Transaction,
+    job: Job,
+    call: Call,
+    outcome: Outcome,
+    address: SpanAddress,
+    since: float,
+    more: dict[str, Any],
 ) -> Span:
     attributes = more | {
         "gen_ai.operation.name": "execute_tool",
@@ -69,11 +78,11 @@ def _of_tool(
     if isinstance(outcome, Success):
         content["gen_ai.tool.call.result"] = outcome.value
     failure = outcome if isinstance(outcome, Failure) else None
-    return Span(place, f"execute_tool {call.name}", since, tx.now, attributes, failure, content)
+    return Span(address, f"execute_tool {call.name}", since, tx.now, attributes, failure, content)
 
 
-def _place(job: Job, child: str | None = None) -> Place:
-    return Place(job.id, job.traceparent, job.retried_at, child)
+def _address(job: Job, child: str | None = None) -> SpanAddress:
+    return SpanAddress(job.id, job.traceparent, job.retried_at, child)
 
 
 def _of_model(job: Job, operation: str) -> dict[str, Any]:

@@ -42,7 +42,7 @@ def dispatch(tx: Transaction, job: Job, call: Call) -> None:
         user=job.user,
         metadata=tx.large(job, "metadata"),
         webhooks=job.webhooks,
-        traceparent=tx.tracer.traceparent(spans.place_of_call(job, call)) if tx.tracer else job.traceparent,
+        traceparent=tx.tracer.traceparent(spans.address_of_call(job, call)) if tx.tracer else job.traceparent,
     )
     conversation = Conversation.new(
         key=new_id("cv"),
