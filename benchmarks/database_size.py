@@ -50,7 +50,7 @@ _LISTS = {
     "tool-calls?job_id={middle_job}": 6,
     "tool-calls?resolvable=true": 0,
     "conversations/{conversation}/messages": 11,
-    "tools": 4,
+    "tools": 6,
 }
 
 
