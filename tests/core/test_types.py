@@ -23,6 +23,8 @@ def test_the_manual_draws_the_legal_moves(name, moves):
 def test_the_manual_names_files_that_exist():
     root = Path(__file__).parents[2]
     named = re.findall(r"`((?:toolq|orchestrator|workers)/[\w/.]+)`", ARCHITECTURE)
+    for folder, files in re.findall(r"`([\w/]+/)`: ([^;|]+)", ARCHITECTURE):
+        named += [folder + file for file in re.findall(r"`(.+?)`", files)]
     assert named and [name for name in named if not (root / name).exists()] == []
 
 
