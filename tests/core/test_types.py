@@ -20,14 +20,6 @@ def test_the_manual_draws_the_legal_moves(name, moves):
     assert drawn == {(old, new) for old, new in moves if new != "cancelled" and old != new}
 
 
-def test_the_manual_names_files_that_exist():
-    root = Path(__file__).parents[2]
-    named = re.findall(r"`((?:toolq|orchestrator|workers)/[\w/.]+)`", ARCHITECTURE)
-    for folder, files in re.findall(r"`([\w/]+/)`: ([^;|]+)", ARCHITECTURE):
-        named += [folder + file for file in re.findall(r"`(.+?)`", files)]
-    assert named and [name for name in named if not (root / name).exists()] == []
-
-
 def test_a_plain_spec_is_stored_with_what_the_first_version_needs_and_no_more():
     stored = JobSpec(instructions="Be brief.").to_stored()
     assert stored.keys() == {

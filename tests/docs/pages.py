@@ -5,6 +5,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md")), *(ROOT / "examples").rglob("*.md")]
+# They look like paths.
+MCP_META_KEYS = {"toolq/call_id", "toolq/idempotency_key", "toolq/user"}
 
 
 def blocks(page, *languages):
@@ -29,3 +31,11 @@ def table_rows(page, heading=None):
 
 def quoted(text):
     return re.findall(r"`([^`]+)`", text)
+
+
+def source_files_in(text):
+    """Whole paths, and the files listed after a folder and a colon."""
+    files = re.findall(r"`((?:toolq|orchestrator|workers)/[\w/.]*)`", text)
+    for folder, listed in re.findall(r"`([\w/]+/)`: ([^;|]+)", text):
+        files += [folder + name for name in quoted(listed)]
+    return [file for file in files if file not in MCP_META_KEYS]

@@ -8,7 +8,7 @@ from dataclasses import fields
 import pytest
 import typer
 
-from tests.docs.pages import PAGES, ROOT, blocks, quoted, table_rows
+from tests.docs.pages import PAGES, ROOT, blocks, quoted, source_files_in, table_rows
 from toolq import models
 from toolq.cli import app
 from toolq.core.definition import Policy
@@ -103,8 +103,9 @@ def test_a_page_names_only_real_commands_variables_files_and_pages(page):
 
     elsewhere = (ROOT / "docs/reference/settings.md").read_text() + (ROOT / "docker-compose.yml").read_text()
     assert {name for name in re.findall(r"TOOLQ_[A-Z_]+", text) if name not in elsewhere} == set()
-    for file in re.findall(r"`((?:toolq|orchestrator|workers)/(?:[\w/]*(?:/|\.py))?)`", text):
-        assert (ROOT / file).exists(), file
+    files = source_files_in(text)
+    assert files or page.name != "architecture.md"
+    assert [file for file in files if not (ROOT / file).exists()] == []
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
         linked = page.parent / target if target else page
         assert linked.exists(), target
