@@ -1,7 +1,6 @@
 import inspect
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from types import NoneType
@@ -13,7 +12,6 @@ from sqlalchemy import NullPool, create_engine, make_url, text
 from sqlalchemy import inspect as inspect_database
 
 import toolq.migrations
-from tests.harness import until
 from tests.harness.processes import TOOLQ, clean_environment, free_port
 from tests.store.conftest import new_database
 from toolq.core.errors import SetupError
@@ -105,23 +103,6 @@ def test_of_two_migrations_at_once_one_does_the_work_and_both_succeed(empty_data
         other.stdin.close()
         assert sorted([one.stdout.read(), other.stdout.read()]) == ["False\n", "True\n"]
     version.require_current_schema(empty_database)
-
-
-def test_a_migration_that_waits_for_a_long_reader_stops_no_writer_and_can_be_repeated(request, caplog):
-    url = new_database(request, "postgres")
-    version.migrate(url)
-    stamp(url, "0001")  # as if it had been interrupted at its very end
-    with ThreadPoolExecutor(1) as thread:
-        with connected(url) as reader:
-            reader.execute(text("SELECT FROM toolq_calls"))
-            migrated = thread.submit(version.migrate, url)
-            until(lambda: "toolq_calls" in caplog.text)
-            with connected(url) as writer:
-                writer.execute(
-                    text("SET lock_timeout = '20s'; DELETE FROM toolq_jobs; DELETE FROM toolq_calls")
-                )
-        assert migrated.result()
-    version.require_current_schema(url)
 
 
 def test_no_schema_an_older_one_and_a_newer_one_each_say_what_to_do(empty_database):

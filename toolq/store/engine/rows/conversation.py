@@ -1,0 +1,25 @@
+"""A conversation, as a transition holds it."""
+
+from toolq.store.engine import tables
+from toolq.store.engine.rows.row import Row
+
+
+class Conversation(Row):
+    __slots__ = ()
+    table = tables.conversations
+
+    key: str
+    """New when a deleted conversation's id is used again, so that no cache can confuse the two."""
+    lookup: str
+    """A hash of the tenant and the client's id, which may be any text."""
+    owner: str | None
+    """For a private one, a hash of the only user who may write in it."""
+    turns: int
+    open_jobs: int
+    message_count: int
+    """As of the last job's end: the job whose turn it is keeps the count meanwhile."""
+    forked_at: float | None
+    watched: bool
+    """Whether anyone has opened its events. Its jobs are then `watched` from their start."""
+    event_count: int
+    """How many of its jobs' events have been given a number in it."""

@@ -1,0 +1,132 @@
+"""A job, as a transition holds it."""
+
+from typing import Any
+
+from toolq.core.statuses import JobStatus
+from toolq.core.usage import NANODOLLARS, Usage, to_nanodollars
+from toolq.database.sql import Record
+from toolq.store.engine import tables
+from toolq.store.engine.rows.row import Row
+
+
+class Job(Row):
+    """Large: `settings` (a `JobSpec`), `metadata`, `preview`, `input`, `output` and `parsed`."""
+
+    __slots__ = ()
+    table = tables.jobs
+
+    id: str
+    tenant: str
+    user: str | None
+    conversation_id: str
+    conversation_key: str
+    turn: int
+    """Its place among its conversation's jobs."""
+    driver: str | None
+    """A `Driver`, for a job that has no model."""
+    replay_of: str | None
+    follows: str | None
+    """The detached call whose outcome is its input."""
+    agent: str | None
+    agent_version: str | None
+    parent_call_id: str | None
+    root_job_id: str | None
+    """For a child, the job at the top of its tree."""
+    has_news: bool
+    """Whether it is a child, and its parent's call has yet to hear of a change."""
+    model: str
+    status: JobStatus
+    error: dict[str, str] | None
+    truncated: bool
+
+    blocked_by: str | None
+    ready_at: float | None
+    """From when a loop may claim its next step."""
+    owner: str | None
+    """The loop that is asking the model."""
+    claim: int
+    """The token of the latest claim. A write with an older one changes nothing."""
+    claimed_at: float | None
+    claim_failures: int
+    model_failures: int
+    """Of the open step."""
+    model_error: str | None
+    """What the provider said at the last of `model_failures`."""
+    tried_models: dict[str, bool] | None
+    """Those that the open step has fallen back from since its last wait, and whether each may recover."""
+
+    deadline: float | None
+    time_left: float | None
+    """Takes the deadline's place while the job's clock is stopped."""
+    action_timeout: float
+
+    steps: int
+    repairs: int
+    call_count: int
+    open_calls: int
+    """How many of the last step's calls have no answer yet. The call that makes it 0 resumes the job."""
+    awaiting_calls: int
+    paused_calls: int
+    detached_calls: int
+    """Of all its steps."""
+    unanswered: bool
+    """Whether the history still lacks the answers to the last step's calls."""
+    streaks: dict[str, list[Any]] | None
+    """For the signature of each of the last step's calls: its answer's hash, and for how many steps."""
+    input_tokens: int
+    output_tokens: int
+    cached_tokens: int
+    reasoning_tokens: int
+    priced_tokens: int
+    nanodollars: int
+    paid_models: list[str] | None
+    """Those in whose totals it has been counted as a job."""
+    extra_payments: list[str] | None
+    """The ids of the replies that it has been charged for and that are no steps."""
+    spent: dict[str, int] | None
+    """The steps, calls, tokens and money used before the last retry, which its limits no longer count."""
+
+    message_count: int
+    """The length of the conversation's history."""
+    turn_start: int
+    """The position of the user's message that it answers."""
+    unread: int
+    """How many messages wait in its inbox."""
+    event_count: int
+    numbered_events: int
+    """How many of them have a number in the conversation too."""
+    in_feed: bool
+    """Whether some have, and more are there or expected. An index on the counts would slow every event."""
+    watched: bool
+    """Whether anyone has opened its events. If not, only its end and its need for action are announced."""
+    webhooks: bool
+    traceparent: str | None
+
+    created_at: float
+    retried_at: float | None
+    finished_at: float | None
+
+    def __init__(self, record: Record, stored: bool = True) -> None:
+        record["status"] = JobStatus(record["status"])
+        super().__init__(record, stored)
+
+    @property
+    def tokens_used(self) -> int:
+        """Those that count against its `max_total_tokens`."""
+        return self.input_tokens + self.output_tokens - (self.spent or {}).get("tokens", 0)
+
+    @property
+    def nanodollars_used(self) -> int:
+        """Those that count against its `max_cost`."""
+        return self.nanodollars - (self.spent or {}).get("nanodollars", 0)
+
+    def dollars_left(self, max_cost: float, parts: int = 1) -> float:
+        """As the `max_cost` of a job that carries on its work, which is never 0."""
+        return max(1, (to_nanodollars(max_cost) - self.nanodollars_used) // parts) / NANODOLLARS
+
+    @property
+    def usage(self) -> Usage:
+        return Usage.of(vars(self))
+
+    def add_usage(self, more: Usage) -> None:
+        self.update(**(self.usage + more).to_columns())

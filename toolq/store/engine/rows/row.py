@@ -1,0 +1,60 @@
+"""What every row can do: take updates, and remember which are unsaved."""
+
+import inspect
+import os
+import time
+from typing import Any, ClassVar, NoReturn, Self
+
+from sqlalchemy import ColumnElement, Table
+
+from toolq.database.sql import Record
+
+
+def new_id(kind: str) -> str:
+    """An id that sorts by age, which keeps lists in order and new index entries together."""
+    return f"{kind}_{time.time_ns() // 1000:014x}{os.urandom(7).hex()}"
+
+
+class Row:
+    __slots__ = ("__dict__", "large", "stored", "unsaved")
+    table: ClassVar[Table]
+    small: ClassVar[list[str]]
+    initial: ClassVar[Record]
+    primary_key: ClassVar[str]
+
+    large: Record
+    """The large columns that have been read or written so far."""
+    unsaved: Record
+    stored: bool
+
+    def __init_subclass__(cls) -> None:
+        cls.small = list(inspect.get_annotations(cls))
+        cls.initial = {str(column.name): column.info.get("initial") for column in cls.table.c}
+        [cls.primary_key] = cls.table.primary_key.columns.keys()
+
+    def __init__(self, record: Record, stored: bool = True) -> None:
+        large = {name: record.pop(name) for name in record.keys() - self.small}
+        for name, value in (("__dict__", record), ("large", large), ("unsaved", {}), ("stored", stored)):
+            object.__setattr__(self, name, value)
+
+    def __setattr__(self, name: str, value: Any) -> NoReturn:
+        raise AttributeError(f"A row is written with `update({name}=...)`.")
+
+    def update(self, **values: Any) -> None:
+        """Write columns. They are sent with the transaction's next read, or with its commit."""
+        own = self.__dict__
+        for name, value in values.items():
+            (own if name in own else self.large)[name] = value
+        self.unsaved.update(values)
+
+    def mark_saved(self) -> None:
+        object.__setattr__(self, "stored", True)
+        self.unsaved.clear()
+
+    @classmethod
+    def new(cls, **values: Any) -> Self:
+        return cls(cls.initial | values, stored=False)
+
+    @classmethod
+    def columns(cls, *large: str) -> list[ColumnElement[Any]]:
+        return [cls.table.c[name] for name in (*cls.small, *large)]

@@ -1,0 +1,63 @@
+"""The schema. Times are seconds since 1970 on the database's clock.
+
+`rows/` says what the columns of conversations, jobs and calls mean. There are no foreign keys: each
+would add a look-up and a row lock to every transition, and rows are only deleted a whole job at a time.
+"""
+
+from toolq.store.engine.tables.access_tables import access, keys, tenants
+from toolq.store.engine.tables.call_tables import (
+    CHILD_OUTLIVES_CALL,
+    FOLLOWS_HOLDER,
+    cache,
+    calls,
+    effects,
+    limits,
+    starts,
+)
+from toolq.store.engine.tables.columns import metadata
+from toolq.store.engine.tables.conversation_tables import (
+    INSTRUCTS,
+    conversations,
+    inbox,
+    messages,
+    omissions,
+    writers,
+)
+from toolq.store.engine.tables.fleet_tables import agents, processes, tools
+from toolq.store.engine.tables.job_tables import events, jobs, responses, webhooks
+from toolq.store.engine.tables.telemetry_tables import facts, tool_minutes, totals, usage
+
+__all__ = [
+    "CHILD_OUTLIVES_CALL",
+    "FOLLOWS_HOLDER",
+    "INSTRUCTS",
+    "REVISION",
+    "access",
+    "agents",
+    "cache",
+    "calls",
+    "conversations",
+    "effects",
+    "events",
+    "facts",
+    "inbox",
+    "jobs",
+    "keys",
+    "limits",
+    "messages",
+    "metadata",
+    "omissions",
+    "processes",
+    "responses",
+    "starts",
+    "tenants",
+    "tool_minutes",
+    "tools",
+    "totals",
+    "usage",
+    "webhooks",
+    "writers",
+]
+
+REVISION = "0003"
+"""The migration that makes these tables."""

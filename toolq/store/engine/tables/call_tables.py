@@ -1,0 +1,125 @@
+"""Calls, and what their gates keep: holds, the cache and limits."""
+
+from sqlalchemy import (
+    Boolean,
+    CheckConstraint,
+    Column,
+    Double,
+    Index,
+    Integer,
+    Table,
+    Text,
+    text,
+)
+
+from toolq.core.statuses import FINAL, CallStatus
+from toolq.database.sql import Json
+from toolq.store.engine.tables.columns import Key, added, metadata, one_of, partial_index, required
+
+# SQLite uses a partial index only for a query that repeats its words.
+FOLLOWS_HOLDER = "(waits_for = 'duplicate' OR provisional = true)"
+CHILD_OUTLIVES_CALL = "child_state IS NOT NULL AND finished_at IS NOT NULL"
+
+calls = Table(
+    "toolq_calls",
+    metadata,
+    Column("id", Key, primary_key=True),
+    required("job_id", Key),
+    required("tenant", Key),
+    required("step", Integer),
+    required("position", Integer),
+    required("name", Key),
+    required("status", Key, "queued"),
+    Column("waits_for", Key),
+    Column("due_at", Double),
+    Column("queue", Key),
+    Column("queued_at", Double),
+    Column("published_at", Double),
+    Column("worker", Key),
+    Column("token", Text),
+    required("attempts", Json, []),
+    Column("options", Json),
+    required("signature", Text),
+    Column("effect", Key),
+    Column("duplicate_of", Key),
+    Column("decision", Json),
+    required("answered", Boolean, False),
+    required("resolvable", Boolean, False),
+    Column("error", Json),
+    required("created_at", Double),
+    Column("finished_at", Double),
+    required("cached", Boolean, False),
+    required("model_call_id", Json),
+    required("arguments", Json),
+    Column("raw_arguments", Json),
+    Column("resolution", Json),
+    Column("result", Json),
+    Column("answer", Json),
+    Column("route", Key),
+    added("paused", Boolean, False),
+    added("provisional", Boolean, False),
+    added("checked", Boolean, False),
+    added("check_failures", Integer, 0),
+    Column("approval_reason", Json),
+    Column("former_effects", Json),
+    Column("late_result", Json),
+    Column("detach_at", Double),
+    added("detached", Boolean, False),
+    Column("unreported_in", Key),
+    Column("followed_by", Key),
+    Column("report", Json),
+    Column("callback", Json),
+    Column("progress", Json),
+    Column("child_job_id", Key),
+    Column("child_state", Key),
+    Column("child_usage", Json),
+    CheckConstraint(one_of("status", CallStatus), name="toolq_calls_status"),
+    CheckConstraint(f"({one_of('status', FINAL)}) = (finished_at IS NOT NULL)", name="toolq_calls_end"),
+    CheckConstraint("(status = 'queued') = (waits_for IS NOT NULL)", name="toolq_calls_waiting"),
+    Index("toolq_calls_by_job", "job_id", "step", "position"),
+    Index("toolq_calls_by_tenant", "tenant", "id"),
+    Index("toolq_calls_by_name", "tenant", "name", "job_id"),
+    Index("toolq_calls_by_status", "status", "tenant", "id"),
+    partial_index("toolq_calls_waiting_for", "waits_for", "name", "id", where="waits_for IS NOT NULL"),
+    partial_index("toolq_calls_running", "worker", where="worker IS NOT NULL"),
+    partial_index("toolq_calls_due", "due_at", where="due_at IS NOT NULL"),
+    partial_index("toolq_calls_resolvable", "tenant", "id", where="resolvable = true"),
+    partial_index("toolq_calls_detaching", "detach_at", where="detach_at IS NOT NULL"),
+    partial_index("toolq_calls_unreported", "unreported_in", where="unreported_in IS NOT NULL"),
+    partial_index("toolq_calls_leaving_child", "id", where=CHILD_OUTLIVES_CALL),
+    partial_index("toolq_calls_following", "duplicate_of", "id", where=FOLLOWS_HOLDER),
+    partial_index("toolq_calls_limited", "name", text("(tenant || '')"), "id", where="waits_for = 'limit'"),
+)
+
+# Hashes only, so that a hold may outlive the deletion of everything else.
+effects = Table(
+    "toolq_effects",
+    metadata,
+    Column("key", Key, primary_key=True),
+    required("call_id", Key),
+    required("fingerprint", Text),
+    Column("expires_at", Double),
+    partial_index("toolq_effects_expiring", "expires_at", where="expires_at IS NOT NULL"),
+)
+
+# An entry points at the call that has the result, so a deleted result is gone from the cache too.
+cache = Table(
+    "toolq_cache",
+    metadata,
+    Column("key", Key, primary_key=True),
+    required("call_id", Key),
+    required("expires_at", Double),
+    Index("toolq_cache_expiring", "expires_at"),
+)
+
+# The row of a limited tool is the lock under which its running calls and recent starts are counted.
+limits = Table("toolq_limits", metadata, Column("name", Key, primary_key=True), Column("last_tenant", Key))
+
+starts = Table(
+    "toolq_starts",
+    metadata,
+    Column("id", Key, primary_key=True),
+    required("name", Key),
+    required("expires_at", Double),
+    Index("toolq_starts_by_tool", "name", "expires_at"),
+)

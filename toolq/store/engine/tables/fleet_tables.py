@@ -1,0 +1,49 @@
+"""The live processes, and the tools and agents that workers publish."""
+
+from sqlalchemy import (
+    Column,
+    Double,
+    Table,
+    Text,
+)
+
+from toolq.database.sql import Json
+from toolq.store.engine.tables.columns import Key, metadata, required
+
+processes = Table(
+    "toolq_processes",
+    metadata,
+    Column("id", Key, primary_key=True),
+    required("role", Text),
+    # The digest of each tool's definition that a worker serves, by name.
+    required("tools", Json),
+    required("lease", Double),
+    required("seen_at", Double),
+    # Since when its heartbeats have come with no gap, which shows that the database was there too.
+    required("steady_since", Double),
+    # The schema that its code was written for. Those of 0001 do not say.
+    Column("revision", Text),
+    Column("broker", Text),
+    Column("agents", Json),
+)
+
+tools = Table(
+    "toolq_tools",
+    metadata,
+    Column("name", Key, primary_key=True),
+    Column("digest", Key, primary_key=True),
+    required("description", Json),
+    required("parameters", Json),
+    required("options", Json),
+    required("first_seen_at", Double),
+    required("last_seen_at", Double),
+)
+
+agents = Table(
+    "toolq_agents",
+    metadata,
+    Column("name", Key, primary_key=True),
+    Column("digest", Key, primary_key=True),
+    required("definition", Json),
+    required("published_at", Double),
+)
