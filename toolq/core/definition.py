@@ -13,6 +13,7 @@ class Policy:
     """The options of `@tool` that say how its calls are run."""
 
     timeout: float = 60
+    read_only: bool = False
     retries: int = 2
     backoff: float = 1.0
     cache_ttl: float | None = None
@@ -28,6 +29,10 @@ class Policy:
     """Whether it has one. The function itself stays with its worker."""
     max_concurrency: int | None = None
     rate_limit: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.cache_ttl:  # only a tool that changes nothing can be answered from a cache
+            object.__setattr__(self, "read_only", True)
 
     @classmethod
     def from_stored(cls, options: dict[str, Any]) -> "Policy":
@@ -45,6 +50,7 @@ class Policy:
         once = other if self.once_per is None else self
         return replace(
             self,
+            read_only=self.read_only and other.read_only,
             approval=self.approval or other.approval,
             at_most_once=self.at_most_once or other.at_most_once,
             check=self.check or other.check,

@@ -80,6 +80,7 @@ class ToolOptions(TypedDict, total=False):
     description: str | None
     parameters: Mapping[str, Any] | None
     timeout: float
+    read_only: bool
     retries: int
     backoff: float
     cache_ttl: float | None
@@ -138,6 +139,7 @@ def tool(function: Callable[..., Any] | None = None, /, **options: Any) -> Calla
         description: By default, the docstring without its list of arguments.
         parameters: A JSON Schema. By default it is made from the signature.
         timeout: Seconds until the tool and its child processes are killed. 60 by default.
+        read_only: The tool changes nothing, so a call that fails is safe to repeat. `cache_ttl` implies it.
         retries: Further attempts after an exception, a timeout or a lost worker. 2 by default.
         backoff: Seconds before the first retry, doubling after that. 1 by default.
         cache_ttl: Seconds for which a result answers equal arguments of the same tenant and user.

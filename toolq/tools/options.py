@@ -41,6 +41,7 @@ _AT_LEAST_ONE: _Rule = (lambda value: _count(value) and value > 0, "a whole numb
 
 POLICY_RULES: dict[str, _Rule] = {
     "timeout": _DURATION,
+    "read_only": _FLAG,
     "retries": (_count, "a whole number, 0 or more"),
     "backoff": (_seconds, "a number of seconds, 0 or more"),
     "cache_ttl": _DURATION,
