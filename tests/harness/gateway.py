@@ -2,7 +2,7 @@
 
 import asyncio
 
-from toolq.testing.server import Server
+from toolq.testing.server import Response, Server
 
 
 class Gateway:
@@ -16,11 +16,10 @@ class Gateway:
     def close(self):
         self._server.stop()
 
-    async def _answer(self, connection, path, body):
+    async def _answer(self, path, body):
         self.requests += 1
         while self.state == "hanging":
             await asyncio.sleep(0.05)
         if self.state == "up":
-            await self.model.answer(connection, path, body)
-        else:
-            connection.send_error(self.state, "The provider is out.")
+            return await self.model.answer(path, body)
+        return Response.error(self.state, "The provider is out.")

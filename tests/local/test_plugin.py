@@ -43,7 +43,7 @@ import sys
 
 def test_little_is_loaded():
     assert "toolq.testing.plugin" in sys.modules
-    assert not {"celery", "httptools", "httpx2", "pydantic", "sqlalchemy"} & set(sys.modules)
+    assert not {"aiohttp", "celery", "httpx2", "pydantic", "sqlalchemy"} & set(sys.modules)
 """
 
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from toolq.testing import replies, rules
-from toolq.testing.server import Responder, Server
+from toolq.testing.server import Response, Server
 from toolq.testing.turns import AnyTurn, Call, Disconnect, HttpError, Turn, resolve
 
 _GATE_POLL_SECONDS = 0.005
@@ -91,13 +91,13 @@ class ScriptedModel:
         """The requests received for this script so far, oldest first."""
         return list(self._scripts[prompt].requests)
 
-    async def answer(self, connection: Responder, path: str, content: bytes) -> None:
-        """One request. It needs no running server."""
+    async def answer(self, path: str, content: bytes) -> Response | None:
+        """Answers one request, or returns None to hang up. It needs no running server."""
         if path == "/v1/models":
             model = {"id": "scripted", "object": "model", "created": 0, "owned_by": "toolq"}
-            return connection.send(200, {"object": "list", "data": [model]})
+            return Response.of(200, {"object": "list", "data": [model]})
         if path not in ("/v1/chat/completions", "/v1/responses"):
-            return connection.send_error(404, f"The scripted model has no route {path}.")
+            return Response.error(404, f"The scripted model has no route {path}.")
         is_chat = path == "/v1/chat/completions"
         try:
             body = rules.strict_json(content.decode())
@@ -112,19 +112,19 @@ class ScriptedModel:
         except (rules.BadRequest, ValueError, LookupError, TypeError, AttributeError) as error:
             malformed = f"The request is malformed: {type(error).__name__}: {error}"
             self.refused.append(str(error) if isinstance(error, rules.BadRequest) else malformed)
-            return connection.send_error(400, self.refused[-1])
+            return Response.error(400, self.refused[-1])
         if script is None:
             advice = "No user message is a scripted prompt. Send the one that model.script(...) returns."
-            return connection.send_error(400, advice)
+            return Response.error(400, advice)
 
         results = [rules.text_of(message["content"]) for message in later if message["role"] == "tool"]
         turn = script.next_turn(sum(message["role"] == "assistant" for message in later), results)
         if isinstance(turn, Disconnect):
-            return connection.close()
+            return None
         if isinstance(turn, HttpError):
             if turn.body is None:
-                return connection.send_error(turn.status, f"A scripted {turn.status}.", turn.headers)
-            return connection.send(turn.status, turn.body, turn.headers)
+                return Response.error(turn.status, f"A scripted {turn.status}.", turn.headers)
+            return Response.of(turn.status, turn.body, turn.headers)
         await self._hold(turn)
         turn = self._with_childrens_scripts(turn)
         whole, events = (
@@ -134,8 +134,8 @@ class ScriptedModel:
         )
         reply = whole(body, turn, replies.message_of(turn, results))
         if body.get("stream"):
-            return await connection.stream(events(body, turn, reply), turn.pace)
-        return connection.send(200, reply, cut=turn.cut)
+            return Response.stream(events(body, turn, reply), turn.pace)
+        return Response.of(200, reply, cut=turn.cut)
 
     def _with_childrens_scripts(self, turn: Turn) -> Turn:
         calls = [

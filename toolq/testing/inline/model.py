@@ -1,6 +1,6 @@
 """The scripted model as a provider, with no server between them."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -9,27 +9,9 @@ from toolq.orchestrator.providers.openai.reading import APIS, ReplyReader
 from toolq.orchestrator.providers.types import ModelFailure, ModelRequest, Reply
 from toolq.settings import Settings
 from toolq.testing.model import ScriptedModel
-from toolq.testing.server import Responder, encoded
 from toolq.testing.turns import Turn
 
 _API = APIS["chat"]
-
-
-class _Response(Responder):
-    status: int | None = None
-    """None if the model hung up."""
-    body = b""
-
-    def send(
-        self, status: int, body: Any, headers: Mapping[str, str] | None = None, cut: bool = False
-    ) -> None:
-        self.status, self.body = None if cut else status, encoded(body)
-
-    async def stream(self, events: Iterable[bytes], pace: float) -> None:
-        self.send(200, b"".join(events))
-
-    def close(self) -> None:
-        self.status = None
 
 
 class InlineModel(ScriptedModel):
@@ -43,18 +25,18 @@ class InlineModel(ScriptedModel):
         return _API.encode(message, raw, model)
 
     async def ask(self, request: ModelRequest, on_text: Callable[[str], None]) -> Reply:
-        response = _Response()
         try:
-            await self.answer(response, f"/v1/{_API.path}", _API.request_body(request))
+            response = await self.answer(f"/v1/{_API.path}", _API.request_body(request))
         except Exception as error:
             self.script_error = error
             raise ModelFailure(f"The script raised {error!r}") from None
-        if response.status is None:
+        if response is None or response.cut:
             raise unusable("hung up.")
+        body = b"".join(response.pieces)
         if response.status >= 300:
-            raise failure_from(response.body.decode(errors="replace"), response.status)
+            raise failure_from(body.decode(errors="replace"), response.status)
         reader = ReplyReader(_API, request, self._settings.max_reply_bytes, self._settings.max_reply_values)
-        reader.feed(response.body)
+        reader.feed(body)
         return reader.reply()
 
     async def check(self) -> list[str]:
