@@ -11,7 +11,7 @@ import uvloop
 
 from toolq.broker.publishers import open_broker, refuse_wrong_broker
 from toolq.core.definition import ToolDefinition
-from toolq.core.errors import Refused, SetupError
+from toolq.core.errors import SetupError
 from toolq.settings import Settings
 from toolq.store.engine.store import Store
 from toolq.store.engine.version import require_current_schema
@@ -48,16 +48,13 @@ def run_worker(
     return uvloop.run(Worker(settings, options).run(on_serving, on_stopping))
 
 
-def _require_safe_guards(store: Store, tools: list[ToolDefinition]) -> None:
-    """Stop where the rest of the deployment would pass over a check, or miss a hold."""
+def _require_matching_effects(store: Store, tools: list[ToolDefinition]) -> None:
+    """Refuse to start if these tools and the live ones disagree about an effect that they share."""
     fleet = registry.read_fleet(store, {})
     others = {name: each.definition for name, each in fleet.tools.items() if each.workers}
     try:
         check_shared_effects((others | {tool.name: tool for tool in tools}).values())
-        for tool in tools:
-            if tool.policy.check or tool.policy.effect:
-                fleet.require_upgraded("check" if tool.policy.check else "effect", ("api", "loop"))
-    except (InvalidTool, Refused) as error:
+    except InvalidTool as error:
         raise SetupError(str(error)) from None
 
 
@@ -97,7 +94,7 @@ class Worker:
         store = Store(
             settings.database_url, Recorder.CONNECTIONS + Supervisor.CONNECTIONS, self._broker, FOLLOW_UPS
         )
-        _require_safe_guards(store, loaded.tools)
+        _require_matching_effects(store, loaded.tools)
         self._celery = celery = CeleryWorker(settings.broker_url, worker_id, loaded.tools)
         self._recorder = Recorder(store, worker_id, celery)
         common = self._processes, self._recorder, self._give_back

@@ -69,6 +69,17 @@ def drop_columns(table: str, *names: str) -> None:
         run(f'ALTER TABLE {table} DROP COLUMN "{name}"')
 
 
+def require_column(table: str, name: str, kind: str = "TEXT") -> None:
+    """Make a filled column NOT NULL. SQLite has to replace it, so index it only afterwards."""
+    if on_postgres():
+        run(f'ALTER TABLE {table} ALTER COLUMN "{name}" SET NOT NULL')
+        return
+    run(f"ALTER TABLE {table} ADD COLUMN filled {kind} NOT NULL DEFAULT 0")
+    run(f'UPDATE {table} SET filled = "{name}"')
+    drop_columns(table, name)
+    run(f'ALTER TABLE {table} RENAME COLUMN filled TO "{name}"')
+
+
 def batches(table: str, key: str = "id", rows: int = BATCH_ROWS) -> Iterator[dict[str, str]]:
     """Cover a table with bounds for `key > :after AND key <= :last`, and commit after each pair."""
     page = f"SELECT {key} FROM {table} WHERE {key} > :after ORDER BY {key} LIMIT {rows}"

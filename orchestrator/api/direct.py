@@ -53,7 +53,6 @@ def _prepare(
 ) -> tuple[Submission, PlannedCall]:
     check_reread_fields({"arguments": asked.arguments, "metadata": asked.metadata}, service.settings)
     tool = service.tool(tenant, asked.name)
-    service.runtime.catalog.fleet.require_upgraded("POST /v1/tool-calls")
     if problems := schema_for(tool.parameters).problems(asked.arguments):
         raise Refused(422, "invalid_arguments", " ".join(["arguments:", *problems]))
     # The job's own clock only ends a call that no worker gets to, so the tool's attempts come on top.

@@ -28,7 +28,6 @@ async def replay(
             raise Refused(409, "direct_call", "The job has no model to ask again.")
         if first["status"] not in FINAL:
             raise Refused(409, "not_ended", f"The job is {first['status']}. Replay it once it has ended.")
-        service.runtime.catalog.fleet.require_upgraded("replay")
         service.runtime.budgets.require_funds(tenant)
         service.count_against_limit(store, tenant)
         changed = set(given) - {"agent"}

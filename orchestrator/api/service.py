@@ -262,21 +262,12 @@ class Service:
                 raise _invalid("tools: their schemas take too long to read. Make them smaller or fewer.")
         sub_agents = tuple(filter(fleet.names_agent, names))
         names = [name for name in names if name not in sub_agents]
-        spec = JobSpec(**asked.spec_fields(), tools=names, client_tools=clients, sub_agents=sub_agents)
-        for feature in spec.later_features:
-            self.runtime.catalog.fleet.require_upgraded(feature)
-        if asked.if_busy == "steer":
-            self.runtime.catalog.fleet.require_upgraded("if_busy: steer")
-        if asked.private:  # an orchestrator with a loop may serve the API too
-            self.runtime.catalog.fleet.require_upgraded("private", ("api", "loop"))
-        return spec
+        return JobSpec(**asked.spec_fields(), tools=names, client_tools=clients, sub_agents=sub_agents)
 
     def _worker_tools(self, asked: JobRequest, fleet: Fleet, taken: set[str]) -> list[str]:
         named, known = asked.worker_tools(), fleet.tools
         for name in named:
-            if name == READ_RESULT and name not in known:
-                fleet.require_upgraded(name)
-            elif name not in known and name not in fleet.agents:
+            if name != READ_RESULT and name not in known and name not in fleet.agents:
                 raise _unknown_tool(
                     f"tools, with the agent {asked.agent!r}" if asked.agent else "tools", name, known
                 )
@@ -287,12 +278,7 @@ class Service:
         return [name for name in named if name not in taken]
 
     def check_models(self, tenant: str, model: str, spec: JobSpec) -> None:
-        runtime = self.runtime
-        if model in runtime.models.listed:
-            runtime.catalog.fleet.require_upgraded("TOOLQ_MODELS_FILE", ("loop",))
-        if runtime.budgets.applies_to(tenant, spec):  # an outdated sweeper drops usage uncounted
-            runtime.catalog.fleet.require_upgraded("monthly_budget", ("api", "loop"))
-        runtime.budgets.require_prices(tenant, model, spec)
+        self.runtime.budgets.require_prices(tenant, model, spec)
 
     def count_against_limit(self, store: Store, tenant: str) -> None:
         """A count in SQL reads every open job, so it is made only when the tenant may be at its limit."""

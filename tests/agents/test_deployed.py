@@ -8,7 +8,6 @@ from pathlib import Path
 
 import openai
 import psutil
-import psycopg
 import pytest
 
 from tests.clients.terminal import Terminal
@@ -219,23 +218,6 @@ def test_the_commands_list_agents_draw_the_tree_and_ask_about_an_approval_in_it(
         terminal.answer("[l]ater:", "y\n")
         terminal.expect("All done.")
         assert terminal.status() == 0 and len(stack.ledger(key)) == 1
-
-
-def test_sub_agents_are_refused_by_name_while_a_released_process_lives(stack):
-    def submit():
-        return stack.api.post("/v1/jobs", json={"input": stack.model.script("Hello."), "agent": "front"})
-
-    columns = "id, role, tools, lease, seen_at, steady_since"
-    with psycopg.connect(stack.env["TOOLQ_DATABASE_URL"], autocommit=True) as database:
-        database.execute(
-            f"INSERT INTO toolq_processes ({columns}) VALUES ('old', 'loop', '{{}}', 1e10, 0, 0)"
-        )
-        try:
-            error = until(lambda: submit().json()["error"])
-        finally:
-            database.execute("DELETE FROM toolq_processes WHERE id = 'old'")
-            until(lambda: submit().is_success)
-    assert error["code"] == "upgrade_in_progress" and "`sub_agents`" in error["message"]
 
 
 def test_a_deploy_changes_no_child_that_a_running_job_has_yet_to_start(stack, client):

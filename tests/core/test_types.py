@@ -20,13 +20,10 @@ def test_the_manual_draws_the_legal_moves(name, moves):
     assert drawn == {(old, new) for old, new in moves if new != "cancelled" and old != new}
 
 
-def test_a_plain_spec_is_stored_with_what_the_first_version_needs_and_no_more():
-    stored = JobSpec(instructions="Be brief.").to_stored()
-    assert stored.keys() == {
-        *("instructions", "model_params", "stream", "first_step", "tools"),
-        *("timeout", "max_steps", "max_tool_calls", "max_repeats"),
-    }
-    assert JobSpec.from_stored(stored | {"unheard_of": 1}) == JobSpec(instructions="Be brief.")
+def test_a_spec_is_stored_without_its_defaults():
+    spec = JobSpec(instructions="Be brief.", max_steps=3)
+    assert spec.to_stored() == {"instructions": "Be brief.", "max_steps": 3}
+    assert JobSpec.from_stored(spec.to_stored()) == spec
 
 
 def test_all_work_has_a_follow_up():

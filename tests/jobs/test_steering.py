@@ -1,10 +1,7 @@
 """Messages that join a running job, retries with other settings, and forks, over HTTP."""
 
 import json
-import sqlite3
 import threading
-import time
-from contextlib import closing
 
 from tests.harness import unique, until
 from toolq.testing import RESULTS, HttpError, Turn, call
@@ -58,20 +55,6 @@ def test_another_users_message_waits_and_a_cancelled_jobs_is_kept(sqlite_stack):
     stack.wait(other.json())
     assert said(stack, job) == [None, "(result)", "Leave it.", other.json()["preview"], "For Bo."]
     assert steer(stack, job, stack.model.script("Idle."), user="ada").status_code == 201
-
-
-def test_steering_is_refused_by_name_while_a_released_process_lives(sqlite_stack):
-    stack, name = sqlite_stack, unique()
-    job = stack.run("Hello.")
-    beat = "INSERT INTO toolq_processes (id, role, tools, lease, seen_at, steady_since) VALUES (?,?,?,?,?,?)"
-    with closing(sqlite3.connect(stack.folder / "toolq.db", timeout=30, isolation_level=None)) as database:
-        database.execute(beat, (name, "api", "{}", 600, time.time(), time.time()))
-        try:
-            error = until(lambda: steer(stack, job, "Again.").json()["error"])
-        finally:
-            database.execute("DELETE FROM toolq_processes WHERE id = ?", (name,))
-            until(lambda: steer(stack, job, "Again.").is_success)
-    assert error["code"] == "upgrade_in_progress" and "`if_busy: steer`" in error["message"]
 
 
 def test_a_retry_changes_the_settings_given_and_keeps_the_rest(sqlite_stack):

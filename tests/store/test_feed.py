@@ -2,12 +2,9 @@
 
 from functools import partial
 
-import pytest
-
 from tests.store.rig import CRASH, DONE, TENANT
 from tests.store.test_races import at_once
 from toolq.store.calls import attempts, decisions
-from toolq.store.engine.locks import lock_job
 from toolq.store.jobs import feed, turns
 
 
@@ -40,17 +37,7 @@ def test_a_backlog_is_numbered_in_batches(rig):
     assert feed.progress(rig.store, [key]) == {}
 
 
-@pytest.mark.parametrize("by_schema_0001", [False, True])
-def test_only_jobs_that_may_have_more_events_are_searched(rig, by_schema_0001):
-    def run(transition, *arguments):
-        def keeping_the_flag(tx):
-            job = lock_job(tx, first)
-            before = job.in_feed
-            transition(tx, *arguments)
-            job.update(in_feed=before)
-
-        rig.run(keeping_the_flag) if by_schema_0001 else rig.run(transition, *arguments)
-
+def test_only_jobs_that_may_have_more_events_are_searched(rig):
     def searched():
         assert is_whole(rig, read_on(rig, key, seen))
         return [job["id"] for job in rig.snapshot().jobs.values() if job["in_feed"]]
@@ -60,10 +47,10 @@ def test_only_jobs_that_may_have_more_events_are_searched(rig, by_schema_0001):
     rig.run(turns.cancel, TENANT, first)
     rig.job_calling(conversation="a")
     key, seen = feed.start_watching(rig.store, TENANT, "a", None), []
-    assert searched() == [first]
-    run(attempts.finish, call_id, token, CRASH)
-    assert not feed.progress(rig.store, [key]) and searched() == [first]
-    run(decisions.resolve, TENANT, call_id, "ann", DONE)
+    assert searched() == []
+    rig.run(attempts.finish, call_id, token, CRASH)
+    assert not feed.progress(rig.store, [key]) and searched() == []
+    rig.run(decisions.resolve, TENANT, call_id, "ann", DONE)
     assert searched() == []
     running, waiting = rig.submit("a"), rig.submit("a")
     assert searched() == [running, waiting]

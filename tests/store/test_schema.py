@@ -37,7 +37,7 @@ def schema_of(url):
         return {
             name: {
                 "columns": {
-                    c["name"]: (c["type"].compile(connection.dialect), c["nullable"], c["default"])
+                    c["name"]: (c["type"].compile(connection.dialect), c["nullable"])
                     for c in found.get_columns(name)
                 },
                 "key": found.get_pk_constraint(name)["constrained_columns"],
@@ -146,7 +146,4 @@ def test_the_annotations_of_a_row_name_real_columns_and_know_which_may_be_null(r
     annotations = inspect.get_annotations(row)
     assert annotations and not annotations.keys() - set(row.table.c.keys())
     for name, kind in annotations.items():
-        filled_as_read = name == "route"
-        assert kind is Any or filled_as_read or (NoneType in get_args(kind)) == row.table.c[name].nullable, (
-            name
-        )
+        assert kind is Any or (NoneType in get_args(kind)) == row.table.c[name].nullable, name

@@ -22,8 +22,6 @@ if TYPE_CHECKING:
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
-_ORCHESTRATORS = ("api", "loop")
-
 
 def register(app: typer.Typer) -> None:
     groups = {
@@ -51,14 +49,12 @@ def create_key(
     """
     from toolq.settings import SCOPES
     from toolq.store.access import keys
-    from toolq.store.fleet.registry import read_fleet
 
     name, tenant = _key_name(name), _tenant_name(tenant)
     scopes = set(re.split(r"[\s,+]+", " ".join(scope).strip(" ,").lower())) if scope else set(SCOPES)
     if not scopes <= SCOPES | {"read"}:
         raise ValueError("--scope: use read, submit, approve or admin.")
     with _store() as store:
-        read_fleet(store, {}).require_upgraded("toolq keys", _ORCHESTRATORS)
         secret = store.run(keys.create, name, tenant, scopes & SCOPES)
     if as_json:
         print_json({"name": name, "tenant": tenant, "scopes": sorted(scopes & SCOPES), "key": secret})
@@ -146,8 +142,6 @@ def set_tenant(
         raise ValueError("Give --tools, --monthly-budget, or both.")
     with _store() as store:
         fleet = read_fleet(store, {})
-        if any(value is not None for value in settings.values()):
-            fleet.require_upgraded("toolq tenants", _ORCHESTRATORS)
         [changed] = _described(store, [store.run(tenants.change, tenant, **settings)])
     for pattern in settings.get("tools") or ():
         if not (matched := fleet.narrowed_to([pattern])).tools and not matched.agents:

@@ -26,7 +26,7 @@ class ClientLoop(StrEnum):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class JobSpec:
-    """Its fields are the API's. One that is not in `_FIRST_VERSION` must do nothing at its default."""
+    """Its fields are the API's."""
 
     instructions: str | None = None
     model_params: dict[str, Any] = field(default_factory=dict)
@@ -66,19 +66,8 @@ class JobSpec:
         return cls(**{name: value for name, value in stored.items() if name in _FIELDS})
 
     def to_stored(self) -> dict[str, Any]:
-        """A spec that uses no later feature is stored as the first version stored it."""
-        later = self.later_features
-        stored = {
-            name: value
-            for name in (*_FIRST_VERSION, *later)
-            if (value := getattr(self, name)) is not None and (value or name != "client_tools")
-        }
-        return stored | {"version": 2} if later else stored
-
-    @property
-    def later_features(self) -> list[str]:
-        """The fields in use that a process of schema 0001 would ignore."""
-        return [name for name in _LATER if getattr(self, name) != getattr(_DEFAULT, name)]
+        """The fields that differ from the defaults."""
+        return {name: value for name in _FIELDS if (value := getattr(self, name)) != getattr(_DEFAULT, name)}
 
     @property
     def client_has_loop(self) -> bool:
@@ -112,11 +101,5 @@ class Setup:
     spec: JobSpec
 
 
-_FIELDS = {each.name for each in fields(JobSpec)}
-_FIRST_VERSION = (
-    *("instructions", "model_params", "output_schema", "stream", "protocol", "first_step"),
-    *("tools", "client_tools", "allowed_tools", "tool_choice", "parallel_tool_calls"),
-    *("timeout", "max_steps", "max_tool_calls", "max_repeats", "max_total_tokens", "max_context_tokens"),
-)
-_LATER = sorted(_FIELDS - set(_FIRST_VERSION))
+_FIELDS = dict.fromkeys(each.name for each in fields(JobSpec))
 _DEFAULT = JobSpec()

@@ -34,7 +34,6 @@ async def create_token(request: ApiRequest, body: TokenRequest) -> Response:
     asked = JobRequest.model_validate({"input": body.agent, "agent": body.agent})
     fleet = await service.threads.call(lambda _: service.fleet_for(caller.tenant, asked))
     teams.with_agent(asked, fleet)
-    fleet.require_upgraded("POST /v1/tokens", ("api", "loop"))
     access, key_id = service.runtime.catalog.access, request.app.state.gate.key_id(caller.digest)
     token = Token(caller.tenant, body.user, body.agent, key_id, access.now() + body.ttl)
     made = {"token": token.signed(access), "expires_at": views.moment(token.expires_at)}

@@ -80,7 +80,6 @@ class Creation(Handler):
             output.read(store)
 
     def _resume_or_prepare(self, store: Store) -> tuple[CompatJob, OpenAiOrigin] | None:
-        self._service.runtime.catalog.fleet.require_upgraded("/v1/responses", ("api", "loop"))
         body, previous = self._body, self._previous(store)
         self._response = body.to_stored(self._service.settings.model)
         last = since_model_spoke(body.input)

@@ -3,8 +3,6 @@
 import base64
 import json
 import re
-import sqlite3
-import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -251,21 +249,10 @@ def test_a_tenants_patterns_bind_its_agents_and_their_sub_agents(site):
         assert site.api.post(f"/v1/{path}", json=body, headers=key).status_code == 422
 
 
-def test_with_no_keys_it_is_still_bound_and_the_first_key_waits_for_an_upgrade_and_ends_it(deploy):
+def test_with_no_keys_it_is_still_bound_and_the_first_key_ends_it(deploy):
     stack = deploy(redis=False, tools=AGENTS)
     visitor = Visitor(stack, key="")
     assert [visitor.get(path).status_code for path in ("/v1/jobs", "/v1/tools")] == [200, 403]
-
-    beat = "INSERT INTO toolq_processes (id, role, tools, lease, seen_at, steady_since) VALUES (?,?,?,?,?,?)"
-    with closing(sqlite3.connect(stack.folder / "toolq.db", timeout=30, isolation_level=None)) as database:
-        database.execute(beat, ("released", "api", "{}", 600, time.time(), time.time()))
-        for arguments in (
-            ["keys", "create", "a", "--tenant", "a"],
-            ["tenants", "set", "a", "--tools", "pay"],
-        ):
-            assert "Finish the upgrade" in stack.command(*arguments).stderr
-        until(lambda: stack.api.post("/v1/tokens", json={"user": "a", "agent": "support"}).status_code == 409)
-        database.execute("DELETE FROM toolq_processes WHERE id = 'released'")
 
     succeed(stack, "keys", "create", "only", "--tenant", "default")
     succeed(stack, "keys", "revoke", "only")

@@ -126,9 +126,7 @@ def _apply_policy(tx: Transaction, job: Job, call: Call, tool: ToolDefinition) -
     A safeguard holds if either version has it. Gives False where a new one sends the call back.
     """
     asked, own = call.policy, tool.policy
-    # A process of schema 0001 publishes a call with no regard for its check, or for what that asked.
-    is_cleared = not (route.needs_check(call) or route.needs_approval(call))
-    if call.waits_for not in PUBLISHED or (own == asked and (is_cleared or call.waits_for == WaitsFor.CHECK)):
+    if call.waits_for not in PUBLISHED or own == asked:
         return True
     call.update(options=own.with_safeguards_of(asked).to_stored())
     keys = effects.keys_of(job.tenant, tool, tx.large(call, "arguments"))

@@ -54,8 +54,8 @@ class Held(NamedTuple):
 def may_have_happened(call: Call) -> bool:
     """Whether the call may have changed the world. It alone decides whether a hold is freed.
 
-    Each attempt counts, so one that changed nothing says nothing of the others. An attempt that is open,
-    or that schema 0001 stored, has no `effect` and may have. Only a person's word overrules them.
+    Each attempt counts, so one that changed nothing says nothing of the others. An attempt with no
+    `effect`, such as an open one, may have acted. Only a person's word overrules them.
     """
     if call.resolution:
         return call.status == CallStatus.COMPLETED

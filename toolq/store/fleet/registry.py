@@ -16,7 +16,6 @@ from toolq.core.definition import Policy, ToolDefinition
 from toolq.core.errors import Refused, not_found
 from toolq.core.spec import READ_RESULT
 from toolq.database.sql import Arg, Now, Record, Sql, arguments_for
-from toolq.store.engine import tables
 from toolq.store.engine.store import Store
 from toolq.store.engine.tables import processes, tools
 from toolq.store.engine.transaction import Transaction
@@ -37,7 +36,6 @@ _JOIN = Sql(
         dialect.insert(processes)
         .values(
             **arguments_for(processes, "id", "role", "tools", "agents", "lease", "broker"),
-            revision=tables.REVISION,
             seen_at=Now(),
             steady_since=Now(),
         )
@@ -64,7 +62,7 @@ _TOOL_LAST_SEEN = Sql(
     .where(tools.c.name == Arg("name"), tools.c.digest == Arg("digest"))
     .values(last_seen_at=Now())
 )
-_PROCESSES = Sql(select(*processes.c["role", "tools", "agents", "revision", "broker"], alive.label("alive")))
+_PROCESSES = Sql(select(*processes.c["role", "tools", "agents", "broker"], alive.label("alive")))
 _VERSIONS = Sql(select(*tools.c["name", "digest", "first_seen_at", "last_seen_at"]).order_by(tools.c.name))
 _DEFINITION = Sql(select(tools).where(tools.c.name == Arg("name"), tools.c.digest == Arg("digest")))
 _REMOVE_TOOL = Sql(delete(tools).where(tools.c.name == Arg("name")).returning(tools.c.name))
@@ -171,8 +169,6 @@ class Fleet:
     tools: dict[str, RegisteredTool]
     processes: Counter[str]
     """How many are alive, by role."""
-    outdated: frozenset[str] = frozenset()
-    """The roles in which a process of schema 0001 is alive. None can start once the database is migrated."""
     other_brokers: frozenset[str] = frozenset()
     """Where the workers listen that are alive but do not count."""
     agents: dict[str, RegisteredAgent] = field(default_factory=dict)
@@ -207,15 +203,6 @@ class Fleet:
         agent, tool = self.agents.get(name), self.tools.get(name)
         return agent is not None and (tool is None or (agent.workers > 0 and not tool.workers))
 
-    def require_upgraded(self, feature: str, roles: Iterable[str] = ("api", "loop", "worker")) -> None:
-        """Refuse a feature that an outdated process would pass over in silence."""
-        if found := self.outdated.intersection(roles):
-            kind = "a worker" if found == {"worker"} else "an orchestrator"
-            message = (
-                f"`{feature}` cannot be used while {kind} of an earlier toolq runs. Finish the upgrade first."
-            )
-            raise Refused(409, "upgrade_in_progress", message)
-
 
 def read_fleet(
     store: Store,
@@ -244,14 +231,12 @@ def read_fleet(
             offered[name] = RegisteredTool(
                 _strictest(found), sum(workers[key] for key in keys), latest["last_seen_at"]
             )
-    outdated = frozenset(process["role"] for process in living if process["revision"] is None)
     current = agents.current(
         store, agent_versions, living, {} if agent_definitions is None else agent_definitions
     )
     return Fleet(
         _with_former_effects(offered),
         Counter(process["role"] for process in living),
-        outdated,
         elsewhere,
         current,
     )

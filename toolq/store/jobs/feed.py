@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from itertools import chain, groupby
 from typing import Any
 
-from sqlalchemy import ColumnElement, Select, func, or_, select, text, true, update
+from sqlalchemy import ColumnElement, Select, func, select, text, update
 
 from toolq.core.errors import not_found
 from toolq.core.spec import JobSpec
@@ -17,7 +17,7 @@ from toolq.database.sql import Among, Arg, Record, Sql, arguments_for, unindexed
 from toolq.store.engine.locks import lock_jobs, locked_conversations
 from toolq.store.engine.rows import Conversation, Job
 from toolq.store.engine.store import Store
-from toolq.store.engine.tables import calls, conversations, events, jobs
+from toolq.store.engine.tables import conversations, events, jobs
 from toolq.store.engine.transaction import Transaction
 from toolq.store.jobs.creation import lookup_of
 
@@ -49,11 +49,6 @@ def _current(key: ColumnElement[Any], wanted: Select[Any]) -> list[Select[Any]]:
 
 _with_news = select(*jobs.c["id", "event_count"]).where(_has_news).limit(JOBS_AT_ONCE)
 _JOBS_WITH_NEWS = [Sql(each) for each in _current(Arg("key"), _with_news)]
-_WITH_OPEN_CALLS = Sql(
-    select(calls.c.job_id).where(
-        Among(calls.c.job_id, "ids"), or_(calls.c.finished_at.is_(None), calls.c.resolvable == true())
-    )
-)
 _UNNUMBERED = Sql(
     select(*events.c["job_id", "last", "at"])
     .where(events.c.job_id == Arg("id"), events.c.last > Arg("after"), events.c.last <= Arg("last"))
@@ -177,8 +172,7 @@ def _number(tx: Transaction, key: str, counts: dict[str, int]) -> bool:
     held = {job_id: job for job_id in counts if (job := tx.held(Job, job_id))}
     if not (conversation and held):
         return False
-    open_calls, *found = tx.read(
-        _WITH_OPEN_CALLS(ids=[job.id for job in held.values() if job.status.final]),
+    found = tx.read(
         *(_UNNUMBERED(id=j.id, after=j.numbered_events, last=counts[j.id]) for j in held.values()),
     )
     # After a job that has more to number, the later jobs wait for the next round.
@@ -188,10 +182,8 @@ def _number(tx: Transaction, key: str, counts: dict[str, int]) -> bool:
         conversation.update(event_count=conversation.event_count + row["last"] - job.numbered_events)
         job.update(numbered_events=row["last"], watched=True)
         tx.write(_NUMBER(**row, conversation_key=key, last_in_conversation=conversation.event_count))
-    # A process of schema 0001 does not set `in_feed`, so a job stays there while it could add an event.
-    unsettled = {call["job_id"] for call in open_calls}
     for job in held.values():
-        expects_more = not job.status.final or job.id in unsettled or job.numbered_events < job.event_count
+        expects_more = not job.status.final or job.numbered_events < job.event_count
         if job.in_feed != (in_feed := expects_more and job.numbered_events > 0):
             job.update(in_feed=in_feed)
     return any(job.numbered_events < job.event_count for job in held.values())

@@ -14,7 +14,7 @@ from toolq.core.statuses import CallStatus, JobStatus
 from toolq.database.sql import Among, Arg, Record, Sql, unindexed
 from toolq.store.calls import decisions
 from toolq.store.engine.locks import calls_of_step, lock_job
-from toolq.store.engine.rows import ROUTE, Job
+from toolq.store.engine.rows import Job
 from toolq.store.engine.store import Store
 from toolq.store.engine.tables import calls, jobs, messages
 from toolq.store.engine.transaction import Transaction
@@ -25,7 +25,9 @@ from toolq.store.jobs.responses import ResponseRequest
 
 _CLIENT_CALLS = Sql(
     select(calls.c.id, calls.c.job_id, calls.c.step).where(
-        Among(calls.c.id, "ids"), unindexed(calls.c.tenant) == Arg("tenant"), ROUTE.in_([Route.CLIENT])
+        Among(calls.c.id, "ids"),
+        unindexed(calls.c.tenant) == Arg("tenant"),
+        calls.c.route == Route.CLIENT.value,
     )
 )
 _SETTINGS = Sql(select(jobs.c.settings).where(jobs.c.id == Arg("id")))

@@ -10,7 +10,6 @@ from toolq.database.sql import Arg, Sql
 from toolq.store.engine.store import Store
 from toolq.store.engine.tables import conversations, jobs, writers
 from toolq.store.engine.transaction import Transaction
-from toolq.store.jobs.history import delete_histories
 from toolq.store.jobs.writers import JOBS_OF_USER, writer_of
 from toolq.store.telemetry import metrics, spending
 from toolq.store.upkeep.deletion import delete_locked
@@ -59,5 +58,3 @@ def erase_user(store: Store, tenant: str, user: str) -> Iterator[Literal[True]]:
 def _delete(tx: Transaction, key: str) -> None:
     if found := tx.rows(_LOCK_CONVERSATION(key=key)):
         delete_locked(tx, found[0])
-    else:
-        delete_histories(tx, [key])  # an older toolq deletes a conversation and leaves its writers

@@ -2,8 +2,6 @@
 
 from typing import Any
 
-from sqlalchemy import ColumnElement, case, func
-
 from toolq.core.definition import Policy
 from toolq.core.route import Route
 from toolq.core.statuses import CallStatus
@@ -28,7 +26,6 @@ class Call(Row):
     signature: str
     """A hash of its name and arguments."""
     route: Route
-    """Null where schema 0001 stored the row, but never as it is read."""
     options: dict[str, Any] | None
     """Its tool's policy, if a worker is to run it."""
     status: CallStatus
@@ -90,10 +87,6 @@ class Call(Row):
         record["status"] = CallStatus(record["status"])
         super().__init__(record, stored)
 
-    @classmethod
-    def columns(cls, *large: str) -> list[ColumnElement[Any]]:
-        return [ROUTE if column is cls.table.c.route else column for column in super().columns(*large)]
-
     @property
     def policy(self) -> Policy:
         return Policy.from_stored(self.options) if self.options else _DEFAULT_POLICY
@@ -104,8 +97,3 @@ class Call(Row):
 
 
 _DEFAULT_POLICY = Policy()
-# Schema 0001 had no such column, and two routes.
-ROUTE = func.coalesce(
-    tables.calls.c.route,
-    case((tables.calls.c.options.is_(None), Route.CLIENT.value), else_=Route.WORKER.value),
-).label("route")

@@ -14,7 +14,7 @@ from sqlalchemy import (
 
 from toolq.core.statuses import FINAL, CallStatus
 from toolq.database.sql import Json
-from toolq.store.engine.tables.columns import Key, added, metadata, one_of, partial_index, required
+from toolq.store.engine.tables.columns import Key, metadata, one_of, partial_index, required
 
 # SQLite uses a partial index only for a query that repeats its words.
 FOLLOWS_HOLDER = "(waits_for = 'duplicate' OR provisional = true)"
@@ -55,16 +55,16 @@ calls = Table(
     Column("resolution", Json),
     Column("result", Json),
     Column("answer", Json),
-    Column("route", Key),
-    added("paused", Boolean, False),
-    added("provisional", Boolean, False),
-    added("checked", Boolean, False),
-    added("check_failures", Integer, 0),
+    required("route", Key),
+    required("paused", Boolean, False),
+    required("provisional", Boolean, False),
+    required("checked", Boolean, False),
+    required("check_failures", Integer, 0),
     Column("approval_reason", Json),
     Column("former_effects", Json),
     Column("late_result", Json),
     Column("detach_at", Double),
-    added("detached", Boolean, False),
+    required("detached", Boolean, False),
     Column("unreported_in", Key),
     Column("followed_by", Key),
     Column("report", Json),

@@ -22,13 +22,6 @@ def required(name: str, kind: Any, initial: Any = None) -> Column[Any]:
     return Column(name, kind, nullable=False, info={"initial": initial})
 
 
-def added(name: str, kind: Any, initial: bool | int) -> Column[Any]:
-    """A column with a default in the database, for the rows of processes that do not know it."""
-    return Column(
-        name, kind, nullable=False, info={"initial": initial}, server_default=text(str(initial).lower())
-    )
-
-
 def partial_index(name: str, *columns: str | TextClause, where: str, unique: bool = False) -> Index:
     return Index(name, *columns, unique=unique, postgresql_where=text(where), sqlite_where=text(where))
 

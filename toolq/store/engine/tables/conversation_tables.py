@@ -11,7 +11,7 @@ from sqlalchemy import (
 )
 
 from toolq.database.sql import Json
-from toolq.store.engine.tables.columns import Key, added, metadata, partial_index, required
+from toolq.store.engine.tables.columns import Key, metadata, partial_index, required
 
 # A system or developer message, whose text begins with `{"role":"`.
 INSTRUCTS = "substr(message, 10, 6) IN ('system', 'develo')"
@@ -27,8 +27,8 @@ conversations = Table(
     required("message_count", Integer),
     Column("owner", Key),
     Column("forked_at", Double),
-    added("watched", Boolean, False),
-    added("event_count", Integer, 0),
+    required("watched", Boolean, False),
+    required("event_count", Integer, 0),
     Index("toolq_conversations_by_lookup", "lookup", unique=True),
     partial_index("toolq_conversations_forked", "key", where="forked_at IS NOT NULL"),
 )

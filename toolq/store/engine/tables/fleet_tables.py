@@ -21,8 +21,6 @@ processes = Table(
     required("seen_at", Double),
     # Since when its heartbeats have come with no gap, which shows that the database was there too.
     required("steady_since", Double),
-    # The schema that its code was written for. Those of 0001 do not say.
-    Column("revision", Text),
     Column("broker", Text),
     Column("agents", Json),
 )

@@ -15,7 +15,7 @@ from sqlalchemy import (
 
 from toolq.core.statuses import FINAL, JobStatus
 from toolq.database.sql import Json
-from toolq.store.engine.tables.columns import Key, added, metadata, one_of, partial_index, required
+from toolq.store.engine.tables.columns import Key, metadata, one_of, partial_index, required
 
 jobs = Table(
     "toolq_jobs",
@@ -67,9 +67,9 @@ jobs = Table(
     required("truncated", Boolean, False),
     Column("idempotency_key", Key),
     Column("request_hash", Text),
-    added("paused_calls", Integer, 0),
-    added("claim_failures", Integer, 0),
-    added("detached_calls", Integer, 0),
+    required("paused_calls", Integer, 0),
+    required("claim_failures", Integer, 0),
+    required("detached_calls", Integer, 0),
     Column("follows", Key),
     Column("driver", Key),
     Column("replay_of", Key),
@@ -79,17 +79,17 @@ jobs = Table(
     Column("agent_version", Text),
     Column("parent_call_id", Key),
     Column("root_job_id", Key),
-    added("has_news", Boolean, False),
-    added("cached_tokens", BigInteger, 0),
-    added("reasoning_tokens", BigInteger, 0),
-    added("priced_tokens", BigInteger, 0),
-    added("nanodollars", BigInteger, 0),
+    required("has_news", Boolean, False),
+    required("cached_tokens", BigInteger, 0),
+    required("reasoning_tokens", BigInteger, 0),
+    required("priced_tokens", BigInteger, 0),
+    required("nanodollars", BigInteger, 0),
     Column("paid_models", Json),
     Column("extra_payments", Json),
     Column("tried_models", Json),
-    added("unread", Integer, 0),
-    added("numbered_events", Integer, 0),
-    added("in_feed", Boolean, False),
+    required("unread", Integer, 0),
+    required("numbered_events", Integer, 0),
+    required("in_feed", Boolean, False),
     CheckConstraint(one_of("status", JobStatus), name="toolq_jobs_status"),
     CheckConstraint(f"({one_of('status', FINAL)}) = (finished_at IS NOT NULL)", name="toolq_jobs_end"),
     Index("toolq_jobs_by_tenant", "tenant", "id"),
