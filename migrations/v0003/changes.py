@@ -18,7 +18,7 @@ def on_postgres() -> bool:
 def use_transactions() -> None:
     """Migration 0002 leaves the connection in autocommit, in which the last step would not be atomic."""
     if on_postgres():
-        driver: Any = op.get_bind().connection.driver_connection
+        driver: Any = op.get_bind().connection.dbapi_connection
         driver.commit()
         driver.autocommit = False
 
