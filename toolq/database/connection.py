@@ -1,9 +1,9 @@
 """What the two databases' connections have in common."""
 
 from collections.abc import Sequence
-from typing import Literal, Protocol
+from typing import Any, Literal, Protocol
 
-from toolq.database.sql import Query, Record
+from toolq.database.sql import Query
 
 Mode = Literal["write", "read"]
 
@@ -13,7 +13,7 @@ class Conflict(Exception):
 
 
 class Connection(Protocol):
-    def exchange(self, queries: Sequence[Query], *, begin: Mode | None, commit: bool) -> list[list[Record]]:
+    def exchange(self, queries: Sequence[Query[Any]], *, begin: Mode | None, commit: bool) -> list[list[Any]]:
         """Run the queries in order, in one round trip, and give each one's rows.
 
         Raises `Conflict` or `DatabaseUnavailable`, after which the transaction must be rolled back.

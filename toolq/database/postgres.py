@@ -17,7 +17,7 @@ from sqlalchemy import select as select_
 
 from toolq.core.errors import DatabaseUnavailable
 from toolq.database.connection import Conflict, Mode
-from toolq.database.sql import Compiled, Query, Record, Sql
+from toolq.database.sql import Compiled, Query, Sql
 
 CONNECT_OPTIONS = {
     "connect_timeout": "3",
@@ -63,7 +63,7 @@ class PostgresConnection:
         if self._owns_session:
             connection.execute(";".join(f"SET {k} = '{v}'" for k, v in (_BOUNDS | _PLANNING).items()))
 
-    def exchange(self, queries: Sequence[Query], *, begin: Mode | None, commit: bool) -> list[list[Record]]:
+    def exchange(self, queries: Sequence[Query[Any]], *, begin: Mode | None, commit: bool) -> list[list[Any]]:
         opening = [_BEGIN[begin]] if begin else []
         if begin and not self._owns_session:
             opening.append(_BOUND_THIS_TRANSACTION)
@@ -138,7 +138,7 @@ class PostgresConnection:
             raise DatabaseUnavailable(f"the server was silent for {_SILENCE_MS // 1000} seconds")
         self._libpq.consume_input()
 
-    def _records(self, statement: Compiled, result: PGresult) -> list[Record]:
+    def _records(self, statement: Compiled, result: PGresult) -> list[Any]:
         if not result.ntuples:
             return []
         self._loader.set_pgresult(result)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import count
-from typing import Any
+from typing import Any, Generic
 
 from sqlalchemy import (
     Boolean,
@@ -23,10 +23,12 @@ from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.types import NullType, TypeEngine
+from typing_extensions import TypeVar
 
 from toolq.core import jsontext
 
 Record = dict[str, Any]
+R = TypeVar("R", default=Record)
 _serials = count()
 _DIALECTS: dict[str, Any] = {"postgresql": postgresql, "sqlite": sqlite}
 
@@ -126,6 +128,7 @@ class Compiled:
     """Each argument's name, in order, and whether it is JSON."""
     columns: list[str]
     decoders: list[tuple[str, Callable[[Any], Any]]]
+    into: Callable[..., Any] | None
 
     def parameters(self, values: Record) -> list[Any]:
         return [
@@ -133,27 +136,29 @@ class Compiled:
             for name, is_json in self.arguments
         ]
 
-    def records(self, rows: Sequence[Sequence[Any]]) -> list[Record]:
+    def records(self, rows: Sequence[Sequence[Any]]) -> list[Any]:
         records = [dict(zip(self.columns, row, strict=True)) for row in rows]
         for name, decode in self.decoders:
             for record in records:
                 if (value := record[name]) is not None:
                     record[name] = decode(value)
-        return records
+        return [self.into(**record) for record in records] if self.into else records
 
 
-class Sql:
+class Sql(Generic[R]):
     """A statement. Calling it with its arguments gives a `Query` to run.
 
     It is made of a Core statement, or of a function from a dialect's module to one: `ON CONFLICT`
     is the same in both databases, but each has its own `insert` for it.
+
+    `into` is the type of its rows, usually a dataclass. It is called with the columns by name.
     """
 
-    def __init__(self, statement: Any) -> None:
-        self._statement = statement
+    def __init__(self, statement: Any, into: Callable[..., R] | None = None) -> None:
+        self._statement, self._into = statement, into
         self._compiled: dict[str, Compiled] = {}
 
-    def __call__(self, /, **values: Any) -> "Query":
+    def __call__(self, /, **values: Any) -> "Query[R]":
         return self, values
 
     def compiled(self, dialect: str) -> Compiled:
@@ -182,10 +187,11 @@ class Sql:
             arguments=[(name, isinstance(argument.type, Json)) for name, argument in arguments.items()],
             columns=[str(name) for name in columns],
             decoders=decoders,
+            into=self._into,
         )
 
 
-Query = tuple[Sql, Record]
+Query = tuple[Sql[R], Record]
 CLOCK = Sql(select(Now().label("now")))()
 
 

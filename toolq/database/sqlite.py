@@ -3,10 +3,11 @@
 import sqlite3
 import time
 from collections.abc import Sequence
+from typing import Any
 
 from toolq.core.errors import DatabaseUnavailable
 from toolq.database.connection import Conflict, Mode
-from toolq.database.sql import Query, Record
+from toolq.database.sql import Query
 
 CONNECT_OPTIONS = {
     "timeout": 10,
@@ -39,7 +40,7 @@ class SqliteConnection:
         connection.execute("PRAGMA synchronous = FULL")
         connection.execute("PRAGMA secure_delete = ON")
 
-    def exchange(self, queries: Sequence[Query], *, begin: Mode | None, commit: bool) -> list[list[Record]]:
+    def exchange(self, queries: Sequence[Query[Any]], *, begin: Mode | None, commit: bool) -> list[list[Any]]:
         execute, results = self._connection.execute, []
         try:
             if begin:

@@ -6,7 +6,7 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Select, select
 
-from toolq.database.sql import Among, Arg, Query, Record, Sql
+from toolq.database.sql import Among, Arg, Query, Sql
 from toolq.store.engine.rows import Call, Conversation, Job
 from toolq.store.engine.tables import calls, conversations, jobs
 from toolq.store.engine.transaction import Transaction
@@ -35,15 +35,15 @@ _CALLS_OF_STEP = Sql(
 
 
 def lock_jobs(
-    tx: Transaction, job_ids: Collection[str], ending: Collection[str], *also: Query
-) -> list[list[Record]]:
+    tx: Transaction, job_ids: Collection[str], ending: Collection[str], *also: Query[Any]
+) -> list[list[Any]]:
     """Lock jobs, and first the conversations of those that may end or reopen. Gives the rows of `also`."""
     locks = [
         (kind, sql(ids=list(ids)))
         for kind, sql, ids in ((Conversation, _CONVERSATIONS, ending), (Job, _JOBS, job_ids))
         if ids
     ]
-    found = tx.read(*(query for _, query in locks), *also)
+    found = tx.read_all([*(query for _, query in locks), *also])
     for (kind, _), records in zip(locks, found, strict=False):
         for record in records:
             tx.load(kind, record)

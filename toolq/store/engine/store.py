@@ -2,14 +2,15 @@
 
 import logging
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
 
 from toolq.broker.messages import Delivery, Notice
 from toolq.core.errors import DatabaseUnavailable
 from toolq.database.connection import Conflict
 from toolq.database.pool import Pool
-from toolq.database.sql import Query, Record
+from toolq.database.reader import Reader
+from toolq.database.sql import Query
 from toolq.store.engine.lanes import Lanes
 from toolq.store.engine.transaction import Transaction
 from toolq.store.engine.work import FollowUp, Work
@@ -28,7 +29,7 @@ class Publisher(Protocol):
         """Never raises: the sweeper sends again what is lost."""
 
 
-class Store:
+class Store(Reader):
     def __init__(
         self,
         url: str,
@@ -61,7 +62,7 @@ class Store:
             log.exception("A follow-up failed, and is left to the sweeper.")
         return result
 
-    def read(self, *queries: Query) -> list[list[Record]]:
+    def read_all(self, queries: Sequence[Query[Any]]) -> list[list[Any]]:
         """Each query's rows, all as of one moment, with no locks."""
         several, tries = len(queries) > 1, 0
         while True:
@@ -72,9 +73,6 @@ class Store:
             except DatabaseUnavailable:
                 if not self._may_be_stale(started, tries):
                     raise
-
-    def rows(self, query: Query) -> list[Record]:
-        return self.read(query)[0]
 
     def close(self) -> None:
         self.pool.close()

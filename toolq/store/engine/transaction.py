@@ -1,5 +1,6 @@
 """One transition: it locks and reads, decides in Python, and sends its writes with the commit."""
 
+from collections.abc import Sequence
 from functools import cache
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -8,6 +9,7 @@ from sqlalchemy import Table, select
 from toolq.broker.messages import Delivery, Notice
 from toolq.core.statuses import FINAL, JobStatus
 from toolq.database.connection import Connection
+from toolq.database.reader import Reader
 from toolq.database.sql import CLOCK, Arg, Query, Record, Sql, insert_into, update_by_id
 from toolq.store.engine import tables
 from toolq.store.engine.lanes import Lanes
@@ -26,7 +28,7 @@ _ADD_WEBHOOK = insert_into(tables.webhooks, "id", "job_id", "event", "created_at
 _SETTLED = frozenset(f"job.{status}" for status in (JobStatus.REQUIRES_ACTION, *FINAL))
 
 
-class Transaction:
+class Transaction(Reader):
     now: float
     """The database's clock as of the first read, once that read had its locks."""
 
@@ -45,7 +47,7 @@ class Transaction:
         self._events: dict[Job, list[Record]] = {}
         self._facts: list[tuple[Any, ...]] = []
 
-    def read(self, *queries: Query) -> list[list[Record]]:
+    def read_all(self, queries: Sequence[Query[Any]]) -> list[list[Any]]:
         """Each query's rows, in one round trip. They see what this transaction has written so far."""
         self._save_rows()
         writes, self._writes = self._writes, []
@@ -54,9 +56,6 @@ class Transaction:
         *results, clock = self._connection.exchange([*writes, *queries, CLOCK], begin="write", commit=False)
         self.begun, self.now = True, clock[0]["now"]
         return results[len(writes) :]
-
-    def rows(self, query: Query) -> list[Record]:
-        return self.read(query)[0]
 
     def write(self, query: Query) -> None:
         self._writes.append(query)
