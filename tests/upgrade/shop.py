@@ -4,12 +4,20 @@ from pathlib import Path
 
 from tests.harness import Stack
 from tests.orchestrator.webhooks.receiver import SECRET
+from toolq.orchestrator.loop.summaries import INSTRUCTIONS
 from toolq.testing import RESULTS, HttpError, Turn, call
 
 HERE = Path(__file__).parent
 DECADES = 10**9  # the limit of a timeout, so that the recorded work stays open
 ODD_TEXT = "nul \0, é, 日本, 🙂, 'quoted', \\, 100%\nand a line"
 LOCATE = {"type": "function", "function": {"name": "locate"}}
+PHOTO = {"type": "image_url", "image_url": {"url": "data:image/png;base64," + "QUJD" * 500}}
+MODELS = """
+providers.first = {base_url = "URL", api = "responses"}
+models.smart = {provider = "first", fallback = ["spare"], price = {input = 100, output = 1000}}
+models.spare = {model = "scripted", price = {input = 1000, output = 10000}}
+"""
+"""A reply of `smart` costs $0.02, and one of `spare` $0.20."""
 
 SCRIPTS = {
     "odd text": [[call("echo", text=ODD_TEXT), call("work", order=7), call("nonsense")], RESULTS],
@@ -28,6 +36,27 @@ SCRIPTS = {
     "running charge": [call("charge", order="charging"), RESULTS],
     "queued call": [call("work", order="queued"), RESULTS],
     "queued job": ["started"],
+    # Recorded since 0.2.0.
+    "fallback": [call("work", order=1.5), Turn(text="by the spare", failures=[HttpError(401)])],
+    "retried": [call("work", order="first"), Turn(calls=call("locate"), failures=[HttpError(400)]), RESULTS],
+    "over budget": [call("work", order="cheap"), call("work", order="dear"), RESULTS],
+    "steered": [call("courier"), RESULTS],
+    "steered and read": [call("courier"), RESULTS],
+    "detached": [call("refund", order="detached"), "pending", "followed"],
+    "followed": [call("refund", order="followed"), "pending", "followed"],
+    "unreported": [call("refund", order="unreported"), call("locate"), "located", "followed"],
+    "tree": [call("clerk", input="child"), RESULTS],
+    "child": [call("refund", order="below"), RESULTS],
+    "ended tree": [call("clerk", input="quick child"), RESULTS],
+    "quick child": ["nothing to do"],
+    "duplicate": [call("charge", order="lost"), RESULTS],
+    "photo": ["a photo"],
+    "long": ["ok " * 500],
+    INSTRUCTIONS: ["They talked."],
+    "response": [call("work", order="inside"), "first response"],
+    "open response": [call("locate"), RESULTS],
+    "retrying": [Turn(text="recovered", failures=[HttpError(503, headers={"retry-after": "50"})])],
+    "asking": [Turn(text="asked again", failures=[Turn(text="too late", delay=600)])],
 }
 
 
@@ -43,11 +72,14 @@ class Shop(Stack):
             TOOLQ_API_KEYS="acme:key-of-acme",
             TOOLQ_LEASE_SECONDS=3,
             TOOLQ_UNAVAILABLE_SECONDS=DECADES,
+            TOOLQ_MAX_TOKEN_SECONDS=DECADES,
+            TOOLQ_MODELS_FILE=Path(folder, "models.toml"),
             TOOLQ_WEBHOOK_URL=webhook_url,
             TOOLQ_WEBHOOK_SECRET=SECRET,
             TOOLQ_WEBHOOK_RETRY_SECONDS=DECADES,
         )
         (self.folder / "acts").touch()
+        (self.folder / "models.toml").write_text(MODELS.replace("URL", self.model.url))
         for name, turns in SCRIPTS.items():
             self.model.script(*turns, prompt=name)
 
@@ -59,6 +91,24 @@ class Shop(Stack):
 
     def decide(self, job, verb, **body):
         return self.post(f"/v1/tool-calls/{job['tool_calls'][0]['id']}/{verb}", **body)
+
+    def steer(self, job, text, key):
+        body = {"input": text, "conversation_id": job["conversation_id"], "if_busy": "steer"}
+        return self.api.post("/v1/jobs", json=body, headers={"idempotency-key": key})
+
+    def feed(self, conversation_id):
+        """The id and the name of each of the conversation's events so far."""
+        text = self.api.get(f"/v1/conversations/{conversation_id}/events?timeout=1").text
+        return [line for line in text.splitlines() if line.startswith(("id:", "event:"))]
+
+    def read(self, path):
+        """What a path shows, without the totals that the jobs in motion will add to."""
+        if path.endswith("/events"):
+            return self.feed(path.split("/")[3])
+        found = self.api.get(path).raise_for_status().json()
+        if path.startswith("/v1/usage"):
+            return [row for row in found["data"] if row["key"] not in (None, "scripted")]
+        return found
 
     def acts(self):
         """The order of each run of a tool."""

@@ -9,8 +9,9 @@ import pytest
 
 from tests.harness import error_codes, told, until
 from tests.orchestrator.webhooks.receiver import OLD_SECRET, SECRET, Receiver
-from tests.upgrade.shop import HERE, LOCATE, Shop
+from tests.upgrade.shop import HERE, LOCATE, PHOTO, Shop
 from toolq.store.engine.version import migrate
+from toolq.testing import RESULTS
 
 
 class Upgraded(Shop):
@@ -24,10 +25,14 @@ class Upgraded(Shop):
                 connection.executescript(statements)
         self.recorded = json.loads(dump.with_suffix(".json").read_text())
         self.jobs = {name: view["job"] for name, view in self.recorded["views"].items()}
+        self.model.script("recovered", prompt="retrying")
+        self.model.script("asked again", prompt="asking")
+        self.model.script("", "", RESULTS, prompt="retried")
         migrate(self.database_url)
         self.start_worker()
         self.start_orchestrator(TOOLQ_WEBHOOK_SECRET=f"{SECRET},{OLD_SECRET}")
         self.first_views = {name: self.view(job) for name, job in self.jobs.items()}
+        self.first_reads = {path: self.read(path) for path in self.recorded.get("reads", ())}
         return self
 
 
@@ -37,13 +42,24 @@ def receiver():
         yield receiver
 
 
-@pytest.fixture(
-    scope="module", params=sorted(HERE.glob("*/*.sql")), ids=lambda dump: f"{dump.parent.name}-{dump.stem}"
-)
+@pytest.fixture(scope="module")
 def shop(request, receiver, tmp_path_factory):
-    url = request.getfixturevalue("postgres").new_database() if request.param.stem == "postgres" else None
+    release, kind = request.param.split("-")
+    url = request.getfixturevalue("postgres").new_database() if kind == "postgres" else None
     with closing(Upgraded(tmp_path_factory.mktemp("upgrade"), url, receiver.url)) as shop:
-        yield shop.open(request.param)
+        yield shop.open(HERE / release / f"{kind}.sql")
+
+
+def pytest_generate_tests(metafunc):
+    """The newest release has the most kinds of data, and so it comes first and meets every test."""
+    dumps = [f"{dump.parent.name}-{dump.stem}" for dump in sorted(HERE.glob("*/*.sql"), reverse=True)]
+    since = getattr(metafunc.function, "since", "")
+    metafunc.parametrize("shop", [dump for dump in dumps if dump >= since], indirect=True, scope="module")
+
+
+def since_0_2(test):
+    test.since = "0.2.0"
+    return test
 
 
 def without_additions(new, old):
@@ -132,3 +148,93 @@ def test_the_work_that_the_release_died_in_is_finished_and_no_charge_runs_twice(
     assert told(ended["queued call"]) == ["queued is done"]
     assert told(ended["running call"]) == ["running is done"]
     assert error_codes(ended["running charge"]) == ["outcome_unknown"] and "charging" not in shop.acts()
+
+
+@since_0_2
+def test_conversations_settings_responses_and_totals_read_as_in_the_release(shop):
+    for path, released in shop.recorded["reads"].items():
+        assert without_additions(shop.first_reads[path], released) == released, path
+
+
+@since_0_2
+def test_a_step_that_was_being_asked_or_retried_is_answered(shop):
+    for name, output, code in [
+        ("asking", "asked again", "orchestrator_lost"),
+        ("retrying", "recovered", "model_error"),
+    ]:
+        job = shop.wait({"id": shop.recorded["moving"][name]})
+        [step] = shop.get(f"/v1/jobs/{job['id']}/steps")["data"]
+        assert (job["output"], [each["error"]["code"] for each in step["failed_tries"]]) == (output, [code])
+
+
+@since_0_2
+def test_a_retry_before_the_upgrade_still_renews_the_budget(shop):
+    waiting = shop.jobs["retried"]["tool_calls"][-1]
+    shop.post(f"/v1/tool-calls/{waiting['id']}/result", result="Oslo")
+    job = shop.wait(shop.jobs["retried"])
+    assert (told(job), job["usage"]["cost"]) == (["first is done", "Oslo"], 0.6)
+    totals = {row["key"]: row["jobs"] for row in shop.read("/v1/usage?group_by=model")}
+    assert totals["spare"] == 3, "the job was already counted for its model"
+
+
+@since_0_2
+def test_an_unread_message_reaches_the_model_once_and_keeps_its_key(shop):
+    job = shop.jobs["steered"]
+    assert shop.steer(job, "And hurry.", key="steered").json()["id"] == job["id"]
+    shop.decide(job, "result", result="Tuesday")
+    assert told(shop.wait(job)) == ["Tuesday"]
+    assert json.dumps(shop.model.requests("steered")[-1].body).count("And hurry.") == 1
+
+
+@since_0_2
+def test_detached_calls_start_their_follow_ups(shop):
+    shop.decide(shop.jobs["detached"], "approve")
+    shop.post(f"/v1/tool-calls/{shop.jobs['unreported']['tool_calls'][1]['id']}/result", result="Oslo")
+    for name in ("detached", "unreported"):
+        follow_up = until(lambda name=name: shop.job(shop.jobs[name])["tool_calls"][0]["followed_by"])
+        assert shop.wait({"id": follow_up})["output"] == "followed"
+        assert f"{name} is done" in shop.messages(shop.jobs[name])[-2]["content"]
+    assert "unreported" not in shop.acts()
+
+
+@since_0_2
+def test_a_stored_key_approves_a_sub_agents_call_and_the_tree_ends(shop):
+    [waiting] = shop.jobs["child of tree"]["tool_calls"]
+    key = {"authorization": f"Bearer {shop.recorded['key']}"}
+    assert shop.api.post(f"/v1/tool-calls/{waiting['id']}/approve", headers=key).status_code == 200
+    tree = until(lambda: (job := shop.job(shop.jobs["tree"]))["finished_at"] and job)
+    assert (told(tree), tree["usage"]["total_tokens"]) == (['["below is done"]'], 440)
+
+
+@since_0_2
+def test_a_direct_call_runs_once_it_is_approved(shop):
+    approved = shop.decide(shop.jobs["direct"], "approve")
+    assert shop.get(f"/v1/tool-calls/{approved['id']}", wait=60)["result"] == "direct is done"
+
+
+@since_0_2
+def test_a_token_goes_on_with_its_photo(shop):
+    body = {"input": "queued turn", "conversation_id": shop.jobs["photo"]["conversation_id"]}
+    token = {"authorization": f"Bearer {shop.recorded['token']}"}
+    assert shop.api.post("/v1/jobs?wait=60", json=body, headers=token).json()["output"] == "next"
+    assert PHOTO["image_url"]["url"] in json.dumps(shop.model.requests("queued turn")[-1].body)
+
+
+@since_0_2
+def test_a_conversation_of_two_users_and_its_fork_go_on_from_their_summary(shop):
+    for conversation_id in ("long", "fork"):
+        job = shop.run("on", conversation_id=conversation_id, user="bo", compact=True)
+        assert "They talked." in json.dumps(shop.requests(job)[0].body)
+
+
+@since_0_2
+def test_responses_chains_go_on(shop):
+    def respond(previous, given):
+        reply = shop.post("/v1/responses", model="m", input=given, previous_response_id=previous["id"])
+        return reply["output"][-1]["content"][0]["text"]
+
+    chain, waiting = (shop.recorded["responses"][name] for name in ("chain", "open"))
+    assert respond(chain, prompt := shop.model.script("third")) == "third"
+    assert "first response" in json.dumps(shop.model.requests(prompt)[0].body)
+    result = {"type": "function_call_output", "call_id": waiting["output"][-1]["call_id"], "output": "Oslo"}
+    assert respond(waiting, [result]) == '["Oslo"]'

@@ -4,7 +4,7 @@ import os
 import time
 from pathlib import Path
 
-from toolq import tool
+from toolq import Agent, Deferred, tool
 
 FOLDER = Path(os.environ["TEST_FOLDER"])
 DECADES = 10**9
@@ -32,3 +32,14 @@ tool(act, name="charge", at_most_once=True, once_per=["order"])
 def echo(text: str) -> dict[str, str]:
     """Give the text back."""
     return {"text": text}
+
+
+@tool
+def courier() -> str:
+    """Ask the courier, who answers later."""
+    raise Deferred
+
+
+LASTING = {"timeout": DECADES, "action_timeout": DECADES}
+clerk = Agent("clerk", description="Pays.", instructions="Be exact.", tools=["refund"], **LASTING)
+support = Agent("support", instructions="Be kind.", tools=["work", "refund", clerk], **LASTING)
