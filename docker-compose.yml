@@ -14,16 +14,11 @@ x-toolq: &toolq
     redis:
       condition: service_healthy
 
-x-database: &database
-  TOOLQ_DATABASE_URL: postgresql://toolq@postgres:5432/toolq
+x-addresses:
+  - &database TOOLQ_DATABASE_URL=postgresql://toolq@postgres:5432/toolq
   # Apart from the URL, so that it may hold any character.
-  PGPASSWORD: ${POSTGRES_PASSWORD:?set POSTGRES_PASSWORD in .env (see .env.example)}
-
-x-broker: &broker
-  TOOLQ_BROKER_URL: redis://:${REDIS_PASSWORD:?set REDIS_PASSWORD in .env (see .env.example)}@redis:6379/0
-
-x-settings: &settings
-  - {path: .env, required: false}
+  - &database-password PGPASSWORD=${POSTGRES_PASSWORD:?set POSTGRES_PASSWORD in .env (see .env.example)}
+  - &broker TOOLQ_BROKER_URL=redis://:${REDIS_PASSWORD:?set REDIS_PASSWORD in .env (see .env.example)}@redis:6379/0
 
 x-probe: &probe
   interval: 5s
@@ -66,7 +61,7 @@ services:
     <<: *toolq
     command: [toolq, migrate]
     restart: "no"
-    environment: *database
+    environment: [*database, *database-password]
     depends_on:
       postgres:
         condition: service_healthy
@@ -76,24 +71,26 @@ services:
     command: [toolq, orchestrator, --host, 0.0.0.0, --port, "8000"]
     env_file:
       - {path: .env, required: false}
-      # The keys that TOOLQ_MODELS_FILE names. In .env, the tools would get them too.
-      - {path: models.env, required: false}
+      - {path: models.env, required: false}  # the keys that TOOLQ_MODELS_FILE names
     volumes:
       - type: bind
         source: ${TOOLQ_MODELS_FILE:-/dev/null}
         target: /etc/toolq/models.toml
         read_only: true
     environment:
-      <<: [*database, *broker]
-      TOOLQ_API_KEYS: ${TOOLQ_API_KEYS:?set TOOLQ_API_KEYS in .env, as tenant:key (see .env.example)}
-      TOOLQ_FLOWER_URL: http://127.0.0.1:${COMPOSE_FLOWER_PORT:-5555}
-      TOOLQ_MODELS_FILE: ${TOOLQ_MODELS_FILE:+/etc/toolq/models.toml}
-      # With no value, these come from the shell if they are set there.
-      OPENAI_API_KEY:
-      OPENAI_BASE_URL:
-      TOOLQ_MODEL:
-      TOOLQ_WEBHOOK_URL:
-      TOOLQ_WEBHOOK_SECRET:
+      - *database
+      - *database-password
+      - *broker
+      - TOOLQ_API_KEYS=${TOOLQ_API_KEYS:?set TOOLQ_API_KEYS in .env, as tenant:key (see .env.example)}
+      - TOOLQ_FLOWER_URL=http://127.0.0.1:${COMPOSE_FLOWER_PORT:-5555}
+      - TOOLQ_MODELS_FILE=${TOOLQ_MODELS_FILE:+/etc/toolq/models.toml}
+      # Each of these is passed on from the shell or .env only if it has a value there. Named outright, an
+      # empty one would hide the value in models.env.
+      - ${OPENAI_API_KEY:+OPENAI}_API_KEY
+      - ${OPENAI_BASE_URL:+OPENAI}_BASE_URL
+      - ${TOOLQ_MODEL:+TOOLQ}_MODEL
+      - ${TOOLQ_WEBHOOK_URL:+TOOLQ}_WEBHOOK_URL
+      - ${TOOLQ_WEBHOOK_SECRET:+TOOLQ}_WEBHOOK_SECRET
     extra_hosts: ["host.docker.internal:host-gateway"]  # for a model that runs on the host
     ports: ["127.0.0.1:${COMPOSE_API_PORT:-8000}:8000"]
     healthcheck:
@@ -105,20 +102,35 @@ services:
     command: toolq worker ${COMPOSE_TOOLS:-toolq.workers.examples}
     working_dir: /tools
     volumes:
-      - ${COMPOSE_TOOLS_FOLDER:-./tools}:/tools:ro
-    env_file: *settings
+      - type: bind
+        source: ${COMPOSE_TOOLS_FOLDER:-./tools}
+        target: /tools
+        read_only: true
+        bind: {create_host_path: false}  # Docker would make a missing folder, owned by root
+    # Workers get only these, from .env or the shell. The tools' own variables go in tools/.env.
     environment:
-      <<: [*database, *broker]
-      # Tools get none of the other services' secrets.
-      OPENAI_API_KEY: ""
-      OPENAI_BASE_URL: ""
-      TOOLQ_API_KEY: ""
-      TOOLQ_API_KEYS: ""
-      TOOLQ_WEBHOOK_URL: ""
-      TOOLQ_WEBHOOK_SECRET: ""
-      FLOWER_BASIC_AUTH: ""
-    # Left empty, these would hide the tools' own values in tools/.env.
-    entrypoint: [env, -u, OPENAI_API_KEY, -u, OPENAI_BASE_URL, -u, TOOLQ_API_KEY]
+      - *database
+      - *database-password
+      - *broker
+      - TOOLQ_LEASE_SECONDS
+      - TOOLQ_SHUTDOWN_SECONDS
+      - TOOLQ_MAX_RESULT_BYTES
+      - TOOLQ_LOG_FORMAT
+      - TOOLQ_LOG_LEVEL
+      - OTEL_SDK_DISABLED
+      - OTEL_SERVICE_NAME
+      - OTEL_RESOURCE_ATTRIBUTES
+      - OTEL_TRACES_EXPORTER
+      - OTEL_TRACES_SAMPLER
+      - OTEL_TRACES_SAMPLER_ARG
+      - OTEL_BSP_SCHEDULE_DELAY
+      - OTEL_EXPORTER_OTLP_ENDPOINT
+      - OTEL_EXPORTER_OTLP_PROTOCOL
+      - OTEL_EXPORTER_OTLP_HEADERS
+      - OTEL_EXPORTER_OTLP_TRACES_ENDPOINT
+      - OTEL_EXPORTER_OTLP_TRACES_PROTOCOL
+      - OTEL_EXPORTER_OTLP_TRACES_HEADERS
+      - OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT
     healthcheck:
       <<: *probe
       interval: 30s
@@ -129,8 +141,8 @@ services:
     <<: *toolq
     command: [toolq, flower, --host, 0.0.0.0, --port, "5555"]
     environment:
-      <<: *broker
-      FLOWER_BASIC_AUTH: ${FLOWER_BASIC_AUTH:?set FLOWER_BASIC_AUTH in .env, as user:password (see .env.example)}
+      - *broker
+      - FLOWER_BASIC_AUTH=${FLOWER_BASIC_AUTH:?set FLOWER_BASIC_AUTH in .env, as user:password (see .env.example)}
     ports: ["127.0.0.1:${COMPOSE_FLOWER_PORT:-5555}:5555"]
     healthcheck:
       <<: *probe

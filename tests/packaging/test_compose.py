@@ -37,7 +37,7 @@ def shout(text: str) -> str:
 '''
 
 
-def read_compose(folder, **settings):
+def read_compose(folder, shell=(), **settings):
     """`docker compose config`, with .env.example filled in as a user would."""
     docker = shutil.which("docker")
     has_plugin = (
@@ -49,7 +49,7 @@ def read_compose(folder, **settings):
     (folder / ".env").write_text((ROOT / ".env.example").read_text() + filled)
     env = {name: value for name, value in clean_environment().items() if name in ("PATH", "HOME")}
     command = [*compose, "config", "--format", "json"]
-    return subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True)
+    return subprocess.run(command, cwd=folder, env=env | dict(shell), capture_output=True, text=True)
 
 
 def services_of(folder, **settings):
@@ -70,10 +70,12 @@ def test_services_are_checked_private_and_given_only_their_own_secrets(tmp_path)
         OPENAI_API_KEY="model0secret",
         TOOLQ_WEBHOOK_SECRET="hook0secret",
         TOOLQ_API_KEY="api0secret",
-        TOOLQ_MAX_INPUT_MESSAGES=7,
+        OPENAI_CUSTOM_HEADERS="X-Key: header0secret",
+        ANY_NEW_NAME="other0secret",
+        TOOLQ_MAX_RESULT_BYTES=7,
     )
     for name in ("orchestrator", "worker"):
-        assert services[name]["environment"]["TOOLQ_MAX_INPUT_MESSAGES"] == "7"
+        assert services[name]["environment"]["TOOLQ_MAX_RESULT_BYTES"] == "7"
     assert "flower0secret" not in str(services["worker"])
     assert set(services) == {"postgres", "redis", "migrate", "orchestrator", "worker", "flower"}
     assert {name for name, service in services.items() if "healthcheck" not in service} == {"migrate"}
@@ -81,16 +83,19 @@ def test_services_are_checked_private_and_given_only_their_own_secrets(tmp_path)
         "127.0.0.1"
     }
     assert all(services[name]["volumes"][0]["type"] == "volume" for name in ("postgres", "redis"))
-    for secret in ("model0secret", "api0secret", "hook0secret"):
+    for secret in ("model0secret", "api0secret", "hook0secret", "header0secret", "other0secret"):
         assert [name for name, service in services.items() if secret in str(service)] == ["orchestrator"]
     assert not {"container_name", "hostname", "ports"} & set(services["worker"]), "it could not be scaled"
-    assert services["worker"]["volumes"][0]["read_only"]
+    [tools] = services["worker"]["volumes"]
+    assert tools["read_only"] and (ROOT / Path(tools["source"]).relative_to(tmp_path)).is_dir()
     assert re.findall(r"^USER (.*)", (ROOT / "Dockerfile").read_text(), re.MULTILINE) == ["10001"]
 
 
 def test_the_models_file_and_its_keys_reach_only_the_orchestrator(tmp_path):
-    (tmp_path / "models.env").write_text("SPARE_KEY=spare0secret")
-    services = services_of(tmp_path, TOOLQ_MODELS_FILE="models.toml")
+    (tmp_path / "models.env").write_text("SPARE_KEY=spare0secret\nOPENAI_API_KEY=model0secret")
+    services = services_of(tmp_path, shell={"TOOLQ_MODEL": "smart"}, TOOLQ_MODELS_FILE="models.toml")
+    given = services["orchestrator"]["environment"]
+    assert (given["OPENAI_API_KEY"], given["TOOLQ_MODEL"]) == ("model0secret", "smart")
     [mount] = services["orchestrator"]["volumes"]
     assert mount["source"] == str(tmp_path / "models.toml")
     assert services["orchestrator"]["environment"]["TOOLQ_MODELS_FILE"] == mount["target"]
@@ -111,7 +116,7 @@ class Host:
 
     def start(self, name, *more):
         service = self._services[name]
-        command = [*(service.get("entrypoint") or ()), *self._command(service["command"]), *more]
+        command = [*self._command(service["command"]), *more]
         process = Process(command, self._folder / f"{name}.log", **self._options(name))
         self._cleanup.callback(process.destroy)
         return process
