@@ -4,7 +4,7 @@ import json
 import re
 from typing import Any
 
-from toolq.core.jsontext import loads, well_formed
+from toolq.core.jsontext import dumps, loads, well_formed
 from toolq.orchestrator.providers.openai.wire import cleaned, dump, parse
 
 _FENCE_OPENING = re.compile(r"`{3,}[A-Za-z0-9_]*")
@@ -28,11 +28,23 @@ def read_arguments(sent: Any) -> dict[str, Any]:
             return {}
         if isinstance(value, dict):
             arguments: dict[str, Any] = cleaned(value)
+            _require_finite(value)
             return arguments
     except ValueError as error:
         raise UnreadableArguments(f"The arguments cannot be read as a JSON object: {error}.") from None
     kind = _KINDS.get(type(value), "a number")
     raise UnreadableArguments(f"The arguments must be a JSON object, not {kind}.")
+
+
+def _require_finite(arguments: dict[str, Any]) -> None:
+    """Reading such a number as null would turn "refund NaN" into "refund it all"."""
+    for name, value in arguments.items():
+        try:
+            dumps(value)
+        except ValueError:
+            raise UnreadableArguments(
+                f"{well_formed(name)[:100]}: a number must be finite, and not NaN, Infinity or out of range."
+            ) from None
 
 
 def _unfenced(text: str) -> str:

@@ -17,11 +17,11 @@ class TooDeep(ValueError):
         super().__init__(f"nested more than {MAX_DEPTH} levels deep")
 
 
-def _integer(digits: str) -> int | None:
+def _integer(digits: str) -> float:
     try:
         return int(digits)
     except ValueError:  # more digits than Python converts, so out of range as 1e999 is
-        return None
+        return math.inf
 
 
 _decode = json.JSONDecoder(parse_int=_integer).decode

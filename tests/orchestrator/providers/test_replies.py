@@ -35,9 +35,7 @@ def said(text, **fields):
                 f"\ufeff{SUM}",
             )
         ),
-        ('{"a": [NaN, Infinity, -Infinity, 1e999]}', {"a": [None] * 4}),
-        ({"a": float("nan")}, {"a": None}),
-        (f'{{"a": {10**40}, "b": {"9" * 5000}}}', {"a": 10**40, "b": None}),
+        (f'{{"a": {10**40}}}', {"a": 10**40}),
         ('{"a\\ud800": "x\\u0000\\udfff😀"}', {"a\ufffd": "x\0\ufffd😀"}),
         ('{"code": "```a```"}', {"code": "```a```"}),
     ],
@@ -70,6 +68,19 @@ def test_malformed_arguments_are_kept_and_never_guessed(sent):
     reply = read(completion(tool_calls=[sent_call(arguments=sent)]))
     assert (reply.calls[0].arguments, reply.calls[0].raw_arguments) == (None, sent)
     assert reply.message["tool_calls"][0]["function"]["arguments"] == "{}"
+
+
+@pytest.mark.parametrize(
+    "sent",
+    [
+        *(f'{{"amount": {n}}}' for n in ("NaN", "Infinity", "-Infinity", '[{"b": 1e999}]', "9" * 5000)),
+        {"amount": float("nan")},
+    ],
+    ids=lambda sent: str(sent)[:24],
+)
+def test_a_number_that_is_not_finite_is_refused_and_not_read_as_null(sent):
+    [call] = read(completion(tool_calls=[sent_call(arguments=sent)])).calls
+    assert call.arguments is None and "amount: a number must be finite" in repr(call)
 
 
 def test_large_arguments_arrive_whole():
