@@ -14,11 +14,18 @@ def shop(**entry):
 @pytest.mark.parametrize("top", ["mcpServers", "servers"])
 def test_a_file_from_another_client_or_editor_is_read(tmp_path, monkeypatch, encoding, top):
     monkeypatch.setenv("SHOP", "café")
-    args = ["${SHOP}", "${env:SHOP}", "${UNSET:-東京}", "$SHOP", 8080]
-    text = shop(type="stdio", command="npx", args=args, autoApprove=[], env=None, approval=True)
+    args = ["${SHOP}", "${env:SHOP}", "${UNSET:-東京}", "--at=$SHOP/$OWN", "$$SHOP $top US$SHOP $5", 8080]
+    text = shop(type="stdio", command="npx", args=args, autoApprove=[], env={"OWN": "$SHOP"}, approval=True)
     (tmp_path / "mcp.json").write_text(text.replace("mcpServers", top), encoding=encoding, newline="\r\n")
     (server,) = read_servers(tmp_path / "mcp.json")
-    assert server.transport.args == ["café", "café", "東京", "$SHOP", "8080"]
+    assert server.transport.args == [
+        "café",
+        "café",
+        "東京",
+        "--at=café/café",
+        "$SHOP $top US$SHOP $5",
+        "8080",
+    ]
     assert server.options == {"approval": True}
 
 
@@ -55,6 +62,7 @@ def test_a_timeout_that_looks_like_milliseconds_is_asked_about(tmp_path, caplog,
     [
         ("", "line 1"),
         ('{ // a\n/* b\nc */ "mcpServers": {}\n"x": 1}', "line 4, column 1.*comma"),
+        (shop(url="http://x", headers={"A": "Bearer $UNSET"}), r"uses \$UNSET, which is not set.*write \$\$"),
         (shop(command="x", env={"KEY": "${input:api-key}"}), r"cannot ask: write \$\{env:API_KEY\}"),
         (shop(command="x", envFile="absent.env"), "'shop': absent.env cannot be read"),
         (shop(command="x", tools=[{"name": "pay"}]), "only their names"),

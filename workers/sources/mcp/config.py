@@ -27,7 +27,9 @@ _FOREIGN_KEYS = (
 _STRING = r'("(?:[^"\\]|\\.)*")'
 _COMMENT = re.compile(rf"{_STRING}|//[^\r\n]*|/\*.*?\*/", re.DOTALL)
 _LAST_COMMA = re.compile(rf"{_STRING}|,(?=\s*[\]}}])")
-_VARIABLE = re.compile(r"\$\{(?:env:)?([^}]*?)(?::-([^}]*))?\}")
+_VARIABLE = re.compile(
+    r"\$\{(?:env:)?([^}]*?)(?::-([^}]*))?\}|(?<![A-Za-z0-9$])(\$\$?)([A-Za-z_]\w*)", re.ASCII
+)
 _KINDS = {dict: "an object, in { }", list: "a list, in [ ]", str: "a string", bool: "true or false"}
 
 
@@ -205,10 +207,11 @@ def _transport(entry: dict[str, Any], variables: dict[str, str]) -> Stdio | Http
             )
 
     if command:
-        args = [expanded("args", each) for each in _get(entry, "args", [])]
         env = {name: expanded(f"env.{name}", value) for name, value in _get(entry, "env", {}).items()}
         if env_file := expanded("envFile", _get(entry, "envFile", "")):
             env = read_env_file(Path(os.path.expanduser(env_file))) | env
+        # The server's own variables count too, as they would in a shell that `args` start.
+        args = [_expanded(env | variables, "args", each) for each in _get(entry, "args", [])]
         cwd = os.path.abspath(os.path.expanduser(expanded("cwd", _get(entry, "cwd", ""))))
         return Stdio(os.path.expanduser(command), args, env, cwd)
     if not url.lower().startswith(("http://", "https://")):
@@ -223,7 +226,11 @@ def _transport(entry: dict[str, Any], variables: dict[str, str]) -> Stdio | Http
 
 def _expanded(variables: dict[str, str], key: str, value: Any) -> str:
     def variable(match: re.Match[str]) -> str:
-        name, default = match.groups()
+        name, default, dollars, bare = match.groups()
+        # A lower-case word that names no variable is ordinary text, such as OData's `$top`.
+        if dollars == "$$" or (bare and not bare.isupper() and bare not in variables):
+            return f"${bare}"
+        name = bare or name
         if default is not None:
             return variables.get(name) or str(default)
         if name.startswith("input:"):
@@ -233,7 +240,8 @@ def _expanded(variables: dict[str, str], key: str, value: Any) -> str:
                 f"write ${{env:{instead}}}, and export {instead} or put it in .env."
             )
         if name not in variables:
-            raise InvalidTool(f"{key} uses ${{{name}}}, which is not set. Export it, or use .env.")
+            escape = " To pass a $ on as text, write $$." if bare else ""
+            raise InvalidTool(f"{key} uses {match[0]}, which is not set. Export it, or use .env.{escape}")
         return variables[name]
 
     if isinstance(value, int | float):
