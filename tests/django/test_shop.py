@@ -31,5 +31,5 @@ def test_the_shops_tests_pass_and_open_no_real_database(tmp_path):
     env = clean_environment() | {"CHROMIUM": json.dumps(chromium, default=str)}
     ran = subprocess.run(command, cwd=shop, env=env, capture_output=True, text=True, timeout=300)
 
-    assert "13 passed" in ran.stdout and ran.returncode == 0, ran.stdout + ran.stderr
+    assert "14 passed" in ran.stdout and ran.returncode == 0, ran.stdout + ran.stderr
     assert list(shop.glob("*.db")) == []

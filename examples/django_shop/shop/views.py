@@ -3,6 +3,7 @@ import os
 from django.contrib.auth.decorators import login_required
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.shortcuts import render
+from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_POST
 
 from toolq import Client
@@ -22,6 +23,7 @@ def support(request: HttpRequest) -> JsonResponse:
     return JsonResponse({"job": job.id, "status": job.status, "answer": job.output})
 
 
+@never_cache
 @login_required
 def chat(request: HttpRequest) -> HttpResponse:
     return render(request, "shop/chat.html")
@@ -30,7 +32,8 @@ def chat(request: HttpRequest) -> HttpResponse:
 @require_POST
 @login_required
 def chat_token(request: HttpRequest) -> JsonResponse:
-    """All that the chat page needs from Django. The address must be one that the browser can reach."""
+    """Makes a token for whoever is signed in. The address must be one that the browser can reach."""
+    user = request.user.username
     with Client() as toolq:
-        made = toolq.create_token(request.user.username, "support")
-    return JsonResponse({"token": made.token, "url": os.environ["TOOLQ_URL"]})
+        made = toolq.create_token(user, "support", ttl=60)  # short, since a sign-out cannot revoke it
+    return JsonResponse({"user": user, "token": made.token, "url": os.environ["TOOLQ_URL"]})

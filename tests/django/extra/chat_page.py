@@ -3,7 +3,9 @@
 import json
 import os
 import threading
+from contextlib import contextmanager
 
+import pytest
 from playwright.sync_api import expect, sync_playwright
 from shop.models import Refund
 
@@ -12,9 +14,36 @@ from toolq.testing import Turn, call, delegate
 expect.set_options(timeout=60_000)
 
 
-def test_a_customer_gets_a_refund_by_chat(order, live_server, toolq_stack, monkeypatch):
+@pytest.fixture
+def stack(live_server, toolq_stack, monkeypatch):
     stack = toolq_stack("shop.tools", env={"TOOLQ_CORS_ORIGINS": live_server.url})
     monkeypatch.setenv("TOOLQ_URL", stack.url)
+    return stack
+
+
+@contextmanager
+def browser():
+    """Has the back/forward cache, as people do. Playwright would turn that off."""
+    with sync_playwright() as playwright:
+        options = json.loads(os.environ["CHROMIUM"])
+        yield playwright.chromium.launch(
+            **options, ignore_default_args=["--disable-back-forward-cache"]
+        ).new_context()
+
+
+def sign_in(page, name):
+    page.get_by_label("Username").fill(name)
+    page.get_by_label("Password").fill("wonderland")
+    page.get_by_role("button", name="Sign in").click()
+    expect(page.get_by_role("button", name=f"Sign out {name}")).to_be_visible()
+
+
+def send(page, text):
+    page.get_by_label("Message").fill(text)
+    page.get_by_role("button", name="Send").click()
+
+
+def test_a_customer_gets_a_refund_by_chat(order, live_server, stack):
     order.customer.set_password("wonderland")
     order.customer.save()
     question, answer, gate = "Please refund my mixer.", "<b>It is paid.</b>", threading.Event()
@@ -26,14 +55,11 @@ def test_a_customer_gets_a_refund_by_chat(order, live_server, toolq_stack, monke
         prompt=question,
     )
 
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(**json.loads(os.environ["CHROMIUM"])).new_page()
+    with browser() as context:
+        page = context.new_page()
         page.goto(f"{live_server.url}/chat/")
-        page.get_by_label("Username").fill("alice")
-        page.get_by_label("Password").fill("wonderland")
-        page.get_by_role("button", name="Sign in").click()
-        page.get_by_label("Message").fill(question)
-        page.get_by_role("button", name="Send").click()
+        sign_in(page, "alice")
+        send(page, question)
         shown = page.get_by_role("log").locator("p")
         expect(shown).to_have_text([question, "A colleague will check it."])
 
@@ -46,3 +72,44 @@ def test_a_customer_gets_a_refund_by_chat(order, live_server, toolq_stack, monke
         expect(shown).to_have_text([question, "A colleague will check it.", answer])
 
     assert Refund.objects.get().amount == 120
+
+
+def test_the_next_customer_neither_sees_nor_continues_the_first_ones_chat(
+    live_server, stack, django_user_model
+):
+    for name in ("ann", "ben"):
+        django_user_model.objects.create_user(name, password="wonderland")
+    chat, login = f"{live_server.url}/chat/", f"{live_server.url}/accounts/login/"
+    stack.model.script("Noted, Ann.", prompt="I am Ann.")
+
+    with browser() as context:
+        page, open_tab, deaf_tab = (context.new_page() for _ in range(3))
+        # A browser keeps a page for Back more readily where nothing forbids storing it.
+        page.route(
+            chat, lambda route: route.fulfill(response=route.fetch(), headers={"content-type": "text/html"})
+        )
+        page.goto(login)
+        sign_in(page, "ann")
+        page.goto(chat)
+        send(page, "I am Ann.")
+        expect(page.get_by_role("log")).to_contain_text("Noted, Ann.")
+        # This tab hears of no change, as one that the browser has frozen.
+        deaf_tab.add_init_script("BroadcastChannel = class { postMessage() {} }; addEventListener = () => {}")
+        for tab in (open_tab, deaf_tab):
+            tab.goto(chat)
+            expect(tab.get_by_role("log")).to_contain_text("Noted, Ann.")
+        deaf_tab.get_by_label("Message").fill("Refund my kettle.")
+
+        page.get_by_role("button", name="Sign out ann").click()
+        expect(open_tab.get_by_label("Password")).to_be_visible()
+        sign_in(page, "ben")
+        page.evaluate("history.go(-2)")
+        page.wait_for_function("navigation.canGoForward && document.body?.innerText.includes('Sign out ben')")
+        deaf_tab.evaluate("document.getElementById('composer').requestSubmit()")
+        for tab in (page, deaf_tab):
+            expect(tab.get_by_role("button", name="Sign out ben")).to_be_visible()
+            expect(tab.get_by_role("button", name="Send")).to_be_enabled()
+            assert "Ann" not in tab.content()
+
+    assert [job.preview for job in stack.client.jobs(user="ann")] == ["I am Ann."]
+    assert list(stack.client.jobs(user="ben")) == []

@@ -1,5 +1,5 @@
 // Django only makes the token. Everything else goes straight to toolq.
-const form = document.querySelector("form");
+const form = document.getElementById("composer");
 const button = form.querySelector("button");
 const [messages, draft, status] = ["messages", "draft", "status"].map((id) => document.getElementById(id));
 const STATUS_LINES = {
@@ -9,26 +9,38 @@ const STATUS_LINES = {
   "job.cancelled": "",
   "job.failed": "Something went wrong. Please try again.",
 };
-let access, conversation;
+let conversation;
 
-async function getToken() {
-  const reply = await fetch(form.dataset.tokenUrl, { method: "POST", headers: { "X-CSRFToken": form.dataset.csrf } });
-  if (!reply.ok || reply.redirected) throw new Error("The chat is not available. Reload the page.");
-  return reply.json();
+// The page belongs to one customer. Once they are no longer the one signed in, it shows and sends nothing.
+function leave() {
+  document.body.replaceChildren();
+  location.reload();
 }
 
+async function getToken() {
+  const headers = { "X-CSRFToken": form.dataset.csrf };
+  const reply = await fetch(form.dataset.tokenUrl, { method: "POST", headers, redirect: "manual" });
+  const access = reply.ok ? await reply.json() : null;
+  if (access?.user === form.dataset.user) return access;
+  // Django redirects after a sign-out, and refuses the old CSRF token after a new sign-in.
+  if (access || reply.type === "opaqueredirect" || reply.status === 403) leave();
+  throw new Error("The chat is not available. Reload the page.");
+}
+
+const checkCustomer = () => getToken().catch(() => {});
+const session = new BroadcastChannel("session");
+session.onmessage = checkCustomer;
+session.postMessage("changed");
+addEventListener("focus", checkCustomer);
+// The browser may keep the page for Back, and would show it again without asking Django.
+addEventListener("pagehide", () => document.body.replaceChildren());
+addEventListener("pageshow", (event) => event.persisted && leave());
+
+// Each request gets a new token, so none is made in the name of a customer who has signed out.
 async function toolq(path, options = {}) {
-  const send = () =>
-    fetch(`${access.url}/v1/${path}`, {
-      ...options,
-      headers: { ...options.headers, Authorization: `Bearer ${access.token}` },
-    });
-  access ??= await getToken();
-  let reply = await send();
-  if (reply.status === 401) {
-    access = await getToken();
-    reply = await send();
-  }
+  const { url, token } = await getToken();
+  const headers = { ...options.headers, Authorization: `Bearer ${token}` };
+  const reply = await fetch(`${url}/v1/${path}`, { ...options, headers });
   if (!reply.ok) throw Object.assign(new Error((await reply.json()).error.message), { status: reply.status });
   return reply;
 }
