@@ -3,19 +3,20 @@
 import json
 import logging
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+import traceback
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from datetime import UTC, datetime
+from typing import Any
 
+from toolq.core.redaction import redacted
+from toolq.core.text import clip
 from toolq.settings import Settings
 
 _ids: ContextVar[dict[str, str] | None] = ContextVar("toolq_log_ids", default=None)
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-_URL_PASSWORD = re.compile(r"(://[^\s:/@]{0,200}:)[^\s/]{1,500}@")
-# Some versions of redis-py list a connection's options in an error, such as when no Sentinel answers.
-_OPTION_PASSWORD = re.compile(r"(?<=[(,]password=)[^\s,)]+")
-# These log URLs, which may hold keys, or a line for each message.
+# These log a line for each request or message.
 _QUIET = ("httpx2", "httpcore2", "mcp", "openai", "celery", "kombu", "alembic", "uvicorn", "watchfiles")
 
 
@@ -33,16 +34,11 @@ class _Formatter(logging.Formatter):
     def __init__(self, settings: Settings) -> None:
         super().__init__()
         self._json = settings.log_format == "json"
-        secrets = [*settings.webhook_secrets, *settings.broker_passwords]
-        if settings.openai_api_key:
-            secrets.append(settings.openai_api_key.get_secret_value())
-        # A short key is a local server's placeholder, and masking "none" would only garble the log.
-        self._secrets = [s for s in (*secrets, *(key.secret for key in settings.keys)) if len(s) >= 8]
 
     def format(self, record: logging.LogRecord) -> str:
         time = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
-        ids, message = _ids.get() or {}, self._masked(record.getMessage())
-        trace = record.exc_info and self._masked(record.exc_text or self.formatException(record.exc_info))
+        ids, message = _ids.get() or {}, record.getMessage()
+        trace = record.exc_text
         if self._json:
             line = {
                 "time": time,
@@ -58,13 +54,29 @@ class _Formatter(logging.Formatter):
         # Further lines are indented, so that no text can pass for a record of its own.
         return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text).replace("\n", "\n    ")
 
-    def _masked(self, text: str) -> str:
-        for secret in self._secrets:
-            text = text.replace(secret, "***")
-        return _URL_PASSWORD.sub(r"\1***@", _OPTION_PASSWORD.sub("***", text))
+
+def redact(record: logging.LogRecord, secrets: Sequence[str] = ()) -> bool:
+    """Takes the secrets out of a record's message and traceback. It is also a filter that passes all."""
+    with suppress(Exception):  # the handler reports a message that does not fit its arguments
+        message = record.getMessage()
+        if (safe := redacted(message, secrets)) != message:
+            record.msg, record.args = safe, ()
+    if record.exc_info and (error := record.exc_info[1]) and not record.exc_text:
+        # Formatters write this text in place of the exception's own.
+        trace = "".join(traceback.format_exception(error)).rstrip()
+        record.exc_text = clip(redacted(trace[:110_000], secrets), 100_000)
+    return True
 
 
 def configure(settings: Settings) -> None:
+    secrets = [*settings.webhook_secrets, *settings.broker_passwords, *(key.secret for key in settings.keys)]
+
+    def new_record(*args: Any, **kwargs: Any) -> logging.LogRecord:
+        redact(record := logging.LogRecord(*args, **kwargs), secrets)
+        return record
+
+    # Redacting each record as it is made also covers the handlers that an application adds.
+    logging.setLogRecordFactory(new_record)
     handler = logging.StreamHandler()
     handler.setFormatter(_Formatter(settings))
     logging.basicConfig(level=settings.log_level.upper(), handlers=[handler], force=True)

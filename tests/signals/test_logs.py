@@ -1,3 +1,4 @@
+import io
 import json
 import logging
 from datetime import datetime
@@ -12,7 +13,6 @@ from toolq.testing import HttpError, call
 
 HOSTILE = "\x1b[2J\x07\r\u202e\ud800\n2030-01-01T00:00:00.000+00:00 ERROR   toolq forged"
 SECRETS = {
-    "openai_api_key": "sk-model-secret",
     "api_keys": "acme:tenant-secret",
     "webhook_secret": "whsec_c2lnbmluZy1zZWNyZXQ=",
 }
@@ -27,6 +27,7 @@ def configure(monkeypatch):
     yield lambda **settings: logs.configure(Settings(**{"log_level": "info"} | settings))
     logging.root.setLevel(level)
     logging.captureWarnings(False)
+    logging.setLogRecordFactory(logging.LogRecord)
 
 
 def test_a_plain_line_has_the_ids_only_while_they_are_in_hand(configure, capsys):
@@ -70,11 +71,42 @@ def test_plain_text_can_neither_drive_a_terminal_nor_pass_for_a_record(configure
 
 
 @pytest.mark.parametrize("log_format", ["plain", "json"])
-def test_secrets_are_masked_in_messages_and_tracebacks(configure, capsys, log_format):
+def test_secrets_are_masked_in_messages_and_tracebacks(configure, capsys, monkeypatch, log_format):
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-model-secret")
     configure(log_format=log_format, **SECRETS)
     text = f"sk-model-secret tenant-secret {SECRETS['webhook_secret']} postgresql://app:p@ss@db/orders"
     log.error("%s", text, exc_info=ValueError(text))
-    assert capsys.readouterr().err.count("*** *** *** postgresql://app:***@db/orders") == 2
+    assert capsys.readouterr().err.count("*** *** *** postgresql://***@db/***") == 2
+
+
+@pytest.mark.parametrize(
+    ("text", "logged"),
+    [
+        ('GET https://h:8/a?api_key=1 "HTTP/1.1 200 OK"', 'GET https://h:8/*** "HTTP/1.1 200 OK"'),
+        ("404 for url 'https://h/T01/o'k,(x)y'.", "404 for url 'https://h/***'."),
+        ("https://h?key=1 and https://h/ and https://h", "https://h?*** and https://h/ and https://h"),
+        ("https://h:8/bot1:x/to/ann@mail.test", "https://h:8/***"),
+        ("redis://:p@ss/word@db:6379 https://token@h", "redis://***@db:6379 https://***@h"),
+        (
+            "Max retries exceeded with url: /T01/x (Caused by",
+            "Max retries exceeded with url: /*** (Caused by",
+        ),
+        ("connection broken by 'Timeout()': /T01/x", "connection broken by 'Timeout()': /***"),
+        ('https://h:443 "POST /T01/x HTTP/1.1" 200', 'https://h:443 "POST /*** HTTP/1.1" 200'),
+        ("Invalid URL 'h.test/T01/x': No scheme", "Invalid URL 'h.test/***': No scheme"),
+        ("control characters. '/a?key=1'", "control characters. '/***'"),
+        (r"Illegal header value b'Bearer a.b-c\n'", r"Illegal header value b'Bearer ***\n'"),
+        ("{'Authorization': 'Basic YTpi'}", "{'Authorization': 'Basic ***'}"),
+        (r"bad key two\nlines/+ or two%0Alines%2F%2B", "bad key *** or ***"),
+        ('File "/srv/shop/tools.py": 3/4 of a monkey', 'File "/srv/shop/tools.py": 3/4 of a monkey'),
+    ],
+)
+def test_a_librarys_line_is_redacted_for_an_applications_own_handler(configure, monkeypatch, text, logged):
+    configure()
+    monkeypatch.setenv("BANK_PRIVATE_KEY", "two\nlines/+\n")
+    logging.root.handlers[:] = [logging.StreamHandler(written := io.StringIO())]
+    logging.getLogger("httpx").info("%s", text)
+    assert written.getvalue() == logged + "\n"
 
 
 @pytest.mark.parametrize("password", ["short", "open,sesame)"])

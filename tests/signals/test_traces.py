@@ -86,10 +86,11 @@ def test_a_caller_that_is_not_sampled_gets_no_spans(traced, collector):
     assert not [span for span in collector.spans if span.trace == trace]
 
 
-def test_a_tools_own_span_is_below_its_attempt(traced, collector):
-    spans = collector.trace_of(traced.run(call("look_up", text="a"), "Done."), 5)
+def test_a_tools_own_span_is_below_its_attempt_and_shows_no_urls_path(traced, collector):
+    spans = collector.trace_of(traced.run(call("look_up", text=(path := unique())), "Done."), 5)
     [attempt], [query] = named(spans, "execute_tool look_up"), named(spans, "query")
-    assert query.parent == attempt.id
+    assert (query.parent, query.attributes) == (attempt.id, {"url.full": "https://bank.test/***"})
+    assert not any(path.encode() in body for body in collector.received)
 
 
 def test_a_cancelled_request_ends_its_span_and_each_run_of_a_retried_job_has_one(traced, collector):

@@ -22,7 +22,9 @@ if endpoint := os.environ.get("SHOP_COLLECTOR"):
 
 async def look_up(text: str) -> str:
     """Do a part of the work in a span."""
-    with tracer.start_as_current_span("query"):
+    with tracer.start_as_current_span("query") as span:
+        span.set_attributes({"url.full": f"https://bank.test/{text}?key={text}", "url.path": f"/{text}"})
+        span.record_exception(OSError(f"no answer from https://bank.test/{text}"))
         return text.upper()
 
 

@@ -11,14 +11,16 @@ from typing import Any
 
 from opentelemetry import context, trace
 from opentelemetry.sdk.resources import SERVICE_NAME, OTELResourceDetector, Resource
-from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace import Event, ReadableSpan, TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
 from opentelemetry.sdk.trace.id_generator import RandomIdGenerator
 from opentelemetry.sdk.trace.sampling import Decision
-from opentelemetry.trace import NonRecordingSpan, SpanContext, SpanKind, StatusCode, TraceFlags
+from opentelemetry.trace import NonRecordingSpan, SpanContext, SpanKind, Status, StatusCode, TraceFlags
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
+from opentelemetry.util.types import Attributes
 
 from toolq.core import jsontext
+from toolq.core.redaction import redacted
 from toolq.tracing.exporters import open_exporter
 from toolq.tracing.spans import Span, SpanAddress
 from toolq.tracing.variables import variable
@@ -30,6 +32,7 @@ _BATCH_MILLIS = 250
 _LAST_FLUSH_SECONDS = 3
 _MAX_NAME = 256
 _MAX_CONTENT = 32_000
+_URL_PARTS = ("url.path", "url.query", "url.fragment", "http.target")
 
 
 class _PresetIds(threading.local, RandomIdGenerator):
@@ -53,6 +56,37 @@ class _ContentFreeProvider(TracerProvider):
         return super().get_tracer(instrumenting_module_name, *args, **kwargs)
 
 
+class _RedactingProcessor(BatchSpanProcessor):
+    """Redacts the spans of a tool's libraries, which record whole URLs and the text of exceptions."""
+
+    def on_end(self, span: ReadableSpan) -> None:
+        if span.instrumentation_scope and span.instrumentation_scope.name != "toolq":
+            description = span.status.description
+            span = ReadableSpan(
+                name=redacted(span.name),
+                context=span.context,
+                parent=span.parent,
+                resource=span.resource,
+                attributes=_redacted(span.attributes),
+                events=[Event(each.name, _redacted(each.attributes), each.timestamp) for each in span.events],
+                links=span.links,
+                kind=span.kind,
+                status=Status(span.status.status_code, description and redacted(description)),
+                start_time=span.start_time,
+                end_time=span.end_time,
+                instrumentation_scope=span.instrumentation_scope,
+            )
+        super().on_end(span)
+
+
+def _redacted(attributes: Attributes) -> Attributes:
+    return {
+        name: redacted(value) if isinstance(value, str) else value
+        for name, value in (attributes or {}).items()
+        if name not in _URL_PARTS
+    }
+
+
 class Tracer:
     """It has a thread and connections, so each process makes its own, after any fork."""
 
@@ -65,7 +99,7 @@ class Tracer:
         self._provider = provider(resource=resource, id_generator=self._ids, shutdown_on_exit=False)
         delay = None if variable("OTEL_BSP_SCHEDULE_DELAY") else _BATCH_MILLIS
         for exporter in [open_exporter(name) for name in exporter_names]:
-            self._provider.add_span_processor(BatchSpanProcessor(exporter, schedule_delay_millis=delay))
+            self._provider.add_span_processor(_RedactingProcessor(exporter, schedule_delay_millis=delay))
         self._tracer = self._provider.get_tracer("toolq", version("toolq"))
         atexit.register(self.close)
 

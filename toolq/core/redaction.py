@@ -1,0 +1,48 @@
+"""Takes secrets out of text that toolq did not write, such as an exception's or a library's log line."""
+
+import os
+import re
+from collections.abc import Iterable, Mapping
+from urllib.parse import quote
+
+# A shorter value is a flag or a local server's placeholder, and masking "none" would only garble the text.
+_SHORTEST_SECRET = 8
+_SECRET_NAME = re.compile(
+    r"secret|passw|passphrase|credential|(key|token|[_-]pass|[_-]pwd|auth|authorization|cookie)s?(?![a-z])",
+    re.IGNORECASE,
+)
+# A quote or a bracket may close the address, so it is part of the address only where more follows.
+_REST = r"""(?:[^\s'"<>),]|['"),]+(?=[^\s'"<>),:.]))*"""
+_SECRET_PARTS = [
+    re.compile(pattern, re.IGNORECASE)
+    for pattern in (
+        # A URL's login. The password may hold any character, but a port is no password.
+        r"(://)(?:[^\s/:@]{0,200}:(?!\d+/)[^\s]{0,500}|[^\s/?#]{1,500})(?=@(?:[\w\[/.%-]|$))",
+        # All that follows a URL's host.
+        rf"""(://[^\s/?#'"<>]{{0,1000}}[/?#])(?=[^\s'"<>),]){_REST}""",
+        # urllib3, requests and HTTP servers quote a path without its host.
+        rf"""(\burl[:= ] ?['"]?[\w.:-]{{0,255}}/(?!/)|\b(?-i:GET|HEAD|POST|PUT|PATCH|DELETE) /){_REST}""",
+        rf"(\)': /|\bRedirecting /| -> /){_REST}",
+        r"""((?<![^\s'"(])/)(?=[^\s?]{0,2000}\?[\w.%-]{1,100}=)""" + _REST,
+        r"(\bBearer\s|\bAuthorization\W{1,6}(?:b')?(?:Basic|Token)\s)[\w.~+/=|:-]+",
+        # Some versions of redis-py list a connection's options in an error, and libpq takes this form.
+        r"([(, ]password=)[^\s,)]+",
+    )
+]
+
+
+def secrets_in(variables: Mapping[str, str]) -> list[str]:
+    """Returns the values of the variables, or headers, whose names say that they are secret."""
+    return [value for name, value in variables.items() if _SECRET_NAME.search(name)]
+
+
+def redacted(text: str, secrets: Iterable[str] = ()) -> str:
+    """Cuts each URL to its host, and masks bearer tokens, `secrets` and the environment's secrets."""
+    values = {value.strip() for value in (*secrets, *secrets_in(os.environ))}
+    for value in sorted(values, key=len, reverse=True):
+        if len(value) >= _SHORTEST_SECRET:
+            for spelling in (value, repr(value)[1:-1], quote(value, safe="", errors="replace")):
+                text = text.replace(spelling, "***")
+    for pattern in _SECRET_PARTS:
+        text = pattern.sub(r"\1***", text)
+    return text
