@@ -74,8 +74,13 @@ def worker(
     ] = None,
     mcp: McpFile = None,
     shared_concurrency: Annotated[
-        int, typer.Option(min=1, help="How many calls of tools with isolated=False run at once.")
-    ] = 500,
+        int | None,
+        typer.Option(
+            min=1,
+            help="How many calls of tools with isolated=False run at once. "
+            "[default: 500, or 20 under Django with no database pool]",
+        ),
+    ] = None,
     max_memory: Annotated[
         int | None,
         typer.Option(min=1, metavar="MB", help="Replace a tool process that is larger after a call."),
@@ -95,11 +100,16 @@ def worker(
         concurrency=concurrency or max(4, os.cpu_count() or 1),
         only=only.replace(",", " ").split() if only else None,
         mcp_file=mcp,
-        shared_concurrency=shared_concurrency,
+        shared_concurrency=shared_concurrency or default_shared_concurrency(),
         max_memory=max_memory,
         preload=preload,
     )
     raise typer.Exit(run_worker(settings, options))
+
+
+def default_shared_concurrency() -> int:
+    """`toolq.django` lowers it through this variable, which also reaches the worker of `toolq dev`."""
+    return int(os.environ.get("_TOOLQ_SHARED_CONCURRENCY", 500))
 
 
 def sources_or_examples(tools: list[str] | None, mcp: Path | None) -> list[str]:

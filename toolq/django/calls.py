@@ -108,7 +108,7 @@ def _not_found() -> Iterator[None]:
     except ObjectDoesNotExist as error:
         if not apps.is_installed("toolq.django"):
             raise
-        raise StoppedMidway(str(error) or "There is no such object.", "not_found") from error
+        raise StoppedMidway(type(error).__qualname__, "not_found") from error
 
 
 def _fetch_querysets(result: Any) -> None:

@@ -39,7 +39,12 @@ def export_for_command() -> None:
 def worker_variables() -> dict[str, str]:
     """With these, a worker's processes set Django up as this one has, and wrap each call."""
     path = json.dumps([os.path.abspath(folder) for folder in sys.path])
-    return {"_TOOLQ_WORKER_HOOKS": "toolq.django.hooks", IMPORT_PATH: path}
+    variables = {"_TOOLQ_WORKER_HOOKS": "toolq.django.hooks", IMPORT_PATH: path}
+    servers = [each for each in settings.DATABASES.values() if "sqlite" not in each.get("ENGINE", "")]
+    if not (servers and all(each.get("OPTIONS", {}).get("pool") for each in servers)):
+        # Each shared call holds a connection, and the site needs the rest of PostgreSQL's 100.
+        variables["_TOOLQ_SHARED_CONCURRENCY"] = "20"
+    return variables
 
 
 def tools_modules() -> list[str]:

@@ -54,6 +54,4 @@ def _refuse_unshared(connection: Any, **_: Any) -> None:
 globals().update({name: getattr(_own, name) for name in dir(_own) if name.isupper()})
 DATABASES = {alias: _for_tests(alias, real) for alias, real in getattr(_own, "DATABASES", {}).items()}
 EMAIL_BACKEND = "django.core.mail.backends.locmem.EmailBackend"
-# Celery puts these above the CELERY_BROKER_URL that the stack sets.
-CELERY_BROKER_READ_URL = CELERY_BROKER_WRITE_URL = None
 connection_created.connect(_refuse_unshared)

@@ -73,7 +73,7 @@ class WorkerChild(Child):
 
 
 def main(task: Task) -> None:
-    from toolq.cli.servers import server_settings, sources_or_examples
+    from toolq.cli.servers import default_shared_concurrency, server_settings, sources_or_examples
     from toolq.workers.main import run_worker
     from toolq.workers.process.messages import Loaded, Options
 
@@ -91,7 +91,8 @@ def main(task: Task) -> None:
 
     sys.path += [folder for folder in task["import_path"] if folder not in sys.path]
     mcp_file = Path(task["mcp_file"]) if task["mcp_file"] else None
-    options = Options(sources_or_examples(task["sources"], mcp_file), _CONCURRENCY, mcp_file=mcp_file)
+    sources, shared = sources_or_examples(task["sources"], mcp_file), default_shared_concurrency()
+    options = Options(sources, _CONCURRENCY, mcp_file=mcp_file, shared_concurrency=shared)
     try:
         sys.exit(run_worker(server_settings(), options, on_serving, lambda: taking_calls.unlink(True)))
     except SetupError as error:

@@ -26,9 +26,8 @@ Source = str | os.PathLike[str] | ModuleType | Agent
 
 # Celery puts these above an application's own settings, so a tool's `delay()` stays in its process.
 _NO_CELERY = {
-    "CELERY_BROKER_URL": "memory://test",  # with no host, Kombu warns that it turns to localhost
-    "CELERY_BROKER_READ_URL": "",
-    "CELERY_BROKER_WRITE_URL": "",
+    # With no host, Kombu warns that it turns to localhost.
+    **{f"CELERY_BROKER_{name}": "memory://test" for name in ("URL", "READ_URL", "WRITE_URL")},
     "CELERY_RESULT_BACKEND": "cache+memory://",
 }
 
@@ -62,6 +61,8 @@ class Stack:
             folder = Path(cleanup.enter_context(TemporaryDirectory(prefix="toolq-test-")))
             self.model = cleanup.enter_context(ScriptedModel())
             env = without_settings(os.environ) | _NO_CELERY
+            if broker := self._env.get("CELERY_BROKER_URL"):
+                env |= {"CELERY_BROKER_READ_URL": broker, "CELERY_BROKER_WRITE_URL": broker}
             env |= {"TOOLQ_MODEL": "scripted", "TMPDIR": str(folder)} | self._env
             if uses_django():
                 from toolq.django.sandbox import Sandbox
