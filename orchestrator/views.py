@@ -227,7 +227,9 @@ def usage(used: Usage) -> View:
         "output_tokens": used.output_tokens,
         "total_tokens": used.total_tokens,
         "cached_tokens": used.cached_tokens,
+        "cache_write_tokens": used.cache_write_tokens,
         "reasoning_tokens": used.reasoning_tokens,
+        "estimated": used.estimated_tokens > 0,
         "cost": used.cost,
     }
 

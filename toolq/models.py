@@ -30,8 +30,12 @@ class Usage(Model):
     total_tokens: int = Field(examples=[450])
     cached_tokens: int = 0
     """Those of the input that the provider had cached."""
+    cache_write_tokens: int = 0
+    """Those of the input that the provider wrote to its cache."""
     reasoning_tokens: int = 0
     """Those of the output that the model thought with."""
+    estimated: bool = False
+    """Whether some tokens were estimated, because the provider gave no count."""
     cost: float | None = Field(None, examples=[0.001128])
     """In US dollars. Null where a price is unknown."""
 

@@ -143,7 +143,7 @@ class JobSettings(Body):
     """US dollars. No further step is taken once the job has cost this much."""
     max_context_tokens: Count | None = None
     """Past this estimated size, whole old turns are left out of requests."""
-    compact: bool = False
+    compact: bool = True
     """Old turns give way to a summary, past `max_context_tokens` or when the provider finds them too long."""
     timeout: Seconds = 3600
     """Seconds, not counting time behind another job or in `requires_action`."""

@@ -5,8 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from toolq.core.codes import Code
-from toolq.orchestrator.providers.openai.failures import status_and_label
+from toolq.core.model_failure import FailureKind
 from toolq.orchestrator.providers.types import ModelFailure
 
 NOTE = "[An attachment was here, but it could not be opened. If you need it, ask for it again.]"
@@ -15,7 +14,7 @@ NOTE = "[An attachment was here, but it could not be opened. If you need it, ask
 _MENTION = re.compile(
     r"(?<![a-z-])(images?|files?|audio|pdf|media|attachments?|multimodal)(?![a-z])", re.IGNORECASE
 )
-_NOT_THE_REQUEST = (0, 401, 429)
+_NOT_THE_REQUEST = (FailureKind.TOO_LONG, FailureKind.BAD_KEY, FailureKind.RATE_LIMITED, FailureKind.NO_QUOTA)
 _TEXT = ("text", "refusal")
 
 
@@ -48,14 +47,9 @@ def _link(part: dict[str, Any]) -> str | None:
     return None
 
 
-def is_refusal(failure: ModelFailure, is_last_try: bool) -> bool:
-    """Local servers answer 500 for an image that they cannot read, so that counts once it has lasted."""
-    return (
-        failure.code == Code.MODEL_ERROR
-        and (is_last_try or not failure.retryable)
-        and status_and_label(failure.message)[0] not in _NOT_THE_REQUEST
-        and _MENTION.search(failure.message) is not None
-    )
+def is_refusal(failure: ModelFailure) -> bool:
+    """No provider has a code for it, and local servers answer 500, so this goes by their words."""
+    return bool(failure.status and failure.kind not in _NOT_THE_REQUEST and _MENTION.search(failure.message))
 
 
 def suspects(

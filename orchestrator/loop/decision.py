@@ -14,6 +14,8 @@ from toolq.core.spec import JobSpec
 from toolq.orchestrator.loop import read_result
 from toolq.orchestrator.loop.answers import UnreadableAnswer, read_answer
 from toolq.orchestrator.loop.choice import choice_for, missing_call
+from toolq.orchestrator.providers.openai.wire import parse_or_none
+from toolq.orchestrator.providers.structured import schema_asked_by
 from toolq.orchestrator.providers.types import Reply, RequestedCall
 from toolq.schemas import TOO_COSTLY, schema_for
 from toolq.store.calls import effects
@@ -75,6 +77,8 @@ def decide(
         return replace(plan, failure=Failure(Code.REFUSAL, REFUSED + reply.refusal))
 
     plan = replace(plan, past_a_limit=failure) if failure else plan
+    if offer.names and not (failure or job.repairs) and _ignores_response_format(spec, reply):
+        return replace(plan, repair="Answer again, with only JSON.")
     if (schema := spec.output_schema) is None or _stops_at_length(spec, reply):
         return replace(plan, answer=answer)
     try:
@@ -83,6 +87,13 @@ def decide(
         repair = f"Your answer breaks the JSON Schema. {problem}\nAnswer again, with only JSON."
         gave_up = f"{_BAD_ANSWERS} answers broke the output's schema. The last: {problem}"
         return _ask_again(job, plan, failure, repair, gave_up)
+
+
+def _ignores_response_format(spec: JobSpec, reply: Reply) -> bool:
+    """Beside tools, the provider is held to a `response_format` only when it is asked again."""
+    if spec.output_schema is not None or reply.truncated or schema_asked_by(spec.model_params) is None:
+        return False
+    return not isinstance(parse_or_none(reply.text), dict)
 
 
 def _ask_again(job: Job, plan: Plan, past_a_limit: Failure | None, repair: str, gave_up: str) -> Plan:

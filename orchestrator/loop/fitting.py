@@ -6,11 +6,11 @@ from collections.abc import Awaitable, Callable
 from dataclasses import replace
 
 from toolq.core import jsontext
-from toolq.core.codes import Code
+from toolq.core.model_failure import FailureKind
 from toolq.core.usage import Payment
 from toolq.database.sql import Record
 from toolq.orchestrator.loop import attachments, summaries
-from toolq.orchestrator.loop.histories import BYTES_PER_TOKEN, History, tokens_in
+from toolq.orchestrator.loop.histories import BYTES_PER_TOKEN, Entry, History, tokens_in
 from toolq.orchestrator.loop.reading import ClaimLost, Reader
 from toolq.orchestrator.loop.window import UsedCallIds, Window
 from toolq.orchestrator.providers.types import ModelFailure, ModelRequest, Reply
@@ -26,8 +26,15 @@ Ask = Callable[[ModelRequest, Callable[[str], None]], Awaitable[Reply]]
 
 _LEAST_SUMMARY_ROOM = 1000
 _MOST_SUMMARY_WORDS = 1000
+# No model finds a history of this size too long, so a step does not ask the store for a summary of it.
+_SHORT_HISTORY_TOKENS = 1000
 # What is older than this many requests can hold is left out of a summary.
 _SUMMARY_REQUESTS = 4
+
+
+def _carrying(request: ModelRequest, entries: list[Entry]) -> ModelRequest:
+    tokens = sum([entry.tokens for entry in entries])
+    return replace(request, history=[entry.encoded for entry in entries], history_tokens=tokens)
 
 
 class Fitting:
@@ -46,7 +53,9 @@ class Fitting:
         self._job, self._spec = claim.job, claim.spec
         self._reader = Reader(threads, settings, claim.job, history)
         self._is_fallback = is_fallback
+        self._is_last_try = claim.job.model_failures >= settings.model_retries
         self._summaries = 0
+        self._knows_omissions = False
         self.unrecorded: list[Payment] = []
         """The replies that it has paid for, and the store has not heard of."""
 
@@ -55,8 +64,9 @@ class Fitting:
         try:
             return await self._ask_until_taken(await self._open(request), request, on_text)
         except ModelFailure as failure:
-            if failure.code == Code.CONTEXT_LENGTH:
-                raise ModelFailure(f"{failure.message} {self._advice()}", failure.code) from None
+            if failure.kind == FailureKind.TOO_LONG and self._is_final(failure):
+                failure.message += f" {self._advice()}"
+                failure.args = (failure.message,)
             raise
 
     async def _open(self, request: ModelRequest) -> Window:
@@ -65,13 +75,40 @@ class Fitting:
             fixed = tokens_in(len(jsontext.dumps([request.tools, spec.instructions, spec.output_schema])))
         window = Window(self._job, spec, self._settings, self._history, fixed)
         if window.is_bounded:
-            window.leave_out(await self._in_force())
+            if spec.max_context_tokens or not self._history_is_short():
+                window.leave_out(await self._in_force())
             await self._fit(window, request)
         else:
             await self._reader.fill(window)
             if any(entry.attached for entry in self._history.entries):
                 window.leave_out(await self._in_force())
         return window
+
+    def _history_is_short(self) -> bool:
+        entries = self._history.entries
+        return len(entries) == self._job.message_count and (
+            sum(entry.tokens for entry in entries) < _SHORT_HISTORY_TOKENS
+        )
+
+    def _is_final(self, failure: ModelFailure) -> bool:
+        """Whether the job would fail of it. Until then nothing is left out: another try may succeed."""
+        return not failure.falls_back and (self._is_last_try or not failure.retryable)
+
+    async def _ask_and_pay(
+        self, request: ModelRequest, on_text: Callable[[str], None], summary: int = 0
+    ) -> Reply:
+        started = time.monotonic()
+        paid: Reply | ModelFailure | None = None
+        try:
+            paid = reply = await self._ask(request, on_text)
+            return reply
+        except ModelFailure as failure:
+            paid = failure
+            raise
+        finally:
+            if paid and paid.usage:
+                model, seconds = paid.model or self._job.model, time.monotonic() - started
+                self.unrecorded.append(Payment(self._job.claim, model, paid.usage, seconds, summary))
 
     async def _ask_until_taken(
         self, window: Window, request: ModelRequest, on_text: Callable[[str], None]
@@ -82,29 +119,38 @@ class Fitting:
             sent = window.messages()
             self._reader.check(sent)
             used = UsedCallIds({call_id for entry in sent for call_id in entry.call_ids}, not window.start)
-            whole = replace(request, history=[entry.encoded for entry in sent], used_call_ids=used)
             try:
-                reply = await self._ask(whole, on_text)
+                reply = await self._ask_and_pay(
+                    replace(_carrying(request, sent), used_call_ids=used), on_text
+                )
             except ModelFailure as failure:
-                if failure.code == Code.CONTEXT_LENGTH and self._spec.compact:
-                    window.room = sum(entry.tokens for entry in sent) * 3 // 4
-                    if not await self._fit(window, request):
-                        raise
-                elif suspects := await self._attachments_to_omit(window, failure):
-                    window.leave_out(suspects)
-                    blamed += suspects
-                else:
+                if not self._is_final(failure):
                     raise
+                if failure.kind.is_about_size and await self._shorten(window, request, sent):
+                    continue
+                if not (suspects := await self._attachments_to_omit(window, failure)):
+                    raise
+                window.leave_out(suspects)
+                blamed += suspects
             else:
-                self.unrecorded.append(Payment(self._job.claim, reply.model or self._job.model, reply.usage))
                 if blamed:
                     await self._record(window, *blamed)
                 return reply
 
+    async def _shorten(self, window: Window, request: ModelRequest, sent: list[Entry]) -> bool:
+        """Make the next request shorter than one that the provider refused. Says whether it could."""
+        if not self._spec.compact:
+            return False
+        if not self._knows_omissions and (earlier := await self._in_force()):
+            window.leave_out(earlier)
+            await self._reader.fill(window)
+            return True
+        window.room = sum(entry.tokens for entry in sent) * 3 // 4
+        return await self._fit(window, request)
+
     async def _attachments_to_omit(self, window: Window, failure: ModelFailure) -> list[Omission]:
         """Earlier jobs' attachments to go on without. This job's own fail it, and are noted for the next."""
-        is_last_try = self._job.model_failures >= self._settings.model_retries
-        if failure.falls_back or not attachments.is_refusal(failure, is_last_try):
+        if not attachments.is_refusal(failure):
             return []
         own = window.attachments(own=True)
         positions = attachments.suspects(failure, window.attachments(own=False), own)
@@ -131,9 +177,11 @@ class Fitting:
                 summary = await self._summarize(window, request, cut.position)
                 cut = Omission(Kind.SUMMARIZED, cut.position, kept=cut.kept, summary=summary)
             except ModelFailure as failure:
-                if failure.falls_back:
+                # Old messages are left out only where no later try would get their summary.
+                kind = failure.kind
+                if not self._is_final(failure) or kind.is_providers or kind.is_limit:
                     raise
-                if failure.code == Code.CONTEXT_LENGTH and window.room > _LEAST_SUMMARY_ROOM:
+                if kind.is_about_size and window.room > _LEAST_SUMMARY_ROOM:
                     window.room //= 2
                     return await self._fit(window, request)
                 log.warning("The summary failed, so old messages are left out. %s", failure.message)
@@ -144,22 +192,23 @@ class Fitting:
     async def _summarize(self, window: Window, request: ModelRequest, end: int) -> str:
         """From the last summary on, which takes in what was left out because a summary failed."""
         room = max(window.room, _LEAST_SUMMARY_ROOM) * BYTES_PER_TOKEN
-        summary, words = window.summary, min(room // 50, _MOST_SUMMARY_WORDS)
+        failures = self._job.model_failures  # one cause is a summary that ran too long
+        summary, words = window.summary, min(room // 50, _MOST_SUMMARY_WORDS) * 2 // (2 + min(failures, 6))
         for lines in await self._logs(window.summarized, end, room * 3 // 4):
             asked = summaries.asking_for(summary, lines, words)
-            history = [self._history.entry(-1, "", message).encoded for message in asked]
-            started = time.monotonic()
-            reply = await self._ask(
-                ModelRequest(request.model, history, params=summaries.params_for(request.params)),
-                lambda _: None,
-            )
-            seconds = time.monotonic() - started
+            entries = [self._history.entry(-1, "", message) for message in asked]
+            plain = ModelRequest(request.model, (), params=summaries.params_for(request.params))
             self._summaries += 1
-            model = reply.model or self._job.model
-            self.unrecorded.append(Payment(self._job.claim, model, reply.usage, seconds, self._summaries))
-            if reply.refusal or not reply.text.strip():
-                raise ModelFailure("The model wrote none.")
-            summary = summaries.shortened(reply.text.strip(), room // 4)
+            reply = await self._ask_and_pay(_carrying(plain, entries), lambda _: None, self._summaries)
+            if reply.refusal:
+                raise ModelFailure("The model refused to write a summary.", FailureKind.FLAGGED)
+            summary = reply.text.strip()
+            is_wordy = len(summary) > room // 4 and not (failures or self._is_last_try)
+            if reply.truncated or is_wordy or not summary:
+                raise ModelFailure(
+                    "The model's summary was cut off, too long or empty.", FailureKind.BAD_REPLY
+                )
+            summary = summaries.shortened(summary, room // 4)
         if summary is None:
             raise ClaimLost  # there were no messages, so the conversation has been deleted
         return summary
@@ -184,6 +233,7 @@ class Fitting:
         return [group[::-1] for group in reversed(groups) if group]
 
     async def _in_force(self) -> list[Omission]:
+        self._knows_omissions = True
         key, budget = self._job.conversation_key, self._spec.max_context_tokens or 0
         return await until_stored(lambda: self._threads.call(omissions.in_force, key, budget))
 

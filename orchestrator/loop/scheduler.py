@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from toolq import logs
-from toolq.core.outcome import Failure
+from toolq.core.model_failure import FailureKind, StepFailure
 from toolq.core.statuses import FINAL
 from toolq.core.usage import Payment
 from toolq.orchestrator.loop.histories import Histories, History
@@ -166,7 +166,7 @@ class Loop:
             except Exception as error:
                 log.exception("The step failed.")
                 cause = f"toolq could not take the step: {type(error).__name__}."
-                await self._fail(job, ModelFailure(cause, retryable=True), choice)
+                await self._fail(job, ModelFailure(cause, FailureKind.INTERNAL), choice)
 
     async def _ask_and_store(self, step: _OpenStep, claim: Claim, choice: Choice, history: History) -> None:
         job = step.job
@@ -174,7 +174,8 @@ class Loop:
         try:
             reply = await self._stepper.ask(claim, choice, history, partial(self._write, step), paid)
             step.asking = False
-            plan = replace(await self._stepper.plan(claim, reply), provider=choice.entry.provider)
+            plan, entry = await self._stepper.plan(claim, reply), choice.entry
+            plan = replace(plan, provider=entry.provider, api=choice.provider.api, served_model=entry.model)
             if stored := await self._store(steps.Answered(job.id, job.claim, plan)):
                 paid.clear()
         finally:
@@ -203,14 +204,15 @@ class Loop:
         message, asked = failure.message, None
         if choice:
             entry = choice.entry
-            asked = steps.Asked(
-                entry.name, entry.provider if failure.of_provider else None, failure.falls_back
-            )
+            is_failing = failure.kind.is_providers or failure.kind.is_limit
+            asked = steps.Asked(entry.name, entry.provider if is_failing else None, failure.falls_back)
             if entry.name != job.model:
                 message += f" (From the fallback {entry.name}.)"
         retrying = "Falling back." if failure.falls_back else f"Retrying in {delay or 0:.1f} s."
         log.warning("%s %s", "The job has failed." if delay is None else retrying, message)
-        stored = Failure(failure.code, message, failure.retryable)
+        stored = StepFailure(
+            failure.code, message, failure.retryable, kind=failure.kind, status=failure.status
+        )
         await until_stored(lambda: self._threads.run(steps.fail, job.id, job.claim, stored, delay, asked))
 
     async def _reconcile(self) -> None:

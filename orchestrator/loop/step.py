@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from toolq.core.codes import Code
+from toolq.core.model_failure import FailureKind
 from toolq.core.outcome import Failure
 from toolq.core.plan import Plan, PlannedCall
 from toolq.core.route import Route
@@ -38,13 +39,13 @@ class Stepper:
         """Raises `ModelFailure` where a budget forbids any request."""
         job = claim.job
         if message := self._budgets.exhausted(job.tenant):
-            raise ModelFailure(message, Code.COST_BUDGET)
+            raise ModelFailure(message, FailureKind.OVER_BUDGET)
         models = [(each, await self._prices.look_up(each)) for each in self._models.with_fallbacks(job.model)]
         # A budget may have been set since the job was accepted.
         if self._budgets.applies_to(job.tenant, claim.spec):
             models = [(entry, tariff) for entry, tariff in models if tariff]
             if not models:
-                raise ModelFailure(no_price(job.model), Code.COST_BUDGET)
+                raise ModelFailure(no_price(job.model), FailureKind.OVER_BUDGET)
         return self._router.choose(models, job.tried_models or {})
 
     async def ask(
@@ -58,7 +59,11 @@ class Stepper:
         """Raises `ModelFailure` or `ClaimLost`. In any case, `paid` gets what has yet to be charged."""
 
         async def ask_and_note(request: ModelRequest, on_text: Callable[[str], None]) -> Reply:
-            reply = await choice.ask(request, on_text)
+            try:
+                reply = await choice.ask(request, on_text)
+            except ModelFailure as failure:
+                self._budgets.note(claim.job.tenant, failure.usage.nanodollars if failure.usage else 0)
+                raise
             self._budgets.note(claim.job.tenant, reply.usage.nanodollars)
             return reply
 
@@ -67,8 +72,7 @@ class Stepper:
         if not self._catalog.knows(claim.spec.tools):
             await until_stored(lambda: asyncio.to_thread(self._catalog.refresh))
         request = request_for(claim.job, claim.spec, self._catalog.offered_to(claim.job.tenant))
-        is_fallback = choice.entry.name != claim.job.model
-        fitting = Fitting(self._threads, self._settings, claim, history, ask_and_note, is_fallback)
+        fitting = Fitting(self._threads, self._settings, claim, history, ask_and_note, choice.is_fallback)
         try:
             return await fitting.ask(request, on_text)
         finally:

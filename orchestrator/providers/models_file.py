@@ -60,6 +60,7 @@ class Price(_Table):
 
     input: Dollars
     cached_input: Dollars | None = None
+    cache_write: Dollars | None = None
     output: Dollars
 
 

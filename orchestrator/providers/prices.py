@@ -12,9 +12,10 @@ from cachetools import LRUCache
 
 from toolq.core.usage import Usage, to_nanodollars
 from toolq.orchestrator.providers.models_file import ModelEntry, Models, Price
+from toolq.orchestrator.providers.types import Bill
 from toolq.settings import OPENAI_URL, Settings
 
-Tariff = Callable[[Usage], Decimal]
+Tariff = Callable[[Bill], Decimal]
 """Gives dollars."""
 
 _NAMES_KEPT = 1000
@@ -48,30 +49,39 @@ class Prices:
             return self._published[entry.name]
 
 
-def priced(usage: Usage, tariff: Tariff | None) -> Usage:
-    if tariff is None:
-        return usage
-    return replace(usage, priced_tokens=usage.total_tokens, nanodollars=to_nanodollars(tariff(usage)))
+def priced(bill: Bill, tariff: Tariff | None) -> Usage:
+    dollars = tariff(bill) if tariff else bill.dollars
+    if dollars is None:
+        return bill.tokens
+    return replace(bill.tokens, priced_tokens=bill.tokens.total_tokens, nanodollars=to_nanodollars(dollars))
 
 
-def _at_price(price: Price, usage: Usage) -> Decimal:
-    cached = price.input if price.cached_input is None else price.cached_input
-    fresh_tokens = usage.input_tokens - usage.cached_tokens
-    total = fresh_tokens * price.input + usage.cached_tokens * cached + usage.output_tokens * price.output
-    return total / 1_000_000
+def _at_price(price: Price, bill: Bill) -> Decimal:
+    used = bill.tokens
+    parts = (
+        (used.input_tokens - used.cached_tokens - used.cache_write_tokens, price.input),
+        (used.cached_tokens, price.cached_input),
+        (used.cache_write_tokens, price.cache_write),
+        (used.output_tokens, price.output),
+    )
+    return sum(count * (price.input if each is None else each) for count, each in parts) / Decimal(1_000_000)
 
 
 def _published(model: str, base_url: str) -> Tariff | None:
     """The server's own price. One that is not known, such as a proxy, is taken to charge the maker's."""
     import genai_prices
 
-    def tariff(provider_id: str, usage: Usage) -> Decimal:
+    def tariff(provider_id: str, bill: Bill) -> Decimal:
+        if bill.dollars is not None:
+            return Decimal(str(bill.dollars))
         tokens = genai_prices.Usage(
-            input_tokens=usage.input_tokens,
-            cache_read_tokens=usage.cached_tokens,
-            output_tokens=usage.output_tokens,
+            input_tokens=bill.tokens.input_tokens,
+            cache_read_tokens=bill.tokens.cached_tokens,
+            cache_write_tokens=bill.tokens.cache_write_tokens,
+            output_tokens=bill.tokens.output_tokens,
         )
-        return genai_prices.calc_price(tokens, model, provider_id=provider_id).total_price
+        tier = {"service_tier": bill.service_tier} if bill.service_tier else None
+        return genai_prices.calc_price(tokens, model, provider_id=provider_id, price_context=tier).total_price
 
     sample = genai_prices.Usage(input_tokens=1000, output_tokens=1000)
     for url in (base_url, None):

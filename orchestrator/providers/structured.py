@@ -20,6 +20,16 @@ def parse_answer(text: str) -> Any:
         raise
 
 
+def schema_asked_by(params: dict[str, Any]) -> dict[str, Any] | None:
+    """The JSON that a `response_format` among a job's `model_params` asks for."""
+    match params.get("response_format"):
+        case {"type": "json_schema", "json_schema": {"schema": dict(schema)}}:
+            return schema
+        case {"type": "json_object"}:
+            return {"type": "object"}
+    return None
+
+
 def _parse(text: str) -> Any:
     fenced = _FENCED.fullmatch(text := text.strip())
     try:

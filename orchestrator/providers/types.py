@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from toolq.core.codes import Code
+from toolq.core.model_failure import FailureKind
 from toolq.core.usage import Usage
 
 
@@ -21,12 +22,14 @@ class ModelRequest:
     parallel_tool_calls: bool | None = None
     output_schema: dict[str, Any] | None = None
     repairing: bool = False
-    """The last answer broke `output_schema`, and this request asks for it again."""
+    """The last answer was not the JSON that is wanted, and this request asks for it again."""
     params: dict[str, Any] = field(default_factory=dict)
     """The job's `model_params`."""
     stream: bool = False
     used_call_ids: Container[str] = frozenset()
     """The ids of the calls in the history, which a new call may not have."""
+    history_tokens: int = 0
+    """An estimate, for a provider that gives no count."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,6 +45,16 @@ class RequestedCall:
 
 
 @dataclass(frozen=True, slots=True)
+class Bill:
+    """What a provider says that a reply used."""
+
+    tokens: Usage = field(default_factory=Usage)
+    service_tier: str | None = None
+    dollars: float | None = None
+    """The cost, where the server reports its own."""
+
+
+@dataclass(frozen=True, slots=True)
 class Reply:
     message: dict[str, Any]
     """The assistant's message in the Chat Completions form, valid to send to any provider."""
@@ -51,31 +64,43 @@ class Reply:
     refusal: str | None = None
     calls: Sequence[RequestedCall] = ()
     truncated: bool = False
+    bill: Bill = field(default_factory=Bill)
     usage: Usage = field(default_factory=Usage)
     model: str | None = None
-    """The entry that answered, which the router adds with the cost."""
+    """The entry that answered. The router adds it, and the `usage` that the bill comes to."""
 
 
 class ModelFailure(Exception):
-    """A model call that gave no reply. `code` is `model_error`, `context_length` or `cost_budget`."""
-
-    of_provider = False
-    falls_back = False
-    """Whether the job's next model is to be asked. The router sets both."""
+    """A request that gave no usable reply."""
 
     def __init__(
         self,
         message: str,
-        code: Code = Code.MODEL_ERROR,
+        kind: FailureKind | Code = FailureKind.INVALID,
         *,
-        retryable: bool = False,
+        status: int | None = None,
         retry_after: float | None = None,
     ) -> None:
         super().__init__(message)
-        self.message, self.code, self.retryable, self.retry_after = message, code, retryable, retry_after
+        kind = FailureKind.TOO_LONG if isinstance(kind, Code) else kind
+        self.message, self.kind, self.status, self.retry_after = message, kind, status, retry_after
+        self.bill: Bill | None = None
+        """It has one if a reply arrived, since the provider charges for an unusable one too."""
+
+        # The router sets these, since it knows the job's other models.
+        self.retryable = kind.is_temporary
+        self.falls_back = False
+        self.usage: Usage | None = None
+        self.model: str | None = None
+
+    @property
+    def code(self) -> Code:
+        return self.kind.code
 
 
 class Provider(Protocol):
+    api: str
+
     def encode(self, message: dict[str, Any], raw: dict[str, Any] | None, model: str) -> bytes:
         """One stored message as the JSON of one or more request items, joined by commas.
 

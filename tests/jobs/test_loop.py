@@ -16,7 +16,13 @@ def test_rounds_of_calls_lead_to_an_answer(stack):
         (2, "completed", 7),
     ]
     tokens = {"input_tokens": 300, "output_tokens": 30, "total_tokens": 330}
-    assert job["usage"] == tokens | {"cached_tokens": 0, "reasoning_tokens": 0, "cost": None}
+    assert job["usage"] == tokens | {
+        "cached_tokens": 0,
+        "cache_write_tokens": 0,
+        "reasoning_tokens": 0,
+        "estimated": False,
+        "cost": None,
+    }
     steps = stack.get(f"/v1/jobs/{job['id']}/steps")["data"]
     assert [(step["number"], step["usage"]["total_tokens"]) for step in steps] == [
         (1, 110),

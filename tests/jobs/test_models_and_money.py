@@ -74,6 +74,42 @@ def test_a_job_waits_for_an_outage_though_its_fallback_has_no_key(site):
     assert "fallback spare" in job["error"]["message"] and len(site.requests(job)) == 2
 
 
+@pytest.mark.parametrize("refusal", ["Unknown parameter.", "The prompt is too long."])
+def test_a_fallback_that_refuses_the_request_is_passed_over(site, refusal):
+    failures = [HttpError(503), HttpError(400, {"error": {"message": refusal}})]
+    job = site.run(Turn(text="Back.", failures=failures), model="smart")
+    assert (job["output"], steps_of(site, job)[0]["model"]) == ("Back.", "smart")
+
+
+def test_a_failure_of_one_request_or_model_moves_no_other_job(site):
+    for status in (403, 413) * 3:
+        assert site.run(Turn(text="Ok.", failures=[HttpError(status)]), model="smart")["usage"]["cost"] == 0.2
+    assert site.run("Ok.", model="smart")["usage"]["cost"] == 0.02
+
+
+def test_a_failed_job_says_what_kind_of_failure_it_was(site):
+    error = site.run(HttpError(402), model="spare")["error"]
+    assert (error["code"], error["kind"], error["status"]) == ("model_error", "no_quota", 402)
+
+
+def test_an_unusable_reply_is_asked_for_again_and_paid_for(site):
+    job = site.run(Turn(text="Ok.", failures=[Turn(text="", finish_reason="gave_up")]), model="spare")
+    assert (job["output"], job["steps"], job["usage"]["cost"]) == ("Ok.", 1, 0.4)
+
+
+def test_a_reply_with_no_usage_is_estimated_and_meets_the_budget(site):
+    uncounted = HttpError(200, {"choices": [{"message": {"tool_calls": [{"name": "add"}]}}]})
+    job = site.run(uncounted, model="spare", max_cost=0.01)
+    assert (job["error"]["code"], job["steps"], job["usage"]["estimated"]) == ("cost_budget", 1, True)
+
+
+def test_json_mode_leaves_the_tools_free_and_is_enforced_when_the_answer_is_prose(site):
+    params = {"response_format": {"type": "json_object"}}
+    job = site.run(ADD[0], "It is 1.", '{"sum": 1}', model="spare", model_params=params)
+    assert job["output"] == '{"sum": 1}'
+    assert ["response_format" in each.body for each in site.requests(job)] == [False, False, True]
+
+
 def test_a_stream_that_changes_model_is_reset(site):
     gate = threading.Event()
     cut = Turn(text="Wrong start", cut=True, gate=gate, pace=0.05)

@@ -33,7 +33,14 @@ DetachAfter = Annotated[
     float | None,
     Option(metavar="SECONDS", help="Go on without a call that takes longer, or that awaits approval."),
 ]
-Compact = Annotated[bool, Option("--compact", help="Summarize old turns when the history grows too long.")]
+Compact = Annotated[
+    bool | None,
+    Option(
+        "--compact/--no-compact",
+        help="Summarize old turns when the history grows too long.",
+        show_default="on",
+    ),
+]
 MaxContextTokens = Annotated[
     int | None, Option(metavar="N", help="Keep each request within about this many.")
 ]
@@ -53,7 +60,7 @@ def run(
     user: User = None,
     private: Private = False,
     detach_after: DetachAfter = None,
-    compact: Compact = False,
+    compact: Compact = None,
     max_context_tokens: MaxContextTokens = None,
     schema: Annotated[Path | None, Option(metavar="FILE", help="A JSON Schema for the answer.")] = None,
     max_steps: MaxSteps = None,
@@ -88,7 +95,7 @@ def run(
             user=user,
             private=private or None,
             detach_after=detach_after,
-            compact=compact or None,
+            compact=compact,
             max_context_tokens=max_context_tokens,
             output_schema=values.json_file(schema) if schema else None,
             max_steps=max_steps,
@@ -116,7 +123,7 @@ def chat(
     user: User = None,
     private: Private = False,
     detach_after: DetachAfter = None,
-    compact: Compact = False,
+    compact: Compact = None,
     max_context_tokens: MaxContextTokens = None,
     as_json: Json = False,
 ) -> None:
@@ -144,7 +151,7 @@ def chat(
             user=user,
             private=private or None,
             detach_after=detach_after,
-            compact=compact or None,
+            compact=compact,
             max_context_tokens=max_context_tokens,
         )
     raise typer.Exit(status)
@@ -228,7 +235,7 @@ def cancel(
 def retry(
     job_id: JobId,
     model: Model = None,
-    compact: Compact = False,
+    compact: Compact = None,
     max_context_tokens: MaxContextTokens = None,
     max_steps: MaxSteps = None,
     max_cost: MaxCost = None,
@@ -252,7 +259,7 @@ def retry(
         "timeout": timeout,
     }
     with connect() as client:
-        job = client.retry(job_id, **given({"model": model, "compact": compact or None, **limits}))
+        job = client.retry(job_id, **given({"model": model, "compact": compact, **limits}))
         if follow:
             raise typer.Exit(follow_job(client, job, as_json, own=False))
     views.report(job, views.state, as_json)

@@ -36,6 +36,9 @@ class Plan:
     model: str | None = None
     """The entry that answered."""
     provider: str | None = None
+    api: str | None = None
+    served_model: str | None = None
+    """The model's name at its provider."""
     calls: Sequence[PlannedCall] = ()
     detach_after: float | None = None
     repair: str | None = None

@@ -54,7 +54,7 @@ class JobSpec:
     max_total_tokens: int | None = None
     max_cost: float | None = None
     max_context_tokens: int | None = None
-    compact: bool = False
+    compact: bool = True
 
     protocol: ClientLoop | None = None
     """Ask the properties below what follows from it."""

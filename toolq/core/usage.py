@@ -32,6 +32,10 @@ class Usage:
     """Those whose price was known."""
     nanodollars: int = 0
     """What those cost."""
+    cache_write_tokens: int = 0
+    """Of the input."""
+    estimated_tokens: int = 0
+    """Those that toolq guessed, because the provider gave no count."""
 
     @classmethod
     def of(cls, record: Mapping[str, Any]) -> "Usage":

@@ -134,7 +134,8 @@ class ChatCompletionRequest(CompatRequest):
     def job(self, worker_tools: list[str] | None, first_step: int = 0) -> CompatJob:
         """With the default tools if `worker_tools` is None."""
         self._check()
-        more: dict[str, Any] = {"first_step": first_step}
+        # The client keeps the history, so it has to hear when that is too long.
+        more: dict[str, Any] = {"first_step": first_step, "compact": False}
         if self.legacy:
             worker_tools, more["protocol"] = [], ClientLoop.FUNCTIONS
         if isinstance(self.tool_choice, NarrowedChoice):

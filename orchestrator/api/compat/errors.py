@@ -10,12 +10,13 @@ from pydantic import BaseModel, Field
 
 from toolq.core.codes import Code
 from toolq.core.errors import Refused
+from toolq.core.model_failure import FailureKind
 from toolq.orchestrator.api.refusals import as_refusal
 from toolq.orchestrator.api.routing import GuardedRoute, reply
-from toolq.orchestrator.providers.openai.failures import NO_QUOTA, status_and_label
 
 log = logging.getLogger("toolq.api")
 
+NO_QUOTA = "insufficient_quota"
 _TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
 _FAILURES: dict[str, int] = {Code.MODEL_ERROR: 502, Code.INVALID_OUTPUT: 502, Code.TIMEOUT: 504}
 # A provider's 401 or 403 is about the operator's key and not the caller's, so it stays a 502.
@@ -97,14 +98,13 @@ def job_headers(job_id: str) -> dict[str, str]:
     return {"x-toolq-job-id": job_id, "x-request-id": job_id}
 
 
-def failure_of(job_id: str, error: dict[str, str]) -> Refused:
+def failure_of(job_id: str, error: dict[str, Any]) -> Refused:
     code, message = error["code"], f"{error['message']} (The job is {job_id}.)"
     if code == Code.CONTEXT_LENGTH:
         return Refused(400, "context_length_exceeded", f"messages: {message}")
-    status, label = status_and_label(message) if code == Code.MODEL_ERROR else (0, None)
-    if label == NO_QUOTA:
+    kind, status = error.get("kind"), error.get("status", 0)
+    if kind == FailureKind.NO_QUOTA:
         return Refused(429, NO_QUOTA, message)
     if status not in _PASSED_ON:
-        # A label marks a refusal of this very request, such as a safety stop.
-        status = 400 if label else _FAILURES.get(code, 400)
+        status = 400 if kind == FailureKind.FLAGGED else _FAILURES.get(code, 400)
     return Refused(status, code, message)

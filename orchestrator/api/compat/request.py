@@ -28,6 +28,9 @@ class CompatJob(JobRequest):
         given = {name for name in self.model_fields_set if getattr(self, name) is not None}
         merged = {name: getattr(defaults, name) for name in defaults.model_fields_set - given}
         merged["model_params"] = defaults.model_params | self.model_params
+        merged["more_settings"] = {
+            name: value for name, value in self.more_settings.items() if name not in defaults.model_fields_set
+        }
         if self.default_tools:
             own = {function["name"] for function in self.client_tools()}
             tools = [

@@ -190,7 +190,10 @@ class Output:
     def _end(self, status: str, **fields: Any) -> None:
         usage = {
             "input_tokens": self._usage.input_tokens,
-            "input_tokens_details": {"cached_tokens": self._usage.cached_tokens, "cache_write_tokens": 0},
+            "input_tokens_details": {
+                "cached_tokens": self._usage.cached_tokens,
+                "cache_write_tokens": self._usage.cache_write_tokens,
+            },
             "output_tokens": self._usage.output_tokens,
             "output_tokens_details": {"reasoning_tokens": self._usage.reasoning_tokens},
             "total_tokens": self._usage.total_tokens,

@@ -1,14 +1,17 @@
 """The Chat Completions API: its requests, and its whole replies."""
 
+import re
 from typing import Any
 
 from toolq.core.jsontext import well_formed
+from toolq.core.model_failure import FailureKind
 from toolq.orchestrator.providers.openai import output
 from toolq.orchestrator.providers.openai.failures import failure_from, unusable
 from toolq.orchestrator.providers.openai.messages import calls_in, own_raw, portable, refusal_in, text_of
 from toolq.orchestrator.providers.openai.params import chat_fields
-from toolq.orchestrator.providers.openai.replies import FILTERED, SentCall, raw_of, read_turn, read_usage
+from toolq.orchestrator.providers.openai.replies import FILTERED, SentCall, raw_of, read_turn
 from toolq.orchestrator.providers.openai.wire import as_dict, as_dicts, as_text, body_with, dump, parse
+from toolq.orchestrator.providers.structured import schema_asked_by
 from toolq.orchestrator.providers.types import ModelRequest, Reply
 
 ECHOED = ("reasoning_content", "reasoning", "reasoning_details", "thinking_blocks", "extra_content")
@@ -25,7 +28,8 @@ _FILTERED = (
     "guardrail",
     "sensitive",
 )
-_BROKEN = ("error", "abort", "insufficient_system_resource")
+_FINISHED = ("", "stop", "tool_calls", "function_call", "end_turn", "stop_sequence", "eos", "eos_token")
+_BROKEN = re.compile("error|abort|insufficient|malformed|unexpected|missing|other|pause")
 
 
 def encode(message: dict[str, Any], raw: dict[str, Any] | None, model: str) -> bytes:
@@ -43,12 +47,13 @@ def request_body(request: ModelRequest) -> bytes:
     if request.stream:
         fields["stream_options"] = {"include_usage": True}
     instructions, history = request.instructions, list(request.history)
-    if (schema := request.output_schema) is not None and request.tools and request.tool_choice != "none":
+    schema = schema_asked_by(request.params) if request.output_schema is None else request.output_schema
+    if schema is not None and request.tools and request.tool_choice != "none":
         # vLLM and Ollama hold the whole reply to `response_format`, which forbids every call.
-        if request.repairing:
-            schema = output.with_object_root(schema)
-        else:
+        if not request.repairing:
             del fields["response_format"]
+        elif request.output_schema is not None:
+            schema = output.with_object_root(schema)
         if not instructions and history and history[0].startswith(b'{"role":"system","content":"'):
             instructions = parse(history.pop(0).decode())["content"]  # many templates take only one
         instructions = "\n\n".join(filter(None, [instructions, output.instruction(schema)]))
@@ -60,9 +65,14 @@ def read_reply(body: Any, request: ModelRequest) -> Reply:
     choice = first_choice(body)
     sent = choice.get("message", choice.get("delta"))
     finish = finish_reason(choice)
-    if finish in _BROKEN or "malformed_function_call" in finish:
-        raise unusable(f"gave up on the reply (finish_reason: {finish}).")
     filtered, truncated = finish.startswith(_FILTERED), finish in _TRUNCATED
+    is_blank = not (
+        text_of(as_dict(sent).get("content")).strip()
+        or calls_in(as_dict(sent))
+        or as_dict(sent).get("refusal")
+    )
+    if not (filtered or truncated or finish in _FINISHED) and (is_blank or _BROKEN.search(finish)):
+        raise unusable(f"gave up on the reply (finish_reason: {finish[:100]}).", FailureKind.BAD_REPLY)
     if not isinstance(sent, dict) and not filtered and not truncated:
         raise failure_from(body) if _may_be_error(body) else unusable("sent a reply with no message.")
     sent = as_dict(sent)
@@ -76,7 +86,14 @@ def read_reply(body: Any, request: ModelRequest) -> Reply:
     echoed = {key: sent[key] for key in ECHOED if sent.get(key) or (key == ECHOED[0] and sent.get(key) == "")}
     extras = [call.get("extra_content") for call in sent_calls]
     raw = raw_of("chat", request.model, message=echoed, calls=extras if any(extras) else [])
-    return Reply(message, raw, text, refusal or None, calls, truncated, read_usage(body.get("usage")))
+    return Reply(
+        message,
+        raw,
+        text,
+        refusal or None,
+        calls,
+        truncated,
+    )
 
 
 def first_choice(body: Any) -> dict[str, Any]:

@@ -24,14 +24,13 @@ class ChatStream:
         self._others: dict[str, Any] = {}
         self._began = False
         self._finish_reason = ""
-        self._usage: dict[str, Any] = {}
+        self.billed: dict[str, Any] = {}
 
     def add(self, chunk: dict[str, Any]) -> None:
+        self._note_usage(chunk)
         choice = chat.first_choice(chunk)
-        usage = as_dict(
-            chunk.get("usage") or choice.get("usage") or as_dict(chunk.get("x_groq")).get("usage")
-        )
-        self._usage |= {key: count for key, count in usage.items() if count}
+        self._note_usage(choice)
+        self._note_usage(as_dict(chunk.get("x_groq")))
         # Some servers follow the real reason with a chunk that says "stop".
         if self._finish_reason in ("", "stop", "tool_calls"):
             self._finish_reason = chat.finish_reason(choice) or self._finish_reason
@@ -46,6 +45,13 @@ class ChatStream:
                 self._add_field(key, value)
         for call in calls_in(delta):
             self._calls.add(call)
+
+    def _note_usage(self, holder: dict[str, Any]) -> None:
+        if usage := as_dict(holder.get("usage")):
+            known = self.billed.get("usage", {})
+            self.billed["usage"] = usage | known | {key: count for key, count in usage.items() if count}
+        if tier := holder.get("service_tier"):
+            self.billed["service_tier"] = tier
 
     def _add_field(self, key: str, value: Any) -> None:
         if isinstance(value, str):
@@ -63,7 +69,7 @@ class ChatStream:
         message = {key: joined(pieces) for key, pieces in self._texts.items()} | self._others
         message |= {"content": self._text.whole(), "tool_calls": self._calls.whole()}
         choice = {"message": message, "finish_reason": self._finish_reason}
-        return chat.read_reply({"choices": [choice], "usage": self._usage}, self._request)
+        return chat.read_reply({"choices": [choice]}, self._request)
 
 
 def _add_block(blocks: list[dict[str, Any]], piece: dict[str, Any]) -> None:

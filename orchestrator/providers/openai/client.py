@@ -40,6 +40,7 @@ class OpenAiProvider:
             api, seconds = settings.chosen_model_api, settings.model_timeout
         is_default = url.rstrip("/") == default_url.rstrip("/")
         self._settings, self._name, self._api, self._seconds = settings, name, APIS[api], seconds
+        self.api: str = api
         self._connection = Connection(url, key, variable, is_default)
         # Two providers may serve one model, and neither can read the other's encrypted reasoning.
         self._own_marks = (name, None) if is_default else (name,)
@@ -72,8 +73,9 @@ class OpenAiProvider:
             reply = await asyncio.to_thread(reader.reply) if reader.size > _LARGE_BYTES else reader.reply()
         except _FAULTS as fault:
             failure = self._failure(fault, self._seconds)
+            failure.bill = reader.bill
             if response is not None and failure.retryable:
-                failure.retry_after = retry_after(response.headers)
+                failure.retry_after = retry_after(response.headers) or failure.retry_after
             raise failure from None
         for text in reader.take_texts():
             on_text(text)

@@ -5,14 +5,13 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from toolq.core.codes import Code
 from toolq.core.jsontext import well_formed
+from toolq.core.model_failure import FailureKind
 from toolq.core.text import clip
 from toolq.orchestrator.providers.openai.wire import as_dict, parse_or_none
 from toolq.orchestrator.providers.types import ModelFailure
 
 MAX_MESSAGE_CHARS = 1000
-NO_QUOTA = "insufficient_quota"
 _MAX_READ_CHARS = 20_000
 
 _OVERFLOW = re.compile(
@@ -21,14 +20,18 @@ _OVERFLOW = re.compile(
     r"|(exceed|(longer|greater|larger) than).{0,60}context[_ ](length|window|size|limit)"
     r"|context length (is|of) only|(prompt|input)( is)? too long|input \(\d+ tokens\) is longer"
     r"|input token count.{0,40}exceeds|input tokens exceed|reduce the length of the (messages|input|prompt)"
+    r"|exceeded max context length|too large for model with"
     r"|exceeded model token limit|tokens \+ `max_new_tokens` must be",
     re.IGNORECASE,
 )
 _NO_QUOTA = re.compile(
     r"insufficient[_ ](quota|balance|credits|funds)|billing_(hard_limit|not_active)"
-    r"|exceeded your current quota|credit balance is too low",
+    r"|exceeded[ _](your )?current[ _]quota|credit[ _]balance([ _]exhausted| is too low)"
+    r"|(spend|usage)_limit_(exceeded|reached)|reached .{0,60}(usage|spend(ing)?) limits?",
     re.IGNORECASE,
 )
+_NEVER_FITS = re.compile(r"request[ _](entity )?too[ _]large", re.IGNORECASE)
+_RETRY_DELAY = re.compile(r"""retryDelay\\*["']: ?\\*["'](\d{1,5}(?:\.\d{1,9})?)s""")
 # Gemini words its limit for a minute as OpenAI words an empty account.
 _PASSING_QUOTA = re.compile(r"RESOURCE_EXHAUSTED|retry in \d")
 # Groq answers 400 where the model wrote a call or JSON badly, which the next sample may not.
@@ -46,61 +49,81 @@ _PASSING = re.compile(r"rate_limit|overloaded|server_error|timeout", re.IGNORECA
 # Gemini answers 400 to a key that it no longer takes, and others say so inside a 200.
 _BAD_KEY = re.compile(r"API key (not valid|expired)|(incorrect|invalid)[ _-](x-)?api[ _-]key", re.IGNORECASE)
 _FLAGGED = re.compile(r"moderation|flagged", re.IGNORECASE)
+_BY_STATUS = {
+    401: FailureKind.BAD_KEY,
+    402: FailureKind.NO_QUOTA,
+    403: FailureKind.NO_ACCESS,
+    404: FailureKind.NO_ACCESS,
+    408: FailureKind.UNAVAILABLE,
+    409: FailureKind.UNAVAILABLE,
+    413: FailureKind.TOO_LARGE,
+    429: FailureKind.RATE_LIMITED,
+}
+# Tenants read a job's error, and have no business knowing the operator's account.
+_ACCOUNT = re.compile(
+    r"\b(?:org|proj)[-_](?=\w*[A-Z0-9])\w{6,}|\barn:aws[\w:/.@+=-]+"
+    r"""|((?i:organi[sz]ation|project|team|account|workspace|subscription)s?(?:[ _](?i:id|number))?"""
+    r"""[ :=/(`'"]{1,4})"""
+    r"(?=[\w-]{0,100}\d)[\w-]{6,}"
+)
 # The last is a character reference that would make `html.unescape` raise.
 _MARKUP = re.compile(r"<(style|script)\b.*?(</\1>|$)|<[^<>]*>|&#\d{8,};?", re.IGNORECASE | re.DOTALL)
 _URL_CREDENTIALS = re.compile(r"(?<=://)[^/\s]{1,2000}@")
 _CONTROLS = re.compile(r"[\s\x00-\x1f\x7f-\x9f]+")
 
 
-def unusable(what: str) -> ModelFailure:
-    return ModelFailure(f"The model server {what}", retryable=True)
+def unusable(what: str, kind: FailureKind = FailureKind.UNAVAILABLE) -> ModelFailure:
+    return ModelFailure(f"The model server {what}", kind)
 
 
 def failure_from(body: Any, status: int = 200) -> ModelFailure:
     """The failure that an error's body tells of, be it text or parsed, and whatever its status."""
     said, labels = _read_error(body)
-    everything = " ".join([*labels, said])
+    # A rate limit may be named after its policy.
+    check = next((each for each in labels if status != 429 and _FINAL.fullmatch(each[:100])), None)
+    kind = _kind_by_words(" ".join([*labels, said]), labels, check, status) or _kind_by_status(status, labels)
     heading = "reported an error" if status == 200 else f"answered {status}"
     reason = said or " ".join(labels) or "no reason given"
-    if _OVERFLOW.search(everything) and "rate_limit_exceeded" not in labels:
-        return ModelFailure(f"The model server {heading}: {reason}", Code.CONTEXT_LENGTH)
-    final = next((label for label in labels if _FINAL.fullmatch(label[:100])), None)
-    if _NO_QUOTA.search(everything) and not _PASSING_QUOTA.search(everything):
-        final = NO_QUOTA
-    elif status == 429:
-        final = None  # a rate limit may be named after its policy
-    if final:
-        return ModelFailure(f"The model server {heading} ({final[:100]}): {reason}")
-    return ModelFailure(f"The model server {heading}: {reason}", retryable=_may_pass(status, labels))
+    delay = _RETRY_DELAY.search(str(body)[:_MAX_READ_CHARS])  # Gemini gives its wait in the body
+    return ModelFailure(
+        f"The model server {heading}{f' ({check[:100]})' if check else ''}: {reason}",
+        kind,
+        status=status,
+        retry_after=float(delay[1]) if delay else None,
+    )
 
 
-def status_and_label(message: str) -> tuple[int, str | None]:
-    """What `failure_from` wrote at the start of a message, which is all that a job keeps of a failure."""
-    found = re.match(r"The model server (?:answered (\d+)|reported an error)(?: \((\w+)\))?:", message)
-    return (int(found[1] or 200), found[2]) if found else (0, None)
+def _kind_by_words(words: str, labels: list[str], check: str | None, status: int) -> FailureKind | None:
+    if _OVERFLOW.search(words) and "rate_limit_exceeded" not in labels:
+        return FailureKind.TOO_LONG
+    if _NO_QUOTA.search(words) and not _PASSING_QUOTA.search(words):
+        return FailureKind.NO_QUOTA
+    if check or (status == 403 and _FLAGGED.search(words)):
+        return FailureKind.FLAGGED
+    if _NEVER_FITS.search(words):
+        return FailureKind.TOO_LARGE
+    if _BAD_SAMPLE.search(" ".join(labels)):
+        return FailureKind.BAD_REPLY
+    if status < 429 and _BAD_KEY.search(words):
+        return FailureKind.BAD_KEY
+    return FailureKind.NO_ACCESS if "model_not_found" in labels and status < 429 else None
 
 
-def blames_provider(failure: ModelFailure) -> bool:
-    """Whether it is an outage, a rate limit, a spent quota or a refused key, and no fault of the request."""
-    status, label = status_and_label(failure.message)
-    if failure.code != Code.MODEL_ERROR or label:
-        return label == NO_QUOTA
-    if failure.retryable:
-        return status != 400  # there, the model wrote a bad sample
-    refused = status in (401, 402, 403) and not _FLAGGED.search(failure.message)
-    return refused or 300 <= status < 400 or _BAD_KEY.search(failure.message) is not None
-
-
-def _may_pass(status: int, labels: list[str]) -> bool:
-    named = " ".join(labels)
-    if _BAD_SAMPLE.search(named):
-        return True
+def _kind_by_status(status: int, labels: list[str]) -> FailureKind:
     if status < 300:
         # An error inside a 200 may hold the status that it should have had.
-        status = next((int(label) for label in labels if re.fullmatch(r"[45][0-9][0-9]", label)), 0)
-        if not status:
-            return bool(_PASSING.search(named)) or not _LASTING.search(named)
-    return status in (408, 409, 429) or status >= 500
+        named = " ".join(labels)
+        implied = (
+            429
+            if "rate_limit" in named
+            else 500
+            if _PASSING.search(named) or not _LASTING.search(named)
+            else 400
+        )
+        status = next((int(label) for label in labels if re.fullmatch(r"[45][0-9][0-9]", label)), implied)
+    if status < 400:
+        return FailureKind.BAD_KEY  # a redirect leads to a sign-in page, or shows a wrong address
+    return _BY_STATUS.get(status, FailureKind.UNAVAILABLE if status >= 500 else FailureKind.INVALID)
 
 
 def _read_error(body: Any) -> tuple[str, list[str]]:
@@ -141,6 +164,7 @@ def presentable(failure: ModelFailure, secrets: Iterable[str]) -> ModelFailure:
         # A local server's key is often a stand-in such as "x", which is also part of ordinary words.
         pattern = re.escape(secret) if len(secret) >= 8 else rf"(?<!\w){re.escape(secret)}(?!\w)"
         message = re.sub(pattern, "***", message)
-    message = well_formed(_CONTROLS.sub(" ", _URL_CREDENTIALS.sub("***@", message))).strip()
-    message = clip(message, MAX_MESSAGE_CHARS)
-    return ModelFailure(message, failure.code, retryable=failure.retryable, retry_after=failure.retry_after)
+    message = _ACCOUNT.sub(r"\1***", _URL_CREDENTIALS.sub("***@", message))
+    failure.message = clip(well_formed(_CONTROLS.sub(" ", message)).strip(), MAX_MESSAGE_CHARS)
+    failure.args = (failure.message,)
+    return failure

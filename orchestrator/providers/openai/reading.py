@@ -8,8 +8,9 @@ from typing import Any, Protocol
 from toolq.orchestrator.providers.openai import chat, output, responses, responses_reply
 from toolq.orchestrator.providers.openai.chat_stream import ChatStream
 from toolq.orchestrator.providers.openai.failures import failure_from, unusable
-from toolq.orchestrator.providers.openai.wire import EventDecoder, parse_or_none
-from toolq.orchestrator.providers.types import ModelFailure, ModelRequest, Reply
+from toolq.orchestrator.providers.openai.replies import read_bill
+from toolq.orchestrator.providers.openai.wire import EventDecoder, as_dict, parse_or_none
+from toolq.orchestrator.providers.types import Bill, ModelFailure, ModelRequest, Reply
 
 # A stream wraps each token in an event of its own, so it may be this many times a whole reply's limits.
 _STREAM_ALLOWANCE = 8
@@ -20,6 +21,10 @@ _SNIFFED_BYTES = 10
 
 class Stream(Protocol):
     ended: bool
+
+    @property
+    def billed(self) -> dict[str, Any]:
+        """The fields that have told of its usage so far."""
 
     def add(self, event: dict[str, Any], /) -> None: ...
 
@@ -60,6 +65,7 @@ class ReplyReader:
         self._body = bytearray()
         self._is_document = False
         self._streamed: tuple[EventDecoder, Stream] | None = None
+        self._document: Any = None
         self._texts: list[str] = []
         # Text that may yet be cut or unwrapped is given only once it is whole.
         self._live = request.stream and not self._stops and not output.needs_wrapper(request.output_schema)
@@ -69,6 +75,13 @@ class ReplyReader:
     def ended(self) -> bool:
         """A stream has said that it is complete."""
         return self._streamed is not None and self._streamed[1].ended
+
+    @property
+    def bill(self) -> Bill | None:
+        """None until some of a reply has come. An error in its place is free, unless it gives a count."""
+        billed = self._streamed[1].billed if self._streamed else as_dict(self._document)
+        has_come = self._gave_text or any(billed.get(key) for key in ("usage", "choices", "output"))
+        return read_bill(billed) if has_come else None
 
     def take_texts(self) -> list[str]:
         """What has come of the answer since this was last called, if the request streams."""
@@ -111,7 +124,11 @@ class ReplyReader:
                 raise failure_from(data) if isinstance(data, list) else unusable("streamed broken JSON.")
 
     def reply(self) -> Reply:
-        reply = self._as_sent()
+        try:
+            reply = replace(self._as_sent(), bill=self.bill or Bill())
+        except ModelFailure as failure:
+            failure.bill = self.bill
+            raise
         text = reply.text
         for stop in self._stops:
             text = text.partition(stop)[0]
@@ -134,6 +151,7 @@ class ReplyReader:
             if text.lstrip().startswith("{") or not text.strip():
                 raise unusable("sent a reply that is empty, or is broken JSON.")
             raise failure_from(text)
+        self._document = body
         return self._api.read_reply(body, self._request)
 
     def _add_text(self, text: str) -> None:

@@ -15,10 +15,11 @@ from toolq.orchestrator.providers.openai.arguments import (
 )
 from toolq.orchestrator.providers.openai.messages import PORTABLE_ID, function_call, valid_name
 from toolq.orchestrator.providers.openai.wire import TooDeep, as_dict, as_text, cleaned, joined
-from toolq.orchestrator.providers.types import RequestedCall
+from toolq.orchestrator.providers.types import Bill, RequestedCall
 
 FILTERED = "The provider's content filter stopped the reply."
 _MAX_TOKENS = 100_000_000
+_MAX_DOLLARS = 100_000
 
 
 class SentCall(NamedTuple):
@@ -65,16 +66,27 @@ def raw_of(api: str, model: str, **parts: Any) -> dict[str, Any] | None:
         return None
 
 
-def read_usage(sent: Any) -> Usage:
-    usage = as_dict(sent)
+def read_bill(body: dict[str, Any]) -> Bill:
+    usage = as_dict(body.get("usage"))
     read = _count(usage.get("prompt_tokens") or usage.get("input_tokens"))
     written = _count(usage.get("completion_tokens") or usage.get("output_tokens"))
     # Some providers count thinking only in the total, and bill it as output.
     written = max(written, _count(usage.get("total_tokens")) - read)
     of_input = as_dict(usage.get("prompt_tokens_details") or usage.get("input_tokens_details"))
     of_output = as_dict(usage.get("completion_tokens_details") or usage.get("output_tokens_details"))
-    cached = _count(of_input.get("cached_tokens") or usage.get("prompt_cache_hit_tokens"))
-    return Usage(read, written, min(cached, read), min(_count(of_output.get("reasoning_tokens")), written))
+    cached = min(_count(of_input.get("cached_tokens") or usage.get("prompt_cache_hit_tokens")), read)
+    stored = _count(of_input.get("cache_write_tokens") or usage.get("cache_creation_input_tokens"))
+    thought = min(_count(of_output.get("reasoning_tokens")), written)
+    tokens = Usage(read, written, cached, thought, cache_write_tokens=min(stored, read - cached))
+    dollars = _dollars(usage.get("cost"))
+    if dollars is not None and usage.get("is_byok"):  # OpenRouter's `cost` is then only its own fee
+        dollars += _dollars(as_dict(usage.get("cost_details")).get("upstream_inference_cost")) or 0
+    return Bill(tokens, as_text(body.get("service_tier"))[:50] or None, dollars)
+
+
+def _dollars(sent: Any) -> float | None:
+    cost = as_dict(sent).get("total_cost", sent)  # Perplexity lists the parts too
+    return cost if type(cost) in (int, float) and 0 <= cost <= _MAX_DOLLARS else None
 
 
 def _count(sent: Any) -> int:

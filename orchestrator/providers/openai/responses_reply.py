@@ -12,7 +12,6 @@ from toolq.orchestrator.providers.openai.replies import (
     SentCall,
     raw_of,
     read_turn,
-    read_usage,
 )
 from toolq.orchestrator.providers.openai.wire import as_dict, as_dicts, as_text, joined
 from toolq.orchestrator.providers.types import ModelFailure, ModelRequest, Reply
@@ -62,7 +61,14 @@ def read_reply(body: Any, request: ModelRequest) -> Reply:
     raw = raw_of(
         "responses", request.model, items=_to_replay(items) if calls or (text and not refusal) else []
     )
-    return Reply(message, raw, text, refusal or None, calls, truncated, read_usage(body.get("usage")))
+    return Reply(
+        message,
+        raw,
+        text,
+        refusal or None,
+        calls,
+        truncated,
+    )
 
 
 def _kind(item: dict[str, Any]) -> str:
@@ -102,6 +108,10 @@ class ResponsesStream:
         self._arguments: dict[str, list[str]] = {}
         self._in_commentary = False
         self._response: dict[str, Any] | None = None
+
+    @property
+    def billed(self) -> dict[str, Any]:
+        return self._response or {}
 
     def add(self, event: dict[str, Any]) -> None:
         kind = event.get("type")

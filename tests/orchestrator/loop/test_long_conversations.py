@@ -57,7 +57,7 @@ def summaries_paid(job):
 
 
 def test_trimming_frees_half_at_once_so_that_requests_keep_their_start(stack):
-    chat, requests = Chat(stack, max_context_tokens=2000), []
+    chat, requests = Chat(stack, max_context_tokens=2000, compact=False), []
     chat.say(after=[RULES, *turns(*range(20))])
     assert 700 < len(chat.sent) / 4 < 1300
     for number in range(20, 28):
@@ -92,8 +92,8 @@ def test_a_summary_is_paid_for_once_and_serves_later_jobs(stack):
     assert "They talked." in asked and "turn-00" not in asked and "They talked more." in chat.sent
 
 
-@pytest.mark.parametrize("failure", [HttpError(500), "", TOO_LONG])
-def test_a_failed_summary_trims_and_the_next_one_takes_in_what_was_lost(sqlite_stack, failure):
+@pytest.mark.parametrize("failure", [HttpError(400), TOO_LONG])
+def test_a_refused_summary_trims_and_the_next_one_takes_in_what_was_lost(sqlite_stack, failure):
     chat = Chat(sqlite_stack, max_context_tokens=2000, compact=True)
     chat.summarize_with(failure)
     assert chat.say(after=turns(*range(14)))["output"] == "Yes." and "turn-00" not in chat.sent
@@ -104,17 +104,26 @@ def test_a_failed_summary_trims_and_the_next_one_takes_in_what_was_lost(sqlite_s
     assert "turn-00" in json.dumps(chat.summary_requests()) and "They talked." in chat.sent
 
 
-def test_a_history_that_the_provider_finds_too_long_names_the_fix_and_compact_mends_it(stack):
+@pytest.mark.parametrize("fault", [HttpError(500), "", Turn(text="They ta", finish_reason="length")])
+def test_a_summary_that_a_retry_mends_loses_nothing(sqlite_stack, fault):
+    chat = Chat(sqlite_stack, max_context_tokens=2000)
+    chat.summarize_with(Turn(text="They talked.", failures=[fault]))
+    job = chat.say(after=turns(*range(14)))
+    assert job["output"] == "Yes." and "They talked." in chat.sent
+    assert summaries_paid(job) == 1 + (not isinstance(fault, HttpError))
+
+
+def test_a_history_that_the_provider_finds_too_long_is_summarized_unless_compact_is_off(stack):
     chat = Chat(stack)
-    error = chat.say(TOO_LONG, after=turns(*range(6)))["error"]
+    error = chat.say(TOO_LONG, after=turns(*range(6)), compact=False)["error"]
     assert error["code"] == "context_length" and "Set `compact`" in error["message"]
 
-    job = chat.say(Turn(text="Yes.", failures=[TOO_LONG]), compact=True)
+    job = chat.say(Turn(text="Yes.", failures=[TOO_LONG]))
     assert (job["output"], job["steps"], summaries_paid(job)) == ("Yes.", 1, 1)
-    chat.say(compact=True)
+    chat.say()
     assert "They talked." in chat.sent and "turn-00" not in chat.sent
 
-    error = chat.say(TOO_LONG, compact=True)["error"]
+    error = chat.say(TOO_LONG)["error"]
     assert error["code"] == "context_length" and "Shorten the input" in error["message"]
 
 

@@ -90,7 +90,8 @@ def assert_sound(reply):
         [reply.message, reply.raw, reply.text, reply.refusal, calls], allow_nan=False, ensure_ascii=False
     ).encode()
     assert all(
-        type(n) is int and 0 <= n < 2**31 for n in (reply.usage.input_tokens, reply.usage.output_tokens)
+        type(n) is int and 0 <= n < 2**31
+        for n in (reply.bill.tokens.input_tokens, reply.bill.tokens.output_tokens)
     )
     assert all((call.arguments is None) == bool(call.problem) for call in reply.calls)
     assert [call.id for call in reply.calls] == [call["id"] for call in reply.message.get("tool_calls", [])]

@@ -73,6 +73,51 @@ def test_only_faults_that_may_pass_are_retried(status, error, retryable):
 
 
 @pytest.mark.parametrize(
+    ("status", "error", "kind"),
+    [
+        (503, "No.", "unavailable"),
+        (302, "No.", "bad_key"),
+        (400, "API key not valid. Please pass a valid API key.", "bad_key"),
+        (403, "Project `proj_a1B2c3D4` does not have access to model `m`", "no_access"),
+        (403, {"code": "content_policy_violation"}, "flagged"),
+        (400, "You have reached your specified workspace API usage limits.", "no_quota"),
+        (429, {"code": "organization_spend_limit_exceeded"}, "no_quota"),
+        (
+            429,
+            {"message": "Request too large for m on tokens per min", "code": "rate_limit_exceeded"},
+            "too_large",
+        ),
+        (200, {"type": "rate_limit_error"}, "rate_limited"),
+        (400, {"code": "tool_use_failed"}, "bad_reply"),
+        (422, "No.", "invalid"),
+    ],
+)
+def test_a_failure_has_a_kind_and_its_status(status, error, kind):
+    result = failure(status, {"error": error})
+    assert (result.kind, result.status) == (kind, status)
+
+
+@pytest.mark.parametrize(
+    ("said", "account"),
+    [
+        ("Rate limit reached for m in organization {} on tokens per min", "org-AbCdEfGhIjKl"),
+        ("This would exceed the rate limit for your organization ({}) of 30,000", "0b7e8f52-11aa-4c5d"),
+        ("Quota exceeded for consumer 'project_number:{}'.", "123456789012"),
+        ("User: {} is not authorized", "arn:aws:iam::123456789012:user/ops"),
+    ],
+)
+def test_a_message_does_not_name_the_operators_account(said, account):
+    assert failure(429, {"error": said.format(account)}).message.endswith(said.format("***"))
+
+
+def test_gemini_gives_its_wait_in_the_body():
+    assert (
+        failure(429, [{"error": {"message": "No.", "details": [{"retryDelay": "14.5s"}]}}]).retry_after
+        == 14.5
+    )
+
+
+@pytest.mark.parametrize(
     "body",
     [
         "it broke",

@@ -7,12 +7,12 @@ from toolq.core.errors import SetupError
 from toolq.core.usage import Usage
 from toolq.orchestrator.providers import open_provider
 from toolq.orchestrator.providers.checks import check_providers
-from toolq.orchestrator.providers.models_file import load_models
+from toolq.orchestrator.providers.models_file import Models, load_models
 from toolq.orchestrator.providers.openai.connection import Connection
-from toolq.orchestrator.providers.openai.failures import blames_provider, failure_from, unusable
-from toolq.orchestrator.providers.openai.replies import read_usage
+from toolq.orchestrator.providers.openai.replies import read_bill
 from toolq.orchestrator.providers.prices import Prices, priced
 from toolq.orchestrator.providers.router import FAILURES_TO_OPEN, OPEN_SECONDS, Router
+from toolq.orchestrator.providers.types import Bill
 from toolq.settings import Settings
 from toolq.testing import ScriptedModel
 
@@ -51,7 +51,10 @@ def settings_with(tmp_path):
         ('models.a.fallback = "b"', "must be a list"),
         ("[models.gpt-4.1]", '[models."gpt-4.1"]'),
         ("models.a.price = {input = -1, output = 1}", "models.a.price.input"),
-        ("models.a.price = {input = 1, output = 1, cached = 1}", "Use: input, cached_input, output"),
+        (
+            "models.a.price = {input = 1, output = 1, cached = 1}",
+            "Use: input, cached_input, cache_write, output",
+        ),
     ],
 )
 def test_a_wrong_file_names_the_entry_and_the_fix_and_no_key(settings_with, text, told):
@@ -69,29 +72,31 @@ def test_cost_is_exact_and_unknown_without_a_price(settings_with):
     settings = settings_with(TWO, openai_base_url="http://127.0.0.1:9/proxy")
     models = load_models(settings)
     prices = Prices(settings, models)
-    used = read_usage({"input_tokens": 3, "output_tokens": 1, "input_tokens_details": {"cached_tokens": 2}})
+    used = read_bill(
+        {"usage": {"input_tokens": 3, "output_tokens": 1, "input_tokens_details": {"cached_tokens": 2}}}
+    )
     one = priced(used, prices.of(models.entry("spare")))
     assert sum([one] * 1000, Usage()).cost == 0.00045
-    assert priced(Usage(1000, 1000), prices.of(models.entry("gpt-4o"))).cost == 0.0125
+    assert priced(Bill(Usage(1000, 1000)), prices.of(models.entry("gpt-4o"))).cost == 0.0125
     unknown = priced(used, prices.of(models.entry("smart")))
     assert (unknown.cost, (one + unknown).cost, Usage().cost) == (None, None, None)
 
 
 @pytest.mark.parametrize(
-    ("failure", "blamed"),
+    ("usage", "tier", "times"),
     [
-        *((failure_from("No.", status), True) for status in (401, 402, 403, 429, 500, 503)),
-        (unusable("hung up."), True),
-        (failure_from({"error": {"code": "insufficient_quota"}}, 429), True),
-        (failure_from("API key not valid. Please pass a valid API key.", 400), True),
-        *((failure_from("No.", status), False) for status in (400, 404, 413, 422)),
-        (failure_from({"error": {"code": "content_policy_violation"}}, 403), False),
-        (failure_from({"error": {"code": "tool_use_failed"}}, 400), False),
-        (failure_from("The prompt is too long.", 500), False),
+        ({"prompt_tokens_details": {"cache_write_tokens": 100_000}}, "default", 1.25),
+        ({}, "priority", 2),
+        ({}, "a tier of tomorrow", 1),
+        ({"cost": 0}, "priority", 0),
+        ({"cost": "free"}, None, 1),
     ],
 )
-def test_only_the_providers_own_faults_count_against_it(failure, blamed):
-    assert blames_provider(failure) == blamed
+def test_a_published_price_follows_cache_writes_the_tier_and_the_servers_own_cost(usage, tier, times):
+    tariff = Prices(Settings(openai_base_url=None), Models()).of(Models().entry("gpt-6.2-sol"))
+    plain = priced(Bill(Usage(100_000)), tariff).cost
+    bill = read_bill({"usage": {"prompt_tokens": 100_000} | usage, "service_tier": tier})
+    assert priced(bill, tariff).cost == pytest.approx(plain * times)
 
 
 def test_a_failing_provider_is_passed_over_then_probed_once_and_used_again(settings_with):
@@ -106,8 +111,8 @@ def test_a_failing_provider_is_passed_over_then_probed_once_and_used_again(setti
     for _ in range(FAILURES_TO_OPEN):
         assert choose().entry.name == "smart"
         first.breaker.failed()
-    assert (choose().entry.name, choose().has_next) == ("spare", False)
-    assert not choose(spare=True).has_next
+    assert (choose().entry.name, choose().has_next) == ("spare", True)
+    assert (choose(spare=False).entry.name, choose(spare=False).has_next) == ("smart", False)
     now += OPEN_SECONDS
     assert [choose().entry.name for _ in range(2)] == ["smart", "spare"]
     first.breaker.answered()

@@ -90,7 +90,12 @@ def test_streamed_reasoning_usage_and_truncation_are_kept():
     )
     details = [block | {"text": "ab", "signature": "s"}]
     assert reply.raw["message"] == {"reasoning_content": "ab", "reasoning_details": details}
-    assert (reply.truncated, reply.usage.input_tokens, reply.usage.output_tokens, len(reply.calls)) == (
+    assert (
+        reply.truncated,
+        reply.bill.tokens.input_tokens,
+        reply.bill.tokens.output_tokens,
+        len(reply.calls),
+    ) == (
         True,
         5,
         2,

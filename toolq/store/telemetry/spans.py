@@ -8,6 +8,14 @@ from toolq.store.engine.rows import Call, Job
 from toolq.store.engine.transaction import Transaction
 from toolq.tracing import Span, SpanAddress
 
+# OpenTelemetry's names for the APIs that are not OpenAI's.
+_PROVIDER_NAMES = {
+    "anthropic": "anthropic",
+    "google": "gcp.gemini",
+    "bedrock": "aws.bedrock",
+    "mistral": "mistral_ai",
+}
+
 
 def address_of_attempt(job: Job, call: Call) -> SpanAddress:
     return _address(job, f"{call.id} {len(call.attempts)}")
@@ -37,12 +45,20 @@ def of_request(tx: Transaction, job: Job, result: Plan | Failure) -> Span:
     attributes = _of_model(job, "chat") | {"toolq.step": job.steps + 1}
     if isinstance(result, Failure):
         return Span(address, name, started_at, tx.now, attributes, result)
-    attributes["gen_ai.usage.input_tokens"] = result.usage.input_tokens
-    attributes["gen_ai.usage.output_tokens"] = result.usage.output_tokens
-    attributes["gen_ai.response.model"] = result.model or job.model
-    return Span(
-        address, name, started_at, tx.now, attributes, None, {"gen_ai.output.messages": _said(result)}
-    )
+    used, model = result.usage, result.served_model or job.model
+    attributes |= {
+        "gen_ai.provider.name": _PROVIDER_NAMES.get(result.api or "", "openai"),
+        "gen_ai.request.model": model,
+        "gen_ai.response.model": model,
+        "gen_ai.usage.input_tokens": used.input_tokens,
+        "gen_ai.usage.output_tokens": used.output_tokens,
+        "gen_ai.usage.cache_read.input_tokens": used.cached_tokens,
+        "gen_ai.usage.cache_creation.input_tokens": used.cache_write_tokens,
+        "gen_ai.usage.reasoning.output_tokens": used.reasoning_tokens,
+        "toolq.model": result.model or job.model,
+    }
+    content = {"gen_ai.output.messages": _said(result)}
+    return Span(address, f"chat {model}", started_at, tx.now, attributes, None, content)
 
 
 def of_attempt(tx: Transaction, job: Job, call: Call, outcome: Outcome) -> Span:

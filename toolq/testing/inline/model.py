@@ -15,6 +15,8 @@ _API = APIS["chat"]
 
 
 class InlineModel(ScriptedModel):
+    api = "chat"
+
     def __init__(self, settings: Settings, skip_time: Callable[[float], None]) -> None:
         super().__init__()
         self._settings, self._skip_time = settings, skip_time

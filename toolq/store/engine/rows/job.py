@@ -76,6 +76,8 @@ class Job(Row):
     input_tokens: int
     output_tokens: int
     cached_tokens: int
+    cache_write_tokens: int
+    estimated_tokens: int
     reasoning_tokens: int
     priced_tokens: int
     nanodollars: int

@@ -81,6 +81,8 @@ jobs = Table(
     Column("root_job_id", Key),
     required("has_news", Boolean, False),
     required("cached_tokens", BigInteger, 0),
+    required("cache_write_tokens", BigInteger, 0),
+    required("estimated_tokens", BigInteger, 0),
     required("reasoning_tokens", BigInteger, 0),
     required("priced_tokens", BigInteger, 0),
     required("nanodollars", BigInteger, 0),
