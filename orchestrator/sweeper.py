@@ -129,7 +129,7 @@ class Sweeper:
         for name, waits_for in groups:
             tool = fleet.tools.get(name)
             gone = name not in survey.served and (tool is None or tool.last_seen_at < before)
-            check_gone = waits_for == WaitsFor.CHECK and tool and not tool.definition.policy.check
+            check_gone = waits_for == WaitsFor.CHECK and tool and not tool.definition.policy.checked_by_worker
             if check_gone or (gone and waits_for in (*PUBLISHED, WaitsFor.LIMIT)):
                 for call in store.rows(sweeps.WAITING_SINCE(name=name, waits_for=waits_for, before=before)):
                     self._sweep_row(store, sweeps.give_up_on_worker, call["id"], patience)

@@ -23,7 +23,7 @@ def own_order(order_id: str, ctx: ToolContext) -> dict:
     return order
 
 
-@tool(timeout=20)
+@tool(timeout=20, read_only=True)
 def look_up_order(order_id: str, ctx: ToolContext) -> dict:
     """Look up one of the customer's orders.
 
@@ -49,7 +49,7 @@ def pay(receipt: dict) -> dict:
     return receipt
 
 
-@tool(timeout=20, check=may_refund, at_most_once=True, once_per=["order_id"], effect="refund")
+@tool(timeout=20, check=may_refund, once_per=["order_id"])
 def refund(order_id: str, amount: float) -> dict:
     """Refund an order to the customer's card.
 
@@ -60,7 +60,7 @@ def refund(order_id: str, amount: float) -> dict:
     return pay({"order_id": order_id, "refunded": amount})
 
 
-@tool(timeout=20, check=may_refund, at_most_once=True, once_per=["order_id"], effect="refund")
+@tool(timeout=20, check=may_refund, once_per=["order_id"], effect="refund")
 def give_voucher(order_id: str, amount: float) -> dict:
     """Refund an order as a voucher.
 

@@ -89,7 +89,7 @@ tool(act, name="remind", once_per=["key"], once_ttl=0.5)
 tool(act, name="gated", approval=True)
 tool(act, name="refund", approval=True, at_most_once=True, once_per=["key"])
 tool(act, name="narrow", max_concurrency=2, backoff=0.05)
-tool(act, name="metered", rate_limit="5/s")
+tool(act, name="metered", retries=2, rate_limit="5/s")
 tool(act, name="hourly", rate_limit="1/h")
 
 

@@ -16,6 +16,7 @@ from tests.store.rig import (
     WORKER_LOST,
     reply,
 )
+from toolq.core import jsontext
 from toolq.core.definition import Policy, ToolDefinition
 from toolq.core.errors import Refused
 from toolq.core.outcome import Failure, NeedsApproval, Success
@@ -41,6 +42,12 @@ UUID = "0f8fad5b-d9cb-469f-a165-70867728950e"
             "10." + "0" * 40 + "1",
         ),
         ({"type": "string"}, ["10"], "10.0"),
+        ({"type": "string"}, ["A-1", "a-1", " A-1\n"], "A 1"),
+        (
+            {"type": "string", "format": "date-time"},
+            ["2027-03-01T08:00:00Z", "2027-03-01T09:00:00+01:00"],
+            "0001-01-01T00:00:00+01:00",
+        ),
     ],
 )
 def test_values_that_reach_the_tool_as_one_name_one_effect(schema, same, other):
@@ -268,3 +275,44 @@ def test_an_attempt_that_may_have_run_is_not_told_as_not_run_when_a_late_success
     assert rig.call(second)["error"]["code"] == "outcome_unknown"
     rig.run(decisions.resolve, TENANT, second, "ann", TOOL_ERROR)
     assert [hold["call_id"] for hold in rig.snapshot().effects.values()] == [first]
+
+
+def test_a_hold_of_an_earlier_release_stops_its_own_spelling_under_a_list_or_a_function():
+    stored = jsontext.fingerprint("shop", "pay", {"order": "A-1"})
+    for once_by in ("arguments", "validators", "function"):
+        tool = ToolDefinition("pay", "", {}, Policy(once_per=["order"], once_by=once_by))
+        assert stored in effects.keys_of("shop", tool, {"order": "A-1"})
+
+
+@pytest.mark.parametrize(("outcome", "status"), [(DONE, "completed"), (TOOL_ERROR, "failed")])
+def test_an_equal_call_shares_the_settlement_of_an_unknown_outcome(rig, outcome, status):
+    _, first, queued = rig.job_calling(("send", 1), ("send", 1), user="ann")
+    rig.work(first, "send", CRASH)
+    assert rig.start(queued, "send") is None
+    _, later, different = rig.job_calling(("send", 1), ("send", 2), user="ann")
+    _, of_another = rig.job_calling(("send", 1), user="bob")
+    assert [rig.call(each)["error"]["code"] for each in (queued, later)] == ["outcome_unknown"] * 2
+    assert rig.start(different, "send") and rig.start(of_another, "send")
+    rig.run(decisions.resolve, TENANT, first, "lead", outcome)
+    assert [rig.call(each)["status"] for each in (queued, later)] == [status] * 2
+    assert not any(rig.call(each)["provisional"] for each in (queued, later))
+    assert rig.start(rig.job_calling(("send", 1), user="ann")[1], "send")
+
+
+def test_an_equal_call_waits_for_one_that_runs_on_after_its_job_was_cancelled(rig):
+    job_id, first = rig.job_calling(("send", 1))
+    token = rig.start(first, "send")
+    rig.run(turns.cancel, TENANT, job_id)
+    _, second = rig.job_calling(("send", 1))
+    assert rig.start(second, "send") is None
+    rig.run(attempts.finish, first, token, DONE)
+    assert (rig.call(second)["result"], rig.call(second)["attempts"]) == ("done", [])
+
+
+@pytest.mark.parametrize(("name", "code"), [("post", "worker_lost"), ("pay", "outcome_unknown")])
+def test_a_retry_that_was_planned_under_other_rules_does_not_run(rig, name, code):
+    _, call_id = rig.job_calling((name, 1), outdated=True)
+    rig.run(attempts.start, call_id, OUTDATED_OFFER.workers[name], "worker", "token")
+    rig.run(attempts.finish, call_id, "token", WORKER_LOST, taken_over=True)
+    assert rig.start(call_id, name) is None
+    assert rig.call(call_id)["error"]["code"] == code

@@ -13,12 +13,15 @@ from pathlib import Path
 
 import psutil
 import pytest
+from mcp.types import ToolAnnotations
 
 from toolq import ToolContext
 from toolq.core.definition import Policy
 from toolq.core.errors import SetupError
 from toolq.core.outcome import Effect, Success
+from toolq.tools.options import policy_from
 from toolq.workers.sources.loading import load_tools
+from toolq.workers.sources.mcp.listing import options_with_hints
 from toolq.workers.threads import Threads
 
 SERVER = str(Path(__file__).with_name("mcp_server.py"))
@@ -150,7 +153,9 @@ def test_invalid_params_does_not_prove_that_nothing_ran(child):
 def test_a_destructive_tool_runs_at_most_once_unless_the_file_says_otherwise(tools, tmp_path, remote):
     assert [name for name, tool in tools.items() if tool.definition.policy.at_most_once] == ["refund"]
     entry = remote | {"tools": ["refund"], "toolq": {"tools": {"refund": {"at_most_once": False}}}}
-    assert [tool.definition.policy for tool in load(tmp_path, shop=entry).values()] == [Policy()]
+    assert [tool.definition.policy for tool in load(tmp_path, shop=entry).values()] == [
+        Policy(idempotent=True)
+    ]
 
 
 def test_a_server_that_died_while_idle_is_started_again_at_no_cost_to_the_call(child):
@@ -248,3 +253,20 @@ def test_calls_of_a_shared_http_server_run_side_by_side_on_one_connection(tmp_pa
 def test_a_stdio_server_cannot_be_shared(tmp_path):
     with pytest.raises(SetupError, match='"isolated": false is for a server with a "url"'):
         load(tmp_path, shop=STDIO | {"isolated": False})
+
+
+@pytest.mark.parametrize(
+    ("hints", "options", "expected"),
+    [
+        ({}, {}, Policy()),
+        ({"destructive_hint": False}, {}, Policy()),
+        ({"read_only_hint": True, "idempotent_hint": False}, {}, Policy(read_only=True)),
+        ({"read_only_hint": False, "idempotent_hint": True}, {}, Policy(idempotent=True)),
+        ({"read_only_hint": False}, {}, Policy(at_most_once=True)),
+        ({"idempotent_hint": False}, {}, Policy(at_most_once=True)),
+        ({"read_only_hint": False}, {"read_only": True}, Policy(read_only=True)),
+        ({"read_only_hint": True}, {"read_only": False}, Policy()),
+    ],
+)
+def test_annotations_say_whether_a_repeat_is_safe_unless_the_file_does(hints, options, expected):
+    assert policy_from(options_with_hints(ToolAnnotations(**hints), options)) == expected

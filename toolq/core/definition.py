@@ -1,7 +1,7 @@
 """What a worker publishes about a tool."""
 
 from dataclasses import dataclass, field, fields, replace
-from typing import Any
+from typing import Any, Literal
 
 from toolq.core import jsontext
 
@@ -14,6 +14,8 @@ class Policy:
 
     timeout: float = 60
     read_only: bool = False
+    idempotent: bool = False
+    """Whether the tool says that a call which may have acted is safe to repeat."""
     retries: int = 2
     backoff: float = 1.0
     cache_ttl: float | None = None
@@ -21,8 +23,13 @@ class Policy:
     max_result_chars: int = 32_000
     at_most_once: bool = False
     once_per: list[str] | None = None
+    """The parameters that name the effect. For a `once_per` function, they are those that it takes."""
+    once_by: Literal["arguments", "validators", "function"] = "arguments"
+    """Where the effect's value comes from. Only a worker can run validators or a function."""
     once_ttl: float | None = None
     effect: str | None = None
+    former_effects: list[str] | None = None
+    """Other names under which the effect may have been held: those of the tools that share it."""
     approval: bool = False
     isolated: bool = True
     check: bool = False
@@ -33,11 +40,12 @@ class Policy:
     def __post_init__(self) -> None:
         if self.cache_ttl:  # only a tool that changes nothing can be answered from a cache
             object.__setattr__(self, "read_only", True)
+        if self.read_only or (self.retries, self.backoff) != (_DEFAULTS["retries"], _DEFAULTS["backoff"]):
+            object.__setattr__(self, "idempotent", True)
 
     @classmethod
     def from_stored(cls, options: dict[str, Any]) -> "Policy":
-        """Passes over options that a newer toolq wrote, so that versions can overlap in an upgrade."""
-        return cls(**{name: value for name, value in options.items() if name in _DEFAULTS})
+        return cls(**options)
 
     def to_stored(self) -> dict[str, Any]:
         """The options that differ from the defaults."""
@@ -55,9 +63,21 @@ class Policy:
             at_most_once=self.at_most_once or other.at_most_once,
             check=self.check or other.check,
             once_per=once.once_per,
+            once_by=once.once_by,
             once_ttl=once.once_ttl,
             effect=once.effect,
+            former_effects=self.former_effects or other.former_effects,
         )
+
+    def is_at_most_once(self, approved: bool = False) -> bool:
+        """An approval or a `once_per` shows that a repeat would do harm, unless the tool says otherwise."""
+        guarded = approved or self.approval or self.once_per is not None
+        return self.at_most_once or (guarded and not self.idempotent)
+
+    @property
+    def checked_by_worker(self) -> bool:
+        """Whether a worker must run the tool's check, or work out its effect, before the call goes on."""
+        return self.check or self.once_by != "arguments"
 
     @property
     def limited(self) -> bool:
@@ -81,8 +101,7 @@ class ToolDefinition:
     description: str
     parameters: dict[str, Any]
     policy: Policy = field(default_factory=Policy)
-    former_effects: tuple[str, ...] = ()
-    """Other names under which its effect may have been held: those of the tools that share it."""
+    former_effects: None = None
 
     @property
     def effect(self) -> str:

@@ -31,6 +31,8 @@ class Failure:
     retry: bool = False
     """Whether another attempt is worth making, where the tool's policy allows one."""
     effect: Effect = Effect.NONE
+    own_retry: bool = False
+    """Whether a Celery task asked for the retry itself, which says that a repeat is safe."""
 
     @property
     def error(self) -> dict[str, str]:
@@ -44,6 +46,8 @@ Outcome = Success | Failure
 @dataclass(frozen=True, slots=True)
 class NeedsApproval:
     reason: str
+    value: Any = None
+    """The value that names the call's effect, as in a check's `Success`."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,7 +56,8 @@ class Deferral:
 
 
 Verdict = Success | Failure | NeedsApproval | Deferral
-"""What a worker can report. Only a check needs approval, and its `Success` lets the call go on."""
+"""What a worker can report. Only a check needs approval. A check's `Success` lets the call go on, and holds
+the value that names the call's effect where the worker had to work that out."""
 
 
 class Progress(NamedTuple):

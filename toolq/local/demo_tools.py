@@ -6,7 +6,7 @@ from toolq.workers.examples import calculate, calculate_portfolio_value, get_sto
 __all__ = ["calculate", "calculate_portfolio_value", "get_euro_rate", "get_stock_price"]
 
 
-@tool(timeout=5, retries=1, backoff=0.5)
+@tool(timeout=5, read_only=True, backoff=0.5)
 def get_euro_rate(ctx: ToolContext) -> dict[str, str]:
     """Give a sample rate of euros to the US dollar. Its first attempt fails on purpose, to show a retry."""
     if ctx.attempt == 1:

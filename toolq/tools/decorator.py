@@ -87,7 +87,7 @@ class ToolOptions(TypedDict, total=False):
     repeatable: bool
     max_result_chars: int
     at_most_once: bool
-    once_per: list[str] | tuple[str, ...] | None
+    once_per: list[str] | tuple[str, ...] | Callable[..., Any] | None
     once_ttl: float | None
     effect: str | None
     approval: bool
@@ -105,6 +105,8 @@ class Declaration:
     parameters: Mapping[str, Any] | None
     policy: Policy
     check: Callable[..., Any] | None
+    once_per: Callable[..., Any] | None
+    """The function that names a call's effect, if `once_per` is one."""
     place: str
     """The file and line, for error messages."""
     scope: Mapping[str, Any]
@@ -140,13 +142,17 @@ def tool(function: Callable[..., Any] | None = None, /, **options: Any) -> Calla
         parameters: A JSON Schema. By default it is made from the signature.
         timeout: Seconds until the tool and its child processes are killed. 60 by default.
         read_only: The tool changes nothing, so a call that fails is safe to repeat. `cache_ttl` implies it.
-        retries: Further attempts after an exception, a timeout or a lost worker. 2 by default.
-        backoff: Seconds before the first retry, doubling after that. 1 by default.
+        retries: Further attempts after an exception, a timeout or a lost worker. Giving it says that a
+            repeat is safe. By default a `read_only` tool gets 2, and no other tool is repeated.
+        backoff: Seconds before the first retry, doubling after that. 1 by default. Giving it also says
+            that a repeat is safe.
         cache_ttl: Seconds for which a result answers equal arguments of the same tenant and user.
         repeatable: Lets the model poll: the job's `max_repeats` does not apply.
         max_result_chars: How much of a result the model sees. 32,000 by default.
-        at_most_once: Never start a call twice, even if its outcome is unknown.
-        once_per: The parameters that name an effect, which then happens once for the same values.
+        at_most_once: Never start a call twice, even if its outcome is unknown. `approval` and `once_per`
+            imply it, unless the tool says that a repeat is safe.
+        once_per: The parameters that name an effect, which then happens once for the same values. It may
+            also be a function of the tool's parameters and a `ToolContext`, which returns that name.
         once_ttl: Seconds for which `once_per` remembers. For ever by default.
         effect: What `once_per` holds, for tools that share their holds. By default, the tool's name.
         approval: A person decides before each call runs.
@@ -183,7 +189,8 @@ def tool(function: Callable[..., Any] | None = None, /, **options: Any) -> Calla
         raise InvalidTool(f"tool {_name_of(function) if name is None else name!r}: {error}") from None
 
     place, scope, module = call_site(globals())
-    declaration = Declaration(function, name, description, parameters, policy, check, place, scope)
+    once_per = options["once_per"] if policy.once_by == "function" else None
+    declaration = Declaration(function, name, description, parameters, policy, check, once_per, place, scope)
     marked = _wrapper(function, declaration)
     module.setdefault(MODULE_TOOLS, []).append(marked)
     return marked

@@ -48,7 +48,10 @@ POLICY_RULES: dict[str, _Rule] = {
     "repeatable": _FLAG,
     "max_result_chars": _AT_LEAST_ONE,
     "at_most_once": _FLAG,
-    "once_per": (_names, 'a list of one or more parameters\' names, such as ["order_id"]'),
+    "once_per": (
+        lambda value: _names(value) or callable(value),
+        'a list of one or more parameters\' names, such as ["order_id"], or a function of them',
+    ),
     "once_ttl": _DURATION,
     "effect": (lambda value: isinstance(value, str) and bool(value.strip()), 'a name, such as "refund"'),
     "approval": _FLAG,
@@ -129,7 +132,9 @@ def policy_from(options: Mapping[str, Any]) -> Policy:
             "at_most_once needs a call that can be killed alone, and isolated=False has none. Remove one."
         )
     checked = dict(options)
-    if once_per := checked.get("once_per"):
+    if callable(once_per := checked.get("once_per")):
+        checked |= {"once_per": [], "once_by": "function"}  # its parameters are read with the tool's
+    elif once_per:
         checked["once_per"] = list(dict.fromkeys(once_per))
     elif alone := next(filter(checked.get, ("once_ttl", "effect")), None):
         raise InvalidTool(f"{alone} does nothing alone. Name the effect's parameters in once_per.")
@@ -141,7 +146,7 @@ def policy_from(options: Mapping[str, Any]) -> Policy:
         )
     if rate := _RATE.fullmatch(checked.get("rate_limit") or ""):
         checked["rate_limit"] = f"{int(rate[1])}/{rate[2][0].lower()}"
-    return Policy(**checked)
+    return Policy(**checked, idempotent="retries" in options or "backoff" in options)
 
 
 def check_name(name: object) -> None:
@@ -168,7 +173,13 @@ def check_shared_effects(definitions: Iterable[ToolDefinition]) -> None:
         if tool.policy.once_per is None:
             continue
         other = first.setdefault(tool.effect, tool)
-        if _once_per_types(other) != _once_per_types(tool):
+        by_function = {each.policy.once_by == "function" for each in (other, tool)}
+        if len(by_function) > 1:
+            raise InvalidTool(
+                f"The tools {other.name!r} and {tool.name!r} share the effect {tool.effect!r}, but only one "
+                "has a function as its once_per. Give both a function, or both a list."
+            )
+        if by_function == {False} and _once_per_types(other) != _once_per_types(tool):
             raise InvalidTool(
                 f"The tools {other.name!r} and {tool.name!r} share the effect {tool.effect!r}, but one has "
                 f"the once_per {_once_per_types(other)} and the other {_once_per_types(tool)}. "

@@ -24,6 +24,7 @@ Bound = tuple[list[Any], dict[str, Any]]
 
 _ANY_KEYWORDS = Parameter("keywords", Parameter.VAR_KEYWORD)
 _VARIADIC = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
+_PLAIN_TYPES = {"str", "int", "bool", "literal", "uuid", "decimal"}
 
 
 class InvalidArguments(Exception):
@@ -62,14 +63,32 @@ class Signature:
             self._adapter, self.schema = self._derived_schema(offered)
         else:
             self.schema = self._given_schema(declaration.parameters)
+        self._fields = _fields_of(self._adapter.core_schema) if self._adapter else {}
 
     def bind(self, arguments: dict[str, Any], context: ToolContext) -> Bound:
         """The positional and keyword arguments of the call."""
         keywords = self._validate(arguments) | dict.fromkeys(self._contexts, context)
         return [keywords.pop(each.name, each.default) for each in self._positional], keywords
 
-    def binder_for(self, check: Callable[..., Any]) -> Callable[[dict[str, Any], ToolContext], Bound]:
-        """As `bind`, for a check: it gets those that it names of the values that the tool would get."""
+    def values(self, arguments: dict[str, Any], properties: list[str]) -> dict[str, Any]:
+        """The values that the tool would receive for these properties of its schema."""
+        values = self._defaults | self._validate(arguments)
+        return {name: values.get(self._fields.get(name, (name,))[0]) for name in properties}
+
+    def converts(self, properties: list[str]) -> bool:
+        """Whether validation may give one of them a value that cannot be told from its JSON and schema."""
+        return any(self._fields[name][1] not in _PLAIN_TYPES for name in properties if name in self._fields)
+
+    def properties_taken_by(self, function: Callable[..., Any]) -> list[str]:
+        taken = inspect.signature(function).parameters
+        takes_all = any(each.kind is Parameter.VAR_KEYWORD for each in taken.values())
+        properties = self.schema["properties"]
+        return [name for name in properties if takes_all or self._fields.get(name, (name,))[0] in taken]
+
+    def binder_for(
+        self, check: Callable[..., Any], option: str = "check"
+    ) -> Callable[[dict[str, Any], ToolContext], Bound]:
+        """As `bind`, for an option's function. It gets those of the tool's values that it names."""
         namespace, known = origin_of(check).namespace, self._names | self.schema.get("properties", {}).keys()
         parameters = inspect.signature(check).parameters.values()
         takes_all = any(each.kind is Parameter.VAR_KEYWORD for each in parameters)
@@ -83,7 +102,7 @@ class Signature:
         for each in named:
             if each.name not in known | contexts and each.default is Parameter.empty:
                 raise InvalidTool(
-                    f"its check takes {each.name!r}, which is neither one of its parameters nor a "
+                    f"its {option} takes {each.name!r}, which is neither one of its parameters nor a "
                     f"`ToolContext`. {suggestion(each.name, sorted(known))}"
                 )
 
@@ -228,6 +247,19 @@ def _validated(adapter: TypeAdapter[dict[str, Any]], arguments: dict[str, Any]) 
             holder[parsed] = holder[key]
             del holder[key]
     return adapter.validate_python(arguments, strict=False)
+
+
+def _fields_of(schema: Any) -> dict[str, tuple[str, str]]:
+    """Each parameter's name and Pydantic core type, by the name of its property, which may be an alias."""
+    found = {}
+    for name, field in (schema["schema"] if schema["type"] == "definitions" else schema)["fields"].items():
+        alias, kind = field.get("validation_alias"), field["schema"]
+        while kind["type"] in ("default", "nullable"):
+            kind = kind["schema"]
+        while isinstance(alias, list):  # of several aliases, the schema shows the first
+            alias = alias[0]
+        found[alias or name] = name, kind["type"]
+    return found
 
 
 def _is_unpacked(annotation: Any) -> bool:

@@ -65,7 +65,7 @@ SYNTAX = (ast.Constant, ast.Name, ast.UnaryOp, ast.BinOp, ast.Call)
 SPELLINGS = str.maketrans({"^": "**", "×": "*", "÷": "/", "−": "-", "π": "pi"})
 
 
-@tool(timeout=5, retries=0)
+@tool(timeout=5, read_only=True, retries=0)
 def calculate(expression: str) -> dict[str, Any]:
     """Work out an arithmetic expression. Whole numbers are exact, and others have about 15 digits.
 

@@ -20,7 +20,7 @@ class Holding(BaseModel):
     price: Amount | None = Field(None, description="US dollars a share. By default, the sample price.")
 
 
-@tool(timeout=5)
+@tool(timeout=5, read_only=True)
 def calculate_portfolio_value(holdings: Annotated[list[Holding], Field(max_length=1000)]) -> dict[str, Any]:
     """Add up the value of a stock portfolio exactly, in US dollars.
 

@@ -67,7 +67,8 @@ def failure_of(name: str, error: BaseException, context: ToolContext) -> Failure
     errors = list(_leaves(error))
     if bugs := [each for each in errors if not isinstance(each, ToolError)]:
         monitoring.report_bug(name, error, context)
-        return Failure(Code.TOOL_FAILED, for_model(bugs[0]), retry=True, effect=Effect.UNKNOWN)
+        message, own_retry = for_model(bugs[0]), _task_asked_for_retry(error)
+        return Failure(Code.TOOL_FAILED, message, retry=True, effect=Effect.UNKNOWN, own_retry=own_retry)
     refusals = [each for each in errors if isinstance(each, ToolError)]
     first = min(refusals, key=lambda each: bool(each.retry))  # one that is final makes a retry useless
     return Failure(
@@ -101,6 +102,13 @@ def _leaves(error: BaseException) -> Iterator[BaseException]:
             yield from _leaves(each)
     else:
         yield error
+
+
+def _task_asked_for_retry(error: BaseException) -> bool:
+    """Outside Celery's worker, `Task.retry` raises the task's own exception, so only the traceback tells."""
+    tasks = sys.modules.get("celery.app.task")
+    frames = traceback.walk_tb(error.__traceback__)
+    return tasks is not None and any(frame.f_code is tasks.Task.retry.__code__ for frame, _ in frames)
 
 
 def _is_celery_retry(error: BaseException) -> bool:

@@ -5,7 +5,7 @@ import inspect
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from types import AsyncGeneratorType
 from typing import Any, TypeVar
 
@@ -13,6 +13,7 @@ from toolq.core.codes import Code
 from toolq.core.definition import ToolDefinition
 from toolq.core.outcome import Deferral, Failure, NeedsApproval, Success, Verdict
 from toolq.core.text import clip
+from toolq.core.values import comparable
 from toolq.tools.decorator import ApprovalRequired, Declaration, Deferred, ToolContext
 from toolq.tools.options import check_name, check_once_per
 from toolq.tools.signature import Bound, InvalidArguments, Signature
@@ -53,11 +54,26 @@ class FunctionTool(Runnable):
         name, check, wrap = declaration.name, declaration.check, wrap or (lambda function: function)
         check_name(name)
         signature = Signature(function, declaration)
-        self.definition = ToolDefinition(name, signature.description, signature.schema, declaration.policy)
+        policy, once_per = declaration.policy, declaration.once_per
+        self._checks: list[_UsersCode] = []
+        if check:
+            self._checks.append(
+                _Check(name, wrap(check), signature.binder_for(check), loop, max_result_bytes)
+            )
+        if once_per:
+            policy = replace(policy, once_per=signature.properties_taken_by(once_per))
+            bind = signature.binder_for(once_per, "once_per")
+            self._checks.append(_OncePer(name, wrap(once_per), bind, loop, max_result_bytes))
+        elif (names := policy.once_per) and signature.converts(names):
+            policy = replace(policy, once_by="validators")
+
+            def validated(arguments: dict[str, Any], context: ToolContext) -> Bound:
+                return [signature.values(arguments, names)], {}
+
+            self._checks.append(_OncePer(name, comparable, validated, loop, max_result_bytes))
+        self.definition = ToolDefinition(name, signature.description, signature.schema, policy)
         check_once_per(self.definition)
         self._tool = _Tool(name, wrap(function), signature.bind, loop, max_result_bytes)
-        if check:
-            self._check = _Check(name, wrap(check), signature.binder_for(check), loop, max_result_bytes)
 
     def prepare(self) -> None:
         """A function is ready once it is loaded."""
@@ -69,10 +85,25 @@ class FunctionTool(Runnable):
         return await self._tool.call_async(arguments, context, threads)
 
     def check(self, arguments: dict[str, Any], context: ToolContext) -> Verdict:
-        return self._check.call(arguments, context)
+        verdict: Verdict = Success(None)
+        for each in self._checks:
+            if not isinstance(verdict, Failure):
+                verdict = _combined(verdict, each.call(arguments, context))
+        return verdict
 
     async def check_async(self, arguments: dict[str, Any], context: ToolContext, threads: Threads) -> Verdict:
-        return await self._check.call_async(arguments, context, threads)
+        verdict: Verdict = Success(None)
+        for each in self._checks:
+            if not isinstance(verdict, Failure):
+                verdict = _combined(verdict, await each.call_async(arguments, context, threads))
+        return verdict
+
+
+def _combined(earlier: Verdict, later: Verdict) -> Verdict:
+    """The check's request for approval stands, and gains the effect's value that is worked out after it."""
+    if isinstance(earlier, NeedsApproval) and isinstance(later, Success):
+        return replace(earlier, value=later.value)
+    return later
 
 
 @dataclass(frozen=True)
@@ -153,6 +184,24 @@ class _Check(_UsersCode):
     def raised(self, error: BaseException, context: ToolContext) -> Verdict:
         if isinstance(error, ApprovalRequired):
             return NeedsApproval(clip(str(error), 2000))
+        return _failure(self.tool_name, error, context)
+
+
+class _OncePer(_UsersCode):
+    """Works out the value that names a call's effect."""
+
+    def returned(self, value: Any) -> Verdict:
+        if value is not None:
+            return Success(comparable(value, exact=True))
+        # A forgotten `return` would make all calls one effect, and to ignore it would stop no repeat.
+        message = (
+            f"Not run: the once_per function of `{self.tool_name}` returned None. It must return the value "
+            "that names the call's effect."
+        )
+        logger.error("%s", message)
+        return Failure(Code.TOOL_FAILED, message)
+
+    def raised(self, error: BaseException, context: ToolContext) -> Verdict:
         return _failure(self.tool_name, error, context)
 
 

@@ -9,7 +9,7 @@ from shop.tasks import send_receipt
 from toolq import Agent, ApprovalRequired, ToolContext, ToolError, tool
 
 
-@tool
+@tool(read_only=True)
 def my_orders(ctx: ToolContext) -> QuerySet:
     """List the customer's orders."""
     return Order.objects.filter(customer__username=ctx.user).order_by("id").values("id", "item", "paid")
@@ -24,14 +24,14 @@ def may_refund(order_id: int, amount: Decimal, ctx: ToolContext) -> None:
         raise ApprovalRequired("Over 50 euros.")
 
 
-@tool(check=may_refund, at_most_once=True, once_per=["order_id"], effect="refund")
+@tool(check=may_refund, once_per=["order_id"])
 def refund(order_id: int, amount: Decimal) -> str:
     """Refund an order to the customer's card. The amount is in euros."""
     send_receipt.delay(Refund.objects.create(order_id=order_id, amount=amount).id)
     return f"Refunded {amount:.2f} euros."
 
 
-@tool(check=may_refund, at_most_once=True, once_per=["order_id"], effect="refund")
+@tool(check=may_refund, once_per=["order_id"], effect="refund")
 def give_voucher(order_id: int, amount: Decimal) -> str:
     """Refund an order as a voucher. The amount is in euros."""
     send_receipt.delay(Refund.objects.create(order_id=order_id, amount=amount, as_voucher=True).id)

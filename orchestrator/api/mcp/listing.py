@@ -50,7 +50,9 @@ def _described(tool: ToolDefinition) -> types.Tool:
 
 
 def _hints(policy: Policy) -> types.ToolAnnotations | None:
-    """Only what the policy shows. No option says that a tool only reads, so none is said to."""
+    """A tool whose options say nothing of its effects gets no annotations."""
+    if policy.read_only and not policy.at_most_once:
+        return types.ToolAnnotations(read_only_hint=True)
     if not (policy.at_most_once or policy.approval or policy.once_per is not None):
         return None
     held_for_good = policy.once_per is not None and policy.once_ttl is None

@@ -12,7 +12,7 @@ def get_order(order_id: str) -> dict:
     return {"total": 84.5, "status": "shipped"}
 
 
-@tool(timeout=10, rate_limit="100/m")
+@tool(timeout=10, read_only=True, rate_limit="100/m")
 def track_parcel(order_id: str, ctx: ToolContext) -> dict:
     """Ask the carrier where an order's parcel is."""
     time.sleep(0.6)

@@ -54,7 +54,7 @@ def test_the_sdks_client_lists_tools_calls_one_and_hears_its_progress(postgres_s
     }
     assert [hints[name] for name in ("add", "cached", "charge", "ship", "remind", "toolq_get_call")] == [
         None,
-        None,
+        (True, None),
         (False, False),
         (False, True),
         (False, False),

@@ -1,6 +1,7 @@
 """What the model is told of a call's outcome."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from toolq.core import jsontext
 from toolq.core.codes import Code
@@ -41,6 +42,11 @@ def pending(call: Call, for_approval: bool) -> str:
 def unknown(cause: str) -> Failure:
     advice = "It may or may not have taken effect. Do not repeat it: a person has to check."
     return Failure(Code.OUTCOME_UNKNOWN, f"{cause.rstrip('.')}. {advice}", effect=Effect.UNKNOWN)
+
+
+def may_have_acted(failure: Failure) -> Failure:
+    advice = "The call may have taken effect, so check that before you repeat it."
+    return replace(failure, message=f"{failure.message.rstrip('.')}. {advice}")
 
 
 def _cut(text: str, most: int) -> str:

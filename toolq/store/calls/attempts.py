@@ -82,9 +82,7 @@ def finish_and_start(
     for number, item, job, call in sorted(known, key=lambda each: each[3].effect or ""):
         if isinstance(item, Ended):
             stored[number] = _finish(tx, job, call, item)
-        elif (
-            call.name == item.tool.name and _apply_policy(tx, job, call, item.tool) and _holds(tx, job, call)
-        ):
+        elif call.name == item.tool.name and _apply_policy(tx, job, call, item) and _holds(tx, job, call):
             cleared.append((number, item, job, call))
     room = limits.Room(tx)
     for number, asked, job, call in sorted(cleared, key=lambda each: each[3].name):
@@ -113,32 +111,41 @@ def _note_progress(tx: Transaction, job: Job, call: Call, progress: Progress | N
 
 
 def _new_keys(tx: Transaction, job: Job, call: Call, item: Ended | Wanted) -> list[str]:
-    """Those that `_apply_policy` may give the call."""
-    if isinstance(item, Ended) or item.tool.policy == call.policy or item.tool.policy.once_per is None:
+    """The keys that this transaction may give the call's hold, from a check's verdict or a new deploy."""
+    if isinstance(item, Ended):
+        passed = call.waits_for == WaitsFor.VERDICT and call.policy.once_by != "arguments"
+        if passed and isinstance(item.outcome, Success | NeedsApproval):
+            return effects.keys_of_value(call, item.outcome.value)
         return []
     keys = effects.keys_of(job.tenant, item.tool, tx.large(call, "arguments"))
-    return keys if call.effect is None or call.effect in keys[1:] else []
+    # A hold that the call has stands, unless its effect has since been renamed or is compared otherwise.
+    is_outdated = item.tool.policy.once_by == "arguments" and (
+        call.effect in keys[1:] or call.policy.once_by != "arguments"
+    )
+    return keys if call.effect is None or is_outdated else []
 
 
-def _apply_policy(tx: Transaction, job: Job, call: Call, tool: ToolDefinition) -> bool:
+def _apply_policy(tx: Transaction, job: Job, call: Call, wanted: Wanted) -> bool:
     """Go by the code that will run, which a deploy may have changed since the call's step.
 
     A safeguard holds if either version has it. Gives False where a new one sends the call back.
     """
-    asked, own = call.policy, tool.policy
-    if call.waits_for not in PUBLISHED or own == asked:
+    asked, keys = call.policy, _new_keys(tx, job, call, wanted)
+    if call.waits_for not in PUBLISHED:
         return True
-    call.update(options=own.with_safeguards_of(asked).to_stored())
-    keys = effects.keys_of(job.tenant, tool, tx.large(call, "arguments"))
-    # A hold that the call has stands, unless its tool now shares its effect under another name.
-    if other_effect := bool(keys) and (call.effect is None or call.effect in keys[1:]):
-        call.update(effect=keys[0], former_effects=keys[1:] or None)
-    if own.at_most_once and effects.may_have_happened(call):
-        lifecycle.end(tx, job, call, answers.unknown("An earlier attempt did not succeed."))
+    if (policy := wanted.tool.policy.with_safeguards_of(asked)) != asked:
+        call.update(options=policy.to_stored())
+    if keys:
+        effects.rename(call, keys)
+    if policy.once_by != "arguments" and (policy.once_by, policy.effect) != (asked.once_by, asked.effect):
+        call.update(checked=False)
+    if not _may_repeat(call):
+        last = call.attempts[-1]["error"]
+        lifecycle.end(tx, job, call, _unrepeated(call, Failure(**last, retry=True, effect=Effect.UNKNOWN)))
     elif route.needs_check(call):
         call.update(waits_for=WaitsFor.CHECK)
         return True
-    elif other_effect or route.needs_approval(call):
+    elif keys or route.needs_approval(call):
         route.dispatch(tx, job, call)
     else:
         return True
@@ -147,12 +154,27 @@ def _apply_policy(tx: Transaction, job: Job, call: Call, tool: ToolDefinition) -
 
 
 def _holds(tx: Transaction, job: Job, call: Call) -> bool:
-    """False where the call has lost its effect while it waited: to a late success, or under a former name."""
-    if call.effect and call.waits_for == WaitsFor.WORKER and (held := effects.take(tx, job, call)):
+    """False where, while the call waited, another took its effect or an equal one's outcome was lost."""
+    if call.waits_for == WaitsFor.WORKER and (held := effects.find_obstacle(tx, job, call)):
         route.give_way(tx, job, call, held)
         lifecycle.settle(tx, job)
         return False
     return True
+
+
+def _may_repeat(call: Call) -> bool:
+    """Whether the tool allows another attempt after those that the call has had."""
+    if call.policy.at_most_once:
+        return not effects.may_have_happened(call)
+    harmless = all(each.get("effect") == Effect.NONE or each.get("own_retry") for each in call.attempts)
+    return harmless or call.policy.idempotent
+
+
+def _unrepeated(call: Call, failure: Failure) -> Failure:
+    """How a call ends that may have acted, and gets no further attempt."""
+    if call.at_most_once:
+        return answers.unknown(failure.message)
+    return answers.may_have_acted(failure) if failure.retry and not call.policy.idempotent else failure
 
 
 def _start(
@@ -160,7 +182,7 @@ def _start(
 ) -> Started | None:
     if call.token == asked.token and not call.status.final:
         pass  # it has this claim already
-    elif call.waits_for == WaitsFor.CHECK and asked.tool.policy.check:
+    elif call.waits_for == WaitsFor.CHECK and _can_check(asked.tool.policy, call.policy):
         call.update(waits_for=WaitsFor.VERDICT, worker=worker, token=asked.token, published_at=tx.now)
     elif call.waits_for != WaitsFor.WORKER:
         return None
@@ -183,10 +205,14 @@ def _start(
         metadata=tx.large(job, "metadata"),
         idempotency_key=call.id,
     )
-    at_most_once = call.policy.at_most_once and not checking
+    at_most_once = call.at_most_once and not checking
     return Started(
         tx.large(call, "arguments"), context, at_most_once, spans.address_of_attempt(job, call), checking
     )
+
+
+def _can_check(own: Policy, needed: Policy) -> bool:
+    return own.check == needed.check and needed.once_by in ("arguments", own.once_by)
 
 
 def _finish(tx: Transaction, job: Job, call: Call, ended: Ended) -> bool:
@@ -201,6 +227,8 @@ def _finish(tx: Transaction, job: Job, call: Call, ended: Ended) -> bool:
         assert not isinstance(outcome, NeedsApproval)
         _finish_attempt(tx, job, call, outcome, ended.taken_over)
     elif not call.status.final:
+        if keys := _new_keys(tx, job, call, ended):
+            effects.rename(call, keys)
         _finish_check(tx, job, call, outcome, ended.taken_over)
     lifecycle.settle(tx, job)
     return True
@@ -227,6 +255,7 @@ def _finish_attempt(
     closed: dict[str, Any] = {"finished_at": tx.now, "error": None, "effect": Effect.DONE}
     if isinstance(outcome, Failure):
         closed |= {"error": outcome.error, "effect": outcome.effect, "taken_over": taken_over}
+        closed |= {"own_retry": True} if outcome.own_retry else {}
     elif isinstance(outcome, Deferral):
         closed |= {"effect": Effect.UNKNOWN, "deferred": True}
     call.update(attempts=[*call.attempts[:-1], call.attempts[-1] | closed])
@@ -245,12 +274,17 @@ def _finish_attempt(
         if policy.cache_ttl:
             cache.put(tx, job, call, policy.cache_ttl)
         lifecycle.end(tx, job, call, outcome)
-    elif policy.at_most_once and outcome.effect == Effect.UNKNOWN:
-        lifecycle.end(tx, job, call, answers.unknown(outcome.message))
-    elif outcome.retry and not policy.at_most_once and len(call.attempts) <= policy.retries:
+    elif (
+        outcome.retry
+        and len(call.attempts) <= policy.retries
+        and not policy.at_most_once
+        and _may_repeat(call)
+    ):
         _retry(tx, job, call, outcome, 0 if taken_over else _backoff(policy, len(call.attempts)))
     else:
-        lifecycle.end(tx, job, call, outcome)
+        lifecycle.end(
+            tx, job, call, _unrepeated(call, outcome) if outcome.effect == Effect.UNKNOWN else outcome
+        )
 
 
 def _finish_late(tx: Transaction, job: Job, call: Call, token: str, outcome: Outcome) -> bool:

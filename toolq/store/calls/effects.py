@@ -2,20 +2,23 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
+from datetime import UTC, datetime
 from decimal import MAX_PREC, Context, Decimal
 from itertools import chain
 from typing import Any, NamedTuple
 from uuid import UUID
 
-from sqlalchemy import delete, select, update
+from sqlalchemy import delete, select, text, update
 
 from toolq.core import jsontext
-from toolq.core.definition import ToolDefinition
+from toolq.core.definition import Policy, ToolDefinition
 from toolq.core.outcome import Effect
 from toolq.core.statuses import FINAL, CallStatus
-from toolq.database.sql import Among, Arg, Record, Sql, arguments_for
+from toolq.core.values import comparable
+from toolq.database.sql import Among, Arg, Record, Sql, arguments_for, unindexed
 from toolq.store.engine.rows import Call, Job
-from toolq.store.engine.tables import calls, effects
+from toolq.store.engine.tables import calls, effects, jobs
+from toolq.store.engine.tables.call_tables import OUTCOME_IS_UNKNOWN
 from toolq.store.engine.transaction import Transaction
 
 # The update changes nothing. It is there to lock and return a row that already exists.
@@ -35,10 +38,17 @@ _TAKE_OVER = Sql(
 _mine = (Among(effects.c.key, "keys"), effects.c.call_id == Arg("call_id"))
 _KEEP = Sql(update(effects).where(*_mine).values(arguments_for(effects, "expires_at")))
 _FREE = Sql(delete(effects).where(*_mine))
-_HOLDER = Sql(
-    select(*calls.c["id", "status", "result", "error", "resolvable", "decision"]).where(
-        calls.c.id == Arg("id")
+_holders = select(*calls.c["id", "status", "result", "error", "resolvable", "decision"])
+_HOLDER = Sql(_holders.where(calls.c.id == Arg("id")))
+_its_user = select(jobs.c.user).where(jobs.c.id == calls.c.job_id).scalar_subquery()
+_EQUAL_AND_UNKNOWN = Sql(
+    _holders.add_columns(_its_user.label("user"))
+    .where(
+        text(OUTCOME_IS_UNKNOWN),
+        calls.c.signature == Arg("signature"),
+        unindexed(calls.c.tenant) == Arg("tenant"),
     )
+    .order_by(calls.c.duplicate_of.is_not(None))
 )
 _FORMER = Sql(select(effects).where(Among(effects.c.key, "keys")).order_by(effects.c.key))
 _NOBODY = ""
@@ -67,28 +77,62 @@ def is_holder(call: Call) -> bool:
 
 
 def keys_of(tenant: str, tool: ToolDefinition, arguments: dict[str, Any]) -> list[str]:
-    """The key of the call's hold, if it needs one, and then the keys that its effect may have had before."""
+    """The key of the call's hold, if it needs one, and then the keys that its effect may have had before.
+
+    These come from the arguments' JSON. Where a worker works out the effect's value, its keys come first.
+    """
     if tool.policy.once_per is None:
         return []
     values, declared = tool.with_defaults(arguments), tool.parameters.get("properties", {})
-    named = {name: _one_spelling(values.get(name), declared.get(name)) for name in tool.policy.once_per}
-    names = dict.fromkeys((tool.effect, tool.name, *tool.former_effects))
-    return [jsontext.fingerprint(tenant, name, named) for name in names]
+    typed = {name: _typed(values.get(name), declared.get(name)) for name in tool.policy.once_per}
+    # Holds that were stored by toolq 0.2.0 or earlier have each text and time as it was written.
+    as_written = {
+        name: comparable(value) if isinstance(value, UUID | Decimal) else values.get(name)
+        for name, value in typed.items()
+    }
+    return _keys_under_each_name(tenant, tool.name, tool.policy, comparable(typed), as_written)
 
 
-def _one_spelling(value: Any, schema: Any) -> Any:
-    """A UUID or a Decimal can be written in several ways, all of which reach the tool as one value."""
-    kinds = (
-        [kind for kind in schema.get("anyOf", [schema]) if isinstance(kind, dict)]
-        if isinstance(schema, dict)
-        else []
-    )
+def keys_of_value(call: Call, value: Any) -> list[str]:
+    """As `keys_of`, for the value that a worker has worked out."""
+    # A function's value is compared exactly, so it must never meet a value whose case was dropped.
+    named = ["function", value] if call.policy.once_by == "function" else value
+    return _keys_under_each_name(call.tenant, call.name, call.policy, named)
+
+
+def rename(call: Call, keys: list[str]) -> None:
+    """Give the call a new key for its hold. A hold under any key that it had before still stops it."""
+    first, *formers = dict.fromkeys([*keys, *(_keys(call) if call.effect else ())])
+    call.update(effect=first, former_effects=formers or None)
+
+
+def _keys_under_each_name(tenant: str, tool_name: str, policy: Policy, *values: Any) -> list[str]:
+    names = (policy.effect or tool_name, tool_name, *(policy.former_effects or ()))
+    return list(dict.fromkeys(jsontext.fingerprint(tenant, name, each) for each in values for name in names))
+
+
+def _typed(value: Any, schema: Any) -> Any:
+    """The UUID, Decimal or time that a JSON value stands for, as each can be written in several ways."""
+    kinds = schema.get("anyOf", [schema]) if isinstance(schema, dict) else []
+    formats = {str(kind.get("format")) for kind in kinds if isinstance(kind, dict)}
     with suppress(ValueError, ArithmeticError):
-        if isinstance(value, str) and any(str(kind.get("format")).startswith("uuid") for kind in kinds):
-            return str(UUID(value))
-        if {"number", "string"} <= {str(kind.get("type")) for kind in kinds}:
-            return str(Decimal(str(value)).normalize(Context(prec=MAX_PREC)))
+        if isinstance(value, str) and any(each.startswith("uuid") for each in formats):
+            return UUID(value)
+        if isinstance(value, str) and "date-time" in formats:
+            time = datetime.fromisoformat(value)
+            return time.astimezone(UTC) if time.tzinfo else time
+        if {"number", "string"} <= {str(kind.get("type")) for kind in kinds if isinstance(kind, dict)}:
+            return Decimal(str(value)).normalize(Context(prec=MAX_PREC))
     return value
+
+
+def find_obstacle(tx: Transaction, job: Job, call: Call) -> Held | None:
+    """The call that stops this one: an equal one with an unknown outcome, or the holder of its effect."""
+    if (call.at_most_once or call.effect or call.policy.check) and not may_have_happened(call):
+        for other in tx.rows(_EQUAL_AND_UNKNOWN(signature=call.signature, tenant=call.tenant)):
+            if other["user"] == job.user:
+                return Held(other["id"], other)
+    return take(tx, job, call) if call.effect else None
 
 
 def lock(tx: Transaction, of_calls: Iterable[Call], *more: str) -> None:

@@ -16,7 +16,8 @@ from toolq.store.telemetry import facts
 
 def move(tx: Transaction, job: Job, call: Call, status: CallStatus, **told: Any) -> None:
     assert (call.status, status) in CALL_MOVES, (call.status, status)
-    if effects.is_holder(call) and (status.final or status.awaiting != call.status.awaiting):
+    may_have_duplicates = effects.is_holder(call) or call.outcome_is_unknown
+    if may_have_duplicates and (status.final or status.awaiting != call.status.awaiting):
         tx.then(Work.UPDATE_DUPLICATES, call.id)
     update_counted(job, call, status=status, waits_for=None, due_at=None, paused=False)
     tx.emit(job, f"tool_call.{status}", call_id=call.id, attempt=len(call.attempts), **told)

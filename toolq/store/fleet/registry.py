@@ -258,5 +258,6 @@ def _with_former_effects(offered: dict[str, RegisteredTool]) -> dict[str, Regist
             sharers[effect].append(name)
     for name, tool in offered.items():
         if names := sharers.get(tool.definition.effect):
-            offered[name] = replace(tool, definition=replace(tool.definition, former_effects=tuple(names)))
+            policy = replace(tool.definition.policy, former_effects=names)
+            offered[name] = replace(tool, definition=replace(tool.definition, policy=policy))
     return offered

@@ -10,7 +10,7 @@ from typing import Any
 import anyio
 from mcp import types
 
-from toolq.core.definition import ToolDefinition
+from toolq.core.definition import Policy, ToolDefinition
 from toolq.core.errors import SetupError
 from toolq.schemas import schema_problem
 from toolq.tools.options import InvalidTool, check_name, check_once_per, policy_from, suggestion
@@ -81,8 +81,8 @@ async def _list(server: Server) -> list[types.Tool]:
 
 def _definition(server: Server, listed: types.Tool) -> ToolDefinition:
     own = server.tools.get(listed.name, {})
-    options: dict[str, Any] = {"at_most_once": _is_unsafe_to_repeat(listed)} | server.options | own
-    if options["at_most_once"] is True and "isolated" not in own:
+    options = options_with_hints(listed.annotations or types.ToolAnnotations(), server.options | own)
+    if options.get("at_most_once") is True and "isolated" not in own:
         options["isolated"] = True  # the server's own setting is for its other tools
     if options.get("isolated") is False and isinstance(server.transport, Stdio):
         raise InvalidTool('"isolated": false is for a server with a "url". Remove it.')
@@ -98,10 +98,16 @@ def _definition(server: Server, listed: types.Tool) -> ToolDefinition:
     return definition
 
 
-def _is_unsafe_to_repeat(listed: types.Tool) -> bool:
-    """The protocol also takes a tool that says nothing for destructive, but most of those only read."""
-    hints = listed.annotations
-    return bool(hints and hints.destructive_hint and not (hints.idempotent_hint or hints.read_only_hint))
+def options_with_hints(hints: types.ToolAnnotations, options: dict[str, Any]) -> dict[str, Any]:
+    """The file's options, over those that the tool's annotations imply. A missing hint implies nothing."""
+    retried = {"retries": Policy().retries}
+    if options.get("read_only", hints.read_only_hint) or options.get("cache_ttl"):
+        return {"read_only": True} | options
+    if hints.idempotent_hint:
+        return retried | options
+    if hints.destructive_hint or False in (hints.read_only_hint, hints.idempotent_hint):
+        return (retried if options.get("at_most_once") is False else {"at_most_once": True}) | options
+    return options
 
 
 def _valid_name(name: str) -> str:

@@ -16,7 +16,7 @@ def dispatch(tx: Transaction, job: Job, call: Call) -> None:
     policy = call.policy
     if needs_check(call):
         enqueue(tx, job, call)
-    elif call.effect and (held := effects.take(tx, job, call)):
+    elif held := effects.find_obstacle(tx, job, call):
         give_way(tx, job, call, held)
     elif needs_approval(call):
         lifecycle.await_action(tx, job, call, CallStatus.AWAITING_APPROVAL)
@@ -34,8 +34,8 @@ def give_way(tx: Transaction, job: Job, call: Call, held: effects.Held) -> None:
         cause = "An earlier attempt did not succeed, and another call now has its effect."
         lifecycle.end(tx, job, call, answers.unknown(cause))
         return
-    if call.former_effects:
-        effects.free(tx, call)  # what it took under another name, which only a holder's end would free
+    if call.effect:
+        effects.free(tx, call)  # it may have taken a hold already, which only a holder's end would free
     if call.queued_at or call.decision:  # so it may have been the holder, with duplicates of its own
         tx.then(Work.UPDATE_DUPLICATES, call.id)
     call.update(duplicate_of=held.call_id)
@@ -43,7 +43,7 @@ def give_way(tx: Transaction, job: Job, call: Call, held: effects.Held) -> None:
 
 
 def cancel(tx: Transaction, job: Job, call: Call, cause: Failure) -> None:
-    if call.status in (CallStatus.IN_PROGRESS, CallStatus.AWAITING_RESULT) and call.policy.at_most_once:
+    if call.status in (CallStatus.IN_PROGRESS, CallStatus.AWAITING_RESULT) and call.at_most_once:
         # Ending it would turn an outcome that will be known into one that never is.
         if not call.answered:
             lifecycle.answer(job, call, answers.unknown(f"{cause.message} The call was running."))
@@ -55,7 +55,7 @@ def cancel(tx: Transaction, job: Job, call: Call, cause: Failure) -> None:
 def wake(tx: Transaction, job: Job, call: Call) -> None:
     if call.status == CallStatus.AWAITING_APPROVAL:
         lifecycle.expire(tx, job, call, "approved or rejected it")
-    elif call.status == CallStatus.AWAITING_RESULT and call.policy.at_most_once:
+    elif call.status == CallStatus.AWAITING_RESULT and call.at_most_once:
         lifecycle.end(
             tx, job, call, answers.unknown(f"No result came within {job.action_timeout:g} seconds.")
         )
@@ -66,7 +66,7 @@ def wake(tx: Transaction, job: Job, call: Call) -> None:
 
 
 def needs_check(call: Call) -> bool:
-    return call.policy.check and not call.checked
+    return call.policy.checked_by_worker and not call.checked
 
 
 def needs_approval(call: Call) -> bool:
@@ -95,7 +95,7 @@ def publish(tx: Transaction, call: Call) -> None:
 def follow(tx: Transaction, job: Job, call: Call, holder: Record | None) -> None:
     """Give a duplicate the state of the call that holds its effect. None is one that it may not share."""
     if holder is None:
-        names = ", ".join(call.policy.once_per or ())
+        names = ", ".join(call.policy.once_per or ()) or "effect"
         effect = call.policy.effect or call.name
         message = f"Not run: `{effect}` happens once for each {names}, and was already asked for this one."
         lifecycle.end(tx, job, call, Failure(Code.DUPLICATE_CALL, message))

@@ -92,6 +92,15 @@ class Call(Row):
         return Policy.from_stored(self.options) if self.options else _DEFAULT_POLICY
 
     @property
+    def at_most_once(self) -> bool:
+        return self.policy.is_at_most_once(approved=(self.decision or {}).get("action") == "approve")
+
+    @property
+    def outcome_is_unknown(self) -> bool:
+        """Whether it has yet to be settled, or runs on after its job has told the model so."""
+        return self.resolvable or (self.answered and not self.detached and not self.status.final)
+
+    @property
     def attempt_is_open(self) -> bool:
         return bool(self.attempts) and "finished_at" not in self.attempts[-1]
 

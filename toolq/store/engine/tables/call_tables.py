@@ -18,6 +18,7 @@ from toolq.store.engine.tables.columns import Key, metadata, one_of, partial_ind
 
 # SQLite uses a partial index only for a query that repeats its words.
 FOLLOWS_HOLDER = "(waits_for = 'duplicate' OR provisional = true)"
+OUTCOME_IS_UNKNOWN = "(resolvable = true OR (answered = true AND detached = false AND finished_at IS NULL))"
 CHILD_OUTLIVES_CALL = "child_state IS NOT NULL AND finished_at IS NOT NULL"
 
 calls = Table(

@@ -1,0 +1,110 @@
+"""Which calls are repeated and which values name one effect, for tools as people first write them."""
+
+import datetime
+from typing import Annotated
+
+import celery
+import pytest
+from pydantic import AfterValidator, BaseModel, Field, SecretStr
+
+from toolq import ApprovalRequired, ToolError, tool
+from toolq.testing import call, run_inline
+
+
+def ask_a_person() -> None:
+    raise ApprovalRequired("It is large.")
+
+
+def codes(job):
+    return [each.error and each.error.code for each in job.tool_calls]
+
+
+def pay_and_raise(error, *turns, **options):
+    payments = []
+
+    @tool(**options)
+    def pay(order: str) -> None:
+        payments.append(order)
+        raise error
+
+    return run_inline([pay], *turns or [call("pay", order="A-1")], approve=True), len(payments)
+
+
+@pytest.mark.parametrize(
+    ("options", "code", "starts"),
+    [
+        ({}, "tool_failed", 1),
+        ({"check": lambda: None}, "tool_failed", 1),
+        ({"read_only": True}, "tool_failed", 3),
+        ({"cache_ttl": 60}, "tool_failed", 3),
+        ({"retries": 2}, "tool_failed", 3),
+        ({"backoff": 1, "approval": True, "once_per": ["order"]}, "tool_failed", 3),
+        ({"approval": True}, "outcome_unknown", 1),
+        ({"check": ask_a_person}, "outcome_unknown", 1),
+        ({"once_per": ["order"], "isolated": False}, "outcome_unknown", 1),
+        ({"once_per": lambda order: order}, "outcome_unknown", 1),
+        ({"at_most_once": True, "retries": 2, "read_only": True}, "outcome_unknown", 1),
+    ],
+)
+def test_a_call_that_may_have_acted_is_repeated_only_if_its_tool_allows_it(options, code, starts):
+    job, payments = pay_and_raise(OSError(), **options)
+    assert (codes(job), payments) == ([code], starts)
+    assert ("taken effect" in job.tool_calls[0].error.message) == (starts == 1)
+
+
+@pytest.mark.parametrize(
+    ("options", "starts"), [({}, 3), ({"approval": True}, 3), ({"at_most_once": True}, 1)]
+)
+def test_a_tool_that_asks_for_a_retry_gets_one(options, starts):
+    job, payments = pay_and_raise(ToolError("Busy.", code="busy", retry=True), **options)
+    assert (codes(job), payments) == (["busy"], starts)
+
+
+def test_a_celery_task_is_repeated_only_by_its_own_retry():
+    @tool(approval=True)
+    @celery.Celery(set_as_current=False).task(autoretry_for=[TimeoutError], shared=False)
+    def ship(slow: bool) -> None:
+        raise TimeoutError if slow else KeyError
+
+    job = run_inline([ship], [call("ship", slow=True), call("ship", slow=False)], approve=True)
+    assert [len(each.attempts) for each in job.tool_calls] == [3, 1]
+
+
+def test_the_model_cannot_repeat_a_call_whose_outcome_is_unknown():
+    job, payments = pay_and_raise(OSError(), *[call("pay", order="A-1")] * 3, approval=True)
+    first, *repeats = job.tool_calls
+    assert payments == 1 and [each.duplicate_of for each in repeats] == [first.id] * 2
+
+
+class Line(BaseModel):
+    sku: str
+    tags: set[int]
+
+
+@pytest.mark.parametrize(
+    ("kind", "first", "same", "other"),
+    [
+        (str, "A-1", "a-1 ", "A1"),
+        (Annotated[str, AfterValidator(lambda text: text.replace("-", ""))], "A-1", "a1", "A2"),
+        (datetime.datetime, "2027-03-01T08:00:00Z", "2027-03-01T09:00:00+01:00", "2027-03-01T09:00:00Z"),
+        (Line, {"sku": "X", "tags": [1, 9]}, {"sku": "x", "tags": [9, 1]}, {"sku": "x", "tags": [1]}),
+        (SecretStr, "one", "ONE", "two"),
+    ],
+)
+def test_once_per_compares_the_values_that_the_tool_receives(kind, first, same, other):
+    @tool(once_per=["for"], check=ask_a_person)
+    def book(what: Annotated[kind, Field(alias="for")]) -> str:
+        return "booked"
+
+    job = run_inline([book], *(call("book", **{"for": each}) for each in (first, same, other)), approve=True)
+    assert codes(job) == [None, "duplicate_call", None]
+
+
+def test_a_once_per_function_is_compared_exactly_and_must_give_a_value():
+    @tool(once_per=lambda order, ctx: [ctx.user, order.removeprefix("#")] if order else None)
+    def pay(order: str, note: str = "") -> str:
+        return "paid"
+
+    job = run_inline([pay], *(call("pay", order=order) for order in ("Ab", "#Ab", "aB", "")), user="ada")
+    assert codes(job) == [None, "duplicate_call", None, "tool_failed"]
+    assert not job.tool_calls[3].attempts

@@ -1,0 +1,40 @@
+"""When two values that a tool receives count as the same."""
+
+from collections.abc import Mapping
+from dataclasses import fields, is_dataclass
+from datetime import UTC, datetime
+from decimal import MAX_PREC, Context, Decimal
+from enum import Enum
+from typing import Any
+
+from pydantic import BaseModel
+from pydantic_core import to_jsonable_python
+
+from toolq.core import jsontext
+
+
+def comparable(value: Any, *, exact: bool = False) -> Any:
+    """JSON data that is equal for equal values. Text loses its case and outer spaces, unless `exact`."""
+    if isinstance(value, Enum):
+        value = value.value
+    elif isinstance(value, BaseModel):
+        value = dict(value)
+    elif is_dataclass(value):
+        value = {field.name: getattr(value, field.name) for field in fields(value)}
+    elif hasattr(value, "get_secret_value"):  # Pydantic writes every secret as the same row of stars
+        value = value.get_secret_value()
+
+    match value:
+        case str():
+            return value if exact else value.strip().casefold()
+        case Decimal():
+            return str(value.normalize(Context(prec=MAX_PREC)))
+        case datetime() if value.tzinfo:
+            return value.astimezone(UTC).isoformat()
+        case Mapping():
+            return {str(key): comparable(item, exact=exact) for key, item in value.items()}
+        case list() | tuple():
+            return [comparable(item, exact=exact) for item in value]
+        case set() | frozenset():
+            return sorted((comparable(item, exact=exact) for item in value), key=jsontext.fingerprint)
+    return to_jsonable_python(value, bytes_mode="base64")
