@@ -25,6 +25,7 @@ from benchmarks import (
     endurance,
     scaling,
     sizes,
+    upgrade,
     waiting,
 )
 from benchmarks.machine import describe_machine
@@ -48,6 +49,7 @@ BENCHMARKS = {
         scaling.pgbouncer,
         scaling.two_orchestrators,
         database_size.million,
+        upgrade.migration,
         endurance.soak,
     )
 }

@@ -18,6 +18,7 @@ _TABLES = {
     "toolq_calls": "job_id",
     "toolq_events": "job_id",
     "toolq_messages": "job_id",
+    "toolq_steps": "job_id",
     "toolq_jobs": "id",
     "toolq_conversations": "key",
 }
@@ -36,7 +37,11 @@ _COPY = SQL("""
 
 
 def current_era() -> str:
-    return new_id("")[1 : 1 + _DIGITS]
+    return era_of(new_id(""))
+
+
+def era_of(row_id: str) -> str:
+    return row_id.partition("_")[2][:_DIGITS]
 
 
 def clone_jobs(url: str, job_ids: list[str], era: str, copies: int) -> None:
@@ -44,8 +49,9 @@ def clone_jobs(url: str, job_ids: list[str], era: str, copies: int) -> None:
     with psycopg.connect(url, autocommit=True) as database:
         found = database.execute("SELECT conversation_key FROM toolq_jobs WHERE id = ANY(%s)", [job_ids])
         owners = [*job_ids, *(key for (key,) in found)]
+        present = [name for name in _TABLES if database.execute(_COLUMNS, [name]).rowcount]
         with ThreadPoolExecutor(2) as threads:
-            list(threads.map(lambda table: _clone_rows(url, table, owners, era, copies), _TABLES))
+            list(threads.map(lambda table: _clone_rows(url, table, owners, era, copies), present))
         database.execute("CHECKPOINT")
 
 

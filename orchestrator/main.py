@@ -6,7 +6,9 @@ import logging
 import resource
 import signal
 import threading
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 
 import uvloop
 
@@ -25,6 +27,9 @@ from toolq.store.engine.version import require_current_schema
 from toolq.store.fleet import registry
 
 log = logging.getLogger("toolq.orchestrator")
+
+_MIGRATION = 0
+"""Stands in the queue of signals for a migration's request to stop."""
 
 
 def run_orchestrator(
@@ -59,7 +64,9 @@ async def _run_until_signalled(runtime: Runtime, loop: Loop | None, server: ApiS
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, signals.put_nowait, number)
     done = threading.Event()
-    heartbeat = threading.Thread(target=_beat, args=(runtime, "loop" if loop else "api", done), daemon=True)
+    on_migration = partial(asyncio.get_running_loop().call_soon_threadsafe, signals.put_nowait, _MIGRATION)
+    role = "loop" if loop else "api"
+    heartbeat = threading.Thread(target=_beat, args=(runtime, role, done, on_migration), daemon=True)
     heartbeat.start()
     work = [
         runtime.notices.listen(),
@@ -72,14 +79,13 @@ async def _run_until_signalled(runtime: Runtime, loop: Loop | None, server: ApiS
     async with asyncio.TaskGroup() as group:
         tasks = [group.create_task(each) for each in work]
         serving = group.create_task(server.run()) if server else None
-        await signals.get()
+        migrating = await signals.get() == _MIGRATION
         log.info("Stopping. Open model calls have %g seconds to end.", runtime.settings.shutdown_seconds)
-        if server:
-            server.stop_accepting()
-        drain = group.create_task(_drain(runtime, loop, server))
+        drain = group.create_task(_drain(runtime, loop, server, migrating))
         tasks.append(group.create_task(_cancel_at_ctrl_c(signals, drain)))
         await asyncio.wait([drain])
         if server and serving:
+            server.stop_accepting()
             server.release_waiters()
             await serving
         for task in tasks:
@@ -88,15 +94,28 @@ async def _run_until_signalled(runtime: Runtime, loop: Loop | None, server: ApiS
     await asyncio.to_thread(heartbeat.join, runtime.settings.lease_seconds)
 
 
-async def _drain(runtime: Runtime, loop: Loop | None, server: ApiServer | None) -> None:
+async def _drain(runtime: Runtime, loop: Loop | None, server: ApiServer | None, migrating: bool) -> None:
+    """For a migration the API stays open while the work ends, since no other is left for clients to go to."""
     give_up_at = asyncio.get_running_loop().time() + runtime.settings.shutdown_seconds
+    if server and not migrating:
+        server.stop_accepting()
     if loop:
         with suppress(DatabaseUnavailable):  # another sweeper will take the claims back
             await loop.drain(runtime.settings.shutdown_seconds)
     if server:
         with suppress(TimeoutError):
             async with asyncio.timeout_at(give_up_at):
-                await server.finish_completions(lambda: runtime.catalog.fleet.processes["loop"] > bool(loop))
+                if migrating:
+                    await _await_workers_exit(runtime)
+                else:
+                    await server.finish_completions(
+                        lambda: runtime.catalog.fleet.processes["loop"] > bool(loop)
+                    )
+
+
+async def _await_workers_exit(runtime: Runtime) -> None:
+    while runtime.catalog.fleet.processes["worker"]:
+        await asyncio.sleep(0.1)
 
 
 async def _cancel_at_ctrl_c(signals: asyncio.Queue[int], task: asyncio.Task[None]) -> None:
@@ -105,12 +124,15 @@ async def _cancel_at_ctrl_c(signals: asyncio.Queue[int], task: asyncio.Task[None
     task.cancel()
 
 
-def _beat(runtime: Runtime, role: str, done: threading.Event) -> None:
+def _beat(runtime: Runtime, role: str, done: threading.Event, on_migration: Callable[[], object]) -> None:
     """In a thread of its own, so that a busy event loop is not taken for a dead one."""
-    lease = runtime.settings.lease_seconds
+    lease, told = runtime.settings.lease_seconds, False
     while not done.is_set():
         try:
-            runtime.store.run(registry.beat, runtime.id, role, lease)
+            if not runtime.store.run(registry.beat, runtime.id, role, lease) and not told:
+                log.warning(registry.STOPPING_FOR_MIGRATION)
+                on_migration()
+                told = True
         except DatabaseUnavailable:
             pass  # the sweeper says so
         except Exception:

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import signal
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from typing import Any
@@ -72,13 +73,13 @@ class Supervisor:
         self._id, self._threads = recorder.worker_id, Threads()
         self._tools = self._published = tools
         self._agents = agents
-        self._checks_to_skip = 0
+        self._checks_to_skip, self._stopping = 0, False
         self._heartbeat = _Routine("heartbeat", self._beat, registry.beat_interval(lease))
         self._reconciler = _Routine("check of attempts", self._reconcile, registry.beat_interval(lease))
 
     def stop_serving(self) -> None:
         """No longer count as a worker for any tool, while the heartbeats for running calls go on."""
-        self._tools, self._agents = (), ()
+        self._tools, self._agents, self._stopping = (), (), True
         self._heartbeat.nudged.set()
 
     async def leave(self) -> None:
@@ -95,7 +96,9 @@ class Supervisor:
     async def _beat(self) -> None:
         tools = self._tools
         about = self._id, "worker", self._lease, tools, self._store.broker, self._agents
-        await self._threads.run(lambda: self._store.run(registry.beat, *about))
+        if not await self._threads.run(lambda: self._store.run(registry.beat, *about)) and not self._stopping:
+            log.warning(registry.STOPPING_FOR_MIGRATION)
+            signal.raise_signal(signal.SIGTERM)
         if tools is not self._published:
             await self._threads.run(lambda: self._store.run(registry.serve, *about))
             self._published = tools

@@ -6,8 +6,8 @@ from contextlib import suppress
 import httpx2
 
 from tests.faults.deployment import history_is_whole
-from tests.faults.load import PATIENCE, Customer
-from tests.harness import unique, until
+from tests.faults.load import PATIENCE, Customer, never_right
+from tests.harness import unique
 from toolq.testing import call
 
 USER = "impatient"
@@ -42,6 +42,4 @@ def audit_detached(site, job_ids):
             and history_is_whole(site.messages(first))
         )
 
-    with suppress(AssertionError):  # they are counted below
-        until(lambda: all(map(as_it_should_be, job_ids)), PATIENCE)
-    return {"wrong follow-ups": [job_id for job_id in job_ids if not as_it_should_be(job_id)]}
+    return {"wrong follow-ups": never_right(job_ids, as_it_should_be)}

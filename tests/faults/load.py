@@ -92,15 +92,33 @@ class Customer:
         raise TimeoutError
 
 
+def read_ledger(site):
+    return [json.loads(line) for line in (site.folder / "ledger").read_text().split("\n")[:-1]]
+
+
+def count_starts(ledger):
+    return Counter(entry["key"] for entry in ledger if entry["what"] == "start")
+
+
+def never_right(things, is_right):
+    """Those that do not come right in time. Each is looked at only until it has."""
+    give_up_at = time.monotonic() + PATIENCE
+    wrong = [each for each in things if not is_right(each)]
+    while wrong and time.monotonic() < give_up_at:
+        time.sleep(0.5)
+        wrong = [each for each in wrong if not is_right(each)]
+    return wrong
+
+
 def audit(site, orders):
     """What went wrong, by kind. The tools' own ledger is the witness, and not toolq's records."""
-    ledger = [json.loads(line) for line in (site.folder / "ledger").read_text().splitlines()]
-    starts = Counter(entry["key"] for entry in ledger if entry["what"] == "start")
+    ledger = read_ledger(site)
+    starts = count_starts(ledger)
     returned = {f"{entry['key']}:{entry['attempt']}" for entry in ledger if entry["what"] == "end"}
     keys = {(c.name, c.arguments["key"]) for order in orders for step in order.steps for c in step}
     approved = set().union(*(order.approved for order in orders))
 
-    lost, wrong, broken, calls = [], [], list(site.model.refused), []
+    lost, wrong, broken, calls, last_jobs = [], [], list(site.model.refused), [], {}
     for order in orders:
         job = order.job_id and site.job({"id": order.job_id})
         if not job or job["status"] not in FINAL:
@@ -109,8 +127,8 @@ def audit(site, orders):
         calls += job["tool_calls"]
         if not _ended_rightly(order, job, returned):
             wrong.append(job)
-        if not history_is_whole(site.messages(job)):
-            broken.append(job["conversation_id"])
+        last_jobs[job["conversation_id"]] = job
+    broken += [chat for chat, job in last_jobs.items() if not history_is_whole(site.messages(job))]
     refunded = {key for name, key in keys if name == "refund" and starts[key]}
     wrong += [f"{key} ran with no approval" for key in refunded - approved]
     if (most := _most_at_once([each for each in calls if each["name"] == "narrow"])) > MOST_NARROW_CALLS:

@@ -7,8 +7,8 @@ from contextlib import suppress
 import httpx2
 
 from tests.faults.deployment import history_is_whole
-from tests.faults.load import PATIENCE, Customer
-from tests.harness import unique, until
+from tests.faults.load import PATIENCE, Customer, never_right
+from tests.harness import unique
 from toolq.testing import Turn, call
 
 USER = "talkative"
@@ -47,6 +47,4 @@ def audit_steered(site, chats):
             and all(max(request.count(text) for request in requests) == 1 for text in said)
         )
 
-    with suppress(AssertionError):  # they are counted below
-        until(lambda: all(map(as_it_should_be, chats)), PATIENCE)
-    return {"wrongly steered": [chats[prompt][0] for prompt in chats if not as_it_should_be(prompt)]}
+    return {"wrongly steered": [chats[prompt][0] for prompt in never_right(chats, as_it_should_be)]}

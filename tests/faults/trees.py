@@ -7,8 +7,8 @@ from contextlib import suppress
 import httpx2
 
 from tests.faults.deployment import history_is_whole
-from tests.faults.load import FINAL, PATIENCE, Customer
-from tests.harness import unique, until
+from tests.faults.load import FINAL, PATIENCE, Customer, count_starts, never_right, read_ledger
+from tests.harness import unique
 from toolq.testing import call, delegate
 
 USER = "delegator"
@@ -52,6 +52,7 @@ def audit_trees(site, trees):
     def as_it_should_be(job_id):
         jobs = jobs_from(job_id)
         calls = [each for job in jobs for each in job["tool_calls"]]
+        charges.update(c["arguments"]["key"] for c in calls if c["name"] == "charge")
         stored = site.sql(
             f"SELECT steps, extra_payments FROM toolq_jobs WHERE '{job_id}' IN (id, root_job_id)"
         )
@@ -64,11 +65,11 @@ def audit_trees(site, trees):
             (whole or trees[job_id])
             and len(stored) == len(jobs)
             and all(each["status"] in FINAL for each in (*jobs, *calls))
-            and all(len(site.ledger(c["arguments"]["key"])) <= 1 for c in calls if c["name"] == "charge")
             and jobs[0]["usage"]["total_tokens"] == STEP_TOKENS * replies
             and all(history_is_whole(site.messages(job)) for job in jobs)
         )
 
-    with suppress(AssertionError):  # they are counted below
-        until(lambda: all(map(as_it_should_be, trees)), PATIENCE)
-    return {"wrong trees": [job_id for job_id in trees if not as_it_should_be(job_id)]}
+    charges = set()
+    wrong = never_right(trees, as_it_should_be)
+    starts = count_starts(read_ledger(site))
+    return {"wrong trees": wrong + [f"{key} was charged twice" for key in charges if starts[key] > 1]}

@@ -59,7 +59,11 @@ def test_the_wheel_holds_only_toolq_and_all_of_it(source, wheel):
     for folder in FOLDERS:
         files |= {f"toolq/{p.relative_to(source)}" for p in (source / folder).rglob("*") if p.is_file()}
     assert {name for name in names if ".dist-info/" not in name} == files
-    assert {"toolq/py.typed", "toolq/migrations/env.py", "toolq/workers/examples/stocks.json"} <= names
+    assert {
+        "toolq/py.typed",
+        "toolq/migrations/v0003/changes.py",
+        "toolq/workers/examples/stocks.json",
+    } <= names
     assert any(name.startswith("toolq/orchestrator/console/") and name.endswith(".html") for name in names)
     assert any(name.endswith("/LICENSE") for name in names)
 

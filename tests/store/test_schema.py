@@ -92,7 +92,7 @@ def test_of_two_migrations_at_once_one_does_the_work_and_both_succeed(empty_data
             strictest = "default_transaction_isolation = 'serializable'"
             connection.execute(text(f"ALTER DATABASE {address.database} SET {strictest}"))
     program = (
-        "import sys, alembic.command; from toolq.store.engine import version; "
+        "import sys, alembic.operations; from toolq.store.engine import version; "
         "print(flush=True); sys.stdin.read(); print(version.migrate(sys.argv[1]))"
     )
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}

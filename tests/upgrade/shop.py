@@ -1,6 +1,9 @@
 """The deployment that a release's data is recorded from, and that opens the data again."""
 
+from contextlib import closing
 from pathlib import Path
+
+from sqlalchemy import NullPool, create_engine
 
 from tests.harness import Stack
 from tests.orchestrator.webhooks.receiver import SECRET
@@ -58,6 +61,18 @@ SCRIPTS = {
     "retrying": [Turn(text="recovered", failures=[HttpError(503, headers={"retry-after": "50"})])],
     "asking": [Turn(text="asked again", failures=[Turn(text="too late", delay=600)])],
 }
+
+
+def restore(dump, url):
+    """Load a recording. Its processes are long dead, so a short lease saves the migration's wait."""
+    statements = dump.read_text(encoding="utf-8")
+    with closing(create_engine(url, poolclass=NullPool).raw_connection()) as connection:
+        if dump.stem == "sqlite":
+            connection.executescript(f"{statements} UPDATE toolq_processes SET lease = 0;")
+        else:
+            connection.execute("SET client_encoding = utf8")
+            connection.execute(f"{statements} UPDATE public.toolq_processes SET lease = 0;")
+        connection.commit()
 
 
 class Shop(Stack):

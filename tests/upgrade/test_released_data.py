@@ -1,28 +1,20 @@
 """What a release stored, as record.py kept it, opens whole and its open work goes on to its end."""
 
 import json
-import sqlite3
 from contextlib import closing
 
-import psycopg
 import pytest
 
 from tests.harness import error_codes, told, until
 from tests.orchestrator.webhooks.receiver import OLD_SECRET, SECRET, Receiver
-from tests.upgrade.shop import HERE, LOCATE, PHOTO, Shop
+from tests.upgrade.shop import HERE, LOCATE, PHOTO, Shop, restore
 from toolq.store.engine.version import migrate
 from toolq.testing import RESULTS
 
 
 class Upgraded(Shop):
     def open(self, dump):
-        statements = dump.read_text(encoding="utf-8")
-        if self.redis:
-            with psycopg.connect(self.env["TOOLQ_DATABASE_URL"], client_encoding="utf8") as connection:
-                connection.execute(statements)
-        else:
-            with closing(sqlite3.connect(self.folder / "toolq.db")) as connection:
-                connection.executescript(statements)
+        restore(dump, self.database_url)
         self.recorded = json.loads(dump.with_suffix(".json").read_text())
         self.jobs = {name: view["job"] for name, view in self.recorded["views"].items()}
         self.model.script("recovered", prompt="retrying")

@@ -40,12 +40,17 @@ def server_settings() -> "Settings":
     return settings
 
 
-def migrate() -> None:
+def migrate(
+    drain: Annotated[
+        bool, typer.Option("--drain", help="Ask the older version's processes to finish and exit first.")
+    ] = False,
+) -> None:
     """Bring the database to this version's schema. Safe to run twice, or twice at once."""
     from toolq.store.engine import version
 
-    url = server_settings().database_url
-    state = "now" if version.migrate(url) else "already"
+    settings = server_settings()
+    url, patience = settings.database_url, settings.shutdown_seconds + settings.lease_seconds
+    state = "now" if version.migrate(url, patience if drain else None) else "already"
     print(f"The database ({version.place_of(url)}) is {state} at schema {version.REVISION}.")
 
 

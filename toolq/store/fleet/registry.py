@@ -19,8 +19,13 @@ from toolq.database.sql import Arg, Now, Record, Sql, arguments_for
 from toolq.store.engine.store import Store
 from toolq.store.engine.tables import processes, tools
 from toolq.store.engine.transaction import Transaction
+from toolq.store.engine.version import REVISION, STORED
 from toolq.store.fleet import agents
 from toolq.store.fleet.agents import RegisteredAgent
+
+STOPPING_FOR_MIGRATION = (
+    "`toolq migrate` is changing the schema, so this process stops. Start the new version."
+)
 
 alive = processes.c.seen_at + processes.c.lease > Now()
 steady = processes.c.seen_at + processes.c.lease / 2 > Now()
@@ -29,7 +34,7 @@ _BEAT = Sql(
     update(processes)
     .where(processes.c.id == Arg("id"))
     .values(seen_at=Now(), steady_since=case((steady, processes.c.steady_since), else_=Now()))
-    .returning(processes.c.id)
+    .returning(STORED.scalar_subquery().label("schema"))
 )
 _JOIN = Sql(
     lambda dialect: (
@@ -85,10 +90,15 @@ def beat(
     served: Iterable[ToolDefinition] = (),
     broker: str | None = None,
     published: Iterable[AgentDefinition] = (),
-) -> None:
-    """Say that a process is alive. A beat registers it if it is new, or was taken for dead."""
-    if not tx.rows(_BEAT(id=process_id)):
+) -> bool:
+    """Say that a process is alive, and register it if it is new or was taken for dead.
+
+    Returns False if the process has to stop, because the schema is changing or has changed.
+    """
+    found = tx.rows(_BEAT(id=process_id))
+    if not found:
         serve(tx, process_id, role, lease, served, broker, published)
+    return all(each["schema"] == REVISION for each in found)
 
 
 def serve(
