@@ -59,7 +59,7 @@ services:
 
   migrate:
     <<: *toolq
-    command: [toolq, migrate]
+    command: [toolq, migrate, --drain]
     restart: "no"
     environment: [*database, *database-password]
     depends_on:
