@@ -14,7 +14,7 @@ from toolq.store.engine.large import LargeValue
 from toolq.store.engine.store import Store
 from toolq.store.fleet.registry import Fleet, RegisteredTool
 from toolq.store.queries import reads
-from toolq.store.queries.conversation_inputs import Input
+from toolq.store.queries.inputs import ListedInput
 
 View = dict[str, Any]
 
@@ -50,15 +50,15 @@ def job(row: Record, calls: list[Record], fleet: Fleet, results: bool = True) ->
     }
 
 
-def given_input(given: Input, text: str | None) -> View:
+def given_input(given: ListedInput, text: str | None) -> View:
     return {
-        "job_id": given.job["id"],
+        "job_id": given.job_id,
         "kind": given.kind,
-        "user": given.job["user"],
+        "user": given.user,
         "text": text,
-        "input_position": given.positions.start if given.positions else None,
-        "end_position": given.positions.stop if given.positions else None,
-        "at": moment(given.at),
+        "input_position": given.start,
+        "end_position": given.end,
+        "at": moment(given.created_at),
     }
 
 

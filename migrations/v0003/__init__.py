@@ -7,5 +7,6 @@ needed. All the parts contract in one transaction, which also stores the new ver
 
 PARTS: tuple[str, ...] = (
     "leftovers",
+    "messages",
     "usage",
 )

@@ -63,6 +63,12 @@ def create_index(
     )
 
 
+def analyze(table: str) -> None:
+    """Give the planner the statistics of a table that has just been filled."""
+    if on_postgres():
+        run(f"ANALYZE {table}")
+
+
 def drop_columns(table: str, *names: str) -> None:
     """Drop their indexes first, or SQLite refuses."""
     for name in names:

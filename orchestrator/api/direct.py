@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from toolq.core.errors import DatabaseUnavailable, Refused, not_found
+from toolq.core.message import Message
 from toolq.core.plan import PlannedCall
 from toolq.core.route import Route
 from toolq.core.spec import Driver, JobSpec
@@ -62,7 +63,7 @@ def _prepare(
         driver=Driver.DIRECT,
         tenant=tenant,
         conversation_id=new_id("conv"),
-        messages=[{"role": "user", "content": f"Call {tool.name}."}],
+        messages=[Message.prompt(f"Call {tool.name}.")],
         preview=f"Call {tool.name}.",
         model="",
         spec=JobSpec(tools=[tool.name], timeout=timeout),

@@ -56,9 +56,7 @@ async def replay(
         )
 
     def submit(store: Store) -> None:
-        store.run(
-            submission.submit, replace(job, messages=inputs.input_of(store, first, job.conversation_id))
-        )
+        store.run(submission.submit, replace(job, messages=inputs.input_of(store, first)))
 
     first, job = await service.threads.call(prepare)
     fork = forks.Fork(

@@ -10,6 +10,7 @@ from typing import Any
 from toolq.core import jsontext
 from toolq.core.definition import ToolDefinition
 from toolq.core.errors import DatabaseUnavailable, Refused, not_found
+from toolq.core.message import Message
 from toolq.core.spec import READ_RESULT, JobSpec, Setup
 from toolq.orchestrator import views
 from toolq.orchestrator.api import teams
@@ -127,7 +128,7 @@ class Service:
                 job_id=job_id,
                 tenant=tenant,
                 conversation_id=job.conversation_id or new_id("conv"),
-                messages=job.messages(),
+                messages=Message.from_client(job.messages(), origin.raws if origin else None),
                 model=job.model or self.settings.model,
                 agent=job.agent,
                 agent_version=fleet.agents[job.agent].version if job.agent else None,
@@ -139,6 +140,7 @@ class Service:
                 metadata=job.metadata,
                 if_busy=job.if_busy,
                 most_unread=self.settings.max_input_messages,
+                most_unread_bytes=self.settings.max_body_bytes,
                 idempotency_key=key,
                 request_hash=request_hash,
                 webhooks=self.settings.webhook_url is not None,

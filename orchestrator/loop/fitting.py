@@ -6,9 +6,9 @@ from collections.abc import Awaitable, Callable
 from dataclasses import replace
 
 from toolq.core import jsontext
+from toolq.core.message import Message, Origin
 from toolq.core.model_failure import FailureKind
 from toolq.core.usage import Payment
-from toolq.database.sql import Record
 from toolq.orchestrator.loop import attachments, summaries
 from toolq.orchestrator.loop.histories import BYTES_PER_TOKEN, Entry, History, tokens_in
 from toolq.orchestrator.loop.reading import ClaimLost, Reader
@@ -18,6 +18,7 @@ from toolq.orchestrator.runtime import StoreThreads, until_stored
 from toolq.settings import Settings
 from toolq.store.jobs import omissions
 from toolq.store.jobs.claims import Claim
+from toolq.store.jobs.history import StoredMessage
 from toolq.store.jobs.omissions import Kind, Omission
 
 log = logging.getLogger("toolq.loop")
@@ -196,7 +197,7 @@ class Fitting:
         summary, words = window.summary, min(room // 50, _MOST_SUMMARY_WORDS) * 2 // (2 + min(failures, 6))
         for lines in await self._logs(window.summarized, end, room * 3 // 4):
             asked = summaries.asking_for(summary, lines, words)
-            entries = [self._history.entry(-1, "", message) for message in asked]
+            entries = [self._history.entry(-1, "", Message(body, Origin.TOOLQ)) for body in asked]
             plain = ModelRequest(request.model, (), params=summaries.params_for(request.params))
             self._summaries += 1
             reply = await self._ask_and_pay(_carrying(plain, entries), lambda _: None, self._summaries)
@@ -216,8 +217,8 @@ class Fitting:
     async def _logs(self, start: int, end: int, size: int) -> list[list[str]]:
         """The messages as lines, in order, in groups of at most about `size` bytes."""
 
-        def line_for(record: Record) -> str:
-            return summaries.line_for(record["message"], size // 4)
+        def line_for(stored: StoredMessage) -> str:
+            return summaries.line_for(stored.message.body, size // 4)
 
         groups: list[list[str]] = [[]]
         used = 0

@@ -5,11 +5,11 @@ A stored history only grows, so a copy is never wrong, only short.
 
 import threading
 from contextlib import suppress
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
 
 from cachetools import LRUCache
 
+from toolq.core.message import Message
 from toolq.orchestrator.loop import attachments
 from toolq.orchestrator.providers.types import Provider
 from toolq.store.engine.rows import Job
@@ -31,6 +31,7 @@ class Entry:
     tokens: int
     call_ids: tuple[str, ...] = ()
     """Of the calls that it makes, or of the one that it answers."""
+    tool_name: str | None = None
     attached: attachments.Attached | None = None
 
     @property
@@ -54,27 +55,26 @@ class History:
     def end(self) -> int:
         return self.first + len(self.entries)
 
-    def entry(
-        self, position: int, job_id: str, message: dict[str, Any], raw: dict[str, Any] | None = None
-    ) -> Entry:
-        encoded, role = self._provider.encode(message, raw, self.model), message["role"]
-        entry = Entry(position, job_id, role, encoded, tokens_in(len(encoded)))
-        if role == "tool":
-            entry.call_ids = (message["tool_call_id"],)
-        elif calls := message.get("tool_calls"):
+    def entry(self, position: int, job_id: str, message: Message) -> Entry:
+        encoded, body = self._encode(message), message.body
+        entry = Entry(position, job_id, message.role, encoded, tokens_in(len(encoded)))
+        if message.role == "tool":
+            entry.call_ids, entry.tool_name = (body["tool_call_id"],), message.tool_name
+        elif calls := body.get("tool_calls"):
             entry.call_ids = tuple(call["id"] for call in calls)
-        if isinstance(message.get("content"), list) and (found := attachments.found_in(message)):
+        if isinstance(body.get("content"), list) and (found := attachments.found_in(body)):
             # There is no tokenizer that fits every model, so text goes by size and the rest by count.
-            without = self._provider.encode(found.without, raw, self.model)
+            without = self._encode(replace(message, body=found.without))
             entry.attached, entry.tokens = found, tokens_in(len(without)) + found.count * _ATTACHMENT_TOKENS
         return entry
 
-    def add(
-        self, position: int, job_id: str, message: dict[str, Any], raw: dict[str, Any] | None = None
-    ) -> None:
+    def add(self, position: int, job_id: str, message: Message) -> None:
         """Passes over a message that it has, or that would leave a gap."""
         if position == self.end:
-            self.entries.append(self.entry(position, job_id, message, raw))
+            self.entries.append(self.entry(position, job_id, message))
+
+    def _encode(self, message: Message) -> bytes:
+        return self._provider.encode(message.body, message.state, self.model)
 
     def prepend(self, entries: list[Entry]) -> None:
         self.first -= len(entries)

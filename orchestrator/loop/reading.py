@@ -3,8 +3,7 @@
 from collections.abc import AsyncIterator, Callable
 from typing import TypeVar
 
-from toolq.core.codes import Code
-from toolq.database.sql import Record
+from toolq.core.model_failure import FailureKind
 from toolq.orchestrator.loop.histories import BYTES_PER_TOKEN, Entry, History
 from toolq.orchestrator.loop.window import Window
 from toolq.orchestrator.providers.types import ModelFailure
@@ -13,6 +12,7 @@ from toolq.settings import Settings
 from toolq.store.engine.rows import Job
 from toolq.store.engine.store import Store
 from toolq.store.jobs import pages
+from toolq.store.jobs.history import StoredMessage
 
 T = TypeVar("T")
 
@@ -27,7 +27,7 @@ class ClaimLost(Exception):
 
 class TooLarge(ModelFailure):
     def __init__(self, limit: str, most: int) -> None:
-        super().__init__(f"The history is past {limit} ({most:,}).", Code.CONTEXT_LENGTH)
+        super().__init__(f"The history is past {limit} ({most:,}).", FailureKind.TOO_LONG)
 
 
 class Reader:
@@ -58,12 +58,12 @@ class Reader:
         self,
         start: int,
         end: int,
-        convert: Callable[[Record], T],
-        read: Callable[..., list[Record]] = pages.last_messages,
+        convert: Callable[[StoredMessage], T],
+        read: Callable[..., list[StoredMessage]] = pages.last_messages,
     ) -> AsyncIterator[list[T]]:
         """The last page first."""
         while end > start:
-            page = await self._read(read, start, end, lambda record: (record["position"], convert(record)))
+            page = await self._read(read, start, end, lambda stored: (stored.position, convert(stored)))
             if not page:
                 return
             end = page[0][0]
@@ -104,11 +104,11 @@ class Reader:
         if size > (most := self._settings.max_history_bytes):
             raise TooLarge("TOOLQ_MAX_HISTORY_BYTES", most)
 
-    def _entry(self, record: Record) -> Entry:
-        return self._history.entry(**record)
+    def _entry(self, stored: StoredMessage) -> Entry:
+        return self._history.entry(stored.position, stored.job_id, stored.message)
 
     async def _page(
-        self, start: int, end: int, convert: Callable[[Record], T], size: int = pages.PAGE_BYTES
+        self, start: int, end: int, convert: Callable[[StoredMessage], T], size: int = pages.PAGE_BYTES
     ) -> list[T]:
         if page := await self._read(pages.last_messages, start, end, convert, size):
             return page
@@ -116,10 +116,10 @@ class Reader:
 
     async def _read(
         self,
-        read: Callable[..., list[Record]],
+        read: Callable[..., list[StoredMessage]],
         start: int,
         end: int,
-        convert: Callable[[Record], T],
+        convert: Callable[[StoredMessage], T],
         size: int = pages.PAGE_BYTES,
     ) -> list[T]:
         def in_thread(store: Store) -> list[T]:

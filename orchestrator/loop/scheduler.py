@@ -11,6 +11,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from toolq import logs
+from toolq.core.message import Message, Origin
 from toolq.core.model_failure import FailureKind, StepFailure
 from toolq.core.statuses import FINAL
 from toolq.core.usage import Payment
@@ -185,7 +186,7 @@ class Loop:
         if any((call.options or {}).get("approval") for call in plan.calls):
             self._histories.forget(job.conversation_key)  # a person may take days
         elif stored:
-            history.add(job.message_count, job.id, plan.message, plan.raw)
+            history.add(job.message_count, job.id, Message(plan.message, Origin.MODEL, plan.raw))
             self._histories.keep(job, history)
 
     async def _store(self, answered: steps.Answered) -> bool:

@@ -68,7 +68,7 @@ class Stepper:
             return reply
 
         for entry in claim.new_messages:
-            history.add(**entry)
+            history.add(entry.position, entry.job_id, entry.message)
         if not self._catalog.knows(claim.spec.tools):
             await until_stored(lambda: asyncio.to_thread(self._catalog.refresh))
         request = request_for(claim.job, claim.spec, self._catalog.offered_to(claim.job.tenant))

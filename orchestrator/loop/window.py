@@ -7,6 +7,7 @@ frees about half of the room, so that many requests begin alike and a provider's
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from toolq.core.message import Message, Origin
 from toolq.core.spec import JobSpec
 from toolq.orchestrator.loop import summaries
 from toolq.orchestrator.loop.attachments import Attached
@@ -114,7 +115,10 @@ class Window:
         history = self._history
         opening = list(history.instructions or ())
         if self.summary:
-            opening += [history.entry(-1, "", message) for message in summaries.as_messages(self.summary)]
+            opening += [
+                history.entry(-1, "", Message(body, Origin.TOOLQ))
+                for body in summaries.as_messages(self.summary)
+            ]
         if history.kept and history.kept.position == self.kept:
             opening.append(history.kept)
         return self.shown(opening)
@@ -124,13 +128,14 @@ class Window:
             return min(entry, self._without_result(entry), key=lambda each: each.tokens)
         # A job that is retried sends its own again: the cause may have been mended.
         if entry.attached and entry.position in self._refused and entry.job_id != self._job.id:
-            return self._history.entry(entry.position, entry.job_id, entry.attached.without)
+            noted = Message(entry.attached.without, Origin.TOOLQ, tool_name=entry.tool_name)
+            return self._history.entry(entry.position, entry.job_id, noted)
         return entry
 
     def _without_result(self, entry: Entry) -> Entry:
         [call_id] = entry.call_ids
         note = _CLEARED_BUT_READABLE.format(call_id) if self._spec.reads_results else _CLEARED
-        message = {"role": "tool", "tool_call_id": call_id, "content": note}
+        message = Message.result(call_id, entry.tool_name, note)
         return self._history.entry(entry.position, entry.job_id, message)
 
     def _room_for_turns(self, entries: list[Entry]) -> float:

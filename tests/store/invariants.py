@@ -21,7 +21,9 @@ def check(rows):
             m["message"] for m in rows.messages.get(job["conversation_key"], []) if m["job_id"] == job["id"]
         ]
         the_counters_match(job, calls)
-        no_job_ends_with_a_message_unread(job, rows.inbox.get(job["id"], []), history)
+        no_job_ends_with_a_message_unread(
+            job, rows.inputs[job["id"]], rows.messages.get(job["id"], []), history
+        )
         a_parent_has_heard_all_but_the_news(job, rows.calls.get(job["parent_call_id"]))
         each_request_is_counted_once(job, calls, rows.omissions.get(job["conversation_key"], []))
         a_step_happens_once(job, events, history)
@@ -50,8 +52,9 @@ def check_change(before, after):
 def nothing_is_orphaned(rows):
     forks = {key for key, each in rows.conversations.items() if each["forked_at"] and not each["turns"]}
     assert {job["conversation_key"] for job in rows.jobs.values()} == rows.conversations.keys() - forks
-    assert rows.inbox.keys() <= rows.jobs.keys()
-    assert rows.messages.keys() | rows.omissions.keys() <= rows.conversations.keys()
+    assert rows.inputs.keys() == rows.jobs.keys()
+    holders = rows.conversations.keys() | rows.jobs.keys()
+    assert {key.removesuffix("/notices") for key in rows.messages} | rows.omissions.keys() <= holders
     children = {(call["child_job_id"], call["id"]) for call in rows.calls.values() if call["child_job_id"]}
     assert children == {
         (job["id"], job["parent_call_id"]) for job in rows.jobs.values() if job["root_job_id"]
@@ -144,10 +147,11 @@ def each_request_is_counted_once(job, calls, omissions):
     assert (job["input_tokens"], job["output_tokens"]) == (3 * requests, 2 * requests)
 
 
-def no_job_ends_with_a_message_unread(job, inbox, history):
-    assert [row["position"] for row in inbox if row["message"]] == list(range(job["unread"]))
-    assert not (job["unread"] and job["status"] in FINAL)
-    if inbox and job["status"] == "completed":
+def no_job_ends_with_a_message_unread(job, inputs, unread, history):
+    waiting = [i["position"] + n for i in inputs if not i["joined"] for n in range(i["message_count"])]
+    assert [row["position"] for row in unread] == waiting == list(range(job["unread"]))
+    assert not (job["unread"] and job["status"] in FINAL and job["message_count"])
+    if len(inputs) > 1 and job["status"] == "completed":
         assert history[-1]["role"] == "assistant"
 
 
@@ -158,7 +162,7 @@ def a_step_happens_once(job, events, history):
     claims = Counter(event["claim"] for event in events if event["event"].startswith("step."))
     assert set(claims.values()) <= {1}, "a claim was used twice"
     assert history.count({"role": "user", "content": job["id"]}) == (
-        job["input"] is None and not job["follows"] and not job["parent_call_id"]
+        job["message_count"] > 0 and not job["follows"] and not job["parent_call_id"]
     )
 
 

@@ -109,9 +109,8 @@ class Moves(RuleBasedStateMachine):
     def submit(self, **fields):
         asked, before = submission_of(agents=self.trees, **fields), self.world.rows
         key = asked.idempotency_key
-        earlier = [job["id"] for job in before.jobs.values() if key and job["idempotency_key"] == key]
-        earlier += [
-            job for job, rows in before.inbox.items() for r in rows if key and r["idempotency_key"] == key
+        earlier = [
+            job for job, rows in before.inputs.items() for r in rows if key and r["idempotency_key"] == key
         ]
         try:
             accepted = self.world.run(submission.submit, asked)

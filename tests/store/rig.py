@@ -12,6 +12,7 @@ from tests.harness import unique
 from toolq.broker.publishers import Broker
 from toolq.core.agent import TeamMember, as_tool
 from toolq.core.definition import Policy, ToolDefinition
+from toolq.core.message import Message, Origin
 from toolq.core.outcome import Effect, Failure, Success
 from toolq.core.spec import JobSpec
 from toolq.core.usage import Usage
@@ -82,7 +83,7 @@ _KEYS = {
     "webhooks": "id",
     "messages": "conversation_key",
     "events": "job_id",
-    "inbox": "job_id",
+    "inputs": "job_id",
     "omissions": "conversation_key",
 }
 _READ_ALL = [Sql(select(t).order_by(*t.primary_key))() for t in (getattr(tables, name) for name in _KEYS)]
@@ -188,7 +189,7 @@ def submission_of(
         job_id=job_id,
         tenant=tenant,
         conversation_id=conversation or unique(),
-        messages=[{"role": "user", "content": job_id}],
+        messages=[Message.prompt(job_id, Origin.USER)],
         model="scripted",
         spec=JobSpec(
             timeout=timeout,
@@ -239,7 +240,7 @@ class Rig:
         """Every row by its key. Where a conversation or a job has many, they are listed by its key."""
         found = {}
         for (name, key), rows in zip(_KEYS.items(), self.store.read(*_READ_ALL), strict=True):
-            if name in ("messages", "events", "omissions", "inbox"):
+            if name in ("messages", "events", "omissions", "inputs"):
                 found[name] = defaultdict(list)
                 for row in rows:
                     found[name][row[key]].append(row)

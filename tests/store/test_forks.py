@@ -7,6 +7,7 @@ import pytest
 from tests.store import invariants
 from tests.store.rig import TENANT, submission_of
 from toolq.core.errors import Refused
+from toolq.core.message import Message
 from toolq.store.calls import decisions
 from toolq.store.jobs import forks, omissions, submission, turns
 from toolq.store.jobs.omissions import Kind, Omission
@@ -56,7 +57,7 @@ def test_after_a_job_it_has_the_follow_ups_that_came_straight_after_it(rig):
 def test_it_ends_at_a_jobs_edge_and_never_in_an_open_call(rig):
     [first] = rig.job_calling(conversation="a")
     two = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Go."}]
-    second = rig.run(submission.submit, replace(submission_of("a"), messages=two))
+    second = rig.run(submission.submit, replace(submission_of("a"), messages=Message.from_client(two)))
     skipped = rig.submit("a")
     rig.run(turns.cancel, TENANT, skipped)
     rig.complete(*rig.claim())

@@ -8,11 +8,13 @@ import pytest
 
 from tests.store.rig import plan_for, reply, submission_of
 from tests.store.world import SETTINGS, Encoder, Threads, at_once
+from toolq.core.message import Message, Origin
 from toolq.database.sql import Compiled
 from toolq.orchestrator.loop.fitting import Fitting
 from toolq.orchestrator.loop.histories import Histories
 from toolq.orchestrator.providers.types import ModelFailure, ModelRequest
 from toolq.store.jobs import omissions, steps, submission
+from toolq.store.jobs.history import StoredMessage
 from toolq.store.upkeep import deletion, pruning
 
 
@@ -26,7 +28,11 @@ class Loop:
     def run(self, *messages, **fields):
         """Gives the messages that the job's step sent."""
         asked = submission_of("chat")
-        asked = replace(asked, messages=[*messages, *asked.messages], spec=replace(asked.spec, **fields))
+        asked = replace(
+            asked,
+            messages=[*Message.from_client(messages), *asked.messages],
+            spec=replace(asked.spec, **{"compact": False} | fields),
+        )
         self._rig.run(submission.submit, asked)
         self._read.clear()
         _, [claim] = self._rig.run(
@@ -35,7 +41,7 @@ class Loop:
         self.read_in_claim, job = len(self._read), claim.job
         self.history = self._histories.of(job)
         for entry in claim.new_messages:
-            self.history.add(**entry)
+            self.history.add(entry.position, entry.job_id, entry.message)
         fitting = Fitting(Threads(self._rig), self._settings, claim, self.history, self._ask)
         try:
             plan = plan_for(job, at_once(fitting.ask(ModelRequest("m", ()), print)))
@@ -43,7 +49,7 @@ class Loop:
             self._rig.run(steps.complete, job.id, job.claim, plan_for(job, reply()))
             raise
         self._rig.run(steps.complete, job.id, job.claim, plan)
-        self.history.add(job.message_count, job.id, plan.message)
+        self.history.add(job.message_count, job.id, Message(plan.message, Origin.MODEL))
         self._histories.keep(job, self.history)
         return [json.loads(message) for message in self.request.history]
 
@@ -59,7 +65,7 @@ def read(monkeypatch):
 
     def counted(statement, rows):
         decoded = records(statement, rows)
-        found.extend(each["message"] for each in decoded if "message" in each)
+        found.extend(each.message.body for each in decoded if isinstance(each, StoredMessage))
         return decoded
 
     monkeypatch.setattr(Compiled, "records", counted)

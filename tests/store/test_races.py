@@ -31,7 +31,7 @@ from toolq.orchestrator.loop.decision import decide
 from toolq.store.calls import attempts, decisions, effects, timers
 from toolq.store.jobs import forks, steps, submission, turns
 from toolq.store.jobs.origins import OpenAiOrigin, SdkTry, Waiter
-from toolq.store.queries import conversation_inputs
+from toolq.store.queries import inputs
 from toolq.store.upkeep import deletion, pruning
 
 ROUNDS = range(8)
@@ -442,9 +442,9 @@ def test_an_input_that_joins_the_history_as_it_is_listed_is_whole(rig, if_busy):
     running = rig.submit("chat")
     asked = submission_of("chat", if_busy=if_busy, preview="Its start")
     rig.run(submission.submit, asked)
-    *_, waiting = conversation_inputs.read_all(rig.store, TENANT, "chat", None)
+    page = inputs.read_page(rig.store, TENANT, "chat", None, 1, 10)
     rig.run(turns.cancel, TENANT, running)
-    assert conversation_inputs.text_of(rig.store, waiting) == asked.messages[0]["content"]
+    assert list(inputs.texts_of(rig.store, page)) == [asked.job_id]
 
 
 def test_no_more_messages_wait_for_a_job_than_the_limit(rig):

@@ -131,8 +131,8 @@ class World:
                 self.job_ids.add(job["id"])
         for text, job_id in self.steered.items():
             if job := self.rows.jobs.get(job_id):
-                places = [*self.rows.messages[job["conversation_key"]], *self.rows.inbox.get(job_id, ())]
-                found = [row for row in places if (row["message"] or {}).get("content") == text]
+                places = [*self.rows.messages[job["conversation_key"]], *self.rows.messages.get(job_id, ())]
+                found = [row for row in places if row["message"]["content"] == text]
                 assert len(found) == 1, "a steered message was lost, or read twice"
         running = [call for call in self.rows.calls.values() if call["name"] == "scarce" and call["worker"]]
         assert len(running) <= 1, "past max_concurrency"
@@ -184,7 +184,7 @@ class World:
         for claim in claims:
             copy = self.history_of[claim.job] = copies[claim.job.id]
             for entry in claim.new_messages:
-                copy.add(**entry)
+                copy.add(entry.position, entry.job_id, entry.message)
             at_once(
                 Reader(Threads(self.rig), SETTINGS, claim.job, copy).fill(
                     Window(claim.job, claim.spec, SETTINGS, copy, 0)

@@ -29,7 +29,6 @@ class Completion(Handler):
         """If the request streams, `send_text` has had all of the answer's content by the end."""
         transcript = Transcript(self.job_id)
         async with self._answering():
-            await self._hand_over()
             answer = await self._follow_text(transcript, send_text) if self._body.streams_text else None
             answer = answer or await self._wait(self._answer_if_ready)
             if answer.step > 1 or answer.finish_reason != "stop":  # or the job has no call to repeat

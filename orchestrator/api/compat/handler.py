@@ -1,9 +1,8 @@
 """One request's part in a job: it starts, joins or resumes the job, and follows it to the next answer."""
 
-import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from dataclasses import replace
 from typing import Annotated, Any, ClassVar, TypeVar
 
@@ -25,7 +24,6 @@ from toolq.store.jobs.responses import ResponseRequest
 from toolq.store.jobs.resumption import Resumption
 from toolq.store.jobs.waiters import StillAwaited
 
-_RETRY_SECONDS = 0.25
 PAST_RESUMING = ("already_decided", "expired", "job_ended", "not_awaiting")
 
 
@@ -48,7 +46,6 @@ class Handler(ABC):
         self._response: ResponseRequest | None = None
         self._idempotency, self._traceparent = idempotency, request.headers.get("traceparent")
         self._try = Try(request)
-        self._early: Resumption | None = None
         self.job_id = ""
         """Empty until the request is known to have a job."""
         self.after_step = 0
@@ -173,7 +170,7 @@ class Handler(ABC):
         if asked.model:
             self._service.check_models(asked.tenant, asked.model, asked.spec)
         try:
-            self._early = None if store.run(resumption.resume, asked) else asked
+            store.run(resumption.resume, asked)
         except Refused as refused:
             if refused.code not in PAST_RESUMING or not any(m.role == "user" for m in remarks):
                 raise
@@ -192,15 +189,6 @@ class Handler(ABC):
                 413, "result_too_large", f"messages: a result is over TOOLQ_MAX_RESULT_BYTES ({most:,})."
             )
         return text
-
-    async def _hand_over(self) -> None:
-        """Results with remarks after them wait here for the workers' calls of the same step."""
-        while self._early:
-            self._stop_if_closing("Send this request again.")
-            await asyncio.sleep(_RETRY_SECONDS)
-            with suppress(DatabaseUnavailable):
-                if await self._service.threads.run(resumption.resume, self._early):
-                    self._early = None
 
     async def _wait(self, look: Callable[[], Awaitable[tuple[T | None, int]]]) -> T:
         """`look` gives the answer if there is one, and how many events the job has."""

@@ -1,6 +1,7 @@
 """The routes of conversations and their users. An id may hold slashes, and even line breaks."""
 
 from collections.abc import Iterator
+from itertools import repeat
 from typing import Annotated, Any
 
 from fastapi import Query, Response
@@ -18,7 +19,7 @@ from toolq.orchestrator.api.sending import send_page
 from toolq.store.engine.rows import new_id
 from toolq.store.engine.store import Store
 from toolq.store.jobs import forks
-from toolq.store.queries import conversation_inputs, reads, summaries
+from toolq.store.queries import inputs, reads, summaries
 from toolq.store.upkeep import deletion, erasure
 
 
@@ -62,9 +63,9 @@ async def list_inputs(
     """What was submitted, oldest first, with the inputs that still wait to join the messages."""
 
     def read(store: Store) -> Iterator[tuple[int, views.View]]:
-        found = conversation_inputs.read_all(store, request.caller.tenant, conversation_id, from_job)
-        for number, each in enumerate(found[after:], start=after + 1):
-            yield number, views.given_input(each, conversation_inputs.text_of(store, each) if text else None)
+        page = inputs.read_page(store, request.caller.tenant, conversation_id, from_job, after, limit + 1)
+        for each, its_text in zip(page, inputs.texts_of(store, page) if text else repeat(None), strict=False):
+            yield each.number, views.given_input(each, its_text)
 
     return await send_page(request.service, read, limit)
 

@@ -43,7 +43,6 @@ class Creation(Handler):
 
     async def begin(self) -> None:
         await super().begin()
-        await self._hand_over()
         self.output = await self._service.threads.call(Output.of, self._tenant, self.job_id, self.after_step)
 
     async def answer(self, send: Callable[[Event], None]) -> Output:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import islice
+from typing import Any
 
 from sqlalchemy import func, select, update
 
@@ -11,13 +12,13 @@ from toolq.core.codes import Code
 from toolq.core.outcome import Failure
 from toolq.core.spec import JobSpec
 from toolq.core.statuses import JobStatus
-from toolq.database.sql import Arg, Now, Query, Record, Sql, unindexed
+from toolq.database.sql import Arg, Now, Query, Sql, unindexed
 from toolq.store.calls import lifecycle
 from toolq.store.engine.locks import lock_job
 from toolq.store.engine.rows import Job
 from toolq.store.engine.tables import calls, jobs
 from toolq.store.engine.transaction import Transaction
-from toolq.store.jobs import history, inbox, turns
+from toolq.store.jobs import history, inputs, turns
 
 _TRIES = 3
 _SET_ASIDE_SECONDS = 5
@@ -46,7 +47,7 @@ Known = Callable[[Job], int]
 class Claim:
     job: Job
     spec: JobSpec
-    new_messages: list[Record]
+    new_messages: list[history.StoredMessage]
     """Messages that the loop's copy lacks, where they were cheap to read. It reads any others itself."""
 
 
@@ -56,8 +57,8 @@ def ready(after_tenant: str, count: int) -> Query:
 
 
 def claim(tx: Transaction, owner: str, ready_jobs: list[Job], known: Known) -> list[Claim]:
-    wanted = [
-        history.few_since(job, known(job)) + ([history.answers_of(job)] if job.unanswered else [])
+    wanted: list[list[Query[Any]]] = [
+        [*history.few_since(job, known(job)), *([history.answers_of(job)] if job.unanswered else [])]
         for job in ready_jobs
     ]
     found = iter(tx.read(*(query for queries in wanted for query in queries)) if any(wanted) else [])
@@ -65,7 +66,7 @@ def claim(tx: Transaction, owner: str, ready_jobs: list[Job], known: Known) -> l
     for job, queries in zip(ready_jobs, wanted, strict=True):
         results = list(islice(found, len(queries)))
         answers = history.append_answers(tx, job, results.pop()) if job.unanswered else []
-        inbox.drain(tx, job)
+        inputs.drain(tx, job)
         job.update(owner=owner, claim=job.claim + 1, claimed_at=tx.now, ready_at=None)
         if job.status == JobStatus.QUEUED:
             lifecycle.move_job(tx, job, JobStatus.IN_PROGRESS)

@@ -1,6 +1,5 @@
 """Adding a job to its conversation, whether a client, a sub-agent's call or a detached one asks for it."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,13 +7,15 @@ from sqlalchemy import select
 
 from toolq.core import jsontext
 from toolq.core.errors import Refused
+from toolq.core.message import Message
 from toolq.core.spec import Driver, JobSpec
 from toolq.database.sql import Arg, Sql
 from toolq.store.engine.locks import conversation_of
 from toolq.store.engine.rows import Conversation, Job
 from toolq.store.engine.tables import jobs
 from toolq.store.engine.transaction import Transaction
-from toolq.store.jobs import history, responses
+from toolq.store.jobs import inputs, responses
+from toolq.store.jobs.inputs import Input, InputKind
 from toolq.store.jobs.origins import OpenAiOrigin
 from toolq.tracing import valid_traceparent
 
@@ -27,7 +28,7 @@ class Submission:
     job_id: str
     tenant: str
     conversation_id: str
-    messages: list[dict[str, Any]]
+    messages: list[Message]
     model: str
     spec: JobSpec
     action_timeout: float
@@ -44,7 +45,8 @@ class Submission:
     metadata: dict[str, Any] = field(default_factory=dict)
     if_busy: str = "enqueue"
     most_unread: int | None = None
-    """How many messages may wait for a job that it steers."""
+    most_unread_bytes: int | None = None
+    """How many messages, and of what size together, may wait for a job that it steers."""
     idempotency_key: str | None = None
     """A hash of the tenant and the client's key."""
     request_hash: str | None = None
@@ -53,6 +55,9 @@ class Submission:
     traceparent: str | None = None
     """The header as it came."""
     origin: OpenAiOrigin | None = None
+
+    def as_input(self, kind: InputKind) -> Input:
+        return Input(kind, self.messages, self.idempotency_key, self.request_hash)
 
 
 def lookup_of(tenant: str, conversation_id: str) -> str:
@@ -86,25 +91,23 @@ def add_job(tx: Transaction, conversation: Conversation, asked: Submission) -> J
         if asked.origin.response:
             responses.add(tx, job.id, 0, asked.origin.response)
     tx.emit(tx.add(job), "job.queued")
-    if blocked_by:
-        job.update(blocked_by=blocked_by, input=asked.messages)
-    else:
-        begin_turn(tx, job, asked.messages, asked.origin.raws if asked.origin else None)
+    given = asked.as_input(InputKind.FOLLOW_UP if asked.follows else InputKind.JOB)
+    job.update(blocked_by=blocked_by, turn_start=max(given.prompt.stop - 1, 0))
+    if not blocked_by:
+        begin_turn(tx, job)
+    inputs.add(tx, job, given, waits=bool(blocked_by))
     return job
 
 
-def begin_turn(
-    tx: Transaction, job: Job, given: list[dict[str, Any]], raws: Mapping[int, dict[str, Any]] | None = None
-) -> None:
-    """The input joins the history, the clock starts, and a loop may take the first step."""
-    start = conversation_of(tx, job).message_count
-    job.update(message_count=start, turn_start=start)
-    for position, message in enumerate(given):
-        if message["role"] == "user":
-            job.update(turn_start=job.message_count)
-        history.append(tx, job, message, raws.get(position) if raws else None)
+def begin_turn(tx: Transaction, job: Job) -> None:
+    """An input that waited joins the history, the clock starts, and a loop may take the first step."""
+    conversation = conversation_of(tx, job)
+    inputs.take_notices(tx, conversation)
+    start = conversation.message_count
     assert job.time_left is not None
-    job.update(blocked_by=None, input=None, ready_at=tx.now, deadline=tx.now + job.time_left, time_left=None)
+    job.update(message_count=start, turn_start=start + job.turn_start, blocked_by=None)
+    job.update(ready_at=tx.now, deadline=tx.now + job.time_left, time_left=None)
+    inputs.drain(tx, job, steering=False)
 
 
 _STORED_AS_GIVEN = [name for name in Submission.__dataclass_fields__ if name in jobs.c]

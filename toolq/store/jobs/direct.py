@@ -3,6 +3,7 @@
 from sqlalchemy import select
 
 from toolq.core import jsontext
+from toolq.core.message import Message, Origin
 from toolq.core.plan import Plan, PlannedCall
 from toolq.core.statuses import JobStatus
 from toolq.database.sql import Sql
@@ -29,7 +30,7 @@ def submit(tx: Transaction, asked: Submission, call: PlannedCall) -> str:
     function = {"name": call.name, "arguments": jsontext.for_model(call.arguments)}
     asking = [{"id": call.model_call_id, "type": "function", "function": function}]
     plan = Plan(message={"role": "assistant", "content": None, "tool_calls": asking}, calls=[call])
-    history.append(tx, job, plan.message)
+    history.append(tx, job, Message(plan.message, Origin.TOOLQ))
     job.update(ready_at=None)
     lifecycle.move_job(tx, job, JobStatus.IN_PROGRESS)
     steps.open_calls(tx, job, plan)

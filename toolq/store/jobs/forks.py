@@ -19,9 +19,9 @@ from toolq.store.engine.rows import Conversation, new_id
 from toolq.store.engine.store import Store
 from toolq.store.engine.tables import conversations, jobs, messages
 from toolq.store.engine.transaction import Transaction
-from toolq.store.jobs import creation, omissions, pages, reports, writers
+from toolq.store.jobs import creation, omissions, reports, writers
 from toolq.store.jobs.creation import lookup_of
-from toolq.store.jobs.history import delete_histories
+from toolq.store.jobs.history import SIZE, delete_histories
 
 BATCH_MESSAGES = 1000
 _BATCH_BYTES = 4 * 1024 * 1024
@@ -56,7 +56,7 @@ _LAST_OF_ANOTHER_JOB = Sql(
     .limit(1)
 )
 _in_batch = (*_in_source, messages.c.position >= Arg("start"))
-_SIZES = Sql(select(pages.SIZE.label("size")).where(*_in_batch).order_by(messages.c.position))
+_SIZES = Sql(select(SIZE.label("size")).where(*_in_batch).order_by(messages.c.position))
 _copied = [column for column in messages.c if column is not messages.c.conversation_key]
 _COPY = Sql(
     insert(messages).from_select(

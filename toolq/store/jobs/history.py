@@ -1,32 +1,61 @@
 """A conversation's messages. They are only ever appended, by the job whose turn it is."""
 
+from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import delete, select
+from sqlalchemy import ColumnElement, delete, func, select
 
 from toolq.core import jsontext
 from toolq.core.codes import Code
-from toolq.database.sql import Among, Arg, Query, Record, Sql, insert_into
+from toolq.core.message import Message, Origin
+from toolq.database.sql import Among, Arg, Query, Size, Sql, insert_into
 from toolq.store.engine.rows import Job
 from toolq.store.engine.tables import calls, conversations, messages, omissions, writers
 from toolq.store.engine.transaction import Transaction
-from toolq.store.jobs import pages
 
 _FEW = 32
 _SMALL_BYTES = 8 * 1024
 
-_APPEND = insert_into(messages)
-_since = (
-    select(*messages.c["position", "job_id", "message", "raw"])
-    .where(messages.c.conversation_key == Arg("key"), messages.c.position >= Arg("position"))
-    .order_by(messages.c.position)
-)
-_SINCE = Sql(_since)
-_SMALL_SINCE = Sql(_since.where(pages.SIZE <= _SMALL_BYTES))
+SIZE = Size(messages.c.message) + func.coalesce(Size(messages.c.raw), 0)
+
+
+@dataclass(frozen=True, slots=True)
+class StoredMessage:
+    position: int
+    job_id: str
+    message: Message
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    """What the model is told of one call."""
+
+    model_call_id: str
+    name: str
+    signature: str
+    answer: str
+    error: dict[str, str] | None
+
+
+def select_messages(*conditions: ColumnElement[bool]) -> Sql[StoredMessage]:
+    def stored(
+        position: int, job_id: str, message: dict[str, Any], origin: str, raw: Any, tool_name: str | None
+    ) -> StoredMessage:
+        return StoredMessage(position, job_id, Message(message, Origin(origin), raw, tool_name))
+
+    columns = messages.c["position", "job_id", "message", "origin", "raw", "tool_name"]
+    return Sql(select(*columns).where(*conditions).order_by(messages.c.position), stored)
+
+
+_PUT = insert_into(messages)
+_since = (messages.c.conversation_key == Arg("key"), messages.c.position >= Arg("position"))
+_SMALL_SINCE = select_messages(*_since, SIZE <= _SMALL_BYTES)
+_ROLES_SINCE = Sql(select(messages.c.role).where(*_since), lambda role: str(role))
 _ANSWERS = Sql(
-    select(calls.c.model_call_id, calls.c.signature, calls.c.answer, calls.c.error)
+    select(*calls.c["model_call_id", "name", "signature", "answer", "error"])
     .where(calls.c.job_id == Arg("job_id"), calls.c.step == Arg("step"))
-    .order_by(calls.c.position)
+    .order_by(calls.c.position),
+    Answer,
 )
 
 _DELETE_HISTORIES = [
@@ -40,48 +69,64 @@ _DELETE_HISTORIES = [
 ]
 
 
-def append(tx: Transaction, job: Job, message: dict[str, Any], raw: dict[str, Any] | None = None) -> Record:
-    message = {"role": message["role"]} | message  # `INSTRUCTS` looks for the role at the start
-    entry = {"position": job.message_count, "job_id": job.id, "message": message, "raw": raw}
-    tx.write(_APPEND(conversation_key=job.conversation_key, **entry))
+def key_of_notices(conversation_key: str) -> str:
+    return f"{conversation_key}/notices"
+
+
+def put(tx: Transaction, key: str, stored: StoredMessage) -> None:
+    message = stored.message
+    tx.write(
+        _PUT(
+            conversation_key=key,
+            position=stored.position,
+            job_id=stored.job_id,
+            message=message.body,
+            raw=message.state,
+            role=message.role,
+            origin=message.origin.value,
+            tool_name=message.tool_name,
+        )
+    )
+
+
+def append(tx: Transaction, job: Job, message: Message) -> StoredMessage:
+    stored = StoredMessage(job.message_count, job.id, message)
+    put(tx, job.conversation_key, stored)
     job.update(message_count=job.message_count + 1)
-    return entry
+    return stored
 
 
-def messages_since(job: Job, position: int) -> Query:
-    return _SINCE(key=job.conversation_key, position=position)
+def last_role(tx: Transaction, job: Job) -> str | None:
+    return tx.first(_ROLES_SINCE(key=job.conversation_key, position=job.message_count - 1))
 
 
-def few_since(job: Job, position: int) -> list[Query]:
-    """What a claim may read on its way: the small ones among the last messages, if those are few."""
+def few_since(job: Job, position: int) -> list[Query[StoredMessage]]:
+    """A claim reads the last messages on its way, if they are few, and leaves out the large ones."""
     is_few = 0 < job.message_count - position <= _FEW
     return [_SMALL_SINCE(key=job.conversation_key, position=position)] if is_few else []
 
 
-def answers_of(job: Job) -> Query:
+def answers_of(job: Job) -> Query[Answer]:
     return _ANSWERS(job_id=job.id, step=job.steps)
 
 
-def append_answers(tx: Transaction, job: Job, answers: list[Record]) -> list[Record]:
+def append_answers(tx: Transaction, job: Job, answers: list[Answer]) -> list[StoredMessage]:
     """Add the last step's answers in the order of its calls, and note which of them repeat."""
     before, streaks = job.streaks or {}, {}
     for call in answers:
-        signature, digest = call["signature"], jsontext.digest(call["answer"])
-        previous, length = before.get(signature, (None, 0))
-        if call["error"] and call["error"]["code"] == Code.REPEATED_CALL:
-            streaks[signature] = [previous, length]
+        digest = jsontext.digest(call.answer)
+        previous, length = before.get(call.signature, (None, 0))
+        if call.error and call.error["code"] == Code.REPEATED_CALL:
+            streaks[call.signature] = [previous, length]
         else:
-            streaks[signature] = [digest, length + 1 if digest == previous else 1]
+            streaks[call.signature] = [digest, length + 1 if digest == previous else 1]
     job.update(streaks=streaks, unanswered=False)
-    return [
-        append(tx, job, {"role": "tool", "tool_call_id": call["model_call_id"], "content": call["answer"]})
-        for call in answers
-    ]
+    return [append(tx, job, Message.result(call.model_call_id, call.name, call.answer)) for call in answers]
 
 
 def delete_histories(tx: Transaction, conversation_keys: list[str]) -> None:
     """Needs the locks of the conversations, which must have no job left."""
     for statement in _DELETE_HISTORIES:
-        tx.write(statement(keys=conversation_keys))
+        tx.write(statement(keys=[*conversation_keys, *map(key_of_notices, conversation_keys)]))
     for key in conversation_keys:
         tx.announce("forget", key)

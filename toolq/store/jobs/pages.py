@@ -2,16 +2,16 @@
 
 from itertools import accumulate
 
-from sqlalchemy import TextClause, func, select, text
+from sqlalchemy import ColumnElement, func, literal_column, select
 
-from toolq.database.sql import Arg, Record, Size, Sql
+from toolq.database.sql import Arg, Sql
 from toolq.store.engine.store import Store
 from toolq.store.engine.tables import INSTRUCTS, messages
+from toolq.store.jobs.history import SIZE, StoredMessage, select_messages
 
 PAGE_BYTES = 1024 * 1024
 _PAGE_MESSAGES = 1000
 
-SIZE = Size(messages.c.message) + func.coalesce(Size(messages.c.raw), 0)
 _between = (
     messages.c.conversation_key == Arg("key"),
     messages.c.position >= Arg("start"),
@@ -21,13 +21,14 @@ _TOTAL_SIZE = Sql(select(func.coalesce(func.sum(SIZE), 0).label("size")).where(*
 
 
 class _Pages:
-    def __init__(self, *conditions: TextClause) -> None:
-        found = select(*messages.c["position", "job_id", "message", "raw"]).where(*_between, *conditions)
-        last_first = found.order_by(messages.c.position.desc()).limit(_PAGE_MESSAGES)
-        self._sizes = Sql(last_first.with_only_columns(messages.c.position, SIZE.label("size")))
-        self._messages = Sql(found.order_by(messages.c.position))
+    def __init__(self, *conditions: ColumnElement[bool]) -> None:
+        sizes = select(messages.c.position, SIZE.label("size")).where(*_between, *conditions)
+        self._sizes = Sql(sizes.order_by(messages.c.position.desc()).limit(_PAGE_MESSAGES))
+        self._messages = select_messages(*_between, *conditions)
 
-    def __call__(self, store: Store, key: str, start: int, end: int, size: int = PAGE_BYTES) -> list[Record]:
+    def __call__(
+        self, store: Store, key: str, start: int, end: int, size: int = PAGE_BYTES
+    ) -> list[StoredMessage]:
         """The last messages from `start` to before `end`, in order: as many as fit in `size`, or one."""
         sizes = store.rows(self._sizes(key=key, start=start, end=end))
         if not sizes:
@@ -37,7 +38,7 @@ class _Pages:
 
 
 last_messages = _Pages()
-last_instructions = _Pages(text(INSTRUCTS))
+last_instructions = _Pages(literal_column(INSTRUCTS))
 
 
 def stored_size(store: Store, key: str, start: int, end: int) -> int:

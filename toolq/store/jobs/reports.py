@@ -6,6 +6,7 @@ from dataclasses import replace
 from sqlalchemy import select
 
 from toolq.core.codes import Code
+from toolq.core.message import Message
 from toolq.core.spec import JobSpec
 from toolq.database.sql import Arg, Record, Sql
 from toolq.store.calls.detaching import SAME_REQUEST
@@ -72,7 +73,7 @@ def _follow_up(tx: Transaction, job: Job, call: Call) -> Submission:
         follows=call.id,
         tenant=job.tenant,
         conversation_id=job.conversation_id,
-        messages=[{"role": "user", "content": text}],
+        messages=[Message.prompt(text)],
         preview=f"The outcome of {call.name}",
         agent=job.agent,
         agent_version=job.agent_version,

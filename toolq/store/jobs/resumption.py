@@ -7,6 +7,7 @@ from sqlalchemy import select, true
 
 from toolq.core import jsontext
 from toolq.core.errors import Refused, not_found
+from toolq.core.message import Message
 from toolq.core.outcome import Success
 from toolq.core.route import Route
 from toolq.core.spec import JobSpec
@@ -18,8 +19,9 @@ from toolq.store.engine.rows import Job
 from toolq.store.engine.store import Store
 from toolq.store.engine.tables import calls, jobs, messages
 from toolq.store.engine.transaction import Transaction
-from toolq.store.jobs import history, responses, turns, waiters
+from toolq.store.jobs import inputs, responses, turns, waiters
 from toolq.store.jobs.children import JOBS_OF_TREE
+from toolq.store.jobs.inputs import Input, InputKind
 from toolq.store.jobs.origins import Waiter
 from toolq.store.jobs.responses import ResponseRequest
 
@@ -86,13 +88,9 @@ def messages_with_raw(store: Store, history_hash: str) -> list[Record]:
     return store.rows(_RAWS(history_hash=history_hash))
 
 
-def resume(tx: Transaction, asked: Resumption) -> bool:
-    """Store all of the results or none. Doing the same again changes nothing, and is no error.
-
-    Remarks can only follow the whole step's answers. While a worker's is missing this gives False, and
-    has stored nothing.
-    """
-    job = lock_job(tx, asked.job_id)
+def resume(tx: Transaction, asked: Resumption) -> None:
+    """Store all of the results or none. Doing the same again changes nothing, and is no error."""
+    job = lock_job(tx, asked.job_id, with_conversation=bool(asked.remarks))
     if job is None:
         raise not_found("job", asked.job_id)
     waiters.attach(tx, job.id, asked.waiter)
@@ -111,10 +109,6 @@ def resume(tx: Transaction, asked: Resumption) -> bool:
         its = f"`agent/{job.agent}`" if job.agent else "a model that is no agent"
         message = f"model: these results are for the job {job.id}, which goes on only with {its}."
         raise Refused(400, "invalid_request", message)
-    if fresh and asked.remarks and others:
-        if approvals := tx.rows(APPROVALS(tree=job.id)):
-            raise awaits_approval(job.id, [call["id"] for call in approvals])
-        return False
 
     for call in given:
         decisions.give_result(tx, asked.tenant, call.id, asked.by, Success(asked.results[call.id]))
@@ -128,7 +122,6 @@ def resume(tx: Transaction, asked: Resumption) -> bool:
         _continue(tx, job, asked)
     if asked.response:
         responses.add(tx, job.id, asked.step, asked.response)
-    return True
 
 
 def awaits_approval(job_id: str, call_ids: list[str], place: str | None = None) -> Refused:
@@ -148,6 +141,4 @@ def _continue(tx: Transaction, job: Job, asked: Resumption) -> None:
     else:
         job.update(deadline=tx.now + asked.spec.timeout)
     if asked.remarks:
-        history.append_answers(tx, job, tx.rows(history.answers_of(job)))
-        for message in asked.remarks:
-            history.append(tx, job, message)
+        inputs.steer(tx, job, Input(InputKind.STEER, Message.from_client(asked.remarks)))

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from toolq.core.codes import Code
+from toolq.core.message import Message, Origin
 from toolq.core.outcome import Failure
 from toolq.core.plan import Plan, PlannedCall
 from toolq.core.route import Route
@@ -69,7 +70,7 @@ def complete(tx: Transaction, job_id: str, token: int, plan: Plan) -> bool:
         job.update(repairs=0, ready_at=None if plan.calls else tx.now)
     facts.request_answered(tx, job, plan)
     charges.charge(tx, job, Payment(token, plan.model or job.model, plan.usage))
-    history.append(tx, job, plan.message, plan.raw)
+    history.append(tx, job, Message(plan.message, Origin.MODEL, plan.raw))
     job.update(
         steps=job.steps + 1,
         owner=None,
@@ -92,7 +93,7 @@ def complete(tx: Transaction, job_id: str, token: int, plan: Plan) -> bool:
         job.update(repairs=0)
         open_calls(tx, job, plan)
     elif plan.repair:
-        history.append(tx, job, {"role": "user", "content": plan.repair})
+        history.append(tx, job, Message.prompt(plan.repair))
         job.update(repairs=job.repairs + 1, ready_at=tx.now, streaks=None)
     if plan.ends_job:
         turns.end(tx, job, plan.failure)

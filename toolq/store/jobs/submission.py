@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from sqlalchemy import and_, func, select, union_all
+from sqlalchemy import and_, func, select
 
 from toolq.core.errors import Refused
 from toolq.core.spec import JobSpec
@@ -13,14 +13,22 @@ from toolq.store.engine.rows import Conversation, Job, new_id
 from toolq.store.engine.tables import conversations
 from toolq.store.engine.transaction import Transaction
 from toolq.store.engine.work import BATCH
-from toolq.store.jobs import creation, inbox, reports, turns, waiters, writers
+from toolq.store.jobs import creation, inputs, reports, turns, waiters, writers
 from toolq.store.jobs.creation import Submission, add_job, lookup_of
+from toolq.store.jobs.inputs import InputKind
 
 # The update changes nothing. It is there to lock and return a row that already exists.
 _OPEN_CONVERSATION = Sql(
     lambda dialect: (
         dialect.insert(conversations)
-        .values(**arguments_for(conversations, "key", "lookup"), turns=0, open_jobs=0, message_count=0)
+        .values(
+            **arguments_for(conversations, "key", "lookup"),
+            turns=0,
+            open_jobs=0,
+            message_count=0,
+            input_count=0,
+            notices=0,
+        )
         .on_conflict_do_update(index_elements=["lookup"], set_={"turns": conversations.c.turns})
         .returning(*Conversation.columns())
     )
@@ -32,11 +40,8 @@ _LOCK_QUEUED_INPUTS = Sql(_open.where(_is_queued_input).order_by(_jobs.turn.desc
 _LOCK_OTHER_OPEN_JOBS = Sql(_open.where(~_is_queued_input).order_by(_jobs.turn))
 _LOCK_RUNNING_JOB = Sql(_open.order_by(_jobs.turn).limit(1))
 BY_IDEMPOTENCY_KEY = Sql(
-    union_all(
-        *(
-            select(job_id.label("id"), table.c.request_hash).where(table.c.idempotency_key == Arg("key"))
-            for table, job_id in ((tables.jobs, tables.jobs.c.id), (tables.inbox, tables.inbox.c.job_id))
-        )
+    select(tables.inputs.c.job_id.label("id"), tables.inputs.c.request_hash).where(
+        tables.inputs.c.idempotency_key == Arg("key")
     )
 )
 COUNT_OPEN = Sql(
@@ -49,7 +54,7 @@ COUNT_OPEN = Sql(
 def submit(tx: Transaction, asked: Submission) -> str | None:
     """Store the job and give its id, or that of the job that it steers. Raises `AlreadySubmitted`.
 
-    None asks to be run again, with more jobs to interrupt.
+    Returns None if more jobs must be interrupted first; call it again.
 
     Of two requests that race with one idempotency key, the later fails on the unique index, is run
     again, and then finds the earlier.
@@ -107,7 +112,14 @@ def _steer(tx: Transaction, job: Job, asked: Submission) -> str:
             f"{asked.most_unread:,}. Wait for its next step, or cancel it."
         )
         raise Refused(409, "conversation_busy", message)
-    inbox.put(tx, job, asked.messages, asked.preview, asked.idempotency_key, asked.request_hash)
+    given, unread = asked.as_input(InputKind.STEER), inputs.unread_bytes(tx, job)
+    if unread and asked.most_unread_bytes and unread + given.size > asked.most_unread_bytes:
+        message = (
+            f"The job {job.id} has {unread:,} bytes of input unread, and TOOLQ_MAX_BODY_BYTES is "
+            f"{asked.most_unread_bytes:,}. Wait for its next step, or cancel it."
+        )
+        raise Refused(409, "conversation_busy", message)
+    inputs.steer(tx, job, given)
     if job.follows:
         _give_limits(tx, job, asked.spec)
     return job.id

@@ -9,6 +9,7 @@ from sqlalchemy import select
 
 from toolq.core.codes import Code
 from toolq.core.errors import Refused, not_found
+from toolq.core.message import Message
 from toolq.core.outcome import Failure
 from toolq.core.spec import JobSpec, Setup
 from toolq.core.statuses import JobStatus
@@ -20,14 +21,14 @@ from toolq.store.engine.rows import Job
 from toolq.store.engine.tables import jobs
 from toolq.store.engine.transaction import Transaction
 from toolq.store.engine.work import BATCH, Work
-from toolq.store.jobs import history, inbox
+from toolq.store.jobs import history, inputs
 from toolq.store.jobs.creation import OPEN_IN_CONVERSATION, begin_turn
 from toolq.store.telemetry import facts
 
 CANCELLED = Failure(Code.CANCELLED, "The job was cancelled.")
 
 _SUCCESSOR = Sql(
-    select(*Job.columns("input"))
+    select(*Job.columns())
     .where(*OPEN_IN_CONVERSATION, jobs.c.turn > Arg("turn"))
     .order_by(jobs.c.turn)
     .limit(1)
@@ -45,7 +46,7 @@ def end(tx: Transaction, job: Job, failure: Failure | None = None, *, is_last: b
         for call in sorted(waited, key=lambda call: call.effect or ""):
             ROUTES[call.route].cancel(tx, job, call, cause)
         history.append_answers(tx, job, tx.rows(history.answers_of(job)))
-    inbox.drain(tx, job)
+    inputs.drain(tx, job)
 
     if failure is None:
         status, error = JobStatus.COMPLETED, None
@@ -72,7 +73,7 @@ def end(tx: Transaction, job: Job, failure: Failure | None = None, *, is_last: b
         for record in tx.rows(_SUCCESSOR(key=job.conversation_key, turn=job.turn)):
             successor = tx.load(Job, record)
             if waited_for is None:
-                begin_turn(tx, successor, tx.large(successor, "input") or [])
+                begin_turn(tx, successor)
             else:
                 successor.update(blocked_by=waited_for)
 
@@ -106,10 +107,9 @@ def retry(tx: Transaction, tenant: str, job_id: str, setup: Setup | None = None)
         raise Refused(409, "direct_call", "The job has no model to ask again. Make the call anew instead.")
     if job.turn != conversation.turns:
         raise Refused(409, "not_latest", "Its conversation has a later job. Submit a new job instead.")
-    last = tx.rows(history.messages_since(job, job.message_count - 1))
-    if job.steps and last[0]["message"]["role"] == "assistant":
+    if job.steps and history.last_role(tx, job) == "assistant":
         # Most providers will not add a message to the model's own.
-        history.append(tx, job, {"role": "user", "content": f"Please try again. {job.error['message']}"})
+        history.append(tx, job, Message.prompt(f"Please try again. {job.error['message']}"))
     if setup:
         spec = setup.spec
         if spec.tool_choice != tx.large(job, "settings").get("tool_choice"):

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache
 
-from sqlalchemy import Text, case, func, select
+from sqlalchemy import and_, case, func, or_, select
 
+from toolq.core.message import Origin
 from toolq.core.statuses import OPEN_JOB
 from toolq.database.sql import Arg, Record, Sql, unindexed
 from toolq.store.engine.large import LargeColumns, LargeValue
@@ -37,11 +37,16 @@ _MESSAGES = Sql(
     select(
         *messages.c["conversation_key", "position"],
         *_LARGE.selected(),
-        *jobs.c["id", "turn_start", "follows", "event_count"],
+        jobs.c.id,
     )
     .select_from(messages.join(jobs, jobs.c.id == messages.c.job_id))
     .where(messages.c.conversation_key == _conversation, messages.c.position > Arg("after"), *_reached)
-    .where(func.substr(messages.c.message, 10, 4, type_=Text).in_(["user", "assi"]))  # after `{"role":"`
+    .where(
+        or_(
+            messages.c.role == "assistant",
+            and_(messages.c.role == "user", messages.c.origin == Origin.USER.value),
+        )
+    )
     .order_by(messages.c.position)
     .limit(_MESSAGES_AT_ONCE)
 )
@@ -79,21 +84,7 @@ def open_jobs_in(store: Store, who: EndUser, conversation_id: str) -> list[bool]
 
 
 def dialogue(store: Store, who: EndUser, conversation_id: str, after: int) -> Iterator[Record]:
-    """The whole messages that the user and the model wrote, each with its `position` and its job's `id`.
-
-    toolq itself writes in the user's role too: a follow-up's input, a repair, the cause of a retry.
-    """
-
-    @cache
-    def steered(job_id: str, event_count: int) -> list[range]:
-        events = reads.all_events(store, {"id": job_id, "event_count": event_count})
-        return [range(e["input_position"], e["end_position"]) for e in events if e["event"] == "input.joined"]
-
-    def is_input(entry: Record) -> bool:
-        if entry["position"] <= entry["turn_start"]:
-            return entry["follows"] is None
-        return any(entry["position"] in each for each in steered(entry["id"], entry["event_count"]))
-
+    """The whole messages that the user and the model wrote, each with its `position` and its job's `id`."""
     arguments = {"lookup": lookup_of(who.tenant, conversation_id), "tenant": who.tenant, **who.filters}
     while found := _LARGE.marked(store.rows(_MESSAGES(after=after, **arguments))):
         for entry in found:
@@ -102,6 +93,5 @@ def dialogue(store: Store, who: EndUser, conversation_id: str, after: int) -> It
                 if not whole:
                     return
                 entry = entry | whole[0]
-            if entry["message"]["role"] == "assistant" or is_input(entry):
-                yield entry
+            yield entry
         after = found[-1]["position"]

@@ -9,8 +9,9 @@ from toolq.store.engine.tables import (
     calls,
     conversations,
     events,
-    inbox,
+    inputs,
     jobs,
+    messages,
     responses,
     webhooks,
 )
@@ -51,7 +52,8 @@ _DELETE_JOBS = [
     for column in (
         calls.c.job_id,
         events.c.job_id,
-        inbox.c.job_id,
+        inputs.c.job_id,
+        messages.c.conversation_key,  # of the inputs that never joined the history
         responses.c.job_id,
         webhooks.c.job_id,
         jobs.c.id,

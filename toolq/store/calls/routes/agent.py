@@ -5,6 +5,7 @@ from dataclasses import replace
 from toolq.core import jsontext
 from toolq.core.agent import reachable
 from toolq.core.codes import Code
+from toolq.core.message import Message, Origin
 from toolq.core.outcome import Failure
 from toolq.core.spec import JobSpec
 from toolq.core.statuses import CallStatus, ChildState
@@ -30,7 +31,7 @@ def dispatch(tx: Transaction, job: Job, call: Call) -> None:
         job_id=new_id("job"),
         tenant=job.tenant,
         conversation_id=new_id("conv"),
-        messages=[{"role": "user", "content": task}],
+        messages=[Message.prompt(task, Origin.MODEL)],
         preview=task[:_PREVIEW_CHARS],
         agent=call.name,
         agent_version=member["version"],

@@ -18,6 +18,9 @@ class Conversation(Row):
     open_jobs: int
     message_count: int
     """As of the last job's end: the job whose turn it is keeps the count meanwhile."""
+    input_count: int
+    notices: int
+    """How many messages of toolq's wait for its next turn."""
     forked_at: float | None
     watched: bool
     """Whether anyone has opened its events. Its jobs are then `watched` from their start."""

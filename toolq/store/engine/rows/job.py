@@ -10,7 +10,7 @@ from toolq.store.engine.rows.row import Row
 
 
 class Job(Row):
-    """Large: `settings` (a `JobSpec`), `metadata`, `preview`, `input`, `output` and `parsed`."""
+    """Large: `settings` (a `JobSpec`), `metadata`, `preview`, `output` and `parsed`."""
 
     __slots__ = ()
     table = tables.jobs
@@ -91,9 +91,9 @@ class Job(Row):
     message_count: int
     """The length of the conversation's history."""
     turn_start: int
-    """The position of the user's message that it answers."""
+    """The position of the user's message that it answers. Before its turn, it counts within its input."""
     unread: int
-    """How many messages wait in its inbox."""
+    """How many messages of its inputs have yet to join the history."""
     event_count: int
     numbered_events: int
     """How many of them have a number in the conversation too."""

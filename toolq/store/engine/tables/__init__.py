@@ -18,7 +18,7 @@ from toolq.store.engine.tables.columns import metadata
 from toolq.store.engine.tables.conversation_tables import (
     INSTRUCTS,
     conversations,
-    inbox,
+    inputs,
     messages,
     omissions,
     writers,
@@ -40,7 +40,7 @@ __all__ = [
     "effects",
     "events",
     "facts",
-    "inbox",
+    "inputs",
     "jobs",
     "keys",
     "limits",

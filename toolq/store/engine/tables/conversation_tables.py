@@ -13,9 +13,7 @@ from sqlalchemy import (
 from toolq.database.sql import Json
 from toolq.store.engine.tables.columns import Key, metadata, partial_index, required
 
-# A system or developer message, whose text begins with `{"role":"`.
-INSTRUCTS = "substr(message, 10, 6) IN ('system', 'develo')"
-
+INSTRUCTS = "role IN ('system', 'developer')"
 
 conversations = Table(
     "toolq_conversations",
@@ -29,6 +27,8 @@ conversations = Table(
     Column("forked_at", Double),
     required("watched", Boolean, False),
     required("event_count", Integer, 0),
+    required("input_count", Integer, 0),
+    required("notices", Integer, 0),
     Index("toolq_conversations_by_lookup", "lookup", unique=True),
     partial_index("toolq_conversations_forked", "key", where="forked_at IS NOT NULL"),
 )
@@ -42,6 +42,7 @@ writers = Table(
     Index("toolq_writers_by_writer", "writer", "conversation_key"),
 )
 
+# A message that has yet to join the history has another `conversation_key`: see `store/jobs/inputs.py`.
 messages = Table(
     "toolq_messages",
     metadata,
@@ -50,22 +51,33 @@ messages = Table(
     required("job_id", Key),
     required("message", Json),
     Column("raw", Json),
+    required("role", Key),
+    required("origin", Key),
+    Column("tool_name", Json),
     partial_index("toolq_messages_instructing", "conversation_key", "position", where=INSTRUCTS),
 )
 
-# A message that steers a job, by the event that told of it and its place among the job's unread ones.
-# Once it is in the history, its row stays only for its idempotency key.
-inbox = Table(
-    "toolq_inbox",
+# `number` counts within the conversation. `position` is that of the input's first message: in the history
+# once it has `joined`, and among the job's unread messages before. The prompt's bounds count from there.
+inputs = Table(
+    "toolq_inputs",
     metadata,
     Column("job_id", Key, primary_key=True),
-    Column("event", Integer, primary_key=True),
-    Column("position", Integer, primary_key=True),
-    Column("message", Json),
+    Column("number", Integer, primary_key=True),
+    required("conversation_key", Key),
+    required("kind", Key),
+    required("size", Integer),
+    required("joined", Boolean),
+    required("position", Integer),
+    required("message_count", Integer),
+    required("prompt_start", Integer),
+    required("prompt_end", Integer),
     Column("idempotency_key", Key),
     Column("request_hash", Text),
+    required("created_at", Double),
+    Index("toolq_inputs_by_conversation", "conversation_key", "number"),
     partial_index(
-        "toolq_inbox_idempotent", "idempotency_key", where="idempotency_key IS NOT NULL", unique=True
+        "toolq_inputs_idempotent", "idempotency_key", where="idempotency_key IS NOT NULL", unique=True
     ),
 )
 

@@ -61,12 +61,9 @@ jobs = Table(
     required("settings", Json),
     required("metadata", Json),
     required("preview", Json),
-    Column("input", Json),
     Column("output", Json),
     Column("parsed", Json),
     required("truncated", Boolean, False),
-    Column("idempotency_key", Key),
-    Column("request_hash", Text),
     required("paused_calls", Integer, 0),
     required("claim_failures", Integer, 0),
     required("detached_calls", Integer, 0),
@@ -116,9 +113,6 @@ jobs = Table(
     partial_index("toolq_jobs_in_feed", text("(conversation_key || '')"), "turn", where="in_feed = true"),
     partial_index("toolq_jobs_claimed", "owner", where="owner IS NOT NULL"),
     partial_index("toolq_jobs_by_deadline", "deadline", where="deadline IS NOT NULL"),
-    partial_index(
-        "toolq_jobs_idempotent", "idempotency_key", where="idempotency_key IS NOT NULL", unique=True
-    ),
 )
 
 responses = Table(
