@@ -11,6 +11,7 @@ from tests.harness import unique
 from tests.store import invariants
 from tests.store.rig import LEASE, TOOLS, plan_for, reply
 from toolq.core.errors import Refused
+from toolq.core.message import Message, Origin
 from toolq.core.outcome import Deferral, Effect, Failure, NeedsApproval, Success
 from toolq.core.statuses import FINAL
 from toolq.core.usage import Payment, Usage
@@ -214,7 +215,7 @@ class World:
         stored = self.claim(job.owner, and_claim, answered, inert=not held and not and_claim)
         assert stored == [held, False], "a claim was used twice"
         if held:
-            self.history_of[job].add(job.message_count, job.id, plan.message, plan.raw)
+            self.history_of[job].add(job.message_count, job.id, Message(plan.message, Origin.MODEL))
             self.histories[job.owner].keep(job, self.history_of[job])
 
     def fail(self, job, retry_in):
