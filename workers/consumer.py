@@ -1,143 +1,40 @@
-"""The Celery worker, on a thread of the main process: it takes tasks, and tells Flower how they went."""
+"""The Celery worker, which runs on a thread of the main process."""
 
-import base64
-import json
 import logging
-import math
 import socket
 import threading
 import time
 import warnings
-from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
-from functools import partial
 from typing import Any
 
 import redis
-from celery import bootsteps
-from celery.concurrency.base import BasePool
+from celery import bootsteps, signals
 from celery.worker import state
 from celery.worker.consumer import Consumer
 from celery.worker.control import inspect_command
 from celery.worker.pidbox import Pidbox
 
 from toolq.broker.celery_app import create_app
-from toolq.broker.messages import Delivery, queues_of, task_of
+from toolq.broker.messages import queues_of
 from toolq.core.definition import ToolDefinition
-from toolq.core.outcome import Failure, Verdict
+from toolq.workers.intake import Intake
+from toolq.workers.pool import EventLoopPool
+from toolq.workers.tasks import Call, register_task
 
 log = logging.getLogger("toolq.worker")
 
-_LARGEST_BATCH = 64
 _EVENT_DELAY = 0.25
 _EVENTS_PER_MESSAGE = 500
 _LISTEN_PAUSE = 2
 _SHOWN_OF_BROKER = ("transport", "hostname", "port", "virtual_host")
-_OPEN, _PAUSED = 0, -1  # as a channel's prefetch count
-
-
-@dataclass(eq=False)
-class Task:
-    """One Celery message. It has what Celery's `inspect active` asks of a request."""
-
-    id: str
-    tool: ToolDefinition
-    delivery: Delivery
-    taken_at: float = field(default_factory=time.monotonic)
-    started_at: float | None = None
-
-    @property
-    def name(self) -> str:
-        return task_of(self.tool.name)
-
-    def info(self, safe: bool = False) -> dict[str, Any]:
-        given = {"args": [self.delivery.call_id], "kwargs": {}, "acknowledged": True, "worker_pid": None}
-        return {"id": self.id, "name": self.name, "type": self.name, "time_start": self.started_at, **given}
-
-
-class Intake:
-    """The queues of one kind of tool, on a channel of their own, which pauses while that kind has no room."""
-
-    deliver: Callable[[list[Task]], object]
-
-    def __init__(self, tools: Sequence[ToolDefinition], wake: Callable[[], None]) -> None:
-        self._tools, self._wake = tools, wake
-        self._lock = threading.Lock()
-        self._taken = self._allowed = 0
-        self._channel: Any = None
-        self._paused = True
-
-    def allow(self, total: int) -> None:
-        """Take tasks until so many have been taken in all. For any thread."""
-        with self._lock:
-            self._allowed = total
-            if not (self._paused and self._taken < total and self._channel):
-                return
-            self._pause(False)
-        self._wake()
-
-    def open(self, connection: Any) -> None:
-        """It declares nothing, which a Redis that is out of memory would refuse."""
-        channel = connection.channel()
-        self._pops_many = connection.transport.driver_type == "redis"
-        for tool in self._tools:
-            for queue in queues_of(tool.name):
-                channel.basic_consume(queue, True, partial(self._take, channel, tool, queue), queue)
-        with self._lock:
-            self._channel = channel
-            self._pause(self._taken >= self._allowed)
-
-    def _pause(self, paused: bool) -> None:
-        self._paused = paused
-        self._channel.qos.prefetch_count = _PAUSED if paused else _OPEN
-
-    def _take(self, channel: Any, tool: ToolDefinition, queue: str, message: Any) -> None:
-        found = [_task_in(message.headers, message.body, tool, queue)]
-        try:
-            if self._pops_many and (room := min(self._allowed - self._taken, _LARGEST_BATCH) - 1) > 0:
-                found += [_task_in_envelope(each, tool, queue) for each in self._pop(channel, queue, room)]
-        finally:
-            tasks = [task for task in found if task]
-            with self._lock:
-                self._taken += len(tasks)
-                self._pause(self._taken >= self._allowed)
-            self.deliver(tasks)
-
-    def _pop(self, channel: Any, queue: str, count: int) -> list[bytes]:
-        """Kombu takes one message in each turn of its loop, which costs more than a quick call does."""
-        try:
-            return channel.client.rpop(queue, count) or []
-        except redis.ResponseError as error:
-            self._pops_many = "wrong number of arguments" not in str(error)  # before Redis 6.2
-            return []
-
-
-def _task_in_envelope(text: bytes, tool: ToolDefinition, queue: str) -> Task | None:
-    try:
-        envelope = json.loads(text)
-        return _task_in(envelope["headers"], base64.b64decode(envelope["body"]), tool, queue)
-    except (ValueError, LookupError, TypeError, RecursionError):
-        return None
-
-
-def _task_in(headers: Any, body: bytes, tool: ToolDefinition, queue: str) -> Task | None:
-    """None for a message that toolq did not send."""
-    try:
-        [call_id], published_at = json.loads(body)[0], float(headers.get("published_at", 0))
-        if call_id.isascii() and call_id.isprintable():
-            return Task(str(headers["id"]), tool, Delivery(queue, tool.name, call_id, published_at))
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
-        pass
-    return None
-
-
-def _attempt(call_id: str) -> None:
-    """A tool's entry in Celery's list of tasks. Its calls go from an intake to a runner, and not here."""
+_TRACER_SIGNALS = ("task_prerun", "task_postrun", "task_success", "task_retry", "task_failure")
 
 
 class PatientConsumer(Consumer):  # type: ignore[misc]
+    """Connects again after any error, and sends events in batches."""
+
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         # Celery exits on what it does not know as a connection error: Redis's refusals in a failover or at
@@ -146,7 +43,7 @@ class PatientConsumer(Consumer):  # type: ignore[misc]
         self._failed_at = 0.0
 
     def on_send_event_buffered(self) -> None:
-        """`CeleryWorker` sends them in batches."""
+        """Does nothing, where Celery would flush at once. `ConsumeCalls` flushes on a timer."""
 
     def on_connection_error_after_connected(self, error: Exception) -> None:
         if (since := time.monotonic() - self._failed_at) > 5:
@@ -169,8 +66,60 @@ class PatientConsumer(Consumer):  # type: ignore[misc]
         )
 
 
+class ConsumeCalls(bootsteps.StartStopStep):  # type: ignore[misc]
+    """Starts the intakes, and the timer that sends events, each time that Celery connects."""
+
+    requires = ("celery.worker.consumer.tasks:Tasks",)
+    _timer: Any = None
+
+    def __init__(self, consumer: Any, intakes: list[Intake], woken: socket.socket, **options: Any) -> None:
+        super().__init__(consumer, **options)
+        self._intakes, self._woken = intakes, woken
+
+    def start(self, consumer: Any) -> None:
+        for intake in self._intakes:
+            intake.consume(consumer)
+        if consumer.hub:  # on the filesystem, Celery polls instead
+            consumer.hub.add_reader(self._woken, self._woken.recv, 4096)
+        consumer.event_dispatcher.buffer_group = {"task"}
+        consumer.event_dispatcher.buffer_limit = _EVENTS_PER_MESSAGE
+        self._timer = consumer.timer.call_repeatedly(_EVENT_DELAY, self._send_events, (consumer,))
+
+    def stop(self, consumer: Any) -> None:
+        if self._timer:
+            self._timer.cancel()
+        with suppress(*consumer.connection_errors):
+            self._send_events(consumer)
+
+    def _send_events(self, consumer: Any) -> None:
+        consumer.pool.report_finished()
+        consumer.event_dispatcher.flush()
+
+
+class AnswerInspection(bootsteps.StartStopStep):  # type: ignore[misc]
+    """Answers pings and Flower's questions, in place of Celery's `Control` step.
+
+    That step fails on a full Redis, and the worker would then never take the tasks that fill it.
+    """
+
+    requires = (ConsumeCalls,)
+    _timer: Any = None
+
+    def start(self, consumer: Any) -> None:
+        mailbox = Pidbox(consumer)
+        try:
+            mailbox.start(consumer)
+        except redis.exceptions.OutOfMemoryError:
+            mailbox.stop(consumer)
+            self._timer = consumer.timer.call_after(_LISTEN_PAUSE, self.start, (consumer,))
+
+    def stop(self, consumer: Any) -> None:
+        if self._timer:
+            self._timer.cancel()
+
+
 def _stats(panel: Any, **_: Any) -> dict[str, Any]:
-    """Flower shows all of this, and Celery leaves passwords in the transport's options and other URLs."""
+    """Returns Celery's statistics without the passwords in its broker options, since Flower shows them."""
     stats: dict[str, Any] = panel.consumer.controller.stats()
     if isinstance(broker := stats.get("broker"), dict):
         stats["broker"] = {name: broker.get(name) for name in _SHOWN_OF_BROKER}
@@ -178,123 +127,61 @@ def _stats(panel: Any, **_: Any) -> dict[str, Any]:
 
 
 class CeleryWorker:
-    def __init__(self, broker_url: str, worker_id: str, tools: Sequence[ToolDefinition]) -> None:
+    def __init__(self, broker_url: str, worker_id: str) -> None:
         self._app, self._hostname = create_app(broker_url), f"toolq@{worker_id}"
         self._intakes: list[Intake] = []
-        self._task_events: deque[tuple[Task, float, str | Failure | None]] = deque()
+        self._queues: list[Any] = []
         self._woken, self._waker = socket.socketpair()
         self._waker.setblocking(False)
-        self._thread: threading.Thread | None = None
+        for name in list(self._app.tasks):  # Celery's own, such as the one that unlocks chords
+            self._app.tasks.unregister(name)
 
-        # With no queue at all, as for a module that has only agents, Celery would consume its default one.
-        queues = [queue for tool in tools for queue in queues_of(tool.name)] or ["toolq.unused"]
-        self._app.conf.task_queues = {queue: {"routing_key": queue} for queue in queues}
-        self._app.conf.task_default_queue = queues[0]
-        self._app.amqp.queues.deselect(queues)  # the intakes consume them
+    def add_intake(self, tools: Sequence[ToolDefinition], run: Callable[[Call], None]) -> Intake:
+        """Registers a task for each tool, which gives its call to `run` on the event loop."""
         for tool in tools:
-            self._app.task(_attempt, name=task_of(tool.name), shared=False, lazy=False)
-        described = [queue.as_dict(recurse=True) for queue in self._app.amqp.queues.values()]
-        inspect_command(name="active_queues")(lambda _: described)
-        inspect_command(name="stats")(_stats)
-
-    def add_intake(self, tools: Sequence[ToolDefinition]) -> Intake:
-        self._intakes.append(Intake(tools, self._wake))
+            register_task(self._app, tool, run)
+        queues = [self._app.amqp.queues.new_missing(name) for tool in tools for name in queues_of(tool.name)]
+        self._queues += queues
+        self._intakes.append(Intake(queues, self._wake))
         return self._intakes[-1]
 
     def start(self, concurrency: int) -> None:
-        owner = self
-
-        class TakeTasks(bootsteps.StartStopStep):  # type: ignore[misc]
-            requires = ("celery.worker.consumer.events:Events",)
-            timer: Any = None
-
-            def start(self, consumer: Any) -> None:
-                self.timer = owner._connected(consumer)
-
-            def stop(self, consumer: Any) -> None:
-                if self.timer:
-                    self.timer.cancel()
-                with suppress(*consumer.connection_errors):
-                    owner._send_task_events(consumer.event_dispatcher)
-
-        warnings.filterwarnings("ignore", module=r"celery\.worker")  # of settings that are not the user's
+        app = self._app
+        app.amqp.queues.deselect(app.conf.task_default_queue)  # it may be the queue of the user's own Celery
+        app.conf.worker_enable_remote_control = False
+        app.steps["consumer"] |= {ConsumeCalls, AnswerInspection}
+        inspect_command(name="active_queues")(lambda _: [each.as_dict(recurse=True) for each in self._queues])
+        inspect_command(name="stats")(_stats)
+        warnings.filterwarnings("ignore", module=r"celery\.worker")  # about settings that are not the user's
         logging.getLogger("celery.worker.consumer.consumer").setLevel(logging.ERROR)
-        self._app.conf.worker_enable_remote_control = False  # `_listen` does it, and may fail
-        self._app.steps["consumer"].add(TakeTasks)
-        worker = self._app.WorkController(
+        worker = app.WorkController(
             hostname=self._hostname,
-            pool_cls=BasePool,  # the runners take its place
+            pool_cls=EventLoopPool,
             concurrency=concurrency,
             consumer_cls=PatientConsumer,
+            disable_rate_limits=True,
             without_gossip=True,
             without_mingle=True,
+            intakes=self._intakes,
+            woken=self._woken,
         )
+        # Under manage.py, this process has the project's receivers too. They are to run once for a call, in
+        # its tool process, and here they could block the heartbeat.
+        for name in _TRACER_SIGNALS:
+            getattr(signals, name).receivers.clear()
         self._thread = threading.Thread(target=worker.start, name="celery", daemon=True)
         self._thread.start()
 
     @property
     def running(self) -> bool:
-        return self._thread is not None and self._thread.is_alive()
+        return self._thread.is_alive()
 
-    def stop(self, patience: float) -> None:
-        """On a frozen broker it would hang for most of a minute."""
+    def stop(self, timeout: float) -> None:
+        """Waits at most `timeout`, since Celery would wait most of a minute for a frozen broker."""
         state.should_stop = 0
         self._wake()
-        if self._thread:
-            self._thread.join(patience)
-
-    def note_start(self, task: Task) -> None:
-        self._task_events.append((task, time.time(), None))
-
-    def note_end(self, task: Task, outcome: Verdict | None) -> None:
-        """With no outcome, the call needed no attempt."""
-        result = outcome if isinstance(outcome, Failure) else "completed" if outcome else "dropped"
-        self._task_events.append((task, time.time(), result))
+        self._thread.join(timeout)
 
     def _wake(self) -> None:
-        with suppress(BlockingIOError):  # on the filesystem, Celery polls and reads none of these
+        with suppress(BlockingIOError):  # on the filesystem, nothing reads the socket
             self._waker.send(b"!")
-
-    def _connected(self, consumer: Any) -> Any:
-        for intake in self._intakes:
-            intake.open(consumer.connection)
-        if consumer.hub:
-            consumer.hub.add_reader(self._woken, self._woken.recv, 4096)
-        consumer.event_dispatcher.buffer_group = {"task"}
-        consumer.event_dispatcher.buffer_limit = _EVENTS_PER_MESSAGE
-        self._mailbox, self._listen_at = Pidbox(consumer), 0.0
-        self._listen(consumer)
-        return consumer.timer.call_repeatedly(_EVENT_DELAY, self._on_timer, (consumer,))
-
-    def _on_timer(self, consumer: Any) -> None:
-        if time.monotonic() >= self._listen_at:
-            self._listen(consumer)
-        self._send_task_events(consumer.event_dispatcher)
-
-    def _listen(self, consumer: Any) -> None:
-        """For pings and Flower's questions. A full Redis refuses this, and only taking tasks can empty it."""
-        try:
-            self._mailbox.start(consumer)
-            self._listen_at = math.inf
-        except redis.exceptions.OutOfMemoryError:
-            self._mailbox.stop(consumer)
-            self._listen_at = time.monotonic() + _LISTEN_PAUSE
-
-    def _send_task_events(self, events: Any) -> None:
-        """They hold ids and codes, and no user's data."""
-        while events and self._task_events:
-            task, at, result = self._task_events.popleft()
-            send = partial(events.send, uuid=task.id, timestamp=at)
-            if task.started_at is None:
-                task.started_at = at
-                state.task_accepted(task)
-                send("task-received", name=task.name, args=task.delivery.call_id, kwargs="{}", retries=0)
-                send("task-started")
-            if isinstance(result, Failure):
-                send("task-failed", exception=f"AttemptFailed({result.code!r})", traceback="")
-            elif result:
-                send("task-succeeded", result=repr(result), runtime=at - task.started_at)
-            if result:
-                state.task_ready(task)
-        if events:
-            events.flush()

@@ -18,7 +18,7 @@ from toolq.store.engine.version import require_current_schema
 from toolq.store.fleet import registry
 from toolq.store.follow_ups import FOLLOW_UPS
 from toolq.tools.options import InvalidTool, check_shared_effects
-from toolq.workers.consumer import CeleryWorker, Task
+from toolq.workers.consumer import CeleryWorker
 from toolq.workers.process.messages import Loaded, Options
 from toolq.workers.recorder import Recorder
 from toolq.workers.runners.isolated import IsolatedRunner
@@ -26,6 +26,7 @@ from toolq.workers.runners.processes import Processes
 from toolq.workers.runners.runner import Runner
 from toolq.workers.runners.shared import SharedRunner
 from toolq.workers.supervisor import Supervisor
+from toolq.workers.tasks import Call
 from toolq.workers.threads import Threads
 
 log = logging.getLogger("toolq.worker")
@@ -33,7 +34,7 @@ log = logging.getLogger("toolq.worker")
 _DRAIN_INTERVAL = 0.05
 _EXIT_SECONDS = 3
 _SPARE_PROCESSES = 1
-"""So that the call after a kill does not wait for an import."""
+"""A spare process saves the call after a kill from waiting for an import."""
 
 
 def run_worker(
@@ -64,7 +65,7 @@ class Worker:
         self._broker, self._threads = open_broker(settings.broker_url), Threads()
         self._processes = Processes(settings, options, self._give_up)
         self._runners: list[Runner] = []
-        self._stopping, self._out_of_patience = asyncio.Event(), False
+        self._stopping, self._interrupted_twice = asyncio.Event(), False
         self._status = 0
 
     async def run(self, on_serving: Callable[[Loaded], None], on_stopping: Callable[[], None]) -> int:
@@ -95,18 +96,17 @@ class Worker:
             settings.database_url, Recorder.CONNECTIONS + Supervisor.CONNECTIONS, self._broker, FOLLOW_UPS
         )
         _require_matching_effects(store, loaded.tools)
-        self._celery = celery = CeleryWorker(settings.broker_url, worker_id, loaded.tools)
-        self._recorder = Recorder(store, worker_id, celery)
-        common = self._processes, self._recorder, self._give_back
+        self._celery = celery = CeleryWorker(settings.broker_url, worker_id)
+        self._recorder = Recorder(store, worker_id)
+        common = celery, self._processes, self._recorder, self._requeue
         shared = [tool for tool in loaded.tools if not tool.policy.isolated]
         isolated = [tool for tool in loaded.tools if tool.policy.isolated]
         isolated_slots = options.concurrency if isolated else 0
         shared_slots = options.shared_concurrency if shared else 0
         if shared:
-            self._runners.append(SharedRunner(shared_slots, celery.add_intake(shared), *common))
+            self._runners.append(SharedRunner(shared_slots, shared, *common))
         if isolated:
-            intake = celery.add_intake(isolated)
-            self._runners.append(IsolatedRunner(isolated_slots, loaded.with_server, intake, *common))
+            self._runners.append(IsolatedRunner(isolated_slots, loaded.with_server, isolated, *common))
         self._processes.on_fresh = self._advance
         self._processes.keep(isolated_slots + bool(shared) + _SPARE_PROCESSES)
         self._advance()
@@ -139,12 +139,14 @@ class Worker:
             for process in frozen:
                 process.kill()
 
-    def _give_back(self, tasks: list[Task]) -> None:
-        if tasks:
-            self._threads.run(self._broker.send, [task.delivery for task in tasks], [])
+    def _requeue(self, calls: list[Call]) -> None:
+        if calls:
+            self._threads.run(self._broker.send, [call.delivery for call in calls], [])
+        for call in calls:
+            call.outcome.cancel()
 
     def _on_signal(self, number: int) -> None:
-        self._out_of_patience |= self._stopping.is_set() and number == signal.SIGINT
+        self._interrupted_twice |= self._stopping.is_set() and number == signal.SIGINT
         self._stopping.set()
 
     def _give_up(self, reason: str) -> None:
@@ -160,7 +162,7 @@ class Worker:
             runner.stop_taking()
 
     async def _drain(self) -> None:
-        await self._await_attempts(self._settings.shutdown_seconds, lambda: self._out_of_patience)
+        await self._await_attempts(self._settings.shutdown_seconds, lambda: self._interrupted_twice)
         if self._recorder.held:
             self._recorder.leaving = True
             self._processes.kill_all()

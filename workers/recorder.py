@@ -16,7 +16,7 @@ from toolq.core.errors import DatabaseUnavailable
 from toolq.core.outcome import Failure, Progress, Verdict
 from toolq.store.calls import attempts
 from toolq.store.engine.store import Store
-from toolq.workers.consumer import CeleryWorker, Task
+from toolq.workers.tasks import Call
 from toolq.workers.threads import Threads
 
 log = logging.getLogger("toolq.worker")
@@ -30,7 +30,7 @@ _SIBLING_WAIT = 0.002
 
 @dataclass(eq=False, slots=True)
 class Attempt:
-    task: Task
+    call: Call
     on_claim: Callable[["Attempt"], None]
     token: str = field(default_factory=lambda: os.urandom(8).hex())
     started: attempts.Started | None = None
@@ -39,22 +39,22 @@ class Attempt:
     cause: Failure | None = None
     """Why the worker is stopping it."""
     progress: Progress | None = None
-    """The latest, until it is stored."""
+    """The latest progress that is not yet stored."""
     ended: attempts.Ended | None = None
 
     def log(self, message: str, *arguments: object) -> None:
         job_id = self.started.context.job_id if self.started else ""
-        with logs.about(job_id=job_id, call_id=self.task.delivery.call_id):
+        with logs.about(job_id=job_id, call_id=self.call.delivery.call_id):
             log.warning(message, *arguments)
 
 
 class Recorder:
     CONNECTIONS = 2
 
-    def __init__(self, store: Store, worker_id: str, celery: CeleryWorker) -> None:
-        self._store, self.worker_id, self._celery = store, worker_id, celery
+    def __init__(self, store: Store, worker_id: str) -> None:
+        self._store, self.worker_id = store, worker_id
         self.held: dict[str, Attempt] = {}
-        """By token, from before the claim until the outcome is stored."""
+        """The attempts by token, from before their claim until their outcome is stored."""
         self.leaving = False
         """Whether attempts are ending because the worker is, so that their retries need no backoff."""
         self._loop, self._threads = asyncio.get_running_loop(), Threads()
@@ -65,9 +65,9 @@ class Recorder:
         self._commit_began = 0.0
         self._timer: asyncio.TimerHandle | None = None
 
-    def claim(self, task: Task, then: Callable[[Attempt], None]) -> None:
-        """`then` gets an attempt that has not `started` if the call needs none."""
-        attempt = Attempt(task, then)
+    def claim(self, call: Call, then: Callable[[Attempt], None]) -> None:
+        """Calls `then` after the commit. The attempt's `started` is None if the call needs no attempt."""
+        attempt = Attempt(call, then)
         self.held[attempt.token] = attempt
         self._pending.append(attempt)
         self._write_soon()
@@ -75,7 +75,7 @@ class Recorder:
     def finish(self, attempt: Attempt, outcome: Verdict) -> None:
         taken_over = self.leaving and isinstance(outcome, Failure) and outcome.code == Code.WORKER_LOST
         attempt.ended = attempts.Ended(
-            attempt.task.delivery.call_id, attempt.token, outcome, taken_over, attempt.progress
+            attempt.call.delivery.call_id, attempt.token, outcome, taken_over, attempt.progress
         )
         self._pending.append(attempt)
         assert attempt.started
@@ -93,15 +93,17 @@ class Recorder:
             self._progress_writer = asyncio.create_task(self._write_progress())
 
     async def _write_progress(self) -> None:
-        """All calls' in one commit. What is not stored here goes with the next, or with the outcome."""
+        """Stores all calls' progress in one commit. What fails goes with the next report, or the outcome."""
         with suppress(DatabaseUnavailable):
-            while news := {
+            while unsaved := {
                 each: each.progress for each in self.held.values() if each.progress and not each.ended
             }:
-                latest = {(each.task.delivery.call_id, each.token): said for each, said in news.items()}
+                latest = {
+                    (each.call.delivery.call_id, each.token): progress for each, progress in unsaved.items()
+                }
                 await self._threads.run(partial(self._store.run, attempts.note_progress, latest))
-                for attempt, said in news.items():
-                    if attempt.progress is said:
+                for attempt, progress in unsaved.items():
+                    if attempt.progress is progress:
                         attempt.progress = None
 
     def _write_soon(self) -> None:
@@ -127,13 +129,13 @@ class Recorder:
         try:
             while self._pending:
                 count = min(len(self._pending), _LARGEST_BATCH)
-                await self._insist([self._pending.popleft() for _ in range(count)])
+                await self._commit_with_retries([self._pending.popleft() for _ in range(count)])
                 if len(self._writers) > 1:
                     break  # one writer makes larger batches than two
         finally:
             self._writers = self._writers - {asyncio.current_task()}
 
-    async def _insist(self, batch: list[Attempt]) -> None:
+    async def _commit_with_retries(self, batch: list[Attempt]) -> None:
         """Try until the database is back. A batch that fails is halved, so that one call spoils no other."""
         parts, pause = deque([batch]), 0.0
         while parts:
@@ -149,7 +151,7 @@ class Recorder:
             except Exception:
                 if len(part) == 1:
                     # The sweeper sends the call again, or the check of attempts closes it.
-                    log.exception("Call %s could not be claimed or stored.", part[0].task.delivery.call_id)
+                    log.exception("Call %s could not be claimed or stored.", part[0].call.delivery.call_id)
                     self._after_commit(part[0])
                     continue
             parts += filter(None, [part[: len(part) // 2], part[len(part) // 2 :]])
@@ -158,7 +160,7 @@ class Recorder:
         ending, claiming = [each for each in batch if each.ended], [each for each in batch if not each.ended]
         ended = [each.ended for each in ending if each.ended]
         wanted = [
-            attempts.Wanted(each.task.delivery.call_id, each.task.tool, each.token) for each in claiming
+            attempts.Wanted(each.call.delivery.call_id, each.call.tool, each.token) for each in claiming
         ]
         self._commit_began = time.monotonic()
         stored, claims = await self._threads.run(
@@ -175,12 +177,11 @@ class Recorder:
     def _after_commit(self, attempt: Attempt) -> None:
         if attempt.started and not attempt.ended:
             self._running_by_job[attempt.started.context.job_id] += 1
-            self._celery.note_start(attempt.task)
         else:
             del self.held[attempt.token]
-            self._celery.note_end(attempt.task, attempt.ended.outcome if attempt.ended else None)
+            attempt.call.outcome.set_result(attempt.ended.outcome if attempt.ended else None)
         if not attempt.ended:
             try:
                 attempt.on_claim(attempt)
             except Exception:  # or its batch would be claimed again, and those that have started run twice
-                log.exception("Call %s could not be started.", attempt.task.delivery.call_id)
+                log.exception("Call %s could not be started.", attempt.call.delivery.call_id)

@@ -1,7 +1,6 @@
 """What goes through the broker."""
 
 import base64
-import os
 from typing import Any, NamedTuple
 
 from toolq.core import jsontext
@@ -29,11 +28,12 @@ class Delivery(NamedTuple):
     published_at: float
 
     def envelope(self) -> dict[str, Any]:
-        """As Kombu's transports carry version 2 of Celery's protocol, with no field that is not needed.
+        """Returns the message in version 2 of Celery's protocol, with only the fields that a worker needs.
 
         `send_task` would take longer than the transaction that made the call.
         """
-        task_id = f"{self.call_id}-{os.urandom(3).hex()}"
+        # A call that a worker requeues keeps its id, and each attempt gets a new one.
+        task_id = f"{self.call_id}-{int(self.published_at * 1e6) % 16**8:08x}"
         return {
             "body": base64.b64encode(jsontext.dumps([[self.call_id], {}, None]).encode()).decode(),
             "content-type": "application/json",
@@ -59,5 +59,5 @@ def task_of(tool: str) -> str:
 
 
 def queues_of(tool: str) -> tuple[str, str]:
-    """The tool's queue, and the one for tenants who have a backlog."""
+    """Returns the tool's usual queue, and the one for tenants who have a backlog."""
     return f"tool.{tool}", f"tool.{tool}.bulk"

@@ -37,7 +37,7 @@ class IsolatedRunner(Runner):
         return self._take_process() if self._count_own() < self._concurrency else None
 
     def _is_prepared(self, attempt: Attempt) -> bool:
-        return attempt.task.tool.name not in self._with_server
+        return attempt.call.tool.name not in self._with_server
 
     def _interrupt(self, process: ToolProcess, attempt: Attempt) -> None:
         process.kill()

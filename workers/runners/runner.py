@@ -5,15 +5,17 @@ import logging
 import time
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from toolq.core.codes import Code
+from toolq.core.definition import ToolDefinition
 from toolq.core.outcome import Effect, Failure, Verdict
-from toolq.workers.consumer import Intake, Task
+from toolq.workers.consumer import CeleryWorker
 from toolq.workers.process.messages import Finished, Prepared, Progressed, Run
 from toolq.workers.recorder import Attempt, Recorder
 from toolq.workers.runners.processes import Processes, ToolProcess
+from toolq.workers.tasks import Call
 
 log = logging.getLogger("toolq.worker")
 
@@ -26,37 +28,33 @@ _PROCESS_FROZE = Failure(
 _CALL_ENDED = Failure(
     Code.CANCELLED, "The attempt was stopped, as its call had ended.", effect=Effect.UNKNOWN
 )
-# A task that has had no slot for so long goes back to its queue, for another worker.
+# A call that has had no slot for so long goes back to its queue, for another worker.
 _LONGEST_WAIT = 0.25
-# More would only wait here for the database, while another worker could claim them.
+# More unclaimed calls would only wait here for the database, while another worker could claim them.
 _MOST_UNCLAIMED = 256
 
 
 class Runner(ABC):
-    """It lives on the worker's event loop, where no user's code runs, so no tool can outlast its timeout."""
+    """A runner lives on the worker's event loop, where no tool runs, so none can delay a timeout."""
 
     def __init__(
         self,
-        intake: Intake,
+        tools: Sequence[ToolDefinition],
+        celery: CeleryWorker,
         processes: Processes,
         recorder: Recorder,
-        give_back: Callable[[list[Task]], None],
+        requeue: Callable[[list[Call]], None],
     ) -> None:
-        self._intake, self._processes, self._recorder, self._give_back = (
-            intake,
-            processes,
-            recorder,
-            give_back,
-        )
+        self._processes, self._recorder, self._requeue = processes, recorder, requeue
+        self._intake = celery.add_intake(tools, self._accept)
         self._loop = asyncio.get_running_loop()
-        self._waiting: deque[Task] = deque()
+        self._waiting: deque[Call] = deque()
         self._claimed: deque[Attempt] = deque()
-        """Those that wait because their process ended during the claim."""
+        """Claimed attempts that wait for a process, because theirs ended during the claim."""
         self._running: dict[ToolProcess, dict[str, Attempt]] = {}
-        self._accepted = self._claiming = self._slots_in_use = 0
+        self._claiming = self._slots_in_use = 0
         self._stopping = False
         self._wait_timer: asyncio.TimerHandle | None = None
-        intake.deliver = lambda tasks: self._loop.call_soon_threadsafe(self._accept, tasks)
 
     @abstractmethod
     def _count_slots(self) -> int:
@@ -70,10 +68,10 @@ class Runner(ABC):
 
     @abstractmethod
     def _outcome_of(self, process: ToolProcess, attempt: Attempt, finished: Finished) -> Verdict | None:
-        """Take note of an attempt's end, and say what counts. None leaves it to the attempt's `cause`."""
+        """Returns the outcome to store for a finished attempt, or None to store the attempt's `cause`."""
 
     def _count_lookahead(self) -> int:
-        """How many tasks to take beyond the free slots."""
+        """How many calls to take beyond the free slots."""
         return 0
 
     def _is_prepared(self, attempt: Attempt) -> bool:
@@ -89,26 +87,26 @@ class Runner(ABC):
             self._claiming += 1
             self._recorder.claim(self._waiting.popleft(), self._on_claim)
         if self._waiting and not self._wait_timer:
-            self._wait_timer = self._loop.call_later(_LONGEST_WAIT / 2, self._give_back_stale)
+            self._wait_timer = self._loop.call_later(_LONGEST_WAIT / 2, self._requeue_stale)
         free = min(slots - self._slots_in_use, _MOST_UNCLAIMED - self._claiming)
         room = free + self._count_lookahead() - len(self._waiting)
-        self._intake.allow(self._accepted + (0 if self._stopping else room))
+        self._intake.set_room(0 if self._stopping else room)
 
     def stop_taking(self) -> None:
         self._stopping = True
-        self._give_back(list(self._waiting))
+        self._requeue(list(self._waiting))
         self._waiting.clear()
         self.advance()
 
     def stop_attempts(self, tokens: set[str]) -> None:
-        """Those whose calls have ended, or have been taken back. An `at_most_once` tool is let finish."""
+        """Stops attempts whose calls have ended or were taken back. An `at_most_once` tool may finish."""
         for process, attempts in list(self._running.items()):
             for attempt in [attempts[token] for token in tokens & attempts.keys()]:
                 if attempt.started and not attempt.started.at_most_once:
                     self._stop(process, attempt, _CALL_ENDED)
 
     def watch(self, frozen: list[ToolProcess]) -> None:
-        """At each heartbeat."""
+        """Runs at each heartbeat, with the processes that are about to be killed as frozen."""
         for process in frozen:
             for attempt in self._running.get(process, {}).values():
                 attempt.cause = attempt.cause or _PROCESS_FROZE
@@ -124,19 +122,18 @@ class Runner(ABC):
         self._running[process] = {}
         return process
 
-    def _accept(self, tasks: list[Task]) -> None:
-        self._accepted += len(tasks)
+    def _accept(self, call: Call) -> None:
         if self._stopping:
-            self._give_back(tasks)
+            self._requeue([call])
         else:
-            self._waiting += tasks
+            self._waiting.append(call)
         self.advance()
 
-    def _give_back_stale(self) -> None:
+    def _requeue_stale(self) -> None:
         self._wait_timer, stale = None, []
-        while self._waiting and time.monotonic() - self._waiting[0].taken_at > _LONGEST_WAIT:
+        while self._waiting and time.monotonic() - self._waiting[0].received_at > _LONGEST_WAIT:
             stale.append(self._waiting.popleft())
-        self._give_back(stale)
+        self._requeue(stale)
         self.advance()
 
     def _on_claim(self, attempt: Attempt) -> None:
@@ -148,7 +145,7 @@ class Runner(ABC):
         self.advance()
 
     def _run(self, process: ToolProcess, attempt: Attempt) -> None:
-        started, name = attempt.started, attempt.task.tool.name
+        started, name = attempt.started, attempt.call.tool.name
         assert started is not None
         self._running[process][attempt.token] = attempt
         if self._is_prepared(attempt):  # first, so that it ends even if it cannot be sent
@@ -159,11 +156,11 @@ class Runner(ABC):
 
     def _start_clock(self, process: ToolProcess, attempt: Attempt) -> None:
         attempt.timer = self._loop.call_later(
-            attempt.task.tool.policy.timeout, self._time_out, process, attempt
+            attempt.call.tool.policy.timeout, self._time_out, process, attempt
         )
 
     def _time_out(self, process: ToolProcess, attempt: Attempt) -> None:
-        message = f"The tool did not finish within {attempt.task.tool.policy.timeout:g} seconds."
+        message = f"The tool did not finish within {attempt.call.tool.policy.timeout:g} seconds."
         self._stop(process, attempt, Failure(Code.TIMEOUT, message, retry=True, effect=Effect.UNKNOWN))
 
     def _stop(self, process: ToolProcess, attempt: Attempt, cause: Failure) -> None:

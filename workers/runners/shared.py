@@ -26,7 +26,7 @@ class SharedRunner(Runner):
             self.advance()
 
     def _count_slots(self) -> int:
-        """None while its event loop is blocked, so that new calls go to other workers."""
+        """Returns 0 while the process's event loop is blocked, so that new calls go to other workers."""
         return self._concurrency if self._process_for_a_call() and self._unanswered_pings < 2 else 0
 
     def _process_for_a_call(self) -> ToolProcess | None:
@@ -48,7 +48,7 @@ class SharedRunner(Runner):
     def _replace_if_stuck(self, process: ToolProcess, attempt: Attempt) -> None:
         if attempt.token in self._running.get(process, ()):
             attempt.log(
-                "Replacing the shared process, which did not stop a call of %s.", attempt.task.tool.name
+                "Replacing the shared process, which did not stop a call of %s.", attempt.call.tool.name
             )
             process.kill()
 
