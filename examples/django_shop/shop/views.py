@@ -26,7 +26,7 @@ def support(request: HttpRequest) -> JsonResponse:
 @never_cache
 @login_required
 def chat(request: HttpRequest) -> HttpResponse:
-    return render(request, "shop/chat.html")
+    return render(request, "shop/chat.html", {"customer": request.user.username})
 
 
 @require_POST

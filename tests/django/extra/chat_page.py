@@ -75,8 +75,10 @@ def test_a_customer_gets_a_refund_by_chat(order, live_server, stack):
 
 
 def test_the_next_customer_neither_sees_nor_continues_the_first_ones_chat(
-    live_server, stack, django_user_model
+    live_server, stack, django_user_model, monkeypatch
 ):
+    # Browsers may keep a page for Back whatever its headers say. With none, Chromium surely does.
+    monkeypatch.setattr("django.views.decorators.cache.add_never_cache_headers", lambda response: None)
     for name in ("ann", "ben"):
         django_user_model.objects.create_user(name, password="wonderland")
     chat, login = f"{live_server.url}/chat/", f"{live_server.url}/accounts/login/"
@@ -84,10 +86,6 @@ def test_the_next_customer_neither_sees_nor_continues_the_first_ones_chat(
 
     with browser() as context:
         page, open_tab, deaf_tab = (context.new_page() for _ in range(3))
-        # A browser keeps a page for Back more readily where nothing forbids storing it.
-        page.route(
-            chat, lambda route: route.fulfill(response=route.fetch(), headers={"content-type": "text/html"})
-        )
         page.goto(login)
         sign_in(page, "ann")
         page.goto(chat)
