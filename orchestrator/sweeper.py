@@ -13,7 +13,7 @@ from toolq.core.errors import DatabaseUnavailable
 from toolq.core.outcome import Effect, Failure
 from toolq.core.statuses import PUBLISHED, WaitsFor
 from toolq.orchestrator.runtime import Alarm, Runtime, repeat
-from toolq.store.calls import attempts, limits
+from toolq.store.calls import approvals, attempts, limits
 from toolq.store.engine.store import Store
 from toolq.store.engine.transaction import Transaction
 from toolq.store.engine.work import BATCH, Work
@@ -45,7 +45,7 @@ class Sweeper:
         self._transitions = {work: each.transition for work, each in FOLLOW_UPS.items()}
         self._transitions[Work.RELEASE_LIMIT] = self._release_limit
         self._set_aside: dict[str, float] = {}
-        self._tidied_at = self._drained_at = self._unstalled_at = time.monotonic()
+        self._tidied_at = self._reminded_at = self._drained_at = self._unstalled_at = time.monotonic()
         runtime.notices.on("due", self._alarm.ring)
         runtime.notices.on("tools", runtime.catalog.invalidate)
 
@@ -71,7 +71,9 @@ class Sweeper:
                 self._sweep_row(store, self._transitions[work], key)
         self._give_up_on_workers(store, survey, fleet)
         self._publish_lost(store, survey)
-        if len(self._tenants_in_settings | self._runtime.catalog.access.key_tenants) > 1:
+        self._remind(store)
+        tenants = self._tenants_in_settings | self._runtime.catalog.access.key_tenants
+        if len(tenants) > (0 if self._settings.oidc_issuer else 1) or self._settings.oidc_tenant_claim:
             self._count_backlogs(store, survey)
         self._runtime.budgets.refresh(store)
         if time.monotonic() - self._drained_at > _DRAIN_INTERVAL:
@@ -128,11 +130,24 @@ class Sweeper:
         groups = {(group["name"], group["waits_for"]) for group in survey.backlog if survey.witnessed}
         for name, waits_for in groups:
             tool = fleet.tools.get(name)
-            gone = name not in survey.served and (tool is None or tool.last_seen_at < before)
+            unserved = name not in survey.served and waits_for in (*PUBLISHED, WaitsFor.LIMIT)
             check_gone = waits_for == WaitsFor.CHECK and tool and not tool.definition.policy.checked_by_worker
-            if check_gone or (gone and waits_for in (*PUBLISHED, WaitsFor.LIMIT)):
-                for call in store.rows(sweeps.WAITING_SINCE(name=name, waits_for=waits_for, before=before)):
+            if check_gone or unserved:
+                is_long_gone = check_gone or tool is None or tool.last_seen_at < before
+                overdue = sweeps.WAITING_SINCE(
+                    name=name, waits_for=waits_for, before=before if is_long_gone else 0
+                )
+                for call in store.rows(overdue):
                     self._sweep_row(store, sweeps.give_up_on_worker, call["id"], patience)
+
+    def _remind(self, store: Store) -> None:
+        seconds = self._settings.remind_seconds
+        if time.monotonic() - self._reminded_at > min(seconds / 4, _TIDY_INTERVAL):
+            due = store.rows(approvals.TO_REMIND(seconds=seconds))
+            for call in due:
+                self._sweep_row(store, approvals.remind, call["id"], seconds)
+            if len(due) < BATCH:
+                self._reminded_at = time.monotonic()
 
     def _publish_lost(self, store: Store, survey: Survey) -> None:
         """A queue is in order, so a call that was published before its next message is not in it."""

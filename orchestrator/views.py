@@ -6,7 +6,8 @@ from datetime import UTC, datetime
 from functools import cache, lru_cache
 from typing import Any
 
-from toolq.core.statuses import FINAL
+from toolq.core.approval import Approval
+from toolq.core.statuses import FINAL, CallStatus
 from toolq.core.usage import Usage
 from toolq.database.sql import Record
 from toolq.orchestrator import waiting
@@ -78,7 +79,7 @@ def call(row: Record, fleet: Fleet, results: bool = True) -> View:
         "late_result": row["late_result"] if results else None,
         "error": row["error"],
         "cached": row["cached"],
-        "approval_reason": row["approval_reason"],
+        **_approval(row),
         "duplicate_of": row["duplicate_of"],
         "ran_with": row["decision"].get("arguments") if row["duplicate_of"] and row["decision"] else None,
         "decision": None if row["duplicate_of"] else _decision(row["decision"]),
@@ -245,12 +246,26 @@ def _attempt(number: int, attempt: Record) -> View:
     return {"number": number, "worker": attempt["worker"], **times, "error": attempt.get("error")}
 
 
+def _approval(row: Record) -> View:
+    approval = Approval.from_stored(row["approval"])
+    terms, is_waiting = approval.terms, row["status"] == CallStatus.AWAITING_APPROVAL
+    return {
+        "approval_reason": terms.reason,
+        "approval_role": terms.role,
+        "approvals_required": terms.approvals if row["approval"] else None,
+        "approvals": [
+            _decision(each) for each in (approval.given_for(terms) if is_waiting else approval.given)
+        ],
+        "approval_id": approval.id_for(row["signature"]) if is_waiting else None,
+    }
+
+
 def _decision(decision: Record | None) -> View | None:
     if decision is None:
         return None
-    return {name: decision.get(name) for name in ("action", "by", "reason", "original_arguments")} | {
-        "at": moment(decision["at"])
-    }
+    return {
+        name: decision.get(name) for name in ("action", "by", "person", "key", "reason", "original_arguments")
+    } | {"at": moment(decision["at"])}
 
 
 def _waiting(wait: waiting.Wait | None) -> View | None:

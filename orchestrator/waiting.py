@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from toolq.core.approval import Approval
 from toolq.core.statuses import FINAL, CallStatus, ChildState, WaitsFor
 from toolq.database.sql import Record
 from toolq.store.fleet.registry import Fleet
@@ -61,7 +62,13 @@ def of_job(job: Record, calls: list[Record], fleet: Fleet) -> Wait | None:
 def of_call(call: Record, fleet: Fleet) -> Wait | None:
     name, waits_for = f"`{call['name']}`", call["waits_for"]
     if call["status"] == CallStatus.AWAITING_APPROVAL:
-        return Wait("approval", f"A person has to approve or reject {name}.", call["due_at"])
+        approval = Approval.from_stored(call["approval"])
+        terms = approval.terms
+        missing = terms.approvals - len(approval.given_for(terms))
+        who = f"{missing} people" if missing > 1 else "One more person" if terms.approvals > 1 else "A person"
+        role = f" with the role `{terms.role}`" if terms.role else ""
+        message = f"{who}{role} {'have' if missing > 1 else 'has'} to approve or reject {name}."
+        return Wait("approval", message, call["due_at"])
     if call["status"] == CallStatus.AWAITING_RESULT and call["attempts"]:
         return Wait("deferred", f"{name} has handed its work on, and awaits a callback.", call["due_at"])
     if call["status"] == CallStatus.AWAITING_RESULT:

@@ -68,6 +68,11 @@ class Decision(Model):
     action: str = Field(examples=["approve"])
     """`approve`, `reject`, `result` or `resolve`."""
     by: str | None = Field(None, examples=["support-lead"])
+    """The name that the request gave, or else the person's or the key's."""
+    person: str | None = None
+    """A stored key's name, an OIDC token's subject, or whoever a key vouched for."""
+    key: str | None = None
+    """The name of the key that the request came with, or `oidc`."""
     at: datetime
     reason: str | None = None
     original_arguments: dict[str, Any] | None = None
@@ -116,6 +121,14 @@ class ToolCall(Model):
     cached: bool = False
     approval_reason: str | None = None
     """Why its tool's check asks for a person."""
+    approval_role: str | None = None
+    """The role that its approvers must have."""
+    approvals_required: int | None = None
+    """How many different people must approve it."""
+    approvals: list[Decision] = []
+    """The approvals so far, of its present arguments and reason."""
+    approval_id: str | None = None
+    """It changes with the arguments and the reason. Send it back to approve only what you saw."""
     duplicate_of: str | None = None
     """The call that holds the same `once_per` effect."""
     ran_with: dict[str, Any] | None = None
@@ -300,11 +313,38 @@ class ToolStats(Model):
     """Oldest first, and only those that had attempts."""
 
 
+class AuditEntry(Model):
+    """One decision, effect or change of access. Deleting content blanks `user`, `arguments` and `reason`."""
+
+    id: str
+    at: datetime
+    kind: str = Field(examples=["call.approved"])
+    person: str | None = None
+    key: str | None = None
+    """The name of the key that the request came with, or `oidc`."""
+    tool: str | None = None
+    call_id: str | None = None
+    job_id: str | None = None
+    user: str | None = None
+    agent: str | None = None
+    agent_version: str | None = None
+    arguments: dict[str, Any] | None = None
+    """The call's at that moment, or the new settings of what was changed."""
+    reason: str | None = None
+    """The reason that the person was shown, or the one that they gave for a rejection."""
+    outcome: str | None = Field(None, examples=["completed"])
+    """`completed`, `duplicate`, or the code of the call's error."""
+
+
 class Caller(Model):
     """The key that made the request, and the deployment."""
 
     tenant: str = Field(examples=["acme"])
     scopes: list[str] = Field(examples=[["approve", "submit"]])
+    key: str
+    """Its name, or `oidc`."""
+    person: str | None = None
+    roles: list[str] = []
     keys_required: bool
     version: str
     model: str

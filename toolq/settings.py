@@ -14,9 +14,13 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 from toolq.broker.address import RedisAddress
 from toolq.core.errors import SetupError
 from toolq.database.address import sqlalchemy_url
+from toolq.network import is_loopback
 
 DATA_FOLDER = Path(".toolq")
-SCOPES = frozenset({"submit", "approve", "admin"})
+SCOPES = frozenset({"submit", "approve", "admin", "operate", "vouch"})
+SCOPE_NAMES = "read, submit, approve, admin, operate or vouch"
+_USUAL_SCOPES = frozenset({"submit", "approve", "admin"})
+TENANT_NAME = re.compile(r"[!-~]{1,200}")
 _SIGNING_SECRET = r"(whsec_)?([A-Za-z0-9+/]{4}){4,}([A-Za-z0-9+/]{2,3}={0,2})?"
 _RESPONSES_HOSTS = (
     ".openai.com",
@@ -64,11 +68,16 @@ class Settings(BaseSettings):
     model_retries: Annotated[int, Field(ge=0)] = 6
 
     api_keys: SecretStr | None = None
+    oidc_issuer: str | None = None
+    oidc_audience: str | None = None
+    oidc_tenant_claim: str | None = None
+    oidc_client_id: str | None = None
     cors_origins: str | None = None
     default_tools: str = "*"
     lease_seconds: Seconds = 10
     shutdown_seconds: Annotated[float, Field(ge=0, allow_inf_nan=False)] = 60
     unavailable_seconds: Seconds = 300
+    remind_seconds: Seconds = 24 * 3600
 
     webhook_url: str | None = Field(default=None, repr=False)
     webhook_secret: SecretStr | None = None
@@ -124,6 +133,18 @@ class Settings(BaseSettings):
     @classmethod
     def _web_address(cls, url: str | None) -> str | None:
         return None if url is None else check_web_address(url)
+
+    @field_validator("oidc_issuer")
+    @classmethod
+    def _secure_address(cls, url: str | None) -> str | None:
+        return None if url is None else check_secure_address(url)
+
+    @model_validator(mode="after")
+    def _oidc_is_whole(self) -> "Settings":
+        given = (self.oidc_issuer, self.oidc_audience, self.oidc_tenant_claim, self.oidc_client_id)
+        if any(given) and not (self.oidc_issuer and self.oidc_audience):
+            raise ValueError("OIDC needs both TOOLQ_OIDC_ISSUER and TOOLQ_OIDC_AUDIENCE. Set both.")
+        return self
 
     @field_validator("api_keys")
     @classmethod
@@ -201,15 +222,24 @@ def check_web_address(url: str) -> str:
     return url
 
 
+def check_secure_address(url: str) -> str:
+    parts = urlsplit(check_web_address(url))
+    if parts.scheme != "https" and not is_loopback(parts.hostname or ""):
+        raise ValueError("must start with https://, unless it is on this machine")
+    return url
+
+
 def _parse_keys(text: str) -> list[ApiKey]:
     keys: list[ApiKey] = []
     for number, entry in enumerate(filter(str.strip, text.split(",")), start=1):
         parts = [part.strip() for part in entry.split(":")]
         if len(parts) not in (2, 3) or not all(re.fullmatch(r"[!-~]+", part) for part in parts[:2]):
             raise ValueError(f"entry {number} must be tenant:key or tenant:key:SCOPE+SCOPE, in ASCII")
-        scopes = frozenset(s.strip().lower() for s in parts[2].split("+")) if len(parts) == 3 else SCOPES
+        scopes = (
+            frozenset(s.strip().lower() for s in parts[2].split("+")) if len(parts) == 3 else _USUAL_SCOPES
+        )
         if not scopes <= SCOPES | {"read"}:
-            raise ValueError(f"entry {number} has an unknown scope: use read, submit, approve or admin")
+            raise ValueError(f"entry {number} has an unknown scope: use {SCOPE_NAMES}")
         if any(key.secret == parts[1] for key in keys):
             raise ValueError(f"entry {number} repeats the key of an earlier entry")
         keys.append(ApiKey(parts[0], parts[1], scopes & SCOPES))

@@ -9,4 +9,6 @@ PARTS: tuple[str, ...] = (
     "leftovers",
     "messages",
     "usage",
+    "audit",
+    "approvals",
 )

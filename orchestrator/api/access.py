@@ -1,16 +1,21 @@
 """Who may ask for what."""
 
+import math
+import time
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
+import jwt
 from starlette.datastructures import Headers
 
+from toolq.core.decider import Decider
 from toolq.core.errors import Refused
 from toolq.network import is_loopback
 from toolq.orchestrator.api import tokens
+from toolq.orchestrator.api.oidc import Issuer
 from toolq.orchestrator.api.tokens import Token
 from toolq.orchestrator.runtime import Runtime
-from toolq.settings import SCOPES
+from toolq.settings import SCOPES, TENANT_NAME
 from toolq.store.access import keys
 
 # Seconds. The sweeper keeps the copy of the keys younger than the first. The second is for a key that it
@@ -23,8 +28,22 @@ class Caller:
     tenant: str
     scopes: frozenset[str]
     name: str
-    """For the record of a decision that does not say who made it."""
+    """What its decisions record as their `key`."""
     digest: str = field(default="", repr=False)
+    person: str | None = None
+    """A stored key's name, or an OIDC token's subject."""
+    roles: frozenset[str] = frozenset()
+    expires_at: float = math.inf
+
+    def decider(self, by: str | None = None, roles: list[str] | None = None) -> Decider:
+        """With `vouch`, the request's `by` is the person. From any other caller it is only a note."""
+        if roles:
+            self.require("vouch")
+            if by is None:
+                raise Refused(422, "invalid_request", "roles: name the person who has them in `by`.")
+        if by is not None and "vouch" in self.scopes:
+            return Decider(self.name, by, frozenset(roles or ()))
+        return Decider(self.name, self.person, self.roles, by)
 
     def require(self, scope: str) -> None:
         if scope not in self.scopes:
@@ -32,6 +51,7 @@ class Caller:
 
 
 _LOCAL = Caller("default", SCOPES, "local")
+_OIDC = "oidc"
 
 
 class Gate:
@@ -46,10 +66,28 @@ class Gate:
         }
         self._digests: dict[str, str] = {}
         self._digests_version: int | None = None
+        issuer, audience = runtime.settings.oidc_issuer, runtime.settings.oidc_audience
+        self.issuer = Issuer(issuer, audience) if issuer and audience else None
 
     @property
     def needs_key(self) -> bool:
-        return bool(self._from_settings) or self._catalog.access.has_made_keys
+        return bool(self._from_settings or self.issuer) or self._catalog.access.has_made_keys
+
+    @property
+    def has_several_tenants(self) -> bool:
+        tenants = {caller.tenant for caller in self._from_settings.values()}
+        tenants |= self._catalog.access.key_tenants | ({"default"} if self.issuer else set())
+        return len(tenants) > 1 or self._runtime.settings.oidc_tenant_claim is not None
+
+    def sees_deployment(self, caller: Caller) -> bool:
+        """Whether the caller may read what all tenants share."""
+        return "operate" in caller.scopes or not self.has_several_tenants
+
+    def require(self, caller: Caller, scope: str) -> None:
+        """A lone tenant's `admin` may `operate`, since it can harm no other tenant."""
+        if scope == "operate" and scope not in caller.scopes and not self.has_several_tenants:
+            scope = "admin"
+        caller.require(scope)
 
     async def admit(self, headers: Headers) -> Caller:
         """The request's key. A browser token is refused, so that every route is closed to one."""
@@ -66,6 +104,8 @@ class Gate:
             return _LOCAL
         if caller := self._caller_of(digest):
             return caller
+        if self.issuer and secret.count(".") == 2:
+            return await self._admit_person(self.issuer, secret)
         if headers.get("authorization", "").partition(" ")[2].strip():
             raise unauthorized(
                 "The key was refused. Send one that is not revoked, without its tenant and scopes."
@@ -74,6 +114,8 @@ class Gate:
 
     def still_admits(self, caller: Caller) -> bool:
         """For a reply that comes long after its request."""
+        if caller.digest.startswith(_OIDC):
+            return time.time() < caller.expires_at
         return self._caller_of(caller.digest) is not None
 
     def bears_token(self, headers: Headers) -> bool:
@@ -92,7 +134,8 @@ class Gate:
         raise unauthorized("The token has ended, or is not one of this server's. Get another.")
 
     def key_id(self, digest: str) -> str:
-        return self._catalog.access.sign(f"key {digest}")[:32]
+        """All OIDC callers share one id. A browser token of theirs ends by its own time."""
+        return self._catalog.access.sign(f"key {_OIDC if digest.startswith(_OIDC) else digest}")[:32]
 
     def refuse_other_sites(self, headers: Headers) -> None:
         """With no keys, any page in the user's browser could otherwise drive the API on loopback.
@@ -119,14 +162,36 @@ class Gate:
             message = "The request's Origin must be toolq's own, or named in TOOLQ_CORS_ORIGINS."
             raise Refused(403, "forbidden_origin", message)
 
+    async def _admit_person(self, issuer: Issuer, token: str) -> Caller:
+        try:
+            claims = await issuer.claims_of(token)
+        except jwt.PyJWTError as error:
+            raise unauthorized(f"The OIDC token was refused: {str(error)[:200].rstrip('.')}.") from None
+        listed, subject = claims.get("groups"), claims["sub"]
+        groups = {g for g in (listed if isinstance(listed, list) else [listed]) if isinstance(g, str)}
+        scopes = frozenset(scope for scope in SCOPES if f"toolq:{scope}" in groups)
+        if not scopes and "toolq:read" not in groups:
+            message = "The token's `groups` name no scope. Add its user to a group such as `toolq:read`."
+            raise Refused(403, "forbidden", message)
+        if not (0 < len(subject) <= 255 and subject.isprintable()):
+            raise unauthorized("The OIDC token was refused: its `sub` names nobody.")
+        claim = self._runtime.settings.oidc_tenant_claim
+        tenant = claims.get(claim) if claim else "default"
+        if not (isinstance(tenant, str) and TENANT_NAME.fullmatch(tenant)):
+            raise Refused(403, "forbidden", f"The token's claim `{claim}` names no tenant.")
+        digest = f"{_OIDC} {keys.digest_of(f'{tenant} {subject}')}"
+        return Caller(tenant, scopes, _OIDC, digest, subject, frozenset(groups), float(claims["exp"]))
+
     def _caller_of(self, digest: str) -> Caller | None:
         if digest == _LOCAL.digest:
             return None if self.needs_key else _LOCAL
         if key := self._catalog.access.keys.get(digest):
-            return Caller(key.tenant, key.scopes, key.name, digest)
+            return Caller(key.tenant, key.scopes, key.name, digest, key.name, key.roles)
         return self._from_settings.get(digest)
 
     def _maker_of(self, token: Token) -> Caller | None:
+        if self.issuer and token.key_id == self.key_id(_OIDC):
+            return Caller(token.tenant, frozenset({"submit"}), _OIDC, _OIDC)
         if self._digests_version != (access := self._catalog.access).version:
             digests = (_LOCAL.digest, *self._from_settings, *access.keys)
             self._digests, self._digests_version = {self.key_id(d): d for d in digests}, access.version

@@ -15,6 +15,7 @@ from toolq.orchestrator.api.access import Gate
 from toolq.orchestrator.api.browsers import routes as browsers
 from toolq.orchestrator.api.native import (
     agents,
+    audit,
     calls,
     conversations,
     health,
@@ -27,6 +28,7 @@ from toolq.orchestrator.api.native import (
 from toolq.orchestrator.api.refusals import as_refusal
 from toolq.orchestrator.api.routing import reply
 from toolq.orchestrator.api.service import Service
+from toolq.orchestrator.console import sign_in
 
 
 class _App(FastAPI):
@@ -55,6 +57,7 @@ def create_app(service: Service) -> FastAPI:
         conversations,
         metrics,
         usage,
+        audit,
         tools,
         agents,
         tokens,
@@ -63,6 +66,7 @@ def create_app(service: Service) -> FastAPI:
         mcp,
         health,
         console,
+        sign_in,
     ):
         app.include_router(module.router)
     for kind in (Refused, RequestValidationError, DatabaseUnavailable, HTTPException, Exception):

@@ -248,12 +248,16 @@ class CallRequest(Body):
 
 class DecisionBody(Body):
     by: Label | None = Field(None, examples=["support-lead"])
-    """Who decides. By default the key's name."""
+    """Who decides. It is only a note, unless the key has the scope `vouch`."""
+    roles: list[Label] | None = Field(None, max_length=1000, examples=[["finance"]])
+    """The roles of the person in `by`. It needs the scope `vouch`."""
 
 
 class Approval(DecisionBody):
     arguments: dict[str, Any] | None = None
     """All of the arguments to run with, in place of the model's."""
+    approval_id: Label | None = None
+    """The call's, as it was shown. If its arguments or reason have changed since, this gets 409."""
 
 
 class Rejection(DecisionBody):

@@ -1,15 +1,28 @@
 """Query parameters and headers that several routes take."""
 
-from difflib import get_close_matches
-from typing import Annotated, Literal
+from datetime import UTC, datetime
+from typing import Annotated, Any, Literal
 
-from fastapi import Query, Request
+from fastapi import Query
+from pydantic import BeforeValidator
 
 from toolq.core.errors import Refused
 from toolq.settings import Settings
 
-_OTHER_NAMES = ("limit", "after", "order", "results")
 
+def _moment(text: str) -> datetime:
+    """Pydantic would read `2026` as so many seconds after 1970, which filters nothing out."""
+    try:
+        moment = datetime.fromisoformat(text)
+    except ValueError:
+        raise ValueError("write it as 2026-03-01 or 2026-03-01T09:30:00Z, with any + as %2B") from None
+    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+
+
+Moment = Annotated[datetime, BeforeValidator(_moment)]
+Since = Annotated[Moment | None, Query(description="Only from this time on. With no offset it is in UTC.")]
+Until = Annotated[Moment | None, Query(description="Only before this time. With no offset it is in UTC.")]
+AgentVersion = Annotated[str | None, Query(pattern=r"^[!-~]{1,64}$", description="Only this version's.")]
 Limit = Annotated[int, Query(ge=1, le=1000, description="How many to give at most.")]
 After = Annotated[
     str | None, Query(pattern=r"^(job|call)_[0-9a-f]{1,40}$", description="The `next` of the page before.")
@@ -36,10 +49,10 @@ def check_wait(settings: Settings, wait: float) -> None:
         raise Refused(422, "wait_too_long", message)
 
 
-def given_filters(request: Request, **filters: object) -> dict[str, str]:
-    """Those that are set. A mistyped name is refused, since the list would then hold everyone's items."""
-    for name in request.query_params.keys() - {*filters, *_OTHER_NAMES}:
-        if meant := get_close_matches(name[:50].lower(), [*filters, "results"], n=1, cutoff=0.65):
-            message = f"{name[:50]}: there is no such filter. Did you mean `{meant[0]}`?"
-            raise Refused(422, "invalid_request", message)
-    return {name: str(value) for name, value in filters.items() if value}
+def given_filters(**filters: object) -> dict[str, Any]:
+    """The filters that are set, as the store takes them."""
+    return {
+        name: value.timestamp() if isinstance(value, datetime) else str(value)
+        for name, value in filters.items()
+        if value
+    }

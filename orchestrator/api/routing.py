@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
+from difflib import get_close_matches
 from functools import partial
 from typing import Any, get_type_hints
 
@@ -88,13 +89,13 @@ class GuardedRoute(APIRoute):
             request, state = ApiRequest(plain.scope, plain.receive), plain.app.state
             request.service, request.caller = state.service, await self.admit(state.gate, request)
             if scope:
-                request.caller.require(scope)
+                state.gate.require(request.caller, scope)
             if model:
                 await request.read_body(model)
             response = await handle(request)
             is_admitted = partial(state.gate.still_admits, request.caller)
             if request.method == "GET" and not is_admitted():
-                raise unauthorized("The key was revoked while this request waited.")
+                raise unauthorized("The key was revoked, or the token expired, while this request waited.")
             if isinstance(response, Stream) and "content-length" not in response.headers:
                 response.may_go_on = is_admitted
             return response
@@ -102,12 +103,30 @@ class GuardedRoute(APIRoute):
         return guarded
 
 
-def new_router(tag: str, prefix: str = "/v1") -> APIRouter:
+class NativeRoute(GuardedRoute):
+    """Refuses a query name that it does not know, because a filter that is ignored gives a wrong list."""
+
+    async def admit(self, gate: Gate, request: ApiRequest) -> Caller:
+        caller = await super().admit(gate, request)
+        self.refuse_unknown_names(request)
+        return caller
+
+    def refuse_unknown_names(self, request: Request) -> None:
+        known = [parameter.alias for parameter in self.dependant.query_params]
+        for name in request.query_params:
+            if name not in known and name != "_":  # which browsers' libraries add to get past caches
+                meant = get_close_matches(name[:50].lower(), known, n=1, cutoff=0.65)
+                hint = f"Did you mean `{meant[0]}`?" if meant else f"It takes {', '.join(known) or 'none'}."
+                message = f"{name[:50]}: this route has no such query parameter. {hint}"
+                raise Refused(422, "invalid_request", message)
+
+
+def new_router(tag: str, prefix: str = "/v1", route_class: type[GuardedRoute] = NativeRoute) -> APIRouter:
     errors: dict[int | str, dict[str, Any]] = {
         "4XX": {"model": ErrorReply, "description": "The request was refused, and changed nothing."},
         503: {"model": ErrorReply, "description": "The database is away."},
     }
-    return APIRouter(prefix=prefix, tags=[tag], route_class=GuardedRoute, responses=errors)
+    return APIRouter(prefix=prefix, tags=[tag], route_class=route_class, responses=errors)
 
 
 def needs(scope: str) -> dict[str, Any]:

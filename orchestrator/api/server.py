@@ -24,7 +24,7 @@ log = logging.getLogger("toolq.api")
 
 
 def listen(settings: Settings, host: str, port: int) -> socket.socket:
-    if not settings.keys and not is_loopback(host) and not _has_made_keys(settings):
+    if not (settings.keys or settings.oidc_issuer or is_loopback(host) or _has_made_keys(settings)):
         raise SetupError(
             f"Listening on {host} would let anyone who can reach it run your tools. "
             "Make a key with `toolq keys create`, set TOOLQ_API_KEYS (as tenant:key), or leave out --host."

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from tests.store import invariants
-from tests.store.rig import CRASH, DONE, TENANT
+from tests.store.rig import ANN, CRASH, DONE, TENANT
 from toolq.cli.maintenance import seconds_in
 from toolq.store.calls import attempts, decisions
 from toolq.store.jobs import turns
@@ -87,7 +87,7 @@ def test_a_job_that_is_still_needed_is_kept_and_counted_until_it_is_not(rig, pru
     assert prune("--json")["kept"] == kept
     assert "Kept 1 job with a call that awaits `toolq resolve`." in prune()
     assert len(rig.snapshot().jobs) == 3
-    rig.run(decisions.resolve, TENANT, unknown, "ann", DONE)
+    rig.run(decisions.resolve, TENANT, unknown, ANN, DONE)
     rig.run(attempts.finish, running, token, DONE)
     rig.run(webhooks.reschedule, [(hook, None) for hook in rig.snapshot().webhooks.values()])
     assert prune("--json")["removed"]["jobs"] == 3

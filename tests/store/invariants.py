@@ -191,7 +191,7 @@ def a_call_has_one_outcome(job, call, events, history):
 
 
 def _awaits_first_check(call):
-    return call["options"].get("check") and not call["checked"] and not call["decision"]
+    return call["options"].get("check") and not call["checked"] and not call["approval"]
 
 
 def _outcome(call):

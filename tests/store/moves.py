@@ -12,13 +12,23 @@ from hypothesis import note
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule
 
-from tests.store.rig import BACKOFF, CRASH, DONE, FOR_EVER, TOOL_ERROR, TOOLS, WORKER_LOST, submission_of
+from tests.store.rig import (
+    ANN,
+    BACKOFF,
+    CRASH,
+    DONE,
+    FOR_EVER,
+    TOOL_ERROR,
+    TOOLS,
+    WORKER_LOST,
+    submission_of,
+)
 from tests.store.world import LOOPS, WORKERS, World
 from toolq.core.errors import Refused
 from toolq.core.outcome import Deferral, Effect, Failure
 from toolq.core.statuses import AWAITING
-from toolq.store.calls import attempts, decisions, detaching, timers
-from toolq.store.jobs import creation, feed, forks, submission, turns
+from toolq.store.calls import attempts, decisions, timers
+from toolq.store.jobs import cancelled_calls, creation, feed, forks, submission, turns
 from toolq.store.upkeep import deletion, pruning, sweeps, webhooks
 
 PICKS, TENANTS, CONVERSATIONS = range(12), ["acme", "acme", "acme", "other"], "abcd"
@@ -197,7 +207,7 @@ class Moves(RuleBasedStateMachine):
     def decide(self, pick, action, late):
         wanted = "awaiting_result" if action in ("result", "error") else "awaiting_approval"
         for call in one_of(self.world.calls() if late else self.world.calls(wanted), pick):
-            who, arguments = (call["tenant"], call["id"], "ann"), call["arguments"]
+            who, arguments = (call["tenant"], call["id"], ANN), call["arguments"]
             inert = call["status"] != wanted
             if action == "reject":
                 self.world.run(decisions.reject, *who, "No.", inert=inert)
@@ -221,8 +231,10 @@ class Moves(RuleBasedStateMachine):
     def cancel_a_detached_call(self, pick):
         unreported = [call for call in self.world.calls() if call["unreported_in"]]
         for call in one_of(unreported, pick):
-            self.world.run(detaching.cancel, call["tenant"], call["id"], inert=bool(call["finished_at"]))
-            if not call["finished_at"]:
+            self.world.run(
+                cancelled_calls.cancel, call["tenant"], call["id"], inert=bool(call["finished_at"])
+            )
+            if not call["finished_at"] and self.world.rows.calls[call["id"]]["finished_at"]:
                 same = [c for c in unreported if c["unreported_in"] == call["unreported_in"]]
                 self.world.cancelled_calls |= {
                     c["id"] for c in same if call["id"] in (c["id"], c["duplicate_of"])
@@ -236,7 +248,7 @@ class Moves(RuleBasedStateMachine):
         ):
             allowed = call["resolvable"] and not call["worker"]
             refusal = self.world.run(
-                decisions.resolve, call["tenant"], call["id"], "ann", outcome, inert=not allowed
+                decisions.resolve, call["tenant"], call["id"], ANN, outcome, inert=not allowed
             )
             assert not (allowed and refusal)
             if allowed and outcome is TOOL_ERROR:
@@ -246,7 +258,7 @@ class Moves(RuleBasedStateMachine):
     def delete(self, tenant, conversation):
         before = self.world.rows
         key = self._key(tenant, conversation, before)
-        if self.world.run(deletion.delete_conversation, tenant, conversation) is None:
+        if self.world.run(deletion.delete_conversation, tenant, conversation) is None and key:
             assert not before.conversations[key]["open_jobs"] and self.world.rows.effects == before.effects
             self.world.job_ids -= {
                 job["id"] for job in before.jobs.values() if _top_of(job, before)["conversation_key"] == key

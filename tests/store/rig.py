@@ -11,6 +11,7 @@ from sqlalchemy import Double, delete, select, update
 from tests.harness import unique
 from toolq.broker.publishers import Broker
 from toolq.core.agent import TeamMember, as_tool
+from toolq.core.decider import Decider
 from toolq.core.definition import Policy, ToolDefinition
 from toolq.core.message import Message, Origin
 from toolq.core.outcome import Effect, Failure, Success
@@ -34,6 +35,7 @@ from toolq.store.jobs import creation, steps, submission
 # Every span of time is many minutes, so that only `pass_time` ever ends one.
 LEASE, BACKOFF, LIFETIME, ACTION_TIMEOUT, FOR_EVER = 1000, 400, 5000, 3000, 10**9
 TENANT = "acme"
+ANN, BOB, CY = (Decider(name, name, frozenset({"finance"})) for name in ("ann", "bob", "cy"))
 
 _PARAMETERS = {
     "type": "object",

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from tests.store.rig import CRASH, DONE, TENANT
+from tests.store.rig import ANN, CRASH, DONE, TENANT
 from tests.store.test_races import at_once
 from toolq.store.calls import attempts, decisions
 from toolq.store.jobs import feed, turns
@@ -50,7 +50,7 @@ def test_only_jobs_that_may_have_more_events_are_searched(rig):
     assert searched() == []
     rig.run(attempts.finish, call_id, token, CRASH)
     assert not feed.progress(rig.store, [key]) and searched() == []
-    rig.run(decisions.resolve, TENANT, call_id, "ann", DONE)
+    rig.run(decisions.resolve, TENANT, call_id, ANN, DONE)
     assert searched() == []
     running, waiting = rig.submit("a"), rig.submit("a")
     assert searched() == [running, waiting]
@@ -65,7 +65,7 @@ def test_a_job_that_was_no_longer_searched_is_heard_again(rig):
     rig.job_calling(conversation="a")
     key = feed.start_watching(rig.store, TENANT, "a", None)
     seen = read_on(rig, key, [])
-    rig.run(decisions.resolve, TENANT, holder, "ann", DONE)
+    rig.run(decisions.resolve, TENANT, holder, ANN, DONE)
     assert read_on(rig, key, seen)[-1][1:] == (job_id, "tool_call.completed")
 
 

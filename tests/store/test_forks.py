@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from tests.store import invariants
-from tests.store.rig import TENANT, submission_of
+from tests.store.rig import ANN, TENANT, submission_of
 from toolq.core.errors import Refused
 from toolq.core.message import Message
 from toolq.store.calls import decisions
@@ -41,7 +41,7 @@ def test_after_a_job_it_has_the_follow_ups_that_came_straight_after_it(rig):
     first, *calls = rig.job_calling(("wire", 1), ("wire", 2), ("wire", 3), conversation="a", detach_after=500)
     rig.complete(*rig.claim())
     for call_id in calls[:2]:
-        rig.run(decisions.reject, TENANT, call_id, "ann", None)
+        rig.run(decisions.reject, TENANT, call_id, ANN, None)
     list(start(rig, "early", after_job=first))
     assert calls[0] in history(rig, "early")[-1]["content"]
 
@@ -49,7 +49,7 @@ def test_after_a_job_it_has_the_follow_ups_that_came_straight_after_it(rig):
         rig.complete(*rig.claim())
     so_far = history(rig, "a")
     rig.job_calling(conversation="a")
-    rig.run(decisions.reject, TENANT, calls[2], "ann", None)
+    rig.run(decisions.reject, TENANT, calls[2], ANN, None)
     list(start(rig, "late", after_job=first))
     assert history(rig, "late") == so_far
 

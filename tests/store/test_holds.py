@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 
 from tests.store.rig import (
+    ANN,
     BACKOFF,
     CRASH,
     DONE,
@@ -112,7 +113,7 @@ def test_a_late_outcome_settles_its_call_and_its_duplicates(rig, outcome, status
 
 def test_a_late_success_is_kept_beside_a_persons_word_and_holds_the_effect_again(rig):
     call_id, token = taken_over(rig)
-    rig.run(decisions.resolve, TENANT, call_id, "ann", TOOL_ERROR)
+    rig.run(decisions.resolve, TENANT, call_id, ANN, TOOL_ERROR)
     rig.run(attempts.finish, call_id, token, DONE)
     _, later = rig.job_calling(("refund", 1))
     assert (rig.call(call_id)["status"], rig.call(call_id)["late_result"]) == ("failed", "done")
@@ -123,14 +124,14 @@ def test_a_late_success_is_kept_beside_a_persons_word_and_holds_the_effect_again
 def test_a_late_success_stops_the_next_holder_before_it_starts(rig, tool):
     _, first = rig.job_calling((tool, 1))
     if tool == "payout":
-        rig.run(decisions.approve, TENANT, first, "ann")
+        rig.run(decisions.approve, TENANT, first, ANN)
     token = rig.start(first, tool)
     rig.run(attempts.finish, first, token, WORKER_LOST, taken_over=True)
-    rig.run(decisions.resolve, TENANT, first, "ann", TOOL_ERROR)
+    rig.run(decisions.resolve, TENANT, first, ANN, TOOL_ERROR)
     (_, holder), (_, duplicate) = (rig.job_calling((tool, 1)) for _ in range(2))
     rig.run(attempts.finish, first, token, DONE)
     if tool == "payout":
-        rig.run(decisions.approve, TENANT, holder, "ann")
+        rig.run(decisions.approve, TENANT, holder, ANN)
     assert rig.start(holder, tool) is None
     assert [rig.call(each)["error"]["code"] for each in (holder, duplicate)] == ["duplicate_call"] * 2
     assert len(rig.claim()) == 2
@@ -138,7 +139,7 @@ def test_a_late_success_stops_the_next_holder_before_it_starts(rig, tool):
 
 def test_a_late_success_stays_held_when_the_next_holder_changes_nothing(rig):
     first, late = taken_over(rig)
-    rig.run(decisions.resolve, TENANT, first, "ann", TOOL_ERROR)
+    rig.run(decisions.resolve, TENANT, first, ANN, TOOL_ERROR)
     _, second = rig.job_calling(("refund", 1))
     token = rig.start(second, "refund")
     rig.run(attempts.finish, first, late, DONE)
@@ -150,7 +151,7 @@ def test_a_duplicate_of_an_unknown_outcome_gets_its_settlement(rig):
     call_id, _ = taken_over(rig)
     _, duplicate = rig.job_calling(("refund", 1))
     assert rig.call(duplicate)["error"]["code"] == "outcome_unknown"
-    rig.run(decisions.resolve, TENANT, call_id, "ann", DONE)
+    rig.run(decisions.resolve, TENANT, call_id, ANN, DONE)
     assert (rig.call(duplicate)["result"], rig.call(duplicate)["error"]) == ("done", None)
 
 
@@ -159,7 +160,7 @@ def test_a_duplicates_clock_stops_while_its_holder_awaits_approval(rig):
     job_id, _ = rig.job_calling(("payout", 1), timeout=500)
     rig.pass_time(1000)
     rig.sweep()
-    rig.run(decisions.approve, TENANT, holder, "ann")
+    rig.run(decisions.approve, TENANT, holder, ANN)
     assert rig.snapshot().jobs[job_id]["status"] == "in_progress"
     rig.pass_time(600)
     rig.sweep()
@@ -172,7 +173,7 @@ def test_a_conversation_with_an_unsettled_hold_is_kept_until_that_is_settled(rig
     rig.run(turns.cancel, TENANT, job_id)
     with pytest.raises(Refused, match=call_id):
         rig.run(deletion.delete_conversation, TENANT, "chat")
-    rig.run(decisions.resolve, TENANT, call_id, "ann", TOOL_ERROR)
+    rig.run(decisions.resolve, TENANT, call_id, ANN, TOOL_ERROR)
     rig.run(deletion.delete_conversation, TENANT, "chat")
     assert not any(vars(rig.snapshot()).values())
 
@@ -230,8 +231,8 @@ def test_a_duplicate_whose_own_attempt_was_settled_no_longer_follows_its_holder(
     rig.run(turns.cancel, TENANT, job_id)
     assert rig.start(duplicate, "reserve") is None
     _, other = rig.job_calling(("reserve", 1))
-    rig.run(decisions.resolve, TENANT, duplicate, "ann", Success("its own"))
-    rig.run(decisions.resolve, TENANT, holder, "ann", DONE)
+    rig.run(decisions.resolve, TENANT, duplicate, ANN, Success("its own"))
+    rig.run(decisions.resolve, TENANT, holder, ANN, DONE)
     assert [rig.call(each)["result"] for each in (duplicate, other)] == ["its own", "done"]
 
 
@@ -267,13 +268,13 @@ def test_an_attempt_that_may_have_run_is_not_told_as_not_run_when_a_late_success
     late = rig.start(first, "reserve")
     rig.run(attempts.finish, first, late, WORKER_LOST, taken_over=True)
     rig.run(turns.cancel, TENANT, job_id)
-    rig.run(decisions.resolve, TENANT, first, "ann", TOOL_ERROR)
+    rig.run(decisions.resolve, TENANT, first, ANN, TOOL_ERROR)
     _, second = rig.job_calling(("reserve", 1))
     rig.run(attempts.finish, second, rig.start(second, "reserve"), WORKER_LOST, taken_over=True)
     rig.run(attempts.finish, first, late, DONE)
     assert rig.start(second, "reserve") is None
     assert rig.call(second)["error"]["code"] == "outcome_unknown"
-    rig.run(decisions.resolve, TENANT, second, "ann", TOOL_ERROR)
+    rig.run(decisions.resolve, TENANT, second, ANN, TOOL_ERROR)
     assert [hold["call_id"] for hold in rig.snapshot().effects.values()] == [first]
 
 
@@ -293,7 +294,7 @@ def test_an_equal_call_shares_the_settlement_of_an_unknown_outcome(rig, outcome,
     _, of_another = rig.job_calling(("send", 1), user="bob")
     assert [rig.call(each)["error"]["code"] for each in (queued, later)] == ["outcome_unknown"] * 2
     assert rig.start(different, "send") and rig.start(of_another, "send")
-    rig.run(decisions.resolve, TENANT, first, "lead", outcome)
+    rig.run(decisions.resolve, TENANT, first, ANN, outcome)
     assert [rig.call(each)["status"] for each in (queued, later)] == [status] * 2
     assert not any(rig.call(each)["provisional"] for each in (queued, later))
     assert rig.start(rig.job_calling(("send", 1), user="ann")[1], "send")

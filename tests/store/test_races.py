@@ -13,7 +13,10 @@ import pytest
 from tests.store import invariants
 from tests.store.rig import (
     ACTION_TIMEOUT,
+    ANN,
+    BOB,
     CRASH,
+    CY,
     DONE,
     OFFER,
     TENANT,
@@ -88,7 +91,7 @@ def test_an_approval_and_an_expiry_do_not_both_win(rig, seconds_left):
     for _ in ROUNDS:
         _, call_id = rig.job_calling(("wire", 1))
         rig.pass_time(ACTION_TIMEOUT - seconds_left)
-        (refusal, _), _ = race(rig, (decisions.approve, TENANT, call_id, "ann"), (timers.wake, call_id))
+        (refusal, _), _ = race(rig, (decisions.approve, TENANT, call_id, ANN), (timers.wake, call_id))
         rig.run(timers.wake, call_id)
         call = checked(rig).calls[call_id]
         assert (refusal, call["status"], code_of(call)) in [
@@ -124,7 +127,7 @@ def test_a_cancel_and_a_result_leave_one_outcome_and_a_whole_history(rig, tool):
     for number in ROUNDS:
         job_id, call_id = rig.job_calling((tool, 1))
         result = (
-            (decisions.give_result, TENANT, call_id, "ann", DONE)
+            (decisions.give_result, TENANT, call_id, ANN, DONE)
             if tool == "ask"
             else (attempts.finish, call_id, rig.start(call_id, tool), DONE)
         )
@@ -145,9 +148,9 @@ def test_of_different_decisions_at_once_one_wins_and_the_rest_are_refused(rig):
         edit = TOOLS["wire"], {"order": 1, "amount": 7}
         decided = in_turn(
             number,
-            (decisions.approve, TENANT, call_id, "ann"),
-            (decisions.approve, TENANT, call_id, "bob", *edit),
-            (decisions.reject, TENANT, call_id, "cy", "No."),
+            (decisions.approve, TENANT, call_id, ANN),
+            (decisions.approve, TENANT, call_id, BOB, *edit),
+            (decisions.reject, TENANT, call_id, CY, "No."),
         )
         results, rows = race(rig, *decided)
         assert Counter(results) == {None: 1, "already_decided": 2}
@@ -161,7 +164,7 @@ def test_of_different_decisions_at_once_one_wins_and_the_rest_are_refused(rig):
 
 def test_the_same_decision_many_times_at_once_is_carried_out_once(rig):
     _, call_id = rig.job_calling(("wire", 1))
-    results, _ = race(rig, *[(decisions.approve, TENANT, call_id, "ann")] * 8)
+    results, _ = race(rig, *[(decisions.approve, TENANT, call_id, ANN)] * 8)
     assert results == [None] * 8
     assert [message.call_id for message in rig.queues.waiting] == [call_id]
 
@@ -225,7 +228,7 @@ def test_two_holders_under_an_effects_two_names_never_wait_for_each_other(rig, c
     first, second = (old, new) if crashed == "old" else (new, old)
     assert not any(rig.run(attempts.start, each, SHARING, "worker", each) for each in (first, second))
     assert [code_of(call) for call in checked(rig).calls.values()] == ["outcome_unknown"] * 2
-    rig.run(decisions.resolve, TENANT, first, "ann", TOOL_ERROR)
+    rig.run(decisions.resolve, TENANT, first, ANN, TOOL_ERROR)
     assert not checked(rig).effects and code_of(rig.call(second)) == "tool_failed"
 
 
@@ -271,7 +274,7 @@ def test_a_holder_that_is_rejected_as_duplicates_arrive_strands_none_and_lets_no
         duplicates = [
             partial(rig.complete, job, ("payout", order)) for job in rig.claim() if job.id in waiting
         ]
-        at_once(*in_turn(order, partial(rig.run, decisions.reject, TENANT, holder, "ann", None), *duplicates))
+        at_once(*in_turn(order, partial(rig.run, decisions.reject, TENANT, holder, ANN, None), *duplicates))
         calls = [call for call in checked(rig).calls.values() if call["job_id"] in waiting]
         heirs = [call["id"] for call in calls if call["status"] == "awaiting_approval"]
         assert len(heirs) <= 1

@@ -5,7 +5,7 @@ from collections import Counter
 import pytest
 
 from tests.store import invariants
-from tests.store.rig import TENANT
+from tests.store.rig import ANN, TENANT
 from toolq.store.calls import decisions
 from toolq.store.engine.transaction import Transaction
 from toolq.store.jobs import claims, turns
@@ -80,7 +80,7 @@ def test_an_interrupt_drops_queued_inputs_but_not_the_outcome_that_a_follow_up_c
     _, call_id = rig.job_calling(("wire", 1), conversation="chat", detach_after=100)
     rig.complete(*rig.claim())
     running, dropped = rig.submit("chat"), rig.submit("chat")
-    rig.run(decisions.reject, TENANT, call_id, "ann", "Too much.")
+    rig.run(decisions.reject, TENANT, call_id, ANN, "Too much.")
     rig.submit("chat")
     last = rig.submit("chat", if_busy="interrupt")
     rows = rig.snapshot()

@@ -4,7 +4,7 @@ from functools import partial
 
 import pytest
 
-from tests.store.rig import ACTION_TIMEOUT, DONE, TENANT, plan_for, reply
+from tests.store.rig import ACTION_TIMEOUT, ANN, DONE, TENANT, plan_for, reply
 from tests.store.test_races import at_once, checked, in_turn, race
 from toolq.core.errors import Refused
 from toolq.store.calls import attempts, decisions
@@ -87,7 +87,7 @@ def test_an_approval_stops_every_clock_above_it_though_its_follow_up_is_lost(rig
     rig.sweep()
     assert checked(rig).jobs[top]["status"] == "requires_action"
     [call_id] = [call["id"] for call in rig.snapshot().calls.values() if call["name"] == "wire"]
-    rig.run(decisions.approve, TENANT, call_id, "ann")
+    rig.run(decisions.approve, TENANT, call_id, ANN)
     resumed = checked(rig).jobs[top]
     assert resumed["status"] == "in_progress" and resumed["deadline"]
 

@@ -80,10 +80,10 @@ def test_lists_find_the_stored_jobs_and_calls(shop):
     assert found("/v1/tool-calls", name="ship")[0] == shop.jobs["hold and cache"]["tool_calls"][0]["id"]
 
 
-def test_a_hold_the_cache_and_an_idempotency_key_still_stop_a_second_run(shop):
+def test_a_hold_and_an_idempotency_key_still_stop_a_second_run_and_the_cache_starts_empty(shop):
     again = shop.wait(shop.begin("hold and cache", user="ada"))
     assert told(again) == told(shop.jobs["hold and cache"])
-    assert not {"shipped", "cached"} & set(shop.acts())
+    assert {"shipped", "cached"} & set(shop.acts()) == {"cached"}
     reply = shop.submit_idempotent()
     assert (reply.status_code, reply.json()["id"]) == (200, shop.jobs["idempotent"]["id"])
 

@@ -39,25 +39,36 @@ def create_key(
     name: Annotated[str, typer.Argument(help="Decisions are recorded under it.")],
     tenant: Annotated[str, typer.Option(help="Whose jobs it sees. With no keys, that is `default`.")],
     scope: Annotated[
-        list[str] | None, typer.Option(help="read, submit, approve or admin. Repeat it. By default all.")
+        list[str] | None,
+        typer.Option(help="read, submit, approve, admin, operate or vouch. Repeat it. By default, submit."),
+    ] = None,
+    role: Annotated[
+        list[str] | None, typer.Option(help="A role that its approvals count for. Repeat it.")
     ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Make a key and print it, this once. From then on the API needs a key.
 
-    Example: toolq keys create shop-backend --tenant shop --scope submit
+    Example: toolq keys create shop-backend --tenant shop
     """
-    from toolq.settings import SCOPES
+    from toolq.settings import SCOPE_NAMES, SCOPES
     from toolq.store.access import keys
 
     name, tenant = _key_name(name), _tenant_name(tenant)
-    scopes = set(re.split(r"[\s,+]+", " ".join(scope).strip(" ,").lower())) if scope else set(SCOPES)
+    scopes = set(re.split(r"[\s,+]+", " ".join(scope).strip(" ,").lower())) if scope else {"submit"}
     if not scopes <= SCOPES | {"read"}:
-        raise ValueError("--scope: use read, submit, approve or admin.")
+        raise ValueError(f"--scope: use {SCOPE_NAMES}.")
+    roles = sorted({each.strip() for each in ",".join(role or ()).split(",")} - {""})
+    if role and not (roles and "".join(roles).isprintable() and "approve" in scopes):
+        raise ValueError(
+            "--role: give a name such as finance, and add --scope approve so that it can be used."
+        )
     with _store() as store:
-        secret = store.run(keys.create, name, tenant, scopes & SCOPES)
+        secret = store.run(keys.create, name, tenant, scopes & SCOPES, roles)
     if as_json:
-        print_json({"name": name, "tenant": tenant, "scopes": sorted(scopes & SCOPES), "key": secret})
+        print_json(
+            {"name": name, "tenant": tenant, "scopes": sorted(scopes & SCOPES), "roles": roles, "key": secret}
+        )
     else:
         print(secret)
         if sys.stdout.isatty():
@@ -74,6 +85,7 @@ def list_keys(as_json: AsJson = False) -> None:
     with _store() as store:
         found: list[dict[str, Any]] = [
             {name: key[name] for name in ("name", "tenant", "scopes")}
+            | {"roles": key["roles"] or []}
             | {
                 name: key[name] and datetime.fromtimestamp(key[name], UTC)
                 for name in ("created_at", "revoked_at")
@@ -88,11 +100,14 @@ def list_keys(as_json: AsJson = False) -> None:
             key["name"],
             key["tenant"],
             ", ".join(key["scopes"]) or "read",
+            ", ".join(key["roles"]),
             *(f"{key[name]:%Y-%m-%d %H:%M}" if key[name] else "" for name in ("created_at", "revoked_at")),
         )
         for key in found
     ]
-    _print_table(("KEY", "TENANT", "SCOPES", "MADE (UTC)", "REVOKED"), rows, "No keys have been made.")
+    _print_table(
+        ("KEY", "TENANT", "SCOPES", "ROLES", "MADE (UTC)", "REVOKED"), rows, "No keys have been made."
+    )
 
 
 def revoke_key(name: str, as_json: AsJson = False) -> None:
@@ -197,7 +212,9 @@ def _key_name(text: str) -> str:
 
 
 def _tenant_name(text: str) -> str:
-    if not re.fullmatch(r"[!-~]{1,200}", name := text.strip()):
+    from toolq.settings import TENANT_NAME
+
+    if not TENANT_NAME.fullmatch(name := text.strip()):
         raise ValueError("A tenant's name must be 1 to 200 ASCII characters, with no spaces.")
     return name
 

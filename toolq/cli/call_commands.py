@@ -8,10 +8,14 @@ from typer import Argument, Exit, Option
 
 from toolq.cli import values
 from toolq.cli.command import connect
+from toolq.cli.filters import AgentVersion, Since, Until
 from toolq.cli.job_commands import Json, Limit, OfUser
 
 CallId = Annotated[str, Argument(metavar="CALL_ID", help="The call's id, from `toolq calls`.")]
 By = Annotated[str | None, Option("--by", metavar="NAME", help="Who decides. By default, your login name.")]
+Roles = Annotated[
+    list[str] | None, Option("--role", metavar="NAME", help="A role of theirs, if your key may vouch for it.")
+]
 Result = Annotated[
     str | None, Option("--result", metavar="VALUE", help="JSON or plain text, or - to read standard input.")
 ]
@@ -98,6 +102,9 @@ def calls(
     ] = None,
     job: Annotated[str | None, Option(metavar="JOB_ID", help="Only this job's calls.")] = None,
     user: OfUser = None,
+    agent_version: AgentVersion = None,
+    since: Since = None,
+    until: Until = None,
     limit: Limit = 100,
     as_json: Json = False,
 ) -> None:
@@ -112,7 +119,16 @@ def calls(
     from toolq.cli import views
 
     with connect() as client:
-        matching = partial(client.tool_calls, name=tool, job=job, user=user, results=as_json)
+        matching = partial(
+            client.tool_calls,
+            name=tool,
+            job=job,
+            user=user,
+            agent_version=agent_version,
+            since=since,
+            until=until,
+            results=as_json,
+        )
         if call_id is not None:
             views.report(client.get_tool_call(call_id), views.call_details, as_json)
         elif status is not None:
@@ -132,6 +148,7 @@ def approve(
         str | None, Option(metavar="JSON", help="Use these in place of the model's.")
     ] = None,
     by: By = None,
+    roles: Roles = None,
     as_json: Json = False,
 ) -> None:
     """Let a call that awaits approval run.
@@ -145,7 +162,9 @@ def approve(
     edited = None if arguments is None else values.json_object(values.text_of(arguments), "--arguments")
     with connect() as client:
         views.report(
-            client.approve(call_id, edited, by=values.decider(by)), views.decided("Approved"), as_json
+            client.approve(call_id, edited, by=values.decider(by), roles=roles),
+            views.decided("Approved"),
+            as_json,
         )
 
 
@@ -153,6 +172,7 @@ def reject(
     call_id: CallId,
     reason: Annotated[str | None, Option(metavar="TEXT", help="Why. The model is told.")] = None,
     by: By = None,
+    roles: Roles = None,
     as_json: Json = False,
 ) -> None:
     """Refuse a call that awaits approval.
@@ -164,7 +184,9 @@ def reject(
 
     with connect() as client:
         views.report(
-            client.reject(call_id, reason, by=values.decider(by)), views.decided("Rejected"), as_json
+            client.reject(call_id, reason, by=values.decider(by), roles=roles),
+            views.decided("Rejected"),
+            as_json,
         )
 
 

@@ -6,6 +6,7 @@ from collections.abc import Callable
 import typer
 
 from toolq.cli import call_commands, job_commands
+from toolq.cli.audit import audit
 from toolq.cli.command import ClientCommand
 from toolq.cli.replay import replay
 from toolq.cli.usage import usage
@@ -37,6 +38,7 @@ def register(app: typer.Typer) -> None:
             call_commands.reject,
             call_commands.result,
             call_commands.resolve,
+            audit,
         ],
     }
     for panel, commands in panels.items():

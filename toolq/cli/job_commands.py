@@ -9,6 +9,7 @@ from typer import Argument, Option
 
 from toolq.cli import values
 from toolq.cli.command import connect, print_json
+from toolq.cli.filters import AgentVersion, Since, Until
 
 Json = Annotated[bool, Option("--json", help="Write only JSON to stdout, errors too.")]
 Limit = Annotated[int, Option("--limit", "-n", min=1, metavar="N", help="List at most this many.")]
@@ -174,6 +175,9 @@ def jobs(
     agent: Annotated[
         str | None, Option("--agent", "-a", metavar="NAME", help="Only this agent's jobs.")
     ] = None,
+    agent_version: AgentVersion = None,
+    since: Since = None,
+    until: Until = None,
     user: OfUser = None,
     with_call: Annotated[
         CallTrouble | None, Option(help="Only jobs with a call that failed, or that can be resolved.")
@@ -200,6 +204,9 @@ def jobs(
                 conversation_id=conversation,
                 tool=tool,
                 agent=agent,
+                agent_version=agent_version,
+                since=since,
+                until=until,
                 user=user,
                 with_call=with_call.value if with_call else None,
                 results=as_json,

@@ -70,28 +70,35 @@ def doctor(as_json: AsJson = False) -> None:
 
 def prune(
     older_than: Annotated[
-        str,
+        str | None,
         typer.Option(metavar="AGE", help="How long ago a job must have finished: 90s, 15m, 12h, 30d, 2w."),
-    ],
+    ] = None,
+    audit_older_than: Annotated[
+        str | None, typer.Option(metavar="AGE", help="Remove the audit log's entries that are this old.")
+    ] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Count, and remove nothing.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Remove old jobs, with their calls and events. Safe beside live traffic, and safe to stop.
 
     A conversation's messages go with its last job. An open job stays, and so does one with an open
-    attempt, an unresolved call or an undelivered webhook.
+    attempt, an unresolved call or an undelivered webhook. The audit log has its own option.
 
     Example: toolq prune --older-than 30d --dry-run
 
     Exit status: 0 done, 1 the database went away, 2 bad usage or setup, 130 interrupted.
     """
-    age = seconds_in(older_than)
+    if older_than is None and audit_older_than is None:
+        raise ValueError("Give --older-than, --audit-older-than, or both.")
+    age = None if older_than is None else seconds_in(older_than)
+    audit_age = None if audit_older_than is None else seconds_in(audit_older_than, "--audit-older-than")
 
     import logging
     from contextlib import closing
 
     from toolq.broker.publishers import open_broker
     from toolq.settings import load_settings
+    from toolq.store import audit
     from toolq.store.engine import version
     from toolq.store.engine.store import Store
     from toolq.store.follow_ups import FOLLOW_UPS
@@ -103,14 +110,16 @@ def prune(
     # The broker only tells loops to drop their copies of a history, so its absence is worth no warning.
     logging.getLogger("toolq.broker").setLevel(logging.ERROR)
     tally, shown_at = None, time.monotonic()
-    status, error = 0, None
+    status, error, entries = 0, None, 0
     with closing(Store(settings.database_url, 1, open_broker(settings.broker_url), FOLLOW_UPS)) as store:
         try:
-            for tally in pruning.prune(store, age, dry_run=dry_run):
+            for tally in () if age is None else pruning.prune(store, age, dry_run=dry_run):
                 if tally.reached and time.monotonic() - shown_at >= (1 if sys.stderr.isatty() else 5):
                     so_far = f"{'Found' if dry_run else 'Removed'} {tally.jobs:,} jobs so far"
                     print(f"{so_far}, created up to {_date(tally.reached)}.", file=sys.stderr)
                     shown_at = time.monotonic()
+            for removed in () if audit_age is None else audit.remove_older(store, audit_age, dry_run=dry_run):
+                entries += removed
         except DatabaseUnavailable as cause:
             message = f"The database at TOOLQ_DATABASE_URL is away: {cause}. Run it again to go on."
             status, error = 1, {"code": "unavailable", "message": message}
@@ -118,26 +127,27 @@ def prune(
             message = "Interrupted. Run it again to go on."
             status, error = Status.INTERRUPTED, {"code": "interrupted", "message": message}
     if as_json:
-        print_json((_fields(tally, dry_run) if tally else {}) | ({"error": error} if error else {}))
+        fields = _fields(tally, dry_run) if tally else {}
+        if audit_age is not None:
+            fields |= {"dry_run": dry_run, "removed": fields.get("removed", {}) | {"audit_entries": entries}}
+        print_json(fields | ({"error": error} if error else {}))
     else:
         if tally:
             print(_summary(tally, dry_run))
+        if audit_age is not None:
+            print(f"{'Would remove' if dry_run else 'Removed'} {entries:,} of the audit log's entries.")
         if error:
             print(error["message"], file=sys.stderr)
     raise typer.Exit(status)
 
 
-def seconds_in(age: str) -> float:
+def seconds_in(age: str, option: str = "--older-than") -> float:
     """Reads `30d`, `30 days`, `1.5h` and `1d12h`. It never guesses, as a wrong guess removes data."""
     parts = re.findall(_PART, age) if re.fullmatch(f"(?:{_PART})+", age.strip()) else []
     if any(unit == "M" for _, unit in parts):
-        raise ValueError(
-            "--older-than: M may mean minutes or months. Write m for minutes, or days, as in 90d."
-        )
+        raise ValueError(f"{option}: M may mean minutes or months. Write m for minutes, or days, as in 90d.")
     if not parts or any(unit.lower() not in _UNITS for _, unit in parts):
-        raise ValueError(
-            f"--older-than: {age[:50]!r} must be a number and a unit (s, m, h, d or w), as in 30d."
-        )
+        raise ValueError(f"{option}: {age[:50]!r} must be a number and a unit (s, m, h, d or w), as in 30d.")
     # No job is older than the clock's own start, and a date must be able to show the cutoff.
     return min(sum(float(number) * _UNITS[unit.lower()] for number, unit in parts), time.time())
 

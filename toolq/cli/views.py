@@ -11,7 +11,7 @@ from rich.text import Text
 
 from toolq.cli.command import print_json
 from toolq.cli.terminal import Part, console, count, duration, line, literal, prose, signature, status
-from toolq.models import Error, Job, PublishedAgent, Tool, ToolCall, UsageTotal
+from toolq.models import AuditEntry, Decision, Error, Job, PublishedAgent, Tool, ToolCall, UsageTotal
 
 Subject = TypeVar("Subject")
 
@@ -38,7 +38,11 @@ def call_table(calls: list[ToolCall]) -> RenderableType:
 def inbox(calls: list[ToolCall]) -> RenderableType:
     if not calls:
         return line("No call waits for a person.")
-    rows = [(c.id, (_verb(c), "yellow"), (_age(c.created_at), "dim"), signature(c)) for c in calls]
+    rows: list[tuple[Part, ...]] = []
+    for call in calls:
+        rows.append((call.id, (_verb(call), "yellow"), (_age(call.created_at), "dim"), signature(call)))
+        if call.status == "awaiting_approval" and call.approval_reason:
+            rows.append(("", "", "", (call.approval_reason, "yellow")))
     hint = line(("Read one in full with: toolq calls CALL_ID", "dim"))
     return Group(_table(("CALL", "NEEDS", "AGE", "TOOL"), rows), Text(), hint)
 
@@ -85,6 +89,22 @@ def usage_table(group_by: str, totals: list[UsageTotal]) -> RenderableType:
 
     rows = [(t.key or ("(none)", "dim"), f"{t.jobs:,}", f"{t.total_tokens:,}", cost(t)) for t in totals]
     return _table((group_by.upper(), "JOBS", "TOKENS", "COST"), rows) if totals else line("No usage found.")
+
+
+def audit_table(entries: list[AuditEntry]) -> RenderableType:
+    rows = [
+        (
+            (f"{entry.at.astimezone():%Y-%m-%d %H:%M:%S}", "dim"),
+            entry.kind,
+            entry.person or entry.key or "",
+            entry.call_id or "",
+            entry.outcome or "",
+            line((entry.tool or "", "bold"), "" if entry.arguments is None else literal(entry.arguments)),
+        )
+        for entry in entries
+    ]
+    headings = ("TIME", "KIND", "BY", "CALL", "OUTCOME", "WHAT")
+    return _table(headings, rows) if entries else line("No entries found.")
 
 
 def state(subject: Job | ToolCall) -> Text:
@@ -154,9 +174,10 @@ def call_details(call: ToolCall) -> RenderableType:
         )
         for attempt in call.attempts
     ]
+    refusal = call.decision if call.decision and call.decision.action != "approve" else None
     decisions = [
-        line(f"{made.action} by {made.by or 'someone'}, ", _moment(made.at))
-        for made in (call.decision, call.resolution)
+        line(f"{made.action} by {_decider(made)}, ", _moment(made.at))
+        for made in (*call.approvals, refusal, call.resolution)
         if made
     ]
     fields = _fields(
@@ -167,6 +188,7 @@ def call_details(call: ToolCall) -> RenderableType:
         user=line(call.user or ""),
         tool=line((call.name, "bold")),
         arguments=Text(literal(call.raw_arguments or call.arguments, indent=2)),
+        reason=Text(prose(call.approval_reason or ""), "yellow"),
         result=Text(literal(call.result, indent=2)) if call.status == "completed" else None,
         error=failure(call.error) if call.error else None,
         repeats=line(call.duplicate_of or ""),
@@ -177,9 +199,16 @@ def call_details(call: ToolCall) -> RenderableType:
     return Group(fields, Text(), *steps) if steps else fields
 
 
+def _decider(made: Decision) -> str:
+    """A name that the request gave proves nothing, so whoever is known to have sent it is shown beside it."""
+    known = made.person or made.key
+    return f"{made.by} ({known})" if known not in (None, made.by) else made.by or "someone"
+
+
 def decided(verb: str) -> Callable[[ToolCall], Text]:
     def view(call: ToolCall) -> Text:
-        return line(f"{verb} ", signature(call), (f" in {call.job_id}", "dim"))
+        waits = f". {call.waiting.message}" if call.status == "awaiting_approval" and call.waiting else ""
+        return line(f"{verb} ", signature(call), (f" in {call.job_id}", "dim"), (waits, "yellow"))
 
     return view
 
@@ -189,6 +218,8 @@ def outcome(call: ToolCall) -> Text:
         return line((literal(call.result), "dim"), cut=True)
     if call.error:
         return failure(call.error)
+    if call.status == "awaiting_approval" and call.approval_reason:
+        return line((call.approval_reason, "yellow"))
     return line((call.waiting.message if call.waiting else "No result yet.", "dim"))
 
 

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import AsyncGenerator, Mapping
+from collections.abc import AsyncGenerator, Mapping, Sequence
 from datetime import date
 from typing import Any, ClassVar, Literal, Self, Unpack
 from uuid import UUID
@@ -26,6 +26,7 @@ from toolq.client.fields import (
 from toolq.client.stream import ConversationEvents, JobEvents
 from toolq.client.transport import AsyncTransport, Transport
 from toolq.models import (
+    AuditEntry,
     Conversation,
     Event,
     Job,
@@ -156,16 +157,33 @@ class AsyncClient:
         return await self._api.fetch(Job, "POST", f"{_job(job)}/replay", body=body, repeatable=False)
 
     async def approve(
-        self, call: ToolCall | str, arguments: Mapping[str, Any] | None = None, *, by: str | None = None
+        self,
+        call: ToolCall | str,
+        arguments: Mapping[str, Any] | None = None,
+        *,
+        by: str | None = None,
+        roles: Sequence[str] | None = None,
+        approval_id: str | None = None,
     ) -> ToolCall:
-        """Let a call run, with `arguments` in place of the model's if they are given."""
-        return await self._decide(call, "approve", given({"arguments": arguments, "by": by}))
+        """Approve a call, with `arguments` in place of the model's if they are given.
+
+        Given the call itself or its `approval_id`, it approves only the arguments and the reason seen there.
+        With the scope `vouch`, `by` is the person who decides, and `roles` are theirs.
+        """
+        seen = approval_id or (call.approval_id if isinstance(call, ToolCall) else None)
+        body = {"arguments": arguments, "by": by, "roles": roles, "approval_id": seen}
+        return await self._decide(call, "approve", given(body))
 
     async def reject(
-        self, call: ToolCall | str, reason: str | None = None, *, by: str | None = None
+        self,
+        call: ToolCall | str,
+        reason: str | None = None,
+        *,
+        by: str | None = None,
+        roles: Sequence[str] | None = None,
     ) -> ToolCall:
         """Refuse a call. The model is told the reason."""
-        return await self._decide(call, "reject", given({"reason": reason, "by": by}))
+        return await self._decide(call, "reject", given({"reason": reason, "by": by, "roles": roles}))
 
     async def submit_result(
         self, call: ToolCall | str, result: Any = ..., *, error: Failure | None = None, by: str | None = None
@@ -190,6 +208,9 @@ class AsyncClient:
         conversation_id: str | None = None,
         tool: str | None = None,
         agent: Agent | str | None = None,
+        agent_version: str | None = None,
+        since: date | str | None = None,
+        until: date | str | None = None,
         user: str | int | UUID | None = None,
         replay_of: Job | str | None = None,
         with_call: Literal["failed", "resolvable"] | None = None,
@@ -204,6 +225,8 @@ class AsyncClient:
             "jobs",
             limit,
             agent=name_of(agent),
+            agent_version=agent_version,
+            **_period(since, until),
             user=user,
             replay_of=None if replay_of is None else id_of(replay_of),
             with_call=with_call,
@@ -219,6 +242,9 @@ class AsyncClient:
         job: Job | str | None = None,
         tree: Job | str | None = None,
         user: str | int | UUID | None = None,
+        agent_version: str | None = None,
+        since: date | str | None = None,
+        until: date | str | None = None,
         resolvable: bool = False,
         results: bool = True,
         limit: int | None = None,
@@ -230,6 +256,7 @@ class AsyncClient:
         job_id = None if job is None else id_of(job)
         filters = {"status": status, "name": name, "job_id": job_id, "resolvable": resolvable or None}
         filters["tree"] = None if tree is None else id_of(tree)
+        filters |= {"agent_version": agent_version, **_period(since, until)}
         return self._api.items(Page[ToolCall], "tool-calls", limit, user=user, results=results, **filters)
 
     async def call(
@@ -328,9 +355,31 @@ class AsyncClient:
         totals = self._api.items(Page[UsageTotal], "usage", group_by=group_by, since=since and str(since))
         return [total async for total in totals]
 
+    def audit(
+        self,
+        *,
+        since: date | str | None = None,
+        until: date | str | None = None,
+        kind: str | None = None,
+        tool: str | None = None,
+        call_id: str | None = None,
+        user: str | int | UUID | None = None,
+        person: str | None = None,
+        agent_version: str | None = None,
+        limit: int | None = None,
+    ) -> AsyncGenerator[AuditEntry, None]:
+        """The audit log's entries that match, newest first: all of them, or the first `limit`."""
+        filters = {"kind": kind, "tool": tool, "call_id": call_id, "user": user, "person": person}
+        filters |= {"agent_version": agent_version, **_period(since, until)}
+        return self._api.items(Page[AuditEntry], "audit", limit, **filters)
+
     async def _decide(self, call: ToolCall | str, action: str, body: dict[str, Any]) -> ToolCall:
         # Safe to send again: the API takes the same decision twice as one.
         return await self._api.fetch(ToolCall, "POST", f"{_call(call)}/{action}", body=body)
+
+
+def _period(since: date | str | None, until: date | str | None) -> dict[str, Any]:
+    return {"since": since and str(since), "until": until and str(until)}
 
 
 def _job(job: Job | str) -> str:

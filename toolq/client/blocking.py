@@ -104,6 +104,7 @@ class Client:
     create_token = _call(AsyncClient.create_token)
     tools = _call(AsyncClient.tools)
     remove_tool = _call(AsyncClient.remove_tool)
+    audit = _iterate(AsyncClient.audit)
     usage = _call(AsyncClient.usage)
     agents = _call(AsyncClient.agents)
     remove_agent = _call(AsyncClient.remove_agent)

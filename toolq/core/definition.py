@@ -19,6 +19,8 @@ class Policy:
     retries: int = 2
     backoff: float = 1.0
     cache_ttl: float | None = None
+    cache_by_metadata: bool = False
+    """Whether a cached tool takes a `ToolContext`, so that its result may depend on the job's metadata."""
     repeatable: bool = False
     max_result_chars: int = 32_000
     at_most_once: bool = False
@@ -59,6 +61,7 @@ class Policy:
         return replace(
             self,
             read_only=self.read_only and other.read_only,
+            cache_by_metadata=self.cache_by_metadata or other.cache_by_metadata,
             approval=self.approval or other.approval,
             at_most_once=self.at_most_once or other.at_most_once,
             check=self.check or other.check,

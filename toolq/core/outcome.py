@@ -48,6 +48,8 @@ class NeedsApproval:
     reason: str
     value: Any = None
     """The value that names the call's effect, as in a check's `Success`."""
+    role: str | None = None
+    approvals: int = 1
 
 
 @dataclass(frozen=True, slots=True)

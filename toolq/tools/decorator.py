@@ -39,11 +39,27 @@ class ToolError(Exception):
 
 
 class ApprovalRequired(Exception):
-    """Raised by a tool's `check`, to have a person decide this call. They are shown the reason."""
+    """Raised by a tool's `check`, to have people decide this call.
 
-    def __init__(self, reason: str = "") -> None:
+    With a `role` or several `approvals`, the job's own `user` cannot be one of them.
+
+    Args:
+        reason: What they are shown. An approval covers this reason, and no other.
+        role: The role that each of them must have.
+        approvals: How many different people must approve.
+    """
+
+    role: str | None = None
+    approvals = 1
+
+    def __init__(self, reason: str = "", role: str | None = None, approvals: int = 1) -> None:
+        if not (role is None or (isinstance(role, str) and role.strip())):
+            raise ValueError(f'role is {role!r}. Make it one name, such as "finance".')
+        if isinstance(approvals, bool) or not isinstance(approvals, int) or approvals < 1:
+            raise ValueError(f"approvals is {approvals!r}. Make it a whole number, 1 or more.")
         super().__init__(reason)
-        self.reason = reason
+        self.reason, self.approvals = reason, int(approvals)
+        self.role = role and str.strip(role)  # a plain string, even from an enum
 
 
 class Deferred(Exception):
@@ -66,6 +82,11 @@ class ToolContext:
     """The job's metadata."""
     idempotency_key: str = ""
     """The same on every attempt. Pass it to whatever the tool changes."""
+    agent: str | None = None
+    """The name of the job's agent."""
+    agent_version: str | None = None
+    approvals: list[dict[str, Any]] = field(default_factory=list)
+    """Who approved the call. Each has the `person`, `by` and `key` of its decision, and `at` as Unix time."""
 
     def progress(self, message: str, fraction: float | None = None) -> None:
         """Say how far the call has come, with a `fraction` from 0 to 1. The last one wins."""

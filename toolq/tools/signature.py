@@ -65,6 +65,10 @@ class Signature:
             self.schema = self._given_schema(declaration.parameters)
         self._fields = _fields_of(self._adapter.core_schema) if self._adapter else {}
 
+    @property
+    def takes_context(self) -> bool:
+        return bool(self._contexts)
+
     def bind(self, arguments: dict[str, Any], context: ToolContext) -> Bound:
         """The positional and keyword arguments of the call."""
         keywords = self._validate(arguments) | dict.fromkeys(self._contexts, context)

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 from toolq.core.codes import Code
 from toolq.core.definition import ToolDefinition
-from toolq.core.outcome import Deferral, Failure, NeedsApproval, Success, Verdict
+from toolq.core.outcome import Deferral, Effect, Failure, NeedsApproval, Success, Verdict
 from toolq.core.text import clip
 from toolq.core.values import comparable
 from toolq.tools.decorator import ApprovalRequired, Declaration, Deferred, ToolContext
@@ -55,6 +55,8 @@ class FunctionTool(Runnable):
         check_name(name)
         signature = Signature(function, declaration)
         policy, once_per = declaration.policy, declaration.once_per
+        if policy.cache_ttl and signature.takes_context:
+            policy = replace(policy, cache_by_metadata=True)
         self._checks: list[_UsersCode] = []
         if check:
             self._checks.append(
@@ -166,6 +168,13 @@ class _Tool(_UsersCode):
         return read(value, self.max_bytes)
 
     def raised(self, error: BaseException, context: ToolContext) -> Verdict:
+        if isinstance(error, ApprovalRequired):
+            message = (
+                f"`{self.tool_name}` raised ApprovalRequired while it ran, which is too late to ask anyone. "
+                "Raise it in a function of its own, and give that as `@tool(check=...)`."
+            )
+            logger.error("%s", message)
+            return Failure(Code.TOOL_FAILED, message, effect=Effect.UNKNOWN)
         return Deferral() if isinstance(error, Deferred) else _failure(self.tool_name, error, context)
 
 
@@ -183,7 +192,7 @@ class _Check(_UsersCode):
 
     def raised(self, error: BaseException, context: ToolContext) -> Verdict:
         if isinstance(error, ApprovalRequired):
-            return NeedsApproval(clip(str(error), 2000))
+            return NeedsApproval(clip(str(error), 2000), role=error.role, approvals=error.approvals)
         return _failure(self.tool_name, error, context)
 
 

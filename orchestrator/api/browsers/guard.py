@@ -11,7 +11,7 @@ from starlette.types import Receive, Scope, Send
 
 from toolq.core.errors import Refused
 from toolq.orchestrator.api.access import Caller, Gate
-from toolq.orchestrator.api.routing import ApiRequest, GuardedRoute
+from toolq.orchestrator.api.routing import ApiRequest, NativeRoute
 from toolq.orchestrator.api.service import Service
 from toolq.store.queries.end_users import EndUser
 
@@ -43,7 +43,7 @@ def holder_of(request: ApiRequest) -> TokenHolder:
     return holder
 
 
-class TokenRoute(GuardedRoute):
+class TokenRoute(NativeRoute):
     """It stands before the route that has the same path, and lets requests with no token pass on to that."""
 
     def matches(self, scope: Scope) -> tuple[Match, Scope]:
@@ -63,6 +63,7 @@ class TokenRoute(GuardedRoute):
             await super().handle(scope, receive, send)
 
     async def admit(self, gate: Gate, request: ApiRequest) -> Caller:
+        self.refuse_unknown_names(request)
         return holder_of(request).maker
 
 

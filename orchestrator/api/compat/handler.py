@@ -156,7 +156,7 @@ class Handler(ABC):
             )
         asked = Resumption(
             tenant=self._caller.tenant,
-            by=self._caller.name,
+            by=self._caller.decider(),
             job_id=self.job_id,
             step=self.after_step,
             results={call_id: self._result_text(message) for call_id, message in texts.items()},

@@ -103,13 +103,13 @@ class _Follower:
             self._last, self._least = progress, figure + 0.001
             total = None if fraction is None else max(100, figure)
             await self._session.report_progress(figure, total, jsontext.well_formed(progress["message"]))
-        return bool(call["paused"])
+        return bool(call["paused"] and call["duplicate_of"])
 
 
 def _why_pending(call: Record) -> str:
     if call["status"] == CallStatus.AWAITING_APPROVAL:
         return "is waiting for a person to approve it"
-    if call["paused"]:
+    if call["paused"] and call["duplicate_of"]:
         return "repeats an earlier one, which is waiting for someone"
     return "is queued" if call["status"] == CallStatus.QUEUED else "is still running"
 

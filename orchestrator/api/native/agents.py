@@ -23,19 +23,21 @@ _SETTINGS = [name for name in JobRequest.model_fields if name in JobSpec.__datac
 
 @router.get("/agents", response_model=models.Page[models.PublishedAgent])
 async def list_agents(request: ApiRequest, limit: Limit = 1000, after: str = "") -> Response:
-    """By name, each in the version that a job would get."""
+    """By name, in the version that a job would get. With several tenants, instructions need `operate`."""
     fleet = await request.offered()
+    hidden = () if request.app.state.gate.sees_deployment(request.caller) else ("instructions",)
 
     def read(_: Store) -> Iterator[tuple[str, views.View]]:
         for name, agent in fleet.agents.items():
             if name > after:
                 about = {"name": name, "description": agent.definition.description, "version": agent.version}
-                yield name, about | {"workers": agent.workers, "settings": agent.definition.settings}
+                settings = {k: v for k, v in agent.definition.settings.items() if k not in hidden}
+                yield name, about | {"workers": agent.workers, "settings": settings}
 
     return await send_page(request.service, read, limit)
 
 
-@router.delete("/agents/{name}", status_code=204, openapi_extra=needs("admin"))
+@router.delete("/agents/{name}", status_code=204, openapi_extra=needs("operate"))
 async def remove_agent(request: ApiRequest, name: str) -> Response:
     """Stop offering an agent that no live worker publishes. Its open jobs go on."""
     if not (await request.offered()).permits(name):

@@ -17,9 +17,12 @@ from toolq.orchestrator.api.bodies import Approval, CallRequest, GivenOutcome, R
 from toolq.orchestrator.api.direct import await_call, read_call, submit_call
 from toolq.orchestrator.api.parameters import (
     After,
+    AgentVersion,
     Limit,
     Order,
     Results,
+    Since,
+    Until,
     User,
     Wait,
     check_wait,
@@ -30,9 +33,10 @@ from toolq.orchestrator.api.routing import ApiRequest, needs, new_router
 from toolq.orchestrator.api.sending import send_page, send_view
 from toolq.orchestrator.api.service import Idempotency
 from toolq.schemas import schema_for
-from toolq.store.calls import decisions, detaching
+from toolq.store.calls import decisions
 from toolq.store.engine.large import LargeValue
 from toolq.store.engine.store import Store
+from toolq.store.jobs import cancelled_calls
 from toolq.store.queries import reads
 
 router = new_router("tool calls")
@@ -48,6 +52,9 @@ async def list_calls(
         str | None, Query(description="Only calls of this top job, or of a job below it.")
     ] = None,
     user: User = None,
+    agent_version: AgentVersion = None,
+    since: Since = None,
+    until: Until = None,
     resolvable: bool = False,
     results: Results = True,
     limit: Limit = 100,
@@ -56,7 +63,15 @@ async def list_calls(
 ) -> Response:
     """With `resolvable`, only the calls whose outcome a person has yet to settle."""
     filters = given_filters(
-        request, status=status, name=name, job_id=job_id, tree=tree, user=user, resolvable=resolvable
+        status=status,
+        name=name,
+        job_id=job_id,
+        tree=tree,
+        user=user,
+        agent_version=agent_version,
+        since=since,
+        until=until,
+        resolvable=resolvable,
     )
     fleet = request.service.runtime.catalog.fleet
 
@@ -118,7 +133,15 @@ async def approve_call(request: ApiRequest, call_id: str, body: Approval) -> Res
             raise Refused(
                 422, "invalid_arguments", " ".join([changed if edited is None else "arguments:", *problems])
             )
-    await service.threads.run(decisions.approve, caller.tenant, call_id, body.by or caller.name, tool, edited)
+    await service.threads.run(
+        decisions.approve,
+        caller.tenant,
+        call_id,
+        caller.decider(body.by, body.roles),
+        tool,
+        edited,
+        body.approval_id,
+    )
     return await get_call(request, call_id)
 
 
@@ -127,7 +150,7 @@ async def reject_call(request: ApiRequest, call_id: str, body: Rejection) -> Res
     """The call does not run, and the model is told why."""
     caller = request.caller
     await request.service.threads.run(
-        decisions.reject, caller.tenant, call_id, body.by or caller.name, body.reason
+        decisions.reject, caller.tenant, call_id, caller.decider(body.by, body.roles), body.reason
     )
     return await get_call(request, call_id)
 
@@ -143,7 +166,12 @@ async def give_result(request: ApiRequest, call_id: str, body: GivenOutcome) -> 
     while True:
         try:
             await service.threads.run(
-                decisions.give_result, caller.tenant, call_id, body.by or caller.name, outcome, attempt
+                decisions.give_result,
+                caller.tenant,
+                call_id,
+                caller.decider(body.by, body.roles),
+                outcome,
+                attempt,
             )
         except decisions.StillRunning as running:
             attempt, waited = running.attempt, time.monotonic() - began
@@ -157,8 +185,8 @@ async def give_result(request: ApiRequest, call_id: str, body: GivenOutcome) -> 
 
 @router.post("/tool-calls/{call_id}/cancel", response_model=models.ToolCall, openapi_extra=needs("submit"))
 async def cancel_call(request: ApiRequest, call_id: str) -> Response:
-    """Stop a detached call and its duplicates in its conversation. No job follows them."""
-    await request.service.threads.run(detaching.cancel, request.caller.tenant, call_id)
+    """Stop a detached call and its duplicates in its conversation. Its next job's model is told."""
+    await request.service.threads.run(cancelled_calls.cancel, request.caller.tenant, call_id)
     return await get_call(request, call_id)
 
 
@@ -167,7 +195,7 @@ async def resolve_call(request: ApiRequest, call_id: str, body: GivenOutcome) ->
     """Settle an unknown outcome. A result keeps the hold on the call's effect, and an error frees it."""
     caller, outcome = request.caller, await asyncio.to_thread(_within_limit, request, body)
     await request.service.threads.run(
-        decisions.resolve, caller.tenant, call_id, body.by or caller.name, outcome
+        decisions.resolve, caller.tenant, call_id, caller.decider(body.by, body.roles), outcome
     )
     return await get_call(request, call_id)
 

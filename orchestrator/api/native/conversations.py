@@ -138,5 +138,7 @@ async def delete_conversation(request: ApiRequest, conversation_id: str) -> Resp
 async def delete_user(request: ApiRequest, user: str) -> Response:
     """Deletes each conversation that the user ever wrote in. After a 409 for some, send it again."""
     service = request.service
-    await service.in_batches(erasure.erase_user(service.runtime.store, request.caller.tenant, user))
+    await service.in_batches(
+        erasure.erase_user(service.runtime.store, request.caller.tenant, user, request.caller.decider())
+    )
     return Response(status_code=204)

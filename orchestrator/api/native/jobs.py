@@ -15,9 +15,12 @@ from toolq.orchestrator.api.events import EventStream
 from toolq.orchestrator.api.native import streams
 from toolq.orchestrator.api.parameters import (
     After,
+    AgentVersion,
     Limit,
     Order,
     Results,
+    Since,
+    Until,
     User,
     Wait,
     check_wait,
@@ -68,6 +71,9 @@ async def list_jobs(
     conversation_id: str | None = None,
     tool: str | None = None,
     agent: str | None = None,
+    agent_version: AgentVersion = None,
+    since: Since = None,
+    until: Until = None,
     user: User = None,
     replay_of: Annotated[
         str | None, Query(pattern=r"^job_[0-9a-f]{1,40}$", description="Only the replays of this job.")
@@ -82,11 +88,13 @@ async def list_jobs(
     order: Order = "desc",
 ) -> Response:
     filters = given_filters(
-        request,
         status=status,
         conversation_id=conversation_id,
         tool=tool,
         agent=agent,
+        agent_version=agent_version,
+        since=since,
+        until=until,
         user=user,
         replay_of=replay_of,
         with_call=with_call,
@@ -116,6 +124,7 @@ async def get_job(request: ApiRequest, job_id: str, wait: Wait = 0, results: Res
 async def list_steps(
     request: ApiRequest,
     job_id: str,
+    limit: Limit = 1000,
     after: Annotated[int, Query(ge=0, description="The `next` of the page before.")] = 0,
 ) -> Response:
     """The job's model calls, each with its tokens and its failed tries."""
@@ -127,7 +136,7 @@ async def list_steps(
         steps = views.steps(found[0], reads.all_events(store, found[0]))
         return [(step["number"], step) for step in steps if step["number"] > after]
 
-    return await send_page(request.service, read)
+    return await send_page(request.service, read, limit)
 
 
 @router.post("/jobs/{job_id}/cancel", response_model=models.Job, openapi_extra=needs("submit"))

@@ -8,7 +8,6 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from starlette.responses import PlainTextResponse
 
 from toolq import models
-from toolq.core.errors import Refused
 from toolq.orchestrator import views
 from toolq.orchestrator.api.routing import ApiRequest, new_router, reply
 from toolq.orchestrator.api.service import Service
@@ -24,13 +23,13 @@ Minutes = Annotated[int, Query(ge=1, le=metrics.MINUTES_KEPT, description="How m
 
 @router.get("/metrics", tags=["probes"], response_class=PlainTextResponse)
 async def scrape_metrics(request: Request) -> Response:
-    """For Prometheus. Any scope will do, and every orchestrator gives the whole deployment's figures."""
-    caller = await request.app.state.gate.admit(request.headers)
+    """For Prometheus. The figures are the deployment's, so with several tenants they need `operate`."""
+    gate = request.app.state.gate
+    caller = await gate.admit(request.headers)
     service: Service = request.app.state.service
-    if service.runtime.catalog.access.tenant(caller.tenant).tools is not None:
-        raise Refused(
-            403, "forbidden", "The metrics name every tool. Use a key of a tenant that has them all."
-        )
+    lacks_tools = service.runtime.catalog.access.tenant(caller.tenant).tools is not None
+    if lacks_tools or gate.has_several_tenants:
+        caller.require("operate")
 
     def scrape(store: Store) -> bytes:
         fleet, providers = (

@@ -35,6 +35,8 @@ async def create_token(request: ApiRequest, body: TokenRequest) -> Response:
     fleet = await service.threads.call(lambda _: service.fleet_for(caller.tenant, asked))
     teams.with_agent(asked, fleet)
     access, key_id = service.runtime.catalog.access, request.app.state.gate.key_id(caller.digest)
-    token = Token(caller.tenant, body.user, body.agent, key_id, access.now() + body.ttl)
+    token = Token(
+        caller.tenant, body.user, body.agent, key_id, min(access.now() + body.ttl, caller.expires_at)
+    )
     made = {"token": token.signed(access), "expires_at": views.moment(token.expires_at)}
     return reply(made, 201, {"cache-control": "no-store"})

@@ -33,7 +33,7 @@ async def list_tools(request: ApiRequest, limit: Limit = 1000, after: str = "") 
     return await send_page(request.service, read, limit)
 
 
-@router.delete("/tools/{name}", status_code=204, openapi_extra=needs("admin"))
+@router.delete("/tools/{name}", status_code=204, openapi_extra=needs("operate"))
 async def remove_tool(request: ApiRequest, name: str) -> Response:
     """Stop offering a tool that no live worker serves."""
     if not (await request.offered()).permits(name):
@@ -47,5 +47,6 @@ async def describe_caller(request: ApiRequest) -> Response:
     """What the key may do, and what it is talking to."""
     caller, settings = request.caller, request.service.settings
     deployment = {"version": _VERSION, "model": settings.model, "flower_url": settings.flower_url}
-    key = {"tenant": caller.tenant, "scopes": sorted(caller.scopes)}
-    return reply(key | {"keys_required": request.app.state.gate.needs_key} | deployment)
+    key = {"tenant": caller.tenant, "scopes": sorted(caller.scopes), "key": caller.name}
+    person = {"person": caller.person, "roles": sorted(caller.roles)}
+    return reply(key | person | {"keys_required": request.app.state.gate.needs_key} | deployment)

@@ -9,7 +9,7 @@ from toolq import models
 from toolq.core.usage import NANODOLLARS, Usage
 from toolq.database.sql import Record
 from toolq.orchestrator import views
-from toolq.orchestrator.api.parameters import Limit, given_filters
+from toolq.orchestrator.api.parameters import Limit
 from toolq.orchestrator.api.routing import ApiRequest, new_router, reply
 from toolq.store.engine.store import Store
 from toolq.store.telemetry import metrics, spending
@@ -29,7 +29,6 @@ async def list_usage(
     ] = None,
 ) -> Response:
     """Your tenant's totals, in the order of their keys. Deleting and pruning jobs changes none."""
-    given_filters(request, group_by=group_by, since=since)
     if isinstance(since, datetime):
         since = (since.astimezone(UTC) if since.tzinfo else since).date()
 

@@ -12,6 +12,7 @@ import { drawSteadily } from "./list.js";
 import { Live } from "./live.js";
 import { forgetAll, recall, recallKey, rememberKey } from "./memory.js";
 import { modelsPage } from "./models.js";
+import { findIssuer, tokenFromIssuer } from "./oidc.js";
 import { empty, loaded } from "./parts.js";
 import { arrive, leave, scrollToPlace } from "./place.js";
 import { signIn } from "./signin.js";
@@ -32,6 +33,8 @@ const SECTIONS = [
 
 let session;
 let page;
+/** The issuer that offers single sign-on, and why the last sign-in there failed. */
+const oidc = {};
 
 /** Stops all that runs with the key, and takes what it read off the screen. */
 function stop() {
@@ -51,10 +54,15 @@ function start(key) {
     forgetAll();
     drawNow();
     document.querySelector("input").focus();
+    findIssuer()
+      .then((issuer) => (oidc.issuer = issuer))
+      .catch((error) => (oidc.error = error))
+      .then(drawNow);
   });
   const identify = async () => {
     own.api.me = await own.api.get("me");
     if (key) rememberKey(key);
+    oidc.error = null;
     own.inbox ??= inboxCount(own.api, own.life.signal);
     if (!page) route();
     return own.api.me;
@@ -101,7 +109,9 @@ function missingPage() {
 
 function view() {
   if (session.refused || (session.key && !page && !recall("key"))) {
-    return signIn({ refused: session.refused && session.key, error: session.identity.error }, start);
+    // A token from the issuer is refused only because it has expired, which is no mistake of the person's.
+    const refused = session.refused && session.key && session.api.me?.key !== "oidc";
+    return signIn({ refused, error: oidc.error ?? session.identity.error, issuer: oidc.issuer }, start);
   }
   if (!page)
     return h(
@@ -125,7 +135,7 @@ function view() {
     me.keys_required && sideItem("leave", "Sign out", { onclick: signOut }),
   ];
   const footer = [
-    me.keys_required && [h("strong", {}, me.tenant), h("span", {}, me.scopes.join(", ") || "read only")],
+    me.keys_required && [h("strong", {}, me.tenant), me.key === "oidc" && h("span", {}, me.person), h("span", {}, me.scopes.join(", ") || "read only")],
     h("span", {}, `toolq ${me.version}`),
   ];
   return frame({ home: "#/jobs", links, extras, footer }, h("div.page", { key: page.path }, page.view()));
@@ -148,5 +158,7 @@ addEventListener("hashchange", route);
 // The browser may keep this page whole for Back, while its owner signs out on a later one.
 addEventListener("pagehide", () => (stop(), drawNow()));
 addEventListener("pageshow", ({ persisted }) => persisted && start(recallKey()));
-start(recallKey());
+const token = await tokenFromIssuer().catch((error) => void (oidc.error = error));
+if (token) forgetAll();
+start(token ?? recallKey());
 mount(document.getElementById("app"), view, (draw) => (drawSteadily(draw), scrollToPlace()));

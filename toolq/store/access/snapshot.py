@@ -15,6 +15,7 @@ class StoredKey:
     name: str
     tenant: str
     scopes: frozenset[str]
+    roles: frozenset[str]
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,7 +54,9 @@ def read_access(store: Store, known: Access) -> Access:
                 known,
                 version=stamp["version"],
                 keys={
-                    key["digest"]: StoredKey(key["name"], key["tenant"], frozenset(key["scopes"]))
+                    key["digest"]: StoredKey(
+                        key["name"], key["tenant"], frozenset(key["scopes"]), frozenset(key["roles"] or ())
+                    )
                     for key in all_keys
                     if key["revoked_at"] is None
                 },

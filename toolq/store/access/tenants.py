@@ -5,7 +5,9 @@ from typing import Any
 
 from sqlalchemy import select
 
+from toolq.core.usage import NANODOLLARS
 from toolq.database.sql import Arg, Sql, arguments_for
+from toolq.store import audit
 from toolq.store.access.changes import begin_change
 from toolq.store.engine.tables import tenants
 from toolq.store.engine.transaction import Transaction
@@ -38,4 +40,6 @@ def change(tx: Transaction, name: str, /, **settings: Any) -> Tenant:
     found = tx.rows(_ONE(name=name))
     tenant = replace(Tenant(**found[0]) if found else Tenant(name), **settings)
     tx.write(_SAVE(**asdict(tenant)))
+    budget = None if tenant.monthly_budget is None else tenant.monthly_budget / NANODOLLARS
+    audit.record(tx, name, "tenant.changed", arguments={"tools": tenant.tools, "monthly_budget": budget})
     return tenant

@@ -7,11 +7,12 @@ from typing import Any
 
 from sqlalchemy import select
 
+from toolq.core.approval import Approval, Terms
 from toolq.core.definition import Policy, ToolDefinition
 from toolq.core.outcome import Deferral, Effect, Failure, NeedsApproval, Outcome, Progress, Success, Verdict
 from toolq.core.statuses import PUBLISHED, CallStatus, WaitsFor
 from toolq.database.sql import Arg, Sql
-from toolq.store.calls import answers, cache, effects, lifecycle, limits
+from toolq.store.calls import answers, approvals, cache, effects, lifecycle, limits
 from toolq.store.calls.routes import worker as route
 from toolq.store.engine.locks import lock_calls
 from toolq.store.engine.rows import Call, Job
@@ -145,7 +146,7 @@ def _apply_policy(tx: Transaction, job: Job, call: Call, wanted: Wanted) -> bool
     elif route.needs_check(call):
         call.update(waits_for=WaitsFor.CHECK)
         return True
-    elif keys or route.needs_approval(call):
+    elif keys or approvals.is_needed(call):
         route.dispatch(tx, job, call)
     else:
         return True
@@ -194,6 +195,7 @@ def _start(
         attempt = {"worker": worker, "token": asked.token, "queued_at": call.queued_at, "started_at": tx.now}
         call.update(attempts=[*call.attempts, attempt], worker=worker, token=asked.token)
         lifecycle.move(tx, job, call, CallStatus.IN_PROGRESS)
+        lifecycle.settle(tx, job)
     checking = call.waits_for == WaitsFor.VERDICT
     context = ToolContext(
         job_id=job.id,
@@ -204,6 +206,12 @@ def _start(
         user=job.user,
         metadata=tx.large(job, "metadata"),
         idempotency_key=call.id,
+        agent=job.agent,
+        agent_version=job.agent_version,
+        approvals=[
+            {name: each[name] for name in ("person", "by", "key", "at")}
+            for each in Approval.from_stored(call.approval).given
+        ],
     )
     at_most_once = call.at_most_once and not checking
     return Started(
@@ -242,8 +250,8 @@ def _finish_check(tx: Transaction, job: Job, call: Call, verdict: Verdict, taken
         else:
             lifecycle.end(tx, job, call, verdict)
         return
-    if isinstance(verdict, NeedsApproval) and call.decision is None:
-        call.update(approval_reason=verdict.reason)
+    if isinstance(verdict, NeedsApproval):
+        approvals.require(call, Terms(verdict.reason, verdict.role, verdict.approvals))
     call.update(checked=True, check_failures=0)
     route.dispatch(tx, job, call)
 
@@ -262,6 +270,7 @@ def _finish_attempt(
     facts.attempt_ended(
         tx, job, call, Success(None) if isinstance(outcome, Deferral) else outcome, taken_over
     )
+    cache.note_change(tx, job, call)
     if policy.limited:
         tx.then(Work.RELEASE_LIMIT, call.name)
 

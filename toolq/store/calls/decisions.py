@@ -4,13 +4,16 @@ from dataclasses import replace
 from typing import Any
 
 from toolq.core import jsontext
+from toolq.core.approval import Approval
 from toolq.core.codes import Code
+from toolq.core.decider import Decider
 from toolq.core.definition import ToolDefinition
 from toolq.core.errors import Refused, not_found
 from toolq.core.outcome import Effect, Failure, Outcome, Success
 from toolq.core.route import Route
 from toolq.core.statuses import CallStatus
-from toolq.store.calls import cache, lifecycle
+from toolq.store import audit
+from toolq.store.calls import approvals, cache, lifecycle
 from toolq.store.calls.routes import worker
 from toolq.store.engine.locks import lock_call
 from toolq.store.engine.rows import Call, Job
@@ -21,29 +24,46 @@ def approve(
     tx: Transaction,
     tenant: str,
     call_id: str,
-    by: str | None,
+    decider: Decider,
     tool: ToolDefinition | None = None,
     edited: dict[str, Any] | None = None,
+    seen: str | None = None,
 ) -> None:
-    """`tool` is as it is offered now. `edited` needs it, and must be valid for it."""
-    job, call = _lock_own(tx, tenant, call_id)
-    arguments = tx.large(call, "arguments")
-    original = (call.decision or {}).get("original_arguments", arguments)
-    if jsontext.fingerprint(edited) == jsontext.fingerprint(original):
-        edited = None
-    decision = _first(tx, call, CallStatus.AWAITING_APPROVAL, _record(tx, "approve", edited, by))
-    if decision is None:
+    """Count an approval, and send the call on once it has enough.
+
+    `tool` is as it is offered now. `edited` needs it, and must be valid for it. `seen` is the `approval_id`
+    that the person was shown.
+    """
+    job, call = _lock_own(tx, tenant, call_id, "arguments")
+    approval, arguments = Approval.from_stored(call.approval), tx.large(call, "arguments")
+    approvals.require_approver(job, approval.terms, decider)
+    is_edit = edited is not None and jsontext.fingerprint(edited) != jsontext.fingerprint(arguments)
+    is_as_seen = seen == approval.id_for(call.signature)
+    if edited is not None and not is_edit:
+        # An edit that is sent again must not approve a reason that the edit itself has since brought up.
+        is_resent = approval.editor == decider.to_stored() and not is_as_seen
+        if is_resent or (call.is_approved and call.duplicate_of is None):
+            return
+    decision = _record(tx, "approve", edited if is_edit else None, decider)
+    if _first(tx, call, CallStatus.AWAITING_APPROVAL, decision) is None:
         return
-    if tool and edited is not None:
-        before, after = tool.with_defaults(arguments), tool.with_defaults(edited)
-        for name in call.policy.once_per or ():
-            if jsontext.fingerprint(before.get(name)) != jsontext.fingerprint(after.get(name)):
-                message = (
-                    f"arguments.{name} names the call's effect and cannot be edited. Reject the call instead."
-                )
-                raise Refused(422, "invalid_request", message)
-        decision |= {"original_arguments": arguments, "arguments": edited}
-        call.update(arguments=edited, signature=tool.signature(edited))
+    if seen is not None and not is_as_seen:
+        message = "The call's arguments or reason have changed since you saw it. Read it again, then decide."
+        raise Refused(409, "call_changed", message)
+    if is_edit:
+        assert tool is not None and edited is not None
+        _edit(call, decider, tool, arguments, edited)
+    if not approvals.count(tx, call, decider, decision):
+        return
+
+    approval = Approval.from_stored(call.approval)
+    if not approval.covers(approval.terms):
+        # After an edit the others have to approve again, so they are told again.
+        lifecycle.note(tx, job, call, "awaiting_approval" if is_edit else "approved", webhook=is_edit)
+        return
+    if approval.original_arguments is not None:
+        decision |= {"original_arguments": approval.original_arguments}
+        decision |= {"arguments": tx.large(call, "arguments")}
     if tool and tool.policy.check != call.policy.check:
         # Days may have passed, and a deploy that took the check away has left nobody who could run it.
         call.update(options=replace(call.policy, check=tool.policy.check).to_stored())
@@ -52,10 +72,31 @@ def approve(
     lifecycle.settle(tx, job)
 
 
-def reject(tx: Transaction, tenant: str, call_id: str, by: str | None, reason: str | None) -> None:
+def _edit(
+    call: Call, editor: Decider, tool: ToolDefinition, arguments: dict[str, Any], edited: dict[str, Any]
+) -> None:
+    """Replace the call's arguments. Nobody has approved the new ones, so the count starts again."""
+    before, after = tool.with_defaults(arguments), tool.with_defaults(edited)
+    for name in call.policy.once_per or ():
+        if jsontext.fingerprint(before.get(name)) != jsontext.fingerprint(after.get(name)):
+            message = (
+                f"arguments.{name} names the call's effect and cannot be edited. Reject the call instead."
+            )
+            raise Refused(422, "invalid_request", message)
+    approval = Approval.from_stored(call.approval)
+    original = arguments if approval.original_arguments is None else approval.original_arguments
+    is_undone = jsontext.fingerprint(original) == jsontext.fingerprint(edited)
+    approval = Approval(approval.terms, [], None if is_undone else original, editor.to_stored())
+    call.update(arguments=edited, signature=tool.signature(edited), approval=approval.to_stored())
+
+
+def reject(tx: Transaction, tenant: str, call_id: str, decider: Decider, reason: str | None) -> None:
     job, call = _lock_own(tx, tenant, call_id)
-    if decision := _first(tx, call, CallStatus.AWAITING_APPROVAL, _record(tx, "reject", reason, by)):
-        call.update(decision=decision | {"reason": reason})
+    approval = Approval.from_stored(call.approval)
+    approvals.require_approver(job, approval.terms, decider)
+    if decision := _first(tx, call, CallStatus.AWAITING_APPROVAL, _record(tx, "reject", reason, decider)):
+        call.update(decision=decision | {"reason": reason, "original_arguments": approval.original_arguments})
+        audit.record_call(tx, call, "call.rejected", decider, reason=reason or approval.terms.reason)
         message = f"A person rejected this call{f': {reason}' if reason else '.'}"
         lifecycle.end(tx, job, call, Failure(Code.REJECTED, message))
         lifecycle.settle(tx, job)
@@ -69,7 +110,7 @@ class StillRunning(Exception):
 
 
 def give_result(
-    tx: Transaction, tenant: str, call_id: str, by: str | None, outcome: Outcome, attempt: int | None = None
+    tx: Transaction, tenant: str, call_id: str, decider: Decider, outcome: Outcome, attempt: int | None = None
 ) -> None:
     """The outcome of a client's call, or of a worker's whose tool has deferred."""
     job, call = _lock_own(tx, tenant, call_id)
@@ -78,7 +119,9 @@ def give_result(
     if call.status == CallStatus.IN_PROGRESS and call.attempt_is_open:
         raise StillRunning(len(call.attempts))
     column = "decision" if call.route == Route.CLIENT else "callback"
-    given = _first(tx, call, CallStatus.AWAITING_RESULT, _record(tx, "result", _content(outcome), by), column)
+    given = _first(
+        tx, call, CallStatus.AWAITING_RESULT, _record(tx, "result", _content(outcome), decider), column
+    )
     if given is None:
         return
     call.update(**{column: given})
@@ -91,10 +134,10 @@ def give_result(
     lifecycle.settle(tx, job)
 
 
-def resolve(tx: Transaction, tenant: str, call_id: str, by: str | None, outcome: Outcome) -> None:
+def resolve(tx: Transaction, tenant: str, call_id: str, decider: Decider, outcome: Outcome) -> None:
     """Settle an unknown outcome. An answer that is already in the history stays as it was told."""
     job, call = _lock_own(tx, tenant, call_id)
-    resolution = _record(tx, "resolve", _content(outcome), by)
+    resolution = _record(tx, "resolve", _content(outcome), decider)
     if _repeats(call.resolution, resolution):
         return
     if not call.resolvable:
@@ -107,11 +150,12 @@ def resolve(tx: Transaction, tenant: str, call_id: str, by: str | None, outcome:
             409, "not_resolvable", "Its attempt is still being stopped. Try again in a few seconds."
         )
     call.update(resolution=resolution)
+    audit.record_call(tx, call, "call.resolved", decider, outcome=lifecycle.code_of(outcome))
     lifecycle.end(tx, job, call, outcome)
 
 
-def _lock_own(tx: Transaction, tenant: str, call_id: str) -> tuple[Job, Call]:
-    found = lock_call(tx, call_id)
+def _lock_own(tx: Transaction, tenant: str, call_id: str, *large: str) -> tuple[Job, Call]:
+    found = lock_call(tx, call_id, of_call=large)
     if found is None or found[1].tenant != tenant:
         raise not_found("tool call", call_id)
     return found
@@ -132,8 +176,9 @@ def _first(
     return decision
 
 
-def _record(tx: Transaction, action: str, content: Any, by: str | None) -> dict[str, Any]:
-    return {"action": action, "by": by, "at": tx.now, "digest": jsontext.fingerprint(action, content)}
+def _record(tx: Transaction, action: str, content: Any, decider: Decider) -> dict[str, Any]:
+    digest = jsontext.fingerprint(action, content)
+    return {"action": action, **decider.to_stored(), "at": tx.now, "digest": digest}
 
 
 def _repeats(earlier: dict[str, Any] | None, decision: dict[str, Any]) -> bool:

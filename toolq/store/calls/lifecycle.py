@@ -7,7 +7,8 @@ from toolq.core.codes import Code
 from toolq.core.outcome import Failure, Outcome, Success
 from toolq.core.spec import JobSpec
 from toolq.core.statuses import CALL_MOVES, JOB_MOVES, CallStatus, ChildState, JobStatus
-from toolq.store.calls import answers, effects
+from toolq.store import audit
+from toolq.store.calls import answers, cache, effects
 from toolq.store.engine.rows import Call, Job
 from toolq.store.engine.transaction import Transaction
 from toolq.store.engine.work import Work
@@ -33,13 +34,12 @@ def await_action(tx: Transaction, job: Job, call: Call, status: CallStatus) -> N
     for_approval = status == CallStatus.AWAITING_APPROVAL
     if for_approval and call.detach_at is not None:
         detach(tx, job, call, for_approval=True)
-    # No `job.requires_action` will speak for a detached call.
-    move(tx, job, call, status, webhook=for_approval and call.detached)
+    move(tx, job, call, status, webhook=for_approval)
     call.update(due_at=tx.now + job.action_timeout)
 
 
 def pause(tx: Transaction, job: Job, call: Call, for_approval: bool) -> None:
-    """The call waits for something that awaits someone."""
+    """Stop the job's clock until the call next moves."""
     if for_approval and call.detach_at is not None:
         detach(tx, job, call, for_approval=True)
     update_counted(job, call, paused=True)
@@ -73,6 +73,11 @@ def end(
 ) -> None:
     """Give the call its outcome, or a settled one in place of an unknown one."""
     facts.call_ended(tx, job, call, outcome)
+    cache.note_change(tx, job, call)
+    is_resolved = call.status.final and call.resolution  # which has an entry of its own
+    if (call.at_most_once or call.effect or call.approval) and not is_resolved:
+        is_shared = call.duplicate_of is not None and isinstance(outcome, Success)
+        audit.record_call(tx, call, "call.ended", outcome="duplicate" if is_shared else code_of(outcome))
     if call.provisional and call.status.final:
         call.update(provisional=False)
     if isinstance(outcome, Success):
@@ -100,6 +105,10 @@ def end(
         call.update(resolvable=resolvable)
     if effects.is_holder(call):
         (effects.keep if happened else effects.free)(tx, call)
+
+
+def code_of(outcome: Outcome) -> str:
+    return CallStatus.COMPLETED if isinstance(outcome, Success) else outcome.code
 
 
 def answer(job: Job, call: Call, outcome: Outcome, may_read_on: Callable[[], bool] = lambda: False) -> None:

@@ -93,7 +93,8 @@ class Transaction(Reader):
             job.update(in_feed=True)
         item = {"event": event, **data}
         self._events.setdefault(job, []).append(item)
-        notable = event == "job.requires_action" if job.parent_call_id else webhook or event in _SETTLED
+        # A sub-agent's job ends into its parent's, so only its need for action is of interest outside.
+        notable = webhook or (event == "job.requires_action" if job.parent_call_id else event in _SETTLED)
         if job.webhooks and notable:
             due = {"created_at": self.now, "due_at": self.now, "tries": 0}
             self.write(_ADD_WEBHOOK(id=new_id("msg"), job_id=job.id, event=item, **due))

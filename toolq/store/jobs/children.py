@@ -10,6 +10,7 @@ from toolq.core.codes import Code
 from toolq.core.outcome import Failure, Success
 from toolq.core.spec import JobSpec
 from toolq.core.statuses import CallStatus, ChildState, JobStatus
+from toolq.core.text import clip
 from toolq.core.usage import Usage
 from toolq.database.sql import Among, Arg, Sql, unindexed
 from toolq.store.calls import lifecycle
@@ -111,6 +112,12 @@ def _bring_outcome_up(tx: Transaction, parent: Job, call: Call, child: Job) -> N
     elif child.status == JobStatus.CANCELLED:
         cancelled = Failure(Code.CANCELLED, "The agent's job was cancelled before it had an answer.")
         lifecycle.end(tx, parent, call, cancelled, CallStatus.CANCELLED)
+    elif child.truncated:
+        message = (
+            "The agent's answer was cut off at its limit on tokens, so do not rely on it. Ask for a shorter "
+            f"one. It got as far as: {tx.large(child, 'output')}"
+        )
+        lifecycle.end(tx, parent, call, Failure(Code.TRUNCATED, clip(message, 32_000)))
     else:
         has_schema = JobSpec.from_stored(tx.large(child, "settings")).output_schema is not None
         lifecycle.end(tx, parent, call, Success(tx.large(child, "parsed" if has_schema else "output")))

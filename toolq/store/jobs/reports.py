@@ -9,13 +9,13 @@ from toolq.core.codes import Code
 from toolq.core.message import Message
 from toolq.core.spec import JobSpec
 from toolq.database.sql import Arg, Record, Sql
-from toolq.store.calls.detaching import SAME_REQUEST
 from toolq.store.engine.locks import conversation_of, lock_calls, lock_jobs
 from toolq.store.engine.rows import Call, Job, new_id
 from toolq.store.engine.tables import calls, jobs
 from toolq.store.engine.transaction import Transaction
 from toolq.store.engine.work import BATCH, Work
 from toolq.store.jobs import charges, creation
+from toolq.store.jobs.cancelled_calls import SAME_REQUEST
 from toolq.store.jobs.creation import Submission
 
 _ended = (calls.c.unreported_in.is_not(None), calls.c.finished_at.is_not(None))

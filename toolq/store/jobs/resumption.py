@@ -6,6 +6,7 @@ from typing import Any
 from sqlalchemy import select, true
 
 from toolq.core import jsontext
+from toolq.core.decider import Decider
 from toolq.core.errors import Refused, not_found
 from toolq.core.message import Message
 from toolq.core.outcome import Success
@@ -59,7 +60,7 @@ _RAWS = Sql(
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Resumption:
     tenant: str
-    by: str
+    by: Decider
     job_id: str
     step: int
     results: dict[str, str]

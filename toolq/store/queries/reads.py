@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
-from sqlalchemy import ColumnElement, Select, Text, and_, cast, func, select, text, update
+from sqlalchemy import ColumnElement, Double, Select, Table, Text, and_, cast, func, select, text, update
 
 from toolq.core.codes import Code
 from toolq.core.spec import JobSpec, Setup
@@ -15,6 +15,7 @@ from toolq.core.statuses import CallStatus, JobStatus
 from toolq.database.sql import Among, Arg, Query, Record, Sql, unindexed
 from toolq.store.engine.large import LargeColumns
 from toolq.store.engine.rows import Call, Job
+from toolq.store.engine.rows.row import id_prefix
 from toolq.store.engine.store import Store
 from toolq.store.engine.tables import calls, conversations, events, jobs, messages
 from toolq.store.engine.transaction import Transaction
@@ -22,6 +23,7 @@ from toolq.store.jobs.children import JOBS_OF_TREE
 from toolq.store.jobs.creation import lookup_of
 from toolq.store.jobs.writers import JOBS_OF_USER
 
+_CLOCK_SKEW = 3600
 _CALLS_AT_ONCE = 500
 _TRANSITIONS_AT_ONCE = 200
 
@@ -90,6 +92,8 @@ _TROUBLES: dict[str, list[Any]] = {
     "resolvable": [text("resolvable = true")],
 }
 _HAS_MANY_CALLS = Sql(select(calls.c.job_id).where(*_of_tool).order_by(calls.c.job_id).offset(2000).limit(1))
+_of_version = (unindexed(jobs.c.tenant) == Arg("tenant"), jobs.c.agent_version == Arg("agent_version"))
+_HAS_MANY_JOBS = Sql(select(jobs.c.id).where(*_of_version).offset(2000).limit(1))
 _SETUP = Sql(select(*jobs.c["model", "action_timeout", "settings"]).where(*_own_job))
 _RAN_WITH = Sql(
     select(*jobs.c["agent", "agent_version", "model", "action_timeout", "settings"]).where(*_own_job)
@@ -191,17 +195,28 @@ def _watch(tx: Transaction, job_id: str) -> None:
 
 
 def list_jobs(
-    store: Store, tenant: str, filters: dict[str, str], after: str | None, count: int, oldest_first: bool
+    store: Store, tenant: str, filters: dict[str, Any], after: str | None, count: int, oldest_first: bool
 ) -> Iterator[tuple[Record, list[Record]]]:
     """Each job with its calls, which are read a few jobs at a time as the caller goes on."""
     lookup = lookup_of(tenant, filters.get("conversation_id", ""))
-    narrower = {"conversation_id", "user", "replay_of", "agent", "with_call"}
+    narrower = {
+        "conversation_id",
+        "user",
+        "replay_of",
+        "agent",
+        "agent_version",
+        "with_call",
+        "since",
+        "until",
+    }
     from_calls = "tool" in filters and not filters.keys() & narrower
     if from_calls and "status" in filters:
         from_calls = not store.rows(_HAS_MANY_CALLS(tenant=tenant, tool=filters["tool"]))
     with_call = filters.get("with_call")
     statement = _job_list(frozenset(filters), after is not None, oldest_first, from_calls, with_call)
-    found = store.rows(statement(tenant=tenant, lookup=lookup, after=after, count=count, **filters))
+    found = store.rows(
+        statement(tenant=tenant, lookup=lookup, after=after, count=count, **_ids(filters, "job"))
+    )
     for batch in _in_batches(_LARGE_OF_JOB.marked(found)):
         by_job: dict[str, list[Record]] = {job["id"]: [] for job in batch}
         for each in _LARGE_OF_CALL.marked(store.rows(_CALLS_OF_JOBS(ids=list(by_job)))):
@@ -221,8 +236,10 @@ def _in_batches(found: list[Record]) -> Iterator[list[Record]]:
 def list_calls(
     store: Store, tenant: str, filters: dict[str, Any], after: str | None, count: int, oldest_first: bool
 ) -> list[Record]:
-    statement = _call_list(frozenset(filters), after is not None, oldest_first)
-    return _LARGE_OF_CALL.marked(store.rows(statement(tenant=tenant, after=after, count=count, **filters)))
+    rare_version = "agent_version" in filters and not store.rows(_HAS_MANY_JOBS(tenant=tenant, **filters))
+    statement = _call_list(frozenset(filters), after is not None, oldest_first, rare_version)
+    found = store.rows(statement(tenant=tenant, after=after, count=count, **_ids(filters, "call")))
+    return _LARGE_OF_CALL.marked(found)
 
 
 def list_messages(
@@ -252,6 +269,8 @@ def _job_list(
         statement = statement.where(*JOBS_OF_USER)
     elif "replay_of" in filters:
         statement = statement.where(unindexed(jobs.c.tenant) == Arg("tenant"))
+    elif "agent_version" in filters:
+        statement = statement.where(*_of_version)
     elif "agent" in filters:
         statement = statement.where(unindexed(jobs.c.tenant) == Arg("tenant"), jobs.c.agent == Arg("agent"))
     elif from_calls:
@@ -264,7 +283,9 @@ def _job_list(
         statement = statement.where(status == Arg("status"))
     if "replay_of" in filters:
         statement = statement.where(jobs.c.replay_of == Arg("replay_of"))
-    if "agent" in filters and filters & {"conversation_id", "user", "replay_of"}:
+    if "agent_version" in filters:
+        statement = statement.where(unindexed(jobs.c.agent_version) == Arg("agent_version"))
+    if "agent" in filters and filters & {"conversation_id", "user", "replay_of", "agent_version"}:
         statement = statement.where(unindexed(jobs.c.agent) == Arg("agent"))
     if "owner" in filters:
         statement = statement.where(*JOBS_OF_OWNER)
@@ -275,23 +296,44 @@ def _job_list(
     if with_call:
         troubled = select(calls.c.job_id).where(calls.c.tenant == Arg("tenant"), *_TROUBLES[with_call])
         statement = statement.where(jobs.c.id.in_(troubled))
+    statement = _in_period(statement, jobs, filters)
     return Sql(_page(statement, unindexed(jobs.c.id) if from_calls else jobs.c.id, paged, oldest_first))
 
 
 @cache
-def _call_list(filters: frozenset[str], paged: bool, oldest_first: bool) -> Sql:
+def _call_list(filters: frozenset[str], paged: bool, oldest_first: bool, rare_version: bool) -> Sql:
     """It starts from the job's calls, from the user's jobs, or from the index that suits its filters."""
     of_jobs: list[ColumnElement[bool]] = [calls.c.job_id == Arg("job_id")] if "job_id" in filters else []
     if "user" in filters:
         of_jobs.append(Among(calls.c.job_id, select(jobs.c.id).where(*JOBS_OF_USER)))
     if "tree" in filters:
         of_jobs.append(Among(calls.c.job_id, JOBS_OF_TREE))
-    names = sorted(filters - {"job_id", "tree", "user", "resolvable"} | {"tenant"})
+    if rare_version:
+        of_jobs.append(Among(calls.c.job_id, select(jobs.c.id).where(*_of_version)))
+    names = sorted(filters & {"status", "name"} | {"tenant"})
     equal = [(unindexed(calls.c[name]) if of_jobs else calls.c[name]) == Arg(name) for name in names]
-    statement = select(*_CALL_COLUMNS).where(*of_jobs, *equal)
+    statement = _in_period(select(*_CALL_COLUMNS).where(*of_jobs, *equal), calls, filters)
+    if "agent_version" in filters and not rare_version:
+        version = select(jobs.c.agent_version).where(jobs.c.id == calls.c.job_id).scalar_subquery()
+        statement = statement.where(version == Arg("agent_version"))
     if "resolvable" in filters:
         statement = statement.where(text("resolvable = true"))  # SQLite needs the index's own words
     return Sql(_page(statement, unindexed(calls.c.id) if of_jobs else calls.c.id, paged, oldest_first))
+
+
+def _in_period(statement: Select[Any], table: Table, filters: frozenset[str]) -> Select[Any]:
+    """`created_at` decides. The bounds on the ids, which `_ids` gives, only narrow the search of an index."""
+    if "since" in filters:
+        statement = statement.where(table.c.created_at >= Arg("since", Double()), table.c.id > Arg("first"))
+    if "until" in filters:
+        statement = statement.where(table.c.created_at < Arg("until", Double()), table.c.id < Arg("last"))
+    return statement
+
+
+def _ids(filters: dict[str, Any], kind: str) -> dict[str, Any]:
+    """Adds the bounds of the period's ids. An id goes by its maker's clock, and not by the database's."""
+    first, last = filters.get("since", 0) - _CLOCK_SKEW, filters.get("until", 0) + _CLOCK_SKEW
+    return filters | {"first": id_prefix(kind, first), "last": id_prefix(kind, last)}
 
 
 def _page(statement: Select[Any], key: Any, paged: bool, oldest_first: bool) -> Select[Any]:

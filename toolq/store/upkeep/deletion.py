@@ -4,6 +4,7 @@ from sqlalchemy import delete, or_, select, true
 
 from toolq.core.errors import Refused, not_found
 from toolq.database.sql import Among, Arg, Record, Sql
+from toolq.store import audit
 from toolq.store.engine.locks import locked_conversations
 from toolq.store.engine.tables import (
     calls,
@@ -62,10 +63,11 @@ _DELETE_JOBS = [
 
 
 def delete_conversation(tx: Transaction, tenant: str, conversation_id: str) -> None:
-    found = tx.rows(_LOCK_CONVERSATION(lookup=lookup_of(tenant, conversation_id)))
-    if not found:
+    lookup = lookup_of(tenant, conversation_id)
+    if found := tx.rows(_LOCK_CONVERSATION(lookup=lookup)):
+        delete_locked(tx, found[0])
+    elif not audit.blank_conversation(tx, lookup):
         raise not_found("conversation", conversation_id)
-    delete_locked(tx, found[0])
 
 
 def delete_locked(tx: Transaction, conversation: Record) -> None:
@@ -93,6 +95,7 @@ def delete_locked(tx: Transaction, conversation: Record) -> None:
         raise Refused(409, "unresolved_call", message)
     delete_jobs(tx, job_ids)
     delete_histories(tx, keys)
+    audit.blank_conversation(tx, conversation["lookup"])
 
 
 def delete_jobs(tx: Transaction, job_ids: list[str]) -> None:

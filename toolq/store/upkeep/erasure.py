@@ -5,8 +5,10 @@ from typing import Literal
 
 from sqlalchemy import select
 
+from toolq.core.decider import Decider
 from toolq.core.errors import Refused
 from toolq.database.sql import Arg, Sql
+from toolq.store import audit
 from toolq.store.engine.store import Store
 from toolq.store.engine.tables import conversations, jobs, writers
 from toolq.store.engine.transaction import Transaction
@@ -32,7 +34,9 @@ _BY_WRITERS = Sql(
 _LOCK_CONVERSATION = Sql(select(conversations).where(conversations.c.key == Arg("key")).with_for_update())
 
 
-def erase_user(store: Store, tenant: str, user: str) -> Iterator[Literal[True]]:
+def erase_user(
+    store: Store, tenant: str, user: str, decider: Decider | None = None
+) -> Iterator[Literal[True]]:
     """Yields after each batch. It deletes all that it can, and then raises `Refused` if any had to stay."""
     kept: dict[str, Refused] = {}
     writer = writer_of(tenant, user)
@@ -47,6 +51,8 @@ def erase_user(store: Store, tenant: str, user: str) -> Iterator[Literal[True]]:
                     kept[key] = refused
             after = found[-1]["cursor"]
             yield True
+    while store.run(audit.blank_user, tenant, user, decider):
+        yield True
     metrics.drain(store, wait_for_others=True)  # or a fact would bring the name back
     store.run(spending.drop_name, tenant, user)
     if kept:

@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 import psycopg
-from sqlalchemy import Double, column, delete, exists, func, select, table, update
+from sqlalchemy import Double, case, column, delete, exists, func, select, table, update
 
 from toolq.broker.messages import Delivery
 from toolq.core.codes import Code
@@ -126,10 +126,13 @@ def end_stalled_sessions(store: Store, lease: float) -> None:
                 store.rows(_END_STALLED_SESSIONS(seconds=seconds))
 
 
+_action_timeout = select(jobs.c.action_timeout).where(jobs.c.id == calls.c.job_id).scalar_subquery()
+# An approved call waits for a worker as long as it could have waited for its approval.
+_queued_before = case((calls.c.decision.is_(None), Arg("before", Double())), else_=Now() - _action_timeout)
 WAITING_SINCE = Sql(
     select(calls.c.id)
     .where(
-        calls.c.waits_for == Arg("waits_for"), calls.c.name == Arg("name"), calls.c.queued_at < Arg("before")
+        calls.c.waits_for == Arg("waits_for"), calls.c.name == Arg("name"), calls.c.queued_at < _queued_before
     )
     .limit(BATCH)
 )
@@ -138,6 +141,7 @@ WAITING_SINCE = Sql(
 def give_up_on_worker(tx: Transaction, call_id: str, seconds: float) -> None:
     if (found := lock_call(tx, call_id)) and found[1].waits_for in (*PUBLISHED, WaitsFor.LIMIT):
         job, call = found
+        seconds = job.action_timeout if call.is_approved else seconds
         what = f"the check of `{call.name}`" if call.waits_for == WaitsFor.CHECK else f"`{call.name}`"
         lifecycle.end(
             tx, job, call, Failure(Code.UNAVAILABLE, f"No worker has served {what} for {seconds:g} seconds.")

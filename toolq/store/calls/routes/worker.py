@@ -5,7 +5,7 @@ from toolq.core.codes import Code
 from toolq.core.outcome import Failure, Success
 from toolq.core.statuses import AWAITING, FINAL, CallStatus, WaitsFor
 from toolq.database.sql import Record
-from toolq.store.calls import answers, cache, effects, lifecycle
+from toolq.store.calls import answers, approvals, cache, effects, lifecycle
 from toolq.store.engine.rows import Call, Job
 from toolq.store.engine.transaction import Transaction
 from toolq.store.engine.work import Work
@@ -18,8 +18,8 @@ def dispatch(tx: Transaction, job: Job, call: Call) -> None:
         enqueue(tx, job, call)
     elif held := effects.find_obstacle(tx, job, call):
         give_way(tx, job, call, held)
-    elif needs_approval(call):
-        lifecycle.await_action(tx, job, call, CallStatus.AWAITING_APPROVAL)
+    elif approvals.is_needed(call):
+        approvals.ask(tx, job, call)
     elif policy.cache_ttl and (hit := cache.find(tx, job, call, policy.cache_ttl)):
         call.update(cached=True)
         lifecycle.end(tx, job, call, hit)
@@ -42,9 +42,13 @@ def give_way(tx: Transaction, job: Job, call: Call, held: effects.Held) -> None:
     follow(tx, job, call, held.holder)
 
 
+def must_finish(call: Call) -> bool:
+    """Whether stopping the call would turn an outcome that will be known into one that never is."""
+    return call.status in (CallStatus.IN_PROGRESS, CallStatus.AWAITING_RESULT) and call.at_most_once
+
+
 def cancel(tx: Transaction, job: Job, call: Call, cause: Failure) -> None:
-    if call.status in (CallStatus.IN_PROGRESS, CallStatus.AWAITING_RESULT) and call.at_most_once:
-        # Ending it would turn an outcome that will be known into one that never is.
+    if must_finish(call):
         if not call.answered:
             lifecycle.answer(job, call, answers.unknown(f"{cause.message} The call was running."))
     else:
@@ -69,12 +73,10 @@ def needs_check(call: Call) -> bool:
     return call.policy.checked_by_worker and not call.checked
 
 
-def needs_approval(call: Call) -> bool:
-    return (call.policy.approval or call.approval_reason is not None) and call.decision is None
-
-
 def enqueue(tx: Transaction, job: Job, call: Call) -> None:
     lifecycle.move(tx, job, call, CallStatus.QUEUED)
+    if call.is_approved:  # the job's timeout must not throw away an approval while no worker is there
+        lifecycle.pause(tx, job, call, for_approval=False)
     publish(tx, call)
 
 

@@ -36,12 +36,13 @@ class Call(Row):
 
     waits_for: str | None
     paused: bool
-    """Whether it waits for something that awaits someone. That stops its job's clock."""
+    """Whether it stops its job's clock: it is approved and queued, or what it waits for awaits someone."""
     due_at: float | None
     """When its backoff is over, or its wait for an action expires."""
     queue: str | None
     queued_at: float | None
     published_at: float | None
+    """When it was last announced to the workers or, while it awaits approval, to people."""
     worker: str | None
     """Set while an attempt or a check is open, which can be a moment longer than the call is."""
     token: str | None
@@ -67,7 +68,8 @@ class Call(Row):
     checked: bool
     """Whether its tool's check has let it through, with the arguments that it has now."""
     check_failures: int
-    approval_reason: str | None
+    approval: dict[str, Any] | None
+    """An `Approval`, from when it is known to need one."""
     decision: dict[str, Any] | None
 
     effect: str | None
@@ -93,7 +95,11 @@ class Call(Row):
 
     @property
     def at_most_once(self) -> bool:
-        return self.policy.is_at_most_once(approved=(self.decision or {}).get("action") == "approve")
+        return self.policy.is_at_most_once(self.is_approved)
+
+    @property
+    def is_approved(self) -> bool:
+        return (self.decision or {}).get("action") == "approve"
 
     @property
     def outcome_is_unknown(self) -> bool:

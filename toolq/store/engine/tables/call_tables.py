@@ -19,6 +19,7 @@ from toolq.store.engine.tables.columns import Key, metadata, one_of, partial_ind
 # SQLite uses a partial index only for a query that repeats its words.
 FOLLOWS_HOLDER = "(waits_for = 'duplicate' OR provisional = true)"
 OUTCOME_IS_UNKNOWN = "(resolvable = true OR (answered = true AND detached = false AND finished_at IS NULL))"
+AWAITS_APPROVAL = "status = 'awaiting_approval'"
 CHILD_OUTLIVES_CALL = "child_state IS NOT NULL AND finished_at IS NOT NULL"
 
 calls = Table(
@@ -61,7 +62,7 @@ calls = Table(
     required("provisional", Boolean, False),
     required("checked", Boolean, False),
     required("check_failures", Integer, 0),
-    Column("approval_reason", Json),
+    Column("approval", Json),
     Column("former_effects", Json),
     Column("late_result", Json),
     Column("detach_at", Double),
@@ -83,6 +84,7 @@ calls = Table(
     Index("toolq_calls_by_status", "status", "tenant", "id"),
     partial_index("toolq_calls_waiting_for", "waits_for", "name", "id", where="waits_for IS NOT NULL"),
     partial_index("toolq_calls_running", "worker", where="worker IS NOT NULL"),
+    partial_index("toolq_calls_to_remind", "published_at", where=AWAITS_APPROVAL),
     partial_index("toolq_calls_due", "due_at", where="due_at IS NOT NULL"),
     partial_index("toolq_calls_resolvable", "tenant", "id", where="resolvable = true"),
     partial_index("toolq_calls_detaching", "detach_at", where="detach_at IS NOT NULL"),
@@ -109,6 +111,8 @@ cache = Table(
     metadata,
     Column("key", Key, primary_key=True),
     required("call_id", Key),
+    required("scope", Key),
+    required("valid_at", Double),
     required("expires_at", Double),
     Index("toolq_cache_expiring", "expires_at"),
 )

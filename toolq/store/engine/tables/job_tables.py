@@ -107,6 +107,13 @@ jobs = Table(
     partial_index("toolq_jobs_by_history", "history_hash", "created_at", where="history_hash IS NOT NULL"),
     partial_index("toolq_jobs_direct", "open_calls", where="driver IS NOT NULL AND finished_at IS NULL"),
     partial_index("toolq_jobs_by_agent", text("(tenant || '')"), "agent", "id", where="agent IS NOT NULL"),
+    partial_index(
+        "toolq_jobs_by_version",
+        text("(tenant || '')"),
+        "agent_version",
+        "id",
+        where="agent_version IS NOT NULL",
+    ),
     partial_index("toolq_jobs_by_root", "root_job_id", where="root_job_id IS NOT NULL"),
     partial_index("toolq_jobs_by_original", "replay_of", "id", where="replay_of IS NOT NULL"),
     partial_index("toolq_jobs_with_news", "parent_call_id", where="has_news = true"),

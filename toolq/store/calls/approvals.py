@@ -1,0 +1,86 @@
+"""The gate at which a call awaits people: what they are asked, who may answer, and when that is enough."""
+
+from dataclasses import replace
+from typing import Any
+
+from sqlalchemy import Double, select, text
+
+from toolq.core.approval import Approval, Terms
+from toolq.core.decider import Decider
+from toolq.core.errors import Refused
+from toolq.core.statuses import CallStatus
+from toolq.database.sql import Arg, Now, Sql
+from toolq.store import audit
+from toolq.store.calls import lifecycle
+from toolq.store.engine.locks import lock_call
+from toolq.store.engine.rows import Call, Job
+from toolq.store.engine.tables import calls
+from toolq.store.engine.tables.call_tables import AWAITS_APPROVAL
+from toolq.store.engine.transaction import Transaction
+from toolq.store.engine.work import BATCH
+
+TO_REMIND = Sql(
+    select(calls.c.id)
+    .where(text(AWAITS_APPROVAL), calls.c.published_at <= Now() - Arg("seconds", Double()))
+    .order_by(calls.c.published_at)
+    .limit(BATCH)
+)
+
+
+def is_needed(call: Call) -> bool:
+    return (call.policy.approval or call.approval is not None) and call.decision is None
+
+
+def require(call: Call, terms: Terms) -> None:
+    """Have the call approved on these terms. People who approved it on other terms must do so again."""
+    approval = Approval.from_stored(call.approval)
+    if not approval.covers(terms):
+        call.update(approval=replace(approval, terms=terms, given=[]).to_stored(), decision=None)
+
+
+def ask(tx: Transaction, job: Job, call: Call) -> None:
+    call.update(approval=Approval.from_stored(call.approval).to_stored(), published_at=tx.now)
+    lifecycle.await_action(tx, job, call, CallStatus.AWAITING_APPROVAL)
+
+
+def remind(tx: Transaction, call_id: str, seconds: float) -> None:
+    if found := lock_call(tx, call_id):
+        job, call = found
+        if call.status == CallStatus.AWAITING_APPROVAL and (call.published_at or 0) <= tx.now - seconds:
+            call.update(published_at=tx.now)
+            lifecycle.note(tx, job, call, "still_waiting", webhook=True)
+
+
+def require_approver(job: Job, terms: Terms, decider: Decider) -> None:
+    """Only those who could approve a call may reject it, or anyone could block it."""
+    if not terms.names_people:
+        return
+    if decider.person is None:
+        message = (
+            "This call must be decided by a known person. Use a key from `toolq keys create`, an OIDC token, "
+            "or a key with the scope `vouch` that names the person in `by`."
+        )
+    elif terms.role is not None and terms.role not in decider.roles:
+        message = f"This call must be decided by someone with the role `{terms.role}`."
+    elif _is_same_person(decider.person, job.user):
+        message = "This call must be decided by someone other than the `user` who asked for it."
+    else:
+        return
+    raise Refused(403, "forbidden", message)
+
+
+def count(tx: Transaction, call: Call, decider: Decider, decision: dict[str, Any]) -> bool:
+    """Add an approval of the call as it is now. Gives False if this person's is counted already."""
+    approval = Approval.from_stored(call.approval)
+    terms = approval.terms
+    if any(_is_same_person(decider.person, each["person"]) for each in approval.given_for(terms)):
+        return False
+    given = [*approval.given, decision | {"terms": list(terms)}]
+    call.update(approval=replace(approval, given=given).to_stored())
+    audit.record_call(tx, call, "call.approved", decider, reason=terms.reason)
+    return True
+
+
+def _is_same_person(one: str | None, other: str | None) -> bool:
+    """A second spelling of a name, such as an email address in capitals, must not make a second person."""
+    return one is not None and other is not None and one.strip().casefold() == other.strip().casefold()
