@@ -97,6 +97,17 @@ def test_a_missing_row_is_not_retried_and_does_not_vouch_that_nothing_happened(p
     assert ends == [("not_found", 1), ("outcome_unknown", 1)]
 
 
+def test_a_call_starts_with_no_other_calls_time_zone_or_language(project):
+    turns = [call("move_to", zone="Asia/Tokyo", language=language) for language in ("ja", "de", "fr")]
+    assert [each["result"] for each in project.stack.run(*turns, "Done.")["tool_calls"]] == [
+        ["UTC", "en-us"]
+    ] * 3
+
+
+def test_shared_calls_leave_the_site_most_of_its_databases_connections(project):
+    assert "20 shared calls at a time" in project.stack.workers[0].log()
+
+
 def test_the_environment_and_then_the_env_file_win_over_the_settings(project):
     project.append(".env", "TOOLQ_DATABASE_URL=sqlite:///env-file.db\nTOOLQ_URL=nonsense\n")
     try:

@@ -20,15 +20,14 @@ def test_every_attempt_is_recorded_and_has_the_same_idempotency_key(stack):
     assert len({entry["idempotency_key"] for entry in stack.ledger(key)}) == 1
 
 
-def test_the_last_failure_reaches_the_model_with_no_traceback(stack):
+def test_an_exception_reaches_the_model_as_its_type_and_the_attempt_with_its_text(stack):
     broken, refused = unique(), unique()
-    failure, refusal = told(
-        stack.run([call("work", key=broken, then="raise"), call("work", key=refused, then="refuse")], RESULTS)
+    job = stack.run(
+        [call("work", key=broken, then="raise"), call("work", key=refused, then="refuse")], RESULTS
     )
-    assert json.loads(failure) == {
-        "error": "tool_failed",
-        "message": f"ConnectionError: the upstream is down for {broken}",
-    }
+    (failure, refusal), failed = told(job), job["tool_calls"][0]
+    assert "ConnectionError" in failure and broken not in failure + str(failed["error"])
+    assert failed["attempts"][-1]["error"]["message"] == f"ConnectionError: the upstream is down for {broken}"
     assert json.loads(refusal) == {"error": "not_found", "message": "there is no such order"}
     assert (len(stack.ledger(broken)), len(stack.ledger(refused))) == (3, 1)
 

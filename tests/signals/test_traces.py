@@ -159,7 +159,7 @@ def test_a_worker_keeps_its_tools_provider_adds_content_on_request_and_flushes_a
     assert (query.service, query.parent) == ("shop", attempt.id)
     assert json.loads(attempt.attributes["gen_ai.tool.call.arguments"]) == {"text": "é"}
     assert attempt.attributes["gen_ai.tool.call.result"] == "É"
-    assert named(spans, "execute_tool shop_complain")[0].message == "RuntimeError: too late"
+    assert named(spans, "execute_tool shop_complain")[0].message == "RuntimeError"
 
 
 @pytest.mark.parametrize(

@@ -45,16 +45,17 @@ def ship(self, day: datetime.date, fail: str = ""):
         raise self.retry(exc=OSError("down"), countdown=60)
     if fail:
         raise ToolError("No.", code=fail)
-    return [self.name, day.year]
+    return [self.name, day.year, self.request.id, self.request.retries]
 '''
     ship = load(APP + decorators.format(options) + code)["ship"]
     assert ship.definition.description == "Ship it."
     assert list(ship.definition.parameters["properties"]) == ["day", "fail"]
     done, retried, refused = (
-        ship.run({"day": "2030-01-01", "fail": fail}, ToolContext()) for fail in ("", "retry", "closed")
+        ship.run({"day": "2030-01-01", "fail": fail}, ToolContext(call_id="call_7", attempt=2))
+        for fail in ("", "retry", "closed")
     )
-    assert done == Success(["shop_tools.ship", 2030])
-    assert (retried.message, retried.retry) == ("OSError: down", True)
+    assert done == Success(["shop_tools.ship", 2030, "call_7", 1])
+    assert (retried.detail, retried.retry) == ("OSError: down", True)
     assert (refused.code, refused.retry) == ("closed", False)
 
 
@@ -71,7 +72,7 @@ def ship(self, caught: bool):
 """
     ship = load(APP + ORDERS[0].format(options) + code)["ship"]
     failures = [ship.run({"caught": caught}, ToolContext()) for caught in (True, False)]
-    assert [each.message for each in failures] == ["OSError: down", "The tool failed, and gave no reason."]
+    assert [each.message for each in failures] == ["OSError", "The tool failed, and gave no reason."]
     assert all(each.retry for each in failures)
 
 

@@ -26,9 +26,6 @@ async def throw(error): raise error
 async def side_by_side(*errors):
     async with asyncio.TaskGroup() as group:
         for error in errors: group.create_task(throw(error))
-def wrapped(error):
-    try: raise error
-    except Exception as cause: raise RuntimeError(f"not saved: {cause}") from None
 looped = []; looped.append(looped)
 """
 
@@ -82,10 +79,15 @@ def test_a_result_with_no_json_form_fails_without_a_retry(run, returned, named):
         ("raise ToolError('no such order')", Failure("tool_failed", "no such order")),
         ("raise ToolError('later', code='busy', retry=True)", Failure("busy", "later", retry=True)),
         ("return broken()", Failure("dry", "ran dry")),
-        ("sys.exit(3)", Failure("tool_failed", "SystemExit: 3", retry=True, effect=Effect.UNKNOWN)),
+        (
+            "sys.exit(3)",
+            Failure("tool_failed", "SystemExit", retry=True, effect=Effect.UNKNOWN, detail="SystemExit: 3"),
+        ),
         (
             "raise asyncio.CancelledError",
-            Failure("tool_failed", "CancelledError", retry=True, effect=Effect.UNKNOWN),
+            Failure(
+                "tool_failed", "CancelledError", retry=True, effect=Effect.UNKNOWN, detail="CancelledError"
+            ),
         ),
     ],
 )
@@ -149,29 +151,35 @@ def test_a_tool_errors_code_and_message_are_bounded(run):
         ("ToolError('no', 'gone')", ("gone", "no", False)),
         ("ExceptionGroup('', [ToolError('later', 'busy', True)])", ("busy", "later", True)),
         ("ToolError('later', 'busy', True), ToolError('no', 'gone')", ("gone", "no", False)),
-        ("ToolError('no', 'gone'), KeyError(1)", ("tool_failed", "KeyError: 1", True)),
+        ("ToolError('no', 'gone'), KeyError(1)", ("tool_failed", "KeyError", True)),
     ],
 )
 def test_a_tool_error_in_a_group_keeps_its_code_but_does_not_speak_for_other_tasks(run, errors, told):
-    assert run(f"return side_by_side({errors})") == Failure(*told, effect=Effect.UNKNOWN)
+    failure = run(f"return side_by_side({errors})")
+    assert (failure.code, failure.message, failure.retry, failure.effect) == (*told, Effect.UNKNOWN)
 
 
 @pytest.mark.parametrize(
     ("statement", "told"),
     [
         ("sqlite3.connect(':memory:').execute('select ada')", "OperationalError"),
-        ("raise sqlite3.Error('ada')", "Error"),
-        ("import psycopg; raise psycopg.errors.UniqueViolation('ada')", "UniqueViolation"),
-        ("import sqlalchemy.exc as e; raise e.StatementError('', 'select', ['ada'], None)", "StatementError"),
-        ("import django.db; raise django.db.IntegrityError('ada')", "IntegrityError"),
-        ("wrapped(sqlite3.IntegrityError('ada'))", "RuntimeError, caused by IntegrityError"),
-        ("return side_by_side(sqlite3.DataError('ada'))", "DataError"),
-        ("import shutil; raise shutil.Error('ada')", "Error: ada"),
+        ("return side_by_side(ValueError('ada'))", "ValueError"),
+        ("return map(int, ['ada'])", "cannot be written as JSON (ValueError)"),
     ],
 )
-def test_of_a_database_error_the_model_learns_only_the_type(run, caplog, statement, told):
-    assert run(statement).message == told
-    assert "ada" in caplog.text
+def test_of_an_exception_the_model_learns_only_the_type(run, statement, told):
+    failure = run(statement)
+    assert told in failure.message and "ada" not in failure.message and "ada" in failure.detail
+
+
+def test_a_call_starts_with_no_other_calls_context_variables(load):
+    tools = load("""
+        import contextvars
+        customer = contextvars.ContextVar("customer", default="nobody")
+        @tool
+        def swap(name: str): return [customer.get(), customer.set(name) and None][0]
+    """)
+    assert [tools["swap"].run({"name": name}, ToolContext()).value for name in "ab"] == ["nobody"] * 2
 
 
 def test_a_validation_error_inside_a_tool_is_not_blamed_on_the_arguments(run):
@@ -186,13 +194,14 @@ def test_a_validation_error_inside_a_tool_is_not_blamed_on_the_arguments(run):
         "redis://:p@ss/hunter2@db:6379",
         "https://hunter2@db/repo.git",
         "https://db/v1?q=1&api_key=hunter2",
+        "https://db/services/hunter2",
     ],
 )
 def test_an_exception_is_logged_in_full_and_told_in_brief_without_credentials(run, caplog, url):
     failure = run(f"raise OSError('no answer from {url} ' + 'x' * 5000)")
-    assert failure.message.startswith("OSError: no answer from") and len(failure.message) <= 1000
+    assert failure.detail.startswith("OSError: no answer from") and len(failure.detail) <= 1000
     assert "Traceback" in caplog.text and "call_7" in caplog.text
-    assert "db" in failure.message and "hunter2" not in failure.message + caplog.text
+    assert "db" in failure.detail and "hunter2" not in failure.detail + caplog.text
 
 
 def test_async_tools_share_a_loop_that_outlives_failures_and_other_loops(write):

@@ -33,6 +33,8 @@ class Failure:
     effect: Effect = Effect.NONE
     own_retry: bool = False
     """Whether a Celery task asked for the retry itself, which says that a repeat is safe."""
+    detail: str | None = None
+    """An exception's redacted text. The attempt keeps it in place of `message`, and no model reads it."""
 
     @property
     def error(self) -> dict[str, str]:

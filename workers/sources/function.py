@@ -5,6 +5,8 @@ import inspect
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
+from contextlib import nullcontext
+from contextvars import copy_context
 from dataclasses import dataclass, replace
 from types import AsyncGeneratorType
 from typing import Any, TypeVar
@@ -17,6 +19,7 @@ from toolq.core.values import comparable
 from toolq.tools.decorator import ApprovalRequired, Declaration, Deferred, ToolContext
 from toolq.tools.options import check_name, check_once_per
 from toolq.tools.signature import Bound, InvalidArguments, Signature
+from toolq.tools.tasks import as_request, is_task
 from toolq.workers.sources.failures import failure_of, is_cancel, logger
 from toolq.workers.sources.results import outcome_of, outcome_of_async
 from toolq.workers.sources.runnable import Runnable
@@ -75,7 +78,8 @@ class FunctionTool(Runnable):
             self._checks.append(_OncePer(name, comparable, validated, loop, max_result_bytes))
         self.definition = ToolDefinition(name, signature.description, signature.schema, policy)
         check_once_per(self.definition)
-        self._tool = _Tool(name, wrap(function), signature.bind, loop, max_result_bytes)
+        task = function if is_task(function) else None
+        self._tool = _Tool(name, wrap(function), signature.bind, loop, max_result_bytes, task)
 
     def prepare(self) -> None:
         """A function is ready once it is loaded."""
@@ -117,6 +121,8 @@ class _UsersCode(ABC):
     bind: Callable[[dict[str, Any], ToolContext], Bound]
     loop: ProcessLoop
     max_bytes: float
+    task: Any = None
+    """The Celery task that `function` calls, if there is one."""
 
     @abstractmethod
     def returned(self, value: Any) -> Verdict | Awaitable[Verdict]: ...
@@ -125,6 +131,10 @@ class _UsersCode(ABC):
     def raised(self, error: BaseException, context: ToolContext) -> Verdict: ...
 
     def call(self, arguments: dict[str, Any], context: ToolContext) -> Verdict:
+        # A copy keeps what this call sets, such as Django's time zone and language, from the next call.
+        return copy_context().run(self._call, arguments, context)
+
+    def _call(self, arguments: dict[str, Any], context: ToolContext) -> Verdict:
         begun = self._begin(arguments, context)
         try:
             return self.loop.wait(self._end(begun, context)) if isinstance(begun, Awaitable) else begun
@@ -142,7 +152,12 @@ class _UsersCode(ABC):
         """The verdict, or what is left for an event loop. A plain function may wrap an async one."""
         try:
             positional, keywords = self.bind(arguments, context)
-            value = self.function(*positional, **keywords)
+            with (
+                nullcontext()
+                if self.task is None
+                else as_request(self.task, context.call_id, context.attempt)
+            ):
+                value = self.function(*positional, **keywords)
             return self._awaited(value) if inspect.isawaitable(value) else self.returned(value)
         except BaseException as error:
             return self.raised(error, context)

@@ -14,7 +14,7 @@ from pydantic_core import to_jsonable_python
 from toolq.core import jsontext
 from toolq.core.codes import Code
 from toolq.core.outcome import Effect, Failure, Outcome, Success, Verdict
-from toolq.workers.sources.failures import for_model
+from toolq.workers.sources.failures import describe, type_of
 
 _LONGEST_INTEGER_BITS = 14_000  # Python neither writes nor reads an integer of over 4,300 digits
 _SEQUENCES: Any = (list, tuple, set, frozenset, range, deque, MappingView, Iterator)
@@ -51,11 +51,16 @@ def within_limit(outcome: Verdict, most: int) -> Verdict:
     return Failure(Code.TOOL_FAILED, message, effect=Effect.DONE)
 
 
+class _NoJsonForm(Exception):
+    """toolq wrote its message, so unlike any other exception's it may reach the model."""
+
+
 class _BadResult(Exception):
     def failure(self, finished: bool) -> Failure:
-        if finished:
-            return Failure(Code.TOOL_FAILED, f"The tool ran, but {self}", effect=Effect.DONE)
-        return Failure(Code.TOOL_FAILED, f"The tool was stopped, because {self}", effect=Effect.UNKNOWN)
+        message = f"The tool ran, but {self}" if finished else f"The tool was stopped, because {self}"
+        detail = f"{message} {describe(self.__cause__)}" if self.__cause__ else None
+        effect = Effect.DONE if finished else Effect.UNKNOWN
+        return Failure(Code.TOOL_FAILED, message, effect=effect, detail=detail)
 
 
 class _Converter:
@@ -72,13 +77,18 @@ class _Converter:
                 raise _BadResult(
                     f"its result is over TOOLQ_MAX_RESULT_BYTES ({self._max_bytes:,})."
                 ) from None
-            looped = isinstance(error, RecursionError)
-            reason = "it holds itself, or is nested too deeply" if looped else for_model(error)
+            cause = None
+            if isinstance(error, RecursionError):
+                reason = "it holds itself, or is nested too deeply"
+            elif isinstance(error, _NoJsonForm):
+                reason = str(error)
+            else:
+                reason, cause = type_of(error), error
             raise _BadResult(
                 f"its result, of type {type(value).__name__}, cannot be written as JSON ({reason}). "
                 "It should return text, numbers, lists, dicts, dataclasses or Pydantic models, "
                 "and binary data in base64."
-            ) from None
+            ) from cause
 
     def _plain(self, value: Any) -> Any:
         """Walks containers itself, as Pydantic keeps NaN, refuses lone surrogates and reads without end."""
@@ -88,7 +98,7 @@ class _Converter:
             return value
         if kind is int or kind is bool or value is None:
             if value and value.bit_length() > _LONGEST_INTEGER_BITS:
-                raise ValueError("an integer has too many digits")
+                raise _NoJsonForm("an integer has too many digits")
             self._count(1 + (value or 0).bit_length() // 5)
             return value
         if isinstance(value, float):
@@ -124,7 +134,7 @@ def _has_serializer(value: Any) -> bool:
 def _fallback(value: Any) -> Any:
     """For what Pydantic finds inside a model, and does not know."""
     if (builtin := list(value) if isinstance(value, _SEQUENCES) else _as_builtin(value)) is value:
-        raise TypeError(f"{type(value).__name__} has no JSON form")
+        raise _NoJsonForm(f"{type(value).__name__} has no JSON form")
     return builtin
 
 
@@ -152,7 +162,7 @@ def _as_builtin(value: Any) -> Any:
         if isinstance(value, orm.QuerySet):
             return list(value)
         if isinstance(value, orm.Model):
-            raise TypeError(
+            raise _NoJsonForm(
                 f"name the fields of {type(value).__name__} that the model may read, with values()"
             )
     for method in ("to_dicts", "to_pylist", "to_list", "tolist"):  # Polars, Arrow and other arrays

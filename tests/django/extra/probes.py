@@ -5,6 +5,7 @@ from celery import current_app
 from django.conf import settings
 from django.contrib.auth.models import Group
 from django.db import connection
+from django.utils import timezone, translation
 from django.utils.translation import gettext_lazy
 
 from toolq import tool
@@ -52,3 +53,17 @@ def count_in(alias: str) -> int:
 def addresses() -> list:
     """Where a task and a mail would go."""
     return [current_app.conf.broker_write_url, settings.EMAIL_BACKEND]
+
+
+@tool
+def move_to(zone: str, language: str) -> list:
+    """Take a customer's time zone and language, and give those that the call began with."""
+    before = [timezone.get_current_timezone_name(), translation.get_language()]
+    timezone.activate(zone)
+    translation.activate(language)
+    return before
+
+
+@tool(isolated=False)
+def shared() -> None:
+    """Makes the worker start its shared process."""

@@ -262,7 +262,8 @@ def _finish_attempt(
     policy = call.policy
     closed: dict[str, Any] = {"finished_at": tx.now, "error": None, "effect": Effect.DONE}
     if isinstance(outcome, Failure):
-        closed |= {"error": outcome.error, "effect": outcome.effect, "taken_over": taken_over}
+        error = {"code": outcome.code, "message": outcome.detail or outcome.message}
+        closed |= {"error": error, "effect": outcome.effect, "taken_over": taken_over}
         closed |= {"own_retry": True} if outcome.own_retry else {}
     elif isinstance(outcome, Deferral):
         closed |= {"effect": Effect.UNKNOWN, "deferred": True}

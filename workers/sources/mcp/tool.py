@@ -11,11 +11,13 @@ from toolq.core.codes import Code
 from toolq.core.definition import ToolDefinition
 from toolq.core.jsontext import fingerprint, for_model
 from toolq.core.outcome import Effect, Failure, Outcome, Success
+from toolq.core.redaction import redacted, secrets_in
 from toolq.core.text import clip
 from toolq.tools.decorator import ToolContext
-from toolq.workers.sources.failures import describe, is_cancel, logger, masked
+from toolq.workers.sources.failures import describe, is_cancel, logger, type_of
 from toolq.workers.sources.function import ProcessLoop
-from toolq.workers.sources.mcp.connection import Connection, Unreachable
+from toolq.workers.sources.mcp.config import Stdio
+from toolq.workers.sources.mcp.connection import Connection
 from toolq.workers.sources.results import outcome_of
 from toolq.workers.sources.runnable import Runnable
 from toolq.workers.threads import Threads
@@ -28,6 +30,8 @@ class McpTool(Runnable):
         self.definition = definition
         self._listed, self._connection, self._loop = listed, connection, loop
         self._prepared: Client | None = None
+        transport = connection.server.transport
+        self._secrets = secrets_in(transport.env if isinstance(transport, Stdio) else transport.headers)
 
     def prepare(self) -> Failure | None:
         reached = self._loop.wait(self._reach())
@@ -47,8 +51,7 @@ class McpTool(Runnable):
         except BaseException as error:
             if is_cancel(error):
                 raise
-            reason = str(error) if isinstance(error, Unreachable) else describe(error)
-            return self._failed(f"cannot be reached: {reason}", effect=Effect.NONE)
+            return self._failed("cannot be reached.", error, Effect.NONE)
 
     async def _call(
         self, prepared: Client | None, arguments: dict[str, Any], context: ToolContext
@@ -64,14 +67,19 @@ class McpTool(Runnable):
                 raise
             if isinstance(error, MCPError) and error.code == types.INVALID_PARAMS:
                 # Servers also send this after the tool has run, such as for a result that breaks its schema.
-                message = masked(clip(error.message, 4000))
+                message = self._for_model(error.message)
                 return Failure(Code.INVALID_ARGUMENTS, message, effect=Effect.UNKNOWN)
-            return self._failed(f"failed during the call: {describe(error)}", effect=Effect.UNKNOWN)
+            return self._failed(f"failed during the call, with {type_of(error)}.", error, Effect.UNKNOWN)
 
-    def _failed(self, what: str, effect: Effect) -> Failure:
+    def _failed(self, what: str, error: BaseException, effect: Effect) -> Failure:
         message = f"The MCP server {self._connection.server.name!r} {what}"
-        logger.error("Tool %s: %r", self.definition.name, message)
-        return Failure(Code.TOOL_FAILED, message, retry=True, effect=effect)
+        detail = f"{message} {describe(error, self._secrets)}"
+        logger.error("Tool %s: %r", self.definition.name, detail)
+        return Failure(Code.TOOL_FAILED, message, retry=True, effect=effect, detail=detail)
+
+    def _for_model(self, error_text: str) -> str:
+        """A server words its errors for the model, but many only pass an exception's text on."""
+        return clip(redacted(error_text[:10_000], self._secrets), 4000)
 
     def _outcome(self, result: types.CallToolResult) -> Outcome:
         blocks = [_as_text(block) for block in result.content]
@@ -82,7 +90,7 @@ class McpTool(Runnable):
             # for the model. Neither kind promises that nothing was changed.
             crashed = text == f"Error executing tool {self._listed.name}"
             text = text or (for_model(data) if data else "The tool failed, and gave no reason.")
-            return Failure(Code.TOOL_FAILED, masked(clip(text, 4000)), retry=crashed, effect=Effect.UNKNOWN)
+            return Failure(Code.TOOL_FAILED, self._for_model(text), retry=crashed, effect=Effect.UNKNOWN)
         if data is None:
             return outcome_of(text)
         outcome = outcome_of(data["result"] if self._is_wrapped(data) else data)
