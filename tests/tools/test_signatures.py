@@ -164,6 +164,23 @@ def test_parameters_of_every_kind_and_name_are_passed(load):
     assert tools["anything"].run({"ctx": "forged"}, CONTEXT).code == "invalid_arguments"
 
 
+def test_an_alias_keeps_its_parameters_description_and_default(load):
+    tools = load('''
+        @tool
+        def mail(to: str = Field(alias="recipient"), sender: Annotated[str, Field(alias="from")] = "shop"):
+            """Send it.
+
+            Args:
+                to: Who gets it.
+                sender: Who sends it.
+            """
+    ''')
+    assert tools["mail"].definition.parameters["properties"] == {
+        "recipient": {"type": "string", "description": "Who gets it."},
+        "from": {"type": "string", "description": "Who sends it.", "default": "shop"},
+    }
+
+
 def test_any_callable_can_be_a_tool(load):
     tools = load('''
         class Shop:

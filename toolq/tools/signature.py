@@ -189,10 +189,12 @@ class Signature:
         except Exception as error:
             raise _unsupported(offered, keys, error) from None
 
-        defaults = self._defaults
-        for name, entry in schema["properties"].items():
-            if name in self._described and not _describes_itself(keys.get(name)):
-                entry["description"] = self._described[name]
+        defaults, fields = self._defaults, _fields_of(adapter.core_schema)
+        for alias, entry in schema["properties"].items():
+            name = fields.get(alias, (alias,))[0]
+            described = self._described.get(name) or self._described.get(alias)
+            if described and not _describes_itself(keys.get(name)):
+                entry["description"] = described
             if name in defaults and not isinstance(defaults[name], FieldInfo):
                 with contextlib.suppress(ValueError, TypeError):  # a sentinel or an infinity has no JSON form
                     entry["default"] = json.loads(
