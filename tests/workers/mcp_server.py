@@ -1,5 +1,6 @@
 """A real MCP server: on stdio, or on HTTP if it is given a listening socket's descriptor."""
 
+import asyncio
 import os
 import signal
 import subprocess
@@ -7,10 +8,12 @@ import sys
 import time
 from pathlib import Path
 
+from mcp.server import Server
 from mcp.server.mcpserver import Context, Image, MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
+from mcp.server.stdio import stdio_server
 from mcp.shared.exceptions import MCPError
-from mcp.types import INVALID_PARAMS, CallToolResult, TextContent, ToolAnnotations
+from mcp.types import INVALID_PARAMS, CallToolResult, ListToolsResult, TextContent, ToolAnnotations
 from pydantic import BaseModel
 
 server = MCPServer("shop", log_level="CRITICAL")
@@ -87,5 +90,16 @@ def serve_http(descriptor, era):
     uvicorn.Server(uvicorn.Config(guarded, log_level="critical")).run([socket.socket(fileno=descriptor)])
 
 
-if __name__ == "__main__":
+async def list_without_end():
+    async def same_page(ctx, params):
+        return ListToolsResult(tools=[], next_cursor="again")
+
+    endless = Server("shop", on_list_tools=same_page)
+    async with stdio_server() as streams:
+        await endless.run(*streams, endless.create_initialization_options())
+
+
+if __name__ == "__main__" and "ENDLESS_LIST" in os.environ:
+    asyncio.run(list_without_end())
+elif __name__ == "__main__":
     serve_http(int(sys.argv[1]), sys.argv[2]) if sys.argv[1:] else server.run()

@@ -226,6 +226,7 @@ def test_settings_that_do_not_fit_the_server_stop_the_start(tmp_path, remote, ch
     [
         ({"command": "no-such-program -y"}, "no program.*args"),
         (STDIO | {"cwd": "no-such-folder"}, "no folder"),
+        (STDIO | {"env": {"ENDLESS_LIST": 1}}, "same cursor again"),
         ({"command": "false"}, "did not start"),
         ({"command": "sleep", "args": [120], "startup_timeout": 0.2}, "startup_timeout"),
         (STDIO | {"disabled": True}, "gives no tools"),

@@ -70,11 +70,18 @@ async def _list(server: Server) -> list[types.Tool]:
         client = await connection.client()
         with anyio.fail_after(server.startup_timeout):
             page = await client.list_tools()
-            tools = list(page.tools)
+            tools, cursors = list(page.tools), set()
             while page.next_cursor:
+                if page.next_cursor in cursors:
+                    raise Unreachable("its list of tools never ends, since it gives the same cursor again.")
+                cursors.add(page.next_cursor)
                 page = await client.list_tools(cursor=page.next_cursor)
                 tools += page.tools
         return tools
+    except TimeoutError:
+        raise Unreachable(
+            f'it did not list its tools within "startup_timeout" ({server.startup_timeout:g} s).'
+        ) from None
     finally:
         await connection.close()
 
