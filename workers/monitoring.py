@@ -20,7 +20,7 @@ log = logging.getLogger("toolq.worker")
 
 @contextmanager
 def process() -> Iterator[None]:
-    """Around a tool process's life, once it has loaded the tools."""
+    """Sends Celery's worker signals as a tool process starts and ends."""
     log.disabled = False  # as Django's LOGGING leaves it, unless it sets disable_existing_loggers to False
     if signals := sys.modules.get("celery.signals"):
         conf = sys.modules["celery"].current_app.conf
@@ -49,7 +49,7 @@ def sentry_scope(tool: str, context: ToolContext) -> Iterator[None]:
 
 @contextmanager
 def as_celery_task(tool: str, context: ToolContext) -> Iterator[None]:
-    """Applications close their database sessions on these signals."""
+    """Sends `task_prerun` and `task_postrun`, on which applications close their database sessions."""
     _signal_about_call("task_prerun", tool, context)
     yield
     _signal_about_call("task_postrun", tool, context, retval=None, state=None)

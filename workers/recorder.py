@@ -56,7 +56,7 @@ class Recorder:
         self.held: dict[str, Attempt] = {}
         """The attempts by token, from before their claim until their outcome is stored."""
         self.leaving = False
-        """Whether attempts are ending because the worker is, so that their retries need no backoff."""
+        """Whether the worker is shutting down. The attempts that this ends are retried with no backoff."""
         self._loop, self._threads = asyncio.get_running_loop(), Threads()
         self._pending: deque[Attempt] = deque()
         self._running_by_job: Counter[str] = Counter()

@@ -1,4 +1,4 @@
-"""Speaks for the worker to the database: its heartbeat, and the check of its attempts."""
+"""Writes the worker's heartbeat, and checks its attempts against the database."""
 
 import asyncio
 import logging
@@ -58,7 +58,7 @@ class _Routine:
 
 class Supervisor:
     CONNECTIONS = 2
-    """Closing an attempt can wait for a lock, and a heartbeat must not."""
+    """The heartbeat has its own connection, since closing an attempt can wait for a lock."""
 
     def __init__(
         self,
@@ -78,7 +78,7 @@ class Supervisor:
         self._reconciler = _Routine("check of attempts", self._reconcile, registry.beat_interval(lease))
 
     def stop_serving(self) -> None:
-        """No longer count as a worker for any tool, while the heartbeats for running calls go on."""
+        """Withdraws this worker's tools and agents. The heartbeat goes on for the calls that still run."""
         self._tools, self._agents, self._stopping = (), (), True
         self._heartbeat.nudged.set()
 

@@ -15,7 +15,7 @@ _Inbox = SimpleQueue[tuple[Callable[[], Any], "asyncio.Future[Any]"]]
 
 
 class Threads:
-    """As many as are needed. Unlike an executor's, one that hangs does not keep its process from exiting."""
+    """Starts threads as needed. Unlike an executor's, a thread that hangs lets its process exit."""
 
     def __init__(self) -> None:
         self._idle: list[_Inbox] = []
@@ -23,7 +23,7 @@ class Threads:
 
     @property
     def abandoned(self) -> int:
-        """How many still run for a caller that has been cancelled."""
+        """How many threads still run for a caller that was cancelled."""
         return sum(future.cancelled() for future in self._busy)
 
     def run(self, work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> asyncio.Future[T]:

@@ -6,7 +6,6 @@ from contextlib import ExitStack, closing
 import httpx2
 import pytest
 import redis
-from flower.app import Flower
 
 from tests.harness import Stack, free_port, told, until
 from tests.harness.processes import Process
@@ -73,8 +72,7 @@ def test_every_process_follows_a_failover_by_sentinel(start, tmp_path):
             return httpx2.get(f"{flower}/workers?json=1&refresh=1").json()["data"]
 
         until(sees_workers)
-        if hasattr(Flower, "broker_uri_with_password"):  # Flower 2.0 asks only the first Sentinel
-            until(lambda: sees_workers() and "tool.add" in httpx2.get(f"{flower}/broker").text)
+        until(lambda: sees_workers() and "tool.add" in httpx2.get(f"{flower}/broker").text)
         worker_page = f"{flower}/worker/{sees_workers()[0]['hostname']}"
         until(lambda: "Broker options" in httpx2.get(worker_page).text)
         sentinel.destroy()

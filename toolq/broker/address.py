@@ -65,7 +65,7 @@ class RedisAddress:
         return cls(hosts, master, int(database), username, password, tls, sentinel_login)
 
     def urls(self) -> list[str]:
-        """One for each host, with no options. All else is escaped, since Kombu splits a URL at any `;`."""
+        """Returns a URL for each host. The login is escaped, since Kombu splits a URL at any `;`."""
         scheme = "sentinel" if self.master else "rediss" if self.tls else "redis"
         username, password = (quote(each or "", safe="") for each in (self.username, self.password))
         login = f"{username}:{password}@" if username or password else ""
@@ -73,7 +73,7 @@ class RedisAddress:
 
     @property
     def sentinel_options(self) -> dict[str, Any]:
-        """For the connections to the Sentinels themselves."""
+        """The options of the connections to the Sentinels themselves."""
         secure = {"ssl": True, **self.tls} if self.tls else {}
         return {"socket_timeout": 1, "socket_connect_timeout": 1, **self.sentinel_login, **secure}
 
@@ -83,14 +83,14 @@ class RedisAddress:
 
 
 def broker_name(url: str) -> str:
-    """Differs only where two URLs surely mean different queues. A host is left out: one has many names."""
+    """Two URLs get different names only if their queues surely differ. A host may have aliases."""
     return (
         "files" if url.startswith("filesystem://") else f"Redis database {RedisAddress.parse(url).database}"
     )
 
 
 def _split(url: str) -> tuple[str, str, str, str, str]:
-    """The scheme, login, hosts, path and query."""
+    """Returns the scheme, login, hosts, path and query."""
     scheme, _, rest = url.partition("://")
     scheme = scheme.lower().replace("valkey", "redis")
     if "cluster" in scheme and scheme.startswith("redis"):
@@ -111,6 +111,6 @@ def _tls_options(given: dict[str, str]) -> dict[str, Any]:
     required = given.get("ssl_cert_reqs", "required").lower().removeprefix("cert_")
     if required not in ("required", "optional", "none"):
         raise ValueError("has an ssl_cert_reqs that is not required, optional or none")
-    # Said outright, because Kombu would check no certificate and redis-py 5 no name.
+    # By default Kombu checks no certificate, and redis-py 5 checks no host name.
     checks_name = given.get("ssl_check_hostname", "").lower() not in ("0", "f", "false", "n", "no")
     return {**given, "ssl_cert_reqs": required, "ssl_check_hostname": checks_name and required != "none"}

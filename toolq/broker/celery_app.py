@@ -49,7 +49,7 @@ def create_app(broker_url: str) -> Celery:
 
 
 def _on_redis(address: RedisAddress) -> tuple[str, dict[str, Any]]:
-    """Kombu's URL, and the settings that go with it."""
+    """Returns Kombu's URL, and the Celery settings that go with it."""
     options: dict[str, Any] = {
         "ack_emulation": False,
         "priority_steps": [0],

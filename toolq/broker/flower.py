@@ -11,7 +11,7 @@ from flower.app import Flower
 from redis import RedisError
 from tornado.httpserver import HTTPServer
 from tornado.options import options
-from tornado.web import ErrorHandler, HTTPError
+from tornado.web import HTTPError
 
 from toolq.broker.celery_app import create_app
 from toolq.broker.publishers import BrokerUnavailable, RedisBroker, open_broker, refuse_wrong_broker
@@ -22,7 +22,6 @@ log = logging.getLogger("toolq.flower")
 
 # Kubernetes sets FLOWER_PORT=tcp://... wherever a service is called "flower".
 _IGNORED_VARIABLES = ("FLOWER_PORT", "FLOWER_ADDRESS", "FLOWER_UNIX_SOCKET", "FLOWER_READ_ONLY")
-_CONTROL_PATHS = r"/api/(?:worker/|task/(?!types|info/|result/)).*"
 
 
 class _FlowerBySentinel(Flower):  # type: ignore[misc]
@@ -59,8 +58,6 @@ def run_flower(broker_url: str, host: str, port: int) -> NoReturn:
         flower = _FlowerBySentinel(broker, **settings)
     else:
         flower = Flower(**settings)
-    if "read_only" not in options:
-        flower.add_handlers(".*", [(_CONTROL_PATHS, ErrorHandler, {"status_code": 403})])
     HTTPServer(flower, ssl_options=flower.ssl_options, xheaders=options.xheaders).add_socket(listener)
     for number in (signal.SIGTERM, signal.SIGINT):
         flower.io_loop.asyncio_loop.add_signal_handler(number, flower.stop)
@@ -70,7 +67,7 @@ def run_flower(broker_url: str, host: str, port: int) -> NoReturn:
 
 
 def _read_options() -> None:
-    """Flower's own FLOWER_ variables, except those that decide where it listens and what it may do."""
+    """Reads Flower's FLOWER_ variables, except those that say where it listens and what it may do."""
     for name, value in list(os.environ.items()):
         if name in _IGNORED_VARIABLES or (name.startswith("FLOWER_") and not value.strip()):
             del os.environ[name]
@@ -78,8 +75,7 @@ def _read_options() -> None:
         command.apply_env_options()
     except ValueError as error:
         raise SetupError(f"A FLOWER_ variable has a value that Flower cannot read: {error}") from None
-    if "read_only" in options:  # Flower 2.0 has none
-        options.read_only = True
+    options.read_only = True
     options.enable_events = False  # toolq's workers always send them
     if options.basic_auth:
         options.basic_auth = [entry.strip() for entry in options.basic_auth]

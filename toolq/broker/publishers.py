@@ -3,7 +3,6 @@
 import logging
 import os
 import re
-import threading
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -25,18 +24,19 @@ log = logging.getLogger("toolq.broker")
 
 _CLUSTER_ERROR = re.compile("cluster|crossslot|moved", re.IGNORECASE)
 _REST_AFTER_FAILURE = 1.0
-_READ_INTERVAL = 0.5
 
 
 class BrokerUnavailable(Exception):
     def __init__(self, cause: redis.RedisError) -> None:
         reason = str(cause)
         refused = isinstance(cause, redis.AuthenticationError | redis.exceptions.NoPermissionError)
-        self.lasting = refused or any(sign in reason for sign in ("DB index", "CERTIFICATE", "WRONG_VERSION"))
+        self.permanent = refused or any(
+            sign in reason for sign in ("DB index", "CERTIFICATE", "WRONG_VERSION")
+        )
         if isinstance(cause, redis.ResponseError) and _CLUSTER_ERROR.search(
             f"{type(cause).__name__} {cause}"
         ):
-            self.lasting, reason = True, f"{CLUSTER_REFUSAL}."
+            self.permanent, reason = True, f"{CLUSTER_REFUSAL}."
         elif isinstance(cause, MasterNotFoundError):  # its text lists every option of every connection
             reason = "no Sentinel names a working master. Check their addresses and the master's name."
             if re.search("Authentication|NOAUTH", str(cause)):
@@ -53,7 +53,7 @@ class BrokerUnavailable(Exception):
 
 
 def redis_client(address: RedisAddress, client: Any, sentinel: Any, **options: Any) -> Any:
-    """Made from redis-py's blocking classes, or its asyncio ones. Each connection asks the Sentinels anew."""
+    """Takes redis-py's blocking classes or its asyncio ones. Each new connection asks the Sentinels."""
     options = {"socket_timeout": 1, "socket_connect_timeout": 1, "protocol": 2, **address.tls, **options}
     if not address.master:
         return client.from_url(address.urls()[0], **options)
@@ -68,7 +68,7 @@ def redis_client(address: RedisAddress, client: Any, sentinel: Any, **options: A
 
 class Broker(ABC):
     carries_notices: bool
-    """If not, other processes' changes are only seen by polling."""
+    """Without notices, a process sees other processes' changes only by polling."""
     name: str | None = None
 
     def __init__(self) -> None:
@@ -83,7 +83,7 @@ class Broker(ABC):
         self.send(deliveries, notices)
 
     def send(self, deliveries: list[Delivery], notices: list[Notice]) -> None:
-        """To other processes only."""
+        """Sends to other processes, without telling this one."""
         # A frozen broker costs each send its timeout, so after a failure few are tried.
         if time.monotonic() < self._resting_until:
             return
@@ -104,7 +104,7 @@ class Broker(ABC):
         """When the queue's next message was published, or None if it is empty. Raises `BrokerUnavailable`."""
 
     def check(self, *, thoroughly: bool = False) -> None:  # noqa: B027 (only a server needs one)
-        """Raises `BrokerUnavailable`. To be thorough is to try each kind of thing that any process does."""
+        """Raises `BrokerUnavailable`. A thorough check also writes, publishes and subscribes."""
 
 
 class RedisBroker(Broker):
@@ -116,58 +116,29 @@ class RedisBroker(Broker):
         # Channels, unlike keys, are shared by all of a server's databases.
         self.channel = f"toolq.notices.{self.address.database}"
         self._redis = redis_client(self.address, redis.Redis, Sentinel, retry=Retry(NoBackoff(), 0))
-        self._sender: Any = self._redis.connection_pool.make_connection()
-        self._lock = threading.Lock()
-        self._connected, self._unread, self._read_at = False, 0, 0.0
+        self._refused = False
 
     def primary(self) -> RedisAddress:
-        """The server that the Sentinels name at this moment."""
+        """Returns the server that the Sentinels name at this moment."""
         return replace(self.address, hosts=[self._redis.connection_pool.get_master_address()], master=None)
 
     def _send(self, deliveries: list[Delivery], notices: list[Notice]) -> None:
         by_queue: dict[str, list[str]] = {}
         for delivery in deliveries:
             by_queue.setdefault(delivery.queue, []).append(jsontext.dumps(delivery.envelope()))
-        commands: list[tuple[str, ...]] = [
-            ("LPUSH", queue, *envelopes) for queue, envelopes in by_queue.items()
-        ]
+        pipeline = self._redis.pipeline(transaction=False)
+        for queue, envelopes in by_queue.items():
+            pipeline.lpush(queue, *envelopes)
         if notices:
-            commands.append(("PUBLISH", self.channel, jsontext.dumps([self.origin, notices])))
-        with self._lock:
-            self._check_connection()
-            self._connected = False  # a send that fails closes it
-            self._sender.send_packed_command(self._sender.pack_commands(commands), check_health=False)
-            self._connected = True
-            self._unread += len(commands)
-
-    def _check_connection(self) -> None:
-        """Replace a connection that has closed or gone silent, before anything more is lost in it.
-
-        A send does not wait for its reply, which would change nothing. Replies are read here, in bulk.
-        """
-        try:
-            if self._connected:
-                self._sender.can_read(0)  # raises if the server has closed it
-                if time.monotonic() - self._read_at > _READ_INTERVAL:
-                    self._read_replies()
-                return
-        except redis.RedisError:
-            self._sender.disconnect()
-        self._connected, self._unread = False, 0
-        self._sender.connect()
-
-    def _read_replies(self) -> None:
-        refusal, self._read_at = None, time.monotonic()
-        while self._unread:
-            self._unread -= 1
-            try:
-                self._sender.read_response()
-            except redis.ResponseError as error:
-                refusal = error
-        if refusal:
-            # Such as by a primary that has become a replica, which a new connection mends.
-            log.warning("The broker refused a message: %s", refusal)
-            raise refusal
+            pipeline.publish(self.channel, jsontext.dumps([self.origin, notices]))
+        # A refusal is no outage: a full Redis still carries notices.
+        refusals = [reply for reply in pipeline.execute(raise_on_error=False) if isinstance(reply, Exception)]
+        if refusals:
+            if not self._refused:
+                log.warning("The broker refused a message: %s", refusals[0])
+            # After a failover, a new connection may reach the new primary.
+            self._redis.connection_pool.disconnect(inuse_connections=False)
+        self._refused = bool(refusals)
 
     def oldest(self, queue: str) -> float | None:
         try:
@@ -177,7 +148,7 @@ class RedisBroker(Broker):
         try:
             return None if head is None else float(jsontext.loads(head.decode())["headers"]["published_at"])
         except (ValueError, LookupError, TypeError):
-            return 0.0  # not ours: a worker will drop it, and until then it shows no loss
+            return 0.0  # toolq did not send it, so it says nothing of which calls are lost
 
     def check(self, *, thoroughly: bool = False) -> None:
         try:
@@ -217,11 +188,11 @@ class FilesystemBroker(Broker):
 
 
 def refuse_wrong_broker(url: str) -> None:
-    """Stop a process that Redis will never let in. One that is only away is waited for."""
+    """Raises `SetupError` if Redis will never let this process in, but not if it is only away."""
     try:
         open_broker(url).check()
     except BrokerUnavailable as error:
-        if error.lasting:
+        if error.permanent:
             raise SetupError(f"TOOLQ_BROKER_URL: the broker cannot be used: {error}") from None
 
 

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from toolq.cli.servers import McpFile, Port, Sources, server_settings
+from toolq.cli.servers import McpFile, Port, Preload, Sources, server_settings
 
 
 def register(app: typer.Typer) -> None:
@@ -27,6 +27,7 @@ def dev(
     port: Port = 8000,
     flower_port: Annotated[int, typer.Option(min=1, max=65535, help="Flower's port.")] = 5555,
     mcp: McpFile = None,
+    preload: Preload = False,
 ) -> None:
     """Run everything on this machine until Ctrl-C, and reload the tools as you edit them.
 
@@ -34,7 +35,7 @@ def dev(
     """
     from toolq.local.dev import run_dev
 
-    run_dev(tools or [], mcp, port, flower_port)
+    run_dev(tools or [], mcp, port, flower_port, preload)
 
 
 def flower(

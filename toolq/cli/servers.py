@@ -15,6 +15,7 @@ Sources = Annotated[
     list[str] | None,
     typer.Argument(metavar="[TOOLS]...", help="Python files or modules. With none, the example tools."),
 ]
+Preload = Annotated[bool, typer.Option("--preload", help="Import the tools once and fork, to save memory.")]
 McpFile = Annotated[
     Path | None, typer.Option("--mcp", help="An mcpServers JSON file, whose tools are served too.")
 ]
@@ -90,9 +91,7 @@ def worker(
         int | None,
         typer.Option(min=1, metavar="MB", help="Replace a tool process that is larger after a call."),
     ] = None,
-    preload: Annotated[
-        bool, typer.Option("--preload", help="Import the tools once and fork, to save memory.")
-    ] = False,
+    preload: Preload = False,
 ) -> None:
     """Run tools. Run any number, on any machines."""
     settings = server_settings()

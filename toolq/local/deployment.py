@@ -28,10 +28,16 @@ class Deployment:
     """Use it in a `with` block, at whose end everything is killed."""
 
     def __init__(
-        self, folder: Path, env: Mapping[str, str], port: int, flower_port: int | None, quiet: bool = False
+        self,
+        folder: Path,
+        env: Mapping[str, str],
+        port: int,
+        flower_port: int | None,
+        quiet: bool = False,
+        preload: bool = False,
     ) -> None:
         """With `quiet`, the processes write to files in the folder, and not to this one's output."""
-        self._folder, self._quiet = folder.absolute(), quiet
+        self._folder, self._quiet, self._preload = folder.absolute(), quiet, preload
         self._scratch = self._folder / "scratch"
         self._port, self._flower_port, self._redis_port = port, flower_port, free_port()
         self.url = f"http://{HOST}:{port}"
@@ -116,7 +122,9 @@ class Deployment:
         The worker so far makes way only once the new one has loaded, and it finishes its running calls.
         """
         self._drop_ended_workers()
-        worker = WorkerChild(sources, mcp_file, import_path, self._env, self._scratch, self._log("worker"))
+        worker = WorkerChild(
+            sources, mcp_file, import_path, self._preload, self._env, self._scratch, self._log("worker")
+        )
         self._workers.append(worker)
         self._wait(lambda: worker.has_loaded_or_failed or outdated())
         if not worker.has_loaded_or_failed:

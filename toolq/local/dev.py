@@ -24,12 +24,16 @@ _DRAIN_SECONDS = 5
 _FILE_AT_FAULT = re.compile(r"(.+?\.py), line \d+")
 
 
-def run_dev(sources: Sequence[str], mcp_file: Path | None, port: int, flower_port: int) -> None:
+def run_dev(
+    sources: Sequence[str], mcp_file: Path | None, port: int, flower_port: int, preload: bool
+) -> None:
     with suppress(KeyboardInterrupt), ending_like_ctrl_c(), ExitStack() as cleanup:
         settings = own_settings("dev")
         cleanup.enter_context(_sole_use_of(DATA_FOLDER, port))
         _require_free(port, flower_port)
-        deployment = cleanup.enter_context(Deployment(DATA_FOLDER, os.environ, port, flower_port))
+        deployment = cleanup.enter_context(
+            Deployment(DATA_FOLDER, os.environ, port, flower_port, preload=preload)
+        )
         cleanup.enter_context(_addresses_in(DATA_FOLDER / "dev.env", deployment))
         say(("Starting...", "dim"))
         deployment.start(model_env={})

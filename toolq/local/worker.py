@@ -19,6 +19,7 @@ class Task(TypedDict):
     sources: list[str]
     mcp_file: str | None
     import_path: list[str]
+    preload: bool
     report: str
     """The file to write the `Report` to."""
     taking_calls: str
@@ -39,6 +40,7 @@ class WorkerChild(Child):
         sources: Sequence[str],
         mcp_file: Path | None,
         import_path: Sequence[str],
+        preload: bool,
         env: Mapping[str, str],
         scratch: Path,
         log: Path | None,
@@ -49,6 +51,7 @@ class WorkerChild(Child):
             sources=list(sources),
             mcp_file=str(mcp_file) if mcp_file else None,
             import_path=list(import_path),
+            preload=preload,
             report=str(self._report),
             taking_calls=str(self._taking_calls),
         )
@@ -92,7 +95,9 @@ def main(task: Task) -> None:
     sys.path += [folder for folder in task["import_path"] if folder not in sys.path]
     mcp_file = Path(task["mcp_file"]) if task["mcp_file"] else None
     sources, shared = sources_or_examples(task["sources"], mcp_file), default_shared_concurrency()
-    options = Options(sources, _CONCURRENCY, mcp_file=mcp_file, shared_concurrency=shared)
+    options = Options(
+        sources, _CONCURRENCY, mcp_file=mcp_file, preload=task["preload"], shared_concurrency=shared
+    )
     try:
         sys.exit(run_worker(server_settings(), options, on_serving, lambda: taking_calls.unlink(True)))
     except SetupError as error:

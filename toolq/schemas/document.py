@@ -6,9 +6,12 @@ References are looked up among the schema's own parts and nowhere else, so nothi
 from collections.abc import Callable, Iterable, Iterator
 from graphlib import CycleError, TopologicalSorter
 from typing import Any, TypeAlias
-from urllib.parse import unquote, urldefrag, urljoin
+from urllib.parse import urldefrag, urljoin
 
 import regex
+from referencing import Anchor, Registry
+from referencing.exceptions import InvalidAnchor, NoSuchAnchor, PointerToNowhere, Unresolvable
+from referencing.jsonschema import specification_with
 
 from toolq.core.text import clip
 from toolq.schemas.budget import Budget
@@ -53,7 +56,8 @@ class Document:
         self._before_2019 = "dependencies" in draft.VALIDATORS
         self._parts: list[Part] = []
         self._bases: dict[int, str] = {}
-        self._named: dict[tuple[str, str], Part] = {("", ""): root}  # by URI and anchor
+        self._specification = specification_with(draft.META_SCHEMA["$schema"])
+        self._registry: Registry[Any] = Registry()
         for resource in (root, *others):
             self._require_valid(resource)
             self._add(resource, "")
@@ -97,14 +101,17 @@ class Document:
         )
 
     def _register(self, part: Part, base: str) -> str:
-        """Note the names that references may call the part by, and give its base URI."""
-        keyword = "$id" if "const" in self.draft.VALIDATORS else "id"
-        if keyword in part and not (self._before_2019 and "$ref" in part):
-            base, anchor = self._absolute_uri(part, keyword, base)
-            self._named.setdefault((base, anchor), part)
-        for anchor in (part.get("$anchor", ""), part.get("$dynamicAnchor", "")):
-            if anchor and isinstance(anchor, str):
-                self._named.setdefault((base, anchor), part)
+        """Registers the part's id and anchors, and returns its base URI.
+
+        The library's own crawl is not used, since nothing bounds its time or the length of its URIs.
+        """
+        resource = self._specification.create_resource(part)
+        if resource.id():
+            base, _ = self._absolute_uri(part, "$id" if "const" in self.draft.VALIDATORS else "id", base)
+        resources = {base: resource} if resource.id() or part is self.root else {}
+        anchors = {(base, a.name): Anchor(a.name, resource) for a in resource.anchors()}  # type: ignore[call-arg]
+        if resources or anchors:
+            self._registry = self._registry.combine(Registry(resources, anchors))  # type: ignore[call-arg]
         return base
 
     def _absolute_uri(self, part: Part, keyword: str, base: str) -> tuple[str, str]:
@@ -119,16 +126,13 @@ class Document:
     def _resolve(self, part: Part, keyword: str, reference: str) -> Any:
         self._budget.check()
         base, fragment = self._absolute_uri(part, keyword, self._bases[id(part)])
-        if (base, "") not in self._named:
+        try:
+            target = self._registry.resolver(base).lookup(f"#{fragment}").contents
+        except (InvalidAnchor, NoSuchAnchor, PointerToNowhere, AttributeError, TypeError, ValueError):
+            target = None  # the last three come from a pointer that passes through what is no schema
+        except Unresolvable:
             problem = f"{show(reference)} is outside the schema and is never fetched; put it under $defs"
-            raise self._unusable(part, f"/{keyword}", problem)
-        target: Any = self._named.get((base, "" if fragment.startswith("/") else fragment))
-        for step in unquote(fragment).split("/")[1:]:
-            try:
-                step = step.replace("~1", "/").replace("~0", "~")
-                target = target[int(step) if isinstance(target, list) else step]
-            except (LookupError, TypeError, ValueError):
-                target = None
+            raise self._unusable(part, f"/{keyword}", problem) from None
         if isinstance(target, bool):
             return target
         if not isinstance(target, dict):

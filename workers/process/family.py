@@ -12,7 +12,7 @@ _PR_SET_CHILD_SUBREAPER = 36
 
 
 def adopt_orphans() -> None:
-    """On Linux, a descendant that daemonises then falls to this process, where it can still be found."""
+    """On Linux, makes this process the parent of any descendant that daemonises, so that it can be found."""
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 
@@ -34,7 +34,7 @@ def kill_group(pid: int) -> None:
 
 
 def count_zombies() -> int:
-    """It leaves them as they are: the tool's own code may yet ask for their exit status."""
+    """Counts ended children without reaping them, since the tool may still ask for their exit status."""
     try:
         if sys.platform != "linux" or not os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT):
             return 0

@@ -18,7 +18,7 @@ import psutil
 from toolq import logs, tracing
 from toolq.workers.process import family
 from toolq.workers.process.messages import Setup, receive
-from toolq.workers.process.serving import Loader, outlast_sigterm, serve
+from toolq.workers.process.serving import Loader, ignore_sigterm, serve
 
 # For what an ended process left running to act on SIGTERM, as an MCP server's launcher does.
 _GRACE_SECONDS = 1.0
@@ -94,7 +94,7 @@ class ForkServer:
 def main() -> None:
     control = socket.socket(fileno=int(sys.argv.pop()))
     control.set_inheritable(False)
-    outlast_sigterm()
+    ignore_sigterm()
     setup: Setup = receive(control)
     sys.path[:] = setup.import_path
     logs.configure(setup.settings)

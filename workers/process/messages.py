@@ -37,7 +37,7 @@ class Options:
 
 @dataclass(frozen=True, slots=True)
 class Setup:
-    """To the fork server, once."""
+    """The worker's first message to the fork server."""
 
     settings: Settings
     options: Options
@@ -46,7 +46,7 @@ class Setup:
 
 @dataclass(frozen=True, slots=True)
 class Share:
-    """Become the shared process. Any other first message makes it an isolated one."""
+    """Makes a new tool process the shared one. Any other first message makes it an isolated one."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,7 +62,7 @@ class Run:
 
 @dataclass(frozen=True, slots=True)
 class Stop:
-    """To the shared process, which answers with `Finished`."""
+    """Tells the shared process to cancel a call. It answers with `Finished`."""
 
     token: str
 
@@ -82,7 +82,7 @@ class Loaded:
     with_server: frozenset[str]
     """The tools that may have a server to start first. Their time counts from `Prepared`."""
     files: list[str]
-    """Of every module that was imported."""
+    """The file of each module that was imported."""
     agents: Sequence[AgentDefinition] = ()
 
 
@@ -110,7 +110,7 @@ class Finished:
     worn_out: str | None = None
     """Why the process should be replaced."""
     progress: Progress | None = None
-    """The last, if it has not been sent."""
+    """The call's last progress, if that has not been sent yet."""
 
 
 def encode(message: object) -> bytes:

@@ -17,7 +17,7 @@ _INTERVAL = 1.0
 class ProgressReporter:
     def __init__(self) -> None:
         self.send: Callable[[Progressed], object] = lambda _: None
-        """Called on a thread of its own."""
+        """The reporter calls this on its own thread."""
         self._unsent: dict[str, Progress] = {}
         self._has_news = threading.Event()
         self._first_use = threading.Lock()

@@ -26,7 +26,7 @@ HOOKS = "_TOOLQ_WORKER_HOOKS"
 
 
 class Loader:
-    """Made in the fork server, where it does the part of loading that all tool processes share."""
+    """The fork server makes one loader, which does the loading that all tool processes share."""
 
     def __init__(self, setup: Setup) -> None:
         self.setup = setup
@@ -50,7 +50,7 @@ class Loader:
         return load_tools(options.sources, options.only, options.mcp_file, most, wrap, self.listed)
 
 
-def outlast_sigterm() -> None:
+def ignore_sigterm() -> None:
     """systemd and Heroku send SIGTERM to every process, and a running tool must still get to finish."""
     signal.signal(signal.SIGTERM, lambda *_: None)  # a tool's subprocesses would inherit SIG_IGN
 
@@ -69,7 +69,7 @@ def serve(worker: socket.socket, loader: Loader) -> None:
     except SetupError as error:
         worker.sendall(encode(LoadFailed(str(error))))
         os._exit(1)
-    outlast_sigterm()  # again, as a module may have set a handler of its own
+    ignore_sigterm()  # again, as a module may have set a handler of its own
     calls = Calls(tools, loader.setup)
     with_server = frozenset(tool.definition.name for _, tool in loader.listed)
     definitions = [tool.definition for tool in tools.values()]

@@ -31,7 +31,7 @@ class SharedProcess:
         self._calls, self._threads = calls, Threads()
         self._open: dict[str, tuple[Run, asyncio.Task[None]]] = {}
         self._tasks: set[asyncio.Task[None]] = set()
-        """Those of the open calls, and those that have outlived a cancel."""
+        """The tasks of open calls, and of cancelled calls that are still running."""
         self._owners: WeakKeyDictionary[asyncio.Task[Any], Run] = WeakKeyDictionary()
 
     async def serve(self, worker: socket.socket) -> None:
@@ -39,7 +39,7 @@ class SharedProcess:
         # The default has a thread for each core and four more, for all the calls' `to_thread` and DNS.
         loop.set_default_executor(ThreadPoolExecutor(self._calls.options.shared_concurrency))
         loop.set_task_factory(self._new_task)
-        threading.Thread(target=self._name_blockers, name="watchdog", daemon=True).start()
+        threading.Thread(target=self._warn_of_blocking_tools, name="watchdog", daemon=True).start()
         closed = asyncio.Event()
         self._channel = Channel(self._on_message, closed.set)
         await loop.create_unix_connection(lambda: self._channel, sock=worker.dup())
@@ -82,8 +82,8 @@ class SharedProcess:
             self._owners[task] = run
         return task
 
-    def _name_blockers(self) -> None:
-        """A task that has the loop twice running, with no turn of the loop between, is blocking it."""
+    def _warn_of_blocking_tools(self) -> None:
+        """Logs the name of any tool whose task keeps the event loop from turning."""
         while True:
             time.sleep(_BLOCKED_SECONDS)
             if (task := asyncio.current_task(self._loop)) is None:

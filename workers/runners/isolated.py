@@ -24,7 +24,7 @@ class IsolatedRunner(Runner):
         return min(self._concurrency, self._count_own() + len(self._processes.fresh))
 
     def _count_lookahead(self) -> int:
-        """After a quick call the next will start soon, and its claim can share an outcome's commit."""
+        """Takes extra calls while calls are quick, so that a claim can share the last outcome's commit."""
         return _LOOKAHEAD_PER_SLOT * self._concurrency if time.monotonic() < self._quick_until else 0
 
     def _count_own(self) -> int:
@@ -43,7 +43,7 @@ class IsolatedRunner(Runner):
         process.kill()
 
     def _outcome_of(self, process: ToolProcess, attempt: Attempt, finished: Finished) -> Verdict | None:
-        """An outcome counts even if the kill was on its way: the tool has done its work."""
+        """Keeps the outcome even if the process was about to be killed, since the tool has done its work."""
         now = time.monotonic()
         self._quick_until = now + _QUICK_SECONDS if now - attempt.claimed_at < _QUICK_SECONDS else 0
         self._idle.append(process)

@@ -9,7 +9,6 @@ import time
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
 from typing import Any
 
 from toolq.core.errors import SetupError
@@ -33,7 +32,7 @@ class ToolProcess:
         self.ended: asyncio.Future[None] = loop.create_future()
         self.on_message: Callable[[Any], None] = lambda _: None
         self.on_end: Callable[[], None] = lambda: None
-        self.channel = Channel(self._heard, self._closed)
+        self.channel = Channel(self._on_message, self._on_close)
         self._on_gone = on_gone
 
     def kill(self) -> None:
@@ -52,14 +51,14 @@ class ToolProcess:
         self.channel.finish_sending()
         asyncio.get_running_loop().call_later(_EXIT_SECONDS, self.kill)
 
-    def _heard(self, message: Any) -> None:
+    def _on_message(self, message: Any) -> None:
         if not isinstance(message, Loaded | LoadFailed):
             self.on_message(message)
         elif not self.loaded.done():
             self.pid = message.pid if isinstance(message, Loaded) else 0
             self.loaded.set_result(message)
 
-    def _closed(self) -> None:
+    def _on_close(self) -> None:
         if not self.loaded.done():
             self.loaded.set_result(LoadFailed("Importing the tools ended the process. Its output is above."))
         self.ended.set_result(None)
@@ -71,7 +70,7 @@ class Processes:
     def __init__(self, settings: Settings, options: Options, give_up: Callable[[str], None]) -> None:
         self._settings, self._options, self._give_up = settings, options, give_up
         self.fresh: deque[ToolProcess] = deque()
-        """Loaded, and not yet taken by a runner."""
+        """The processes that have loaded the tools, and that no runner has taken yet."""
         self.on_fresh: Callable[[], None] = lambda: None
         self._all: set[ToolProcess] = set()
         self._loading: set[asyncio.Task[None]] = set()
@@ -79,32 +78,27 @@ class Processes:
         self._server: subprocess.Popen[bytes] | None = None
 
     async def start(self) -> Loaded:
-        """Load the tools, and then once more beside that, which some modules cannot bear."""
+        """Starts the first tool process, and a second as the spare."""
         began = time.monotonic()
         self._start_server()
         self._first = await self._load()
-        if self._options.preload:
-            return self._first
         try:
             await asyncio.wait_for(self._load(), max(_LEAST_PATIENCE, 5 * (time.monotonic() - began)))
         except (SetupError, TimeoutError) as error:
-            log.warning(
-                "The tools cannot be imported twice, so they are imported once, as with --preload. "
-                "Their processes then share any connection that is opened on import. The second import: %s",
-                str(error) or "it did not end.",
-            )
-            self.kill_all()
-            self._options = replace(self._options, preload=True)
-            return await self.start()
+            raise SetupError(
+                "Each tool process imports the tools, and the second one failed. Open ports and locks on "
+                "first use, or give --preload to import the tools once and fork. "
+                f"The second import: {str(error) or 'it did not end.'}"
+            ) from None
         return self._first
 
     def keep(self, count: int) -> None:
-        """Have so many usable processes from now on."""
+        """Keeps this many usable processes from now on."""
         self._wanted = count
         self._replenish()
 
     def check(self, elapsed: float) -> list[ToolProcess]:
-        """Gives those that have been stopped for a lease while the worker ran."""
+        """Returns the processes that a signal has kept stopped for a whole lease."""
         if self._server and self._server.poll() is not None:
             self._give_up(f"The tool processes' parent ended, with status {self._server.returncode}.")
         for process in self._all:
@@ -121,7 +115,7 @@ class Processes:
         if loaded:
             await asyncio.wait([process.ended for process in loaded], timeout=_EXIT_SECONDS)
         if self._server:
-            self._control.close()  # on which it ends whatever the tools have left running
+            self._control.close()  # the fork server then ends whatever the tools have left running
             with suppress(subprocess.TimeoutExpired):
                 await asyncio.to_thread(self._server.wait, _EXIT_SECONDS)
 
@@ -138,8 +132,8 @@ class Processes:
     def _start_server(self) -> None:
         self._control, theirs = socket.socketpair()
         with theirs:
-            # A new interpreter, so that it holds nothing of this one's. It has a group of its own because a
-            # terminal's Ctrl-C is for the worker to pass on.
+            # The fork server is a new interpreter, so that it inherits no connection or thread. Its own
+            # process group keeps a terminal's Ctrl-C from it.
             self._server = subprocess.Popen(
                 [sys.executable, "-P", "-m", "toolq.workers.process.forkserver", str(theirs.fileno())],
                 stdin=subprocess.DEVNULL,
@@ -150,7 +144,7 @@ class Processes:
 
     async def _load(self, expected: Loaded | None = None) -> Loaded:
         ours, theirs = socket.socketpair()
-        with theirs, suppress(OSError):  # with no fork server, the socket's end tells of it
+        with theirs, suppress(OSError):  # if the fork server is gone, the load below fails
             socket.send_fds(self._control, [b"f"], [theirs.fileno()])
         process = ToolProcess(self._on_gone)
         await asyncio.get_running_loop().create_unix_connection(lambda: process.channel, sock=ours)
@@ -194,5 +188,5 @@ class Processes:
 
 
 def _safeguards(loaded: Loaded) -> object:
-    """Not the schemas or descriptions, which may hold the time of their import."""
+    """Leaves out schemas and descriptions, which may differ with the time of the import."""
     return {tool.name: tool.policy for tool in loaded.tools}

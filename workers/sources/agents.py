@@ -33,7 +33,7 @@ def load_agents(sources: Sequence[str | ModuleType], tool_names: Collection[str]
 
 
 def agents_in(module: ModuleType) -> list[Agent]:
-    """Those that it makes or holds, and their sub-agents."""
+    """Returns the agents that the module makes or imports, and their sub-agents."""
     values = [*vars(module).values(), *vars(module).get(MODULE_TOOLS, ())]
     # Not `isinstance`, on which a lazy proxy would load.
     found = list(dict.fromkeys(value for value in values if issubclass(type(value), Agent)))

@@ -149,7 +149,7 @@ class _UsersCode(ABC):
         return await self._end(begun, context) if isinstance(begun, Awaitable) else begun
 
     def _begin(self, arguments: dict[str, Any], context: ToolContext) -> Verdict | Awaitable[Verdict]:
-        """The verdict, or what is left for an event loop. A plain function may wrap an async one."""
+        """Returns the verdict, or an awaitable of it, since a plain function may wrap an async one."""
         try:
             positional, keywords = self.bind(arguments, context)
             with (

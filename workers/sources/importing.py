@@ -57,7 +57,7 @@ def _search(folder: Path) -> None:
 
 
 def _import_top(name: str, file: Path) -> ModuleType:
-    """Imports it under its own name, as its siblings would, unless that name is another module's."""
+    """Imports the file under its own name, or under an alias if another module has that name."""
     if "." not in name and name != "__main__":
         found = importlib.util.find_spec(name)
         if found and found.origin and Path(found.origin).resolve() == file.resolve():

@@ -56,7 +56,7 @@ def load_tools(
 
 
 def list_mcp_tools(mcp_file: Path | None) -> Sequence[tuple[str, Runnable]]:
-    """Each tool, with where it is from."""
+    """Returns each tool with its place, for error messages."""
     if mcp_file is None:
         return []
     from toolq.workers.sources.mcp.listing import load_mcp_tools

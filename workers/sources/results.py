@@ -21,7 +21,7 @@ _SEQUENCES: Any = (list, tuple, set, frozenset, range, deque, MappingView, Itera
 
 
 def outcome_of(value: Any, max_bytes: float = math.inf) -> Outcome:
-    """A generator is the tool still running, so what it raises is passed on."""
+    """Converts a result. A generator runs the tool's code, so its exceptions reach the caller."""
     converter = _Converter(max_bytes)
     try:
         if not isinstance(value, GeneratorType):
@@ -42,7 +42,7 @@ async def outcome_of_async(items: AsyncGenerator[Any, None], max_bytes: float = 
 
 
 def within_limit(outcome: Verdict, most: int) -> Verdict:
-    """By the exact size of what the model would be told."""
+    """Turns a success into a failure if the text that the model would get is over `most` bytes."""
     if not isinstance(outcome, Success):
         return outcome
     if (size := len((outcome.text or jsontext.for_model(outcome.value)).encode())) <= most:
@@ -132,7 +132,7 @@ def _has_serializer(value: Any) -> bool:
 
 
 def _fallback(value: Any) -> Any:
-    """For what Pydantic finds inside a model, and does not know."""
+    """Converts a value that Pydantic finds inside a model and cannot serialize."""
     if (builtin := list(value) if isinstance(value, _SEQUENCES) else _as_builtin(value)) is value:
         raise _NoJsonForm(f"{type(value).__name__} has no JSON form")
     return builtin

@@ -10,7 +10,7 @@ from toolq.workers.threads import Threads
 
 
 class Runnable(Protocol):
-    """It lives in a tool process, and may have been made before that was forked."""
+    """A runnable lives in a tool process, but may have been made before that process was forked."""
 
     definition: ToolDefinition
 

@@ -118,7 +118,7 @@ def _editor_variables(path: Path) -> dict[str, str]:
 
 
 def _ask_about_milliseconds(place: str, timeout: float | None) -> None:
-    """Several other clients read the same key in milliseconds."""
+    """Warns of a timeout that looks like milliseconds, in which several other clients read the key."""
     if timeout and timeout % 1000 == 0:
         logger.warning(
             '%s: "timeout" is in seconds, so %d is %d minutes. Did you mean milliseconds? Then write %d. '

@@ -65,7 +65,7 @@ def _has_children() -> bool:
 
 
 def _children() -> list[int]:
-    """Empty where there is no /proc."""
+    """Returns this process's children, or none on a system with no /proc."""
     children = []
     for path in glob.glob("/proc/[0-9]*/stat"):
         with contextlib.suppress(OSError, IndexError), open(path, "rb") as stat:
