@@ -18,6 +18,13 @@ from toolq.testing import RESULTS, call
 MORE_SETTINGS = """
 INSTALLED_APPS += ["shop", "probes", "other"]
 TOOLQ |= {toolq!r}
+
+from celery.signals import task_prerun
+
+@task_prerun.connect
+def note_prerun(task_id, **_):
+    with open(BASE_DIR / "preruns", "a") as file:
+        print(task_id, file=file)
 """
 VISIT = """
 from django.contrib.auth.models import User
@@ -74,6 +81,11 @@ def test_the_manuals_view_reaches_the_manuals_tool(project):
     message = project.stack.model.script(call("my_email"), RESULTS)
     reply = json.loads(project.run("manage.py", "shell", "-v0", "-c", VISIT.format(message=message)))
     assert reply["answer"] == '["ada@shop.test"]'
+
+
+def test_a_receiver_of_celerys_signals_hears_of_a_call_once(project):
+    [made] = project.stack.run(call("group", name="none"), "Done.")["tool_calls"]
+    assert (project.folder / "preruns").read_text().count(made["id"]) == 1
 
 
 def test_the_manuals_test_passes(project):

@@ -70,4 +70,5 @@ def test_each_call_is_one_task_in_celerys_events_and_in_what_the_worker_says_is_
                 until(
                     lambda done=done, end=end: types_of(done["id"]) == ["task-received", "task-started", end]
                 )
+    assert "AttemptFailed('not_found')" in [event.get("exception") for event in events]
     assert key not in json.dumps(events)
