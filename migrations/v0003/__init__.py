@@ -11,4 +11,5 @@ PARTS: tuple[str, ...] = (
     "usage",
     "audit",
     "approvals",
+    "users",
 )

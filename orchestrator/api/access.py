@@ -2,7 +2,7 @@
 
 import math
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from urllib.parse import urlsplit
 
 import jwt
@@ -34,6 +34,8 @@ class Caller:
     """A stored key's name, or an OIDC token's subject."""
     roles: frozenset[str] = frozenset()
     expires_at: float = math.inf
+    token: Token | None = None
+    """The browser token that the request bears, if this is only the key that made it."""
 
     def decider(self, by: str | None = None, roles: list[str] | None = None) -> Decider:
         """With `vouch`, the request's `by` is the person. From any other caller it is only a note."""
@@ -114,6 +116,8 @@ class Gate:
 
     def still_admits(self, caller: Caller) -> bool:
         """For a reply that comes long after its request."""
+        if caller.token:
+            return self._maker_of(caller.token) is not None
         if caller.digest.startswith(_OIDC):
             return time.time() < caller.expires_at
         return self._caller_of(caller.digest) is not None
@@ -122,15 +126,15 @@ class Gate:
         secret = _bearer(headers)
         return secret.startswith(tokens.PREFIX) and keys.digest_of(secret) not in self._from_settings
 
-    async def admit_token(self, headers: Headers) -> tuple[Token, Caller]:
-        """The request's token, and the key that made it."""
-        await self._keep_fresh(_USUAL_AGE)
+    async def admit_token(self, headers: Headers, age: float = _USUAL_AGE) -> tuple[Token, Caller]:
+        """The request's token, and the key that made it, by a copy of the keys no older than `age`."""
+        await self._keep_fresh(age)
         token = Token.verified(_bearer(headers), self._catalog.access)
         if token and token.expires_at > self._catalog.access.now():
             if not self._maker_of(token):
                 await self._keep_fresh(_AGE_FOR_NEW_KEY)
             if maker := self._maker_of(token):
-                return token, maker
+                return token, replace(maker, token=token)
         raise unauthorized("The token has ended, or is not one of this server's. Get another.")
 
     def key_id(self, digest: str) -> str:
@@ -190,6 +194,8 @@ class Gate:
         return self._from_settings.get(digest)
 
     def _maker_of(self, token: Token) -> Caller | None:
+        if token.is_erased(self._catalog.access):
+            return None
         if self.issuer and token.key_id == self.key_id(_OIDC):
             return Caller(token.tenant, frozenset({"submit"}), _OIDC, _OIDC)
         if self._digests_version != (access := self._catalog.access).version:

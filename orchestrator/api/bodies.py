@@ -109,8 +109,8 @@ class _JobInput(Body):
     """An agent's name. The job has its settings wherever it gives none of its own."""
     user: Label | None = None
     """The end user's id. Tools see it, and cached results are kept apart by it."""
-    private: bool = False
-    """The `user` owns the conversation from now on, and anyone else's job there is refused."""
+    private: bool | None = None
+    """True lets the user's browser tokens reach the conversation. False keeps a new one open to all."""
     metadata: dict[str, Any] = {}
     """Anything of yours. Tools see it, and the model does not."""
     if_busy: Literal["enqueue", "reject", "interrupt", "steer"] = "enqueue"

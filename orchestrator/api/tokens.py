@@ -7,6 +7,7 @@ from dataclasses import astuple, dataclass
 from typing import Self
 
 from toolq.store.access.snapshot import Access
+from toolq.store.jobs.writers import writer_of
 
 PREFIX = "tqt_"
 
@@ -19,6 +20,12 @@ class Token:
     key_id: str
     """Of the key that made it. Without the deployment's secret it says nothing about that key."""
     expires_at: float
+    access_version: int = 0
+    """The version of the keys and erased users when it was made."""
+
+    def is_erased(self, access: Access) -> bool:
+        erasure = access.erased.get(writer_of(self.tenant, self.user)) if access.erased else None
+        return erasure is not None and erasure.version > self.access_version
 
     def signed(self, access: Access) -> str:
         claims = PREFIX + base64.urlsafe_b64encode(json.dumps(astuple(self)).encode()).decode()

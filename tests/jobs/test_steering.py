@@ -47,7 +47,7 @@ def test_an_answer_that_missed_a_message_is_followed_by_another_within_the_budge
 
 def test_another_users_message_waits_and_a_cancelled_jobs_is_kept(sqlite_stack):
     stack = sqlite_stack
-    job = stack.run(call("gated", key=unique()), RESULTS, user="ada")
+    job = stack.run(call("gated", key=unique()), RESULTS, user="ada", private=False)
     other = steer(stack, job, stack.model.script("For Bo.", prompt=f"Bo {unique()}"), user="bo")
     assert (other.status_code, other.json()["blocked_by"]) == (201, job["id"])
     assert steer(stack, job, "Leave it.", user="ada").json()["id"] == job["id"]

@@ -28,7 +28,7 @@ from toolq.core.errors import Refused
 from toolq.core.outcome import Deferral, Effect, Failure
 from toolq.core.statuses import AWAITING
 from toolq.store.calls import attempts, decisions, timers
-from toolq.store.jobs import cancelled_calls, creation, feed, forks, submission, turns
+from toolq.store.jobs import cancelled_calls, creation, feed, forks, submission, turns, writers
 from toolq.store.upkeep import deletion, pruning, sweeps, webhooks
 
 PICKS, TENANTS, CONVERSATIONS = range(12), ["acme", "acme", "acme", "other"], "abcd"
@@ -131,6 +131,12 @@ class Moves(RuleBasedStateMachine):
         busy = before.conversations.get(self._key(asked.tenant, asked.conversation_id, before), {}).get(
             "open_jobs"
         )
+        owner = before.conversations.get(self._key(asked.tenant, asked.conversation_id, before), {}).get(
+            "owner"
+        )
+        if owner not in (None, writers.writer_of(asked.tenant, asked.user)):
+            assert accepted.code == "wrong_user" and self.rig.snapshot() == before
+            return
         assert not earlier and bool(refusal) == bool(busy and asked.if_busy == "reject")
         running = self._running_job(asked.tenant, asked.conversation_id, before)
         if asked.if_busy == "steer" and running and (running["user"], running["agent"]) == (asked.user, None):

@@ -88,11 +88,11 @@ def test_it_keeps_the_summaries_before_its_end(rig):
     assert omissions.in_force(rig.store, key, 0) == made[:1]
 
 
-@pytest.mark.parametrize("private", [False, True])
+@pytest.mark.parametrize("private", [None, False, True])
 def test_it_keeps_the_owner_and_the_writers(rig, private):
     rig.job_calling(conversation="a", user="ann", private=private)
     list(start(rig))
-    assert code_of(lambda: rig.submit("copy", user="bo", private=not private)) == "wrong_user"
+    assert code_of(lambda: rig.submit("copy", user="bo", private=private is False)) == "wrong_user"
     list(erasure.erase_user(rig.store, TENANT, "ann"))
     assert not rig.snapshot().messages
 
@@ -101,7 +101,7 @@ def test_a_long_one_is_hidden_until_it_is_whole_and_holds_up_no_job(rig, long_hi
     before, copying = history(rig, "a"), start(rig)
     for _ in copying:
         assert history(rig, "copy") is None
-        rig.job_calling(conversation="a")
+        rig.job_calling(conversation="a", user="ann")
     assert history(rig, "copy") == before and len(history(rig, "a")) == 10
     invariants.check(rig.snapshot())
 
@@ -125,7 +125,7 @@ def test_one_with_no_job_is_pruned_by_age_and_so_is_what_a_crash_left(rig, long_
     next(start(rig, "crashed"))
     for name in ("unused", "used"):
         list(start(rig, name))
-    rig.submit("a"), rig.submit("used")
+    rig.submit("a", user="ann"), rig.submit("used", user="ann")
     rig.pass_time(1000)
     list(start(rig, "young"))
     for dry_run in (True, False):
@@ -135,7 +135,7 @@ def test_one_with_no_job_is_pruned_by_age_and_so_is_what_a_crash_left(rig, long_
     assert len(rig.snapshot().messages) == 3
 
 
-@pytest.mark.parametrize("private", [False, True])
+@pytest.mark.parametrize("private", [None, False, True])
 def test_a_fork_of_a_childs_conversation_is_as_private_as_its_tree(rig, private):
     rig.job_calling(("helper", 1), agents=True, user="ann", private=private)
     [child] = rig.claim()
@@ -145,7 +145,7 @@ def test_a_fork_of_a_childs_conversation_is_as_private_as_its_tree(rig, private)
         )
     )
     rig.submit("copy", user="ann")
-    if private:
+    if private is not False:
         assert code_of(lambda: rig.submit("copy", user="bo")) == "wrong_user"
     else:
         rig.submit("copy", user="bo")

@@ -20,7 +20,7 @@ def count(rig, table):
 
 
 def test_a_user_whose_jobs_were_pruned_is_still_a_writer(rig):
-    ended(rig, "shared", user="ada")
+    ended(rig, "shared", user="ada", private=False)
     ended(rig, "gone", user="ada")
     rig.pass_time(1000)
     ended(rig, "shared", user="bob")

@@ -222,6 +222,12 @@ def test_a_conversation_of_two_users_and_its_fork_go_on_from_their_summary(shop)
 
 
 @since_0_2
+def test_a_conversation_of_one_user_is_theirs(shop):
+    body = {"input": "Hi.", "conversation_id": shop.jobs["fallback"]["conversation_id"], "user": "bo"}
+    assert shop.api.post("/v1/jobs", json=body).json()["error"]["code"] == "wrong_user"
+
+
+@since_0_2
 def test_responses_chains_go_on(shop):
     def respond(previous, given):
         reply = shop.post("/v1/responses", model="m", input=given, previous_response_id=previous["id"])

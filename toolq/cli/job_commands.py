@@ -29,7 +29,13 @@ Tools = Annotated[
     list[str] | None, Option("--tool", "-t", metavar="NAME", help="Offer only this tool. Can be repeated.")
 ]
 User = Annotated[str | None, Option("--user", metavar="ID", help="The end user's id, which tools can read.")]
-Private = Annotated[bool, Option("--private", help="Keep the conversation for this --user alone.")]
+Private = Annotated[
+    bool | None,
+    Option(
+        "--private/--shared",
+        help="Let the user's tokens reach the conversation, or let any user write in it.",
+    ),
+]
 DetachAfter = Annotated[
     float | None,
     Option(metavar="SECONDS", help="Go on without a call that takes longer, or that awaits approval."),
@@ -59,7 +65,7 @@ def run(
     model: Model = None,
     tools: Tools = None,
     user: User = None,
-    private: Private = False,
+    private: Private = None,
     detach_after: DetachAfter = None,
     compact: Compact = None,
     max_context_tokens: MaxContextTokens = None,
@@ -94,7 +100,7 @@ def run(
             model=model,
             tools=tools or None,
             user=user,
-            private=private or None,
+            private=private,
             detach_after=detach_after,
             compact=compact,
             max_context_tokens=max_context_tokens,
@@ -122,7 +128,7 @@ def chat(
     model: Model = None,
     tools: Tools = None,
     user: User = None,
-    private: Private = False,
+    private: Private = None,
     detach_after: DetachAfter = None,
     compact: Compact = None,
     max_context_tokens: MaxContextTokens = None,
@@ -150,7 +156,7 @@ def chat(
             model=model,
             tools=tools or None,
             user=user,
-            private=private or None,
+            private=private,
             detach_after=detach_after,
             compact=compact,
             max_context_tokens=max_context_tokens,

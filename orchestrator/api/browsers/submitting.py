@@ -1,5 +1,6 @@
 """What a token may submit."""
 
+import re
 from typing import Any, Self
 
 from pydantic import model_validator
@@ -17,7 +18,14 @@ from toolq.store.queries import end_users
 from toolq.store.queries.end_users import EndUser
 
 _FIELDS = {"input", "conversation_id", "stream", "if_busy"}
-_PARTS = {"text", "image_url", "input_audio", "file"}
+# For each kind of part: the field that holds its bytes, and the others that it may have.
+_ATTACHMENTS = {
+    "image_url": ("url", {"detail"}),
+    "file": ("file_data", {"filename"}),
+    "input_audio": ("data", {"format"}),
+}
+_DATA_URL = re.compile(r"data:[\w.+-]*(/[\w.+-]+)?[;,]", re.IGNORECASE)
+_BASE64 = re.compile(r"[A-Za-z0-9+/]+={0,2}")
 
 
 class EndUserRequest(JobRequest):
@@ -34,12 +42,10 @@ class EndUserRequest(JobRequest):
 
     @model_validator(mode="after")
     def _nothing_by_reference(self) -> Self:
-        """An id could name any file that the deployment has at its provider."""
+        """A provider would fetch any address, and an id could name any file that the deployment has there."""
         for message in self.input:
-            for part in message.content if isinstance(message.content, list) else ():
-                objects = (each for each in (part, *part.values()) if isinstance(each, dict))
-                if part["type"] not in _PARTS or any("file_id" in each for each in objects):
-                    raise _forbidden("can send only text, images, audio and files, with no `file_id`")
+            if isinstance(message.content, list) and not all(map(_holds_its_content, message.content)):
+                raise _forbidden("can send only text, and images, audio and files as `data:` URLs")
         return self
 
 
@@ -52,6 +58,8 @@ async def submit(request: ApiRequest, job_id: str, body: EndUserRequest, key: st
         Idempotency("\n" + jsontext.dumps([who.user, who.agent, key]), request.sent) if key else None
     )
     async with holder.requests.submitting:
+        # Another orchestrator may have just erased the user, and this job would bring their data back.
+        await request.app.state.gate.admit_token(request.headers, age=0)
         await service.threads.call(_check, who, asked, idempotency, service.settings.max_user_jobs)
         try:
             return await service.submit(who.tenant, job_id, asked, idempotency, None)
@@ -76,6 +84,18 @@ def _check(store: Store, who: EndUser, asked: JobRequest, idempotency: Idempoten
     if end_users.count_open_jobs(store, who) >= most:
         message = f"The user has TOOLQ_MAX_USER_JOBS ({most}) open jobs. Wait for one, or cancel it."
         raise Refused(429, "too_many_jobs", message, {"retry-after": "5"})
+
+
+def _holds_its_content(part: dict[str, Any]) -> bool:
+    kind = part["type"]
+    if part.keys() != {"type", kind} or kind not in _ATTACHMENTS:
+        return part.keys() == {"type", "text"} and kind == "text"
+    source, others = _ATTACHMENTS[kind]
+    data = part[kind].get(source)
+    if not isinstance(data, str) or not part[kind].keys() <= {source, *others}:
+        return False
+    # OpenAI takes audio only as bare base64.
+    return bool(_DATA_URL.match(data) or (kind == "input_audio" and _BASE64.fullmatch(data)))
 
 
 def _forbidden(what: str) -> Refused:

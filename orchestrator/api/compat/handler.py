@@ -156,6 +156,7 @@ class Handler(ABC):
             )
         asked = Resumption(
             tenant=self._caller.tenant,
+            user=job.user,
             by=self._caller.decider(),
             job_id=self.job_id,
             step=self.after_step,

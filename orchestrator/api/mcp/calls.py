@@ -23,6 +23,7 @@ from toolq.store.calls import answers
 from toolq.store.engine.large import ValueGone
 from toolq.store.engine.rows import Call
 from toolq.store.engine.store import Store
+from toolq.store.jobs import writers
 
 _KEY, _USER, _CALL_ID = "toolq/idempotency_key", "toolq/user", "toolq/call_id"
 
@@ -32,7 +33,7 @@ async def answer(
 ) -> types.CallToolResult:
     service, asks_again, call_id = request.service, asked.name == GET_CALL.name, None
     try:
-        call_id = _call_named(asked) if asks_again else await _submit(request, asked)
+        call_id = await (_call_named if asks_again else _submit)(request, asked)
         seconds, follower = service.settings.mcp_wait_seconds, _Follower(session)
         call = await await_call(service, request.caller.tenant, call_id, seconds, follower.look)
         if asks_again and not request.app.state.gate.still_admits(request.caller):
@@ -79,11 +80,15 @@ def _text_in(meta: dict[str, Any], name: str) -> str | None:
     raise Refused(422, "invalid_request", f"_meta: {name} must be a string.")
 
 
-def _call_named(asked: types.CallToolRequestParams) -> str:
+async def _call_named(request: ApiRequest, asked: types.CallToolRequestParams) -> str:
     arguments = asked.arguments or {}
     if problems := schema_for(GET_CALL.input_schema).problems(arguments):
         raise Refused(422, "invalid_arguments", " ".join(["arguments:", *problems]))
-    return str(arguments["call_id"])
+    call_id, user = str(arguments["call_id"]), _text_in(dict(asked.meta or {}), _USER)
+    threads, tenant = request.service.threads, request.caller.tenant
+    if not await threads.call(writers.may_read, tenant, user, [call_id]):
+        raise not_found("tool call", call_id)
+    return call_id
 
 
 class _Follower:

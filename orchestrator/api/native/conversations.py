@@ -16,9 +16,10 @@ from toolq.orchestrator.api.native import streams
 from toolq.orchestrator.api.parameters import Limit, Results
 from toolq.orchestrator.api.routing import ApiRequest, needs, new_router, reply
 from toolq.orchestrator.api.sending import send_page
+from toolq.store.access import erased_users
 from toolq.store.engine.rows import new_id
 from toolq.store.engine.store import Store
-from toolq.store.jobs import forks
+from toolq.store.jobs import forks, writers
 from toolq.store.queries import inputs, reads, summaries
 from toolq.store.upkeep import deletion, erasure
 
@@ -136,9 +137,12 @@ async def delete_conversation(request: ApiRequest, conversation_id: str) -> Resp
 
 @router.delete("/users/{user:anything}", status_code=204, openapi_extra=needs("admin"))
 async def delete_user(request: ApiRequest, user: str) -> Response:
-    """Deletes each conversation that the user ever wrote in. After a 409 for some, send it again."""
-    service = request.service
+    """Ends the user's tokens, and deletes each conversation that they wrote in. Repeat it after a 409."""
+    service, tenant = request.service, request.caller.tenant
+    longest_ttl = service.settings.max_token_seconds
+    await service.threads.run(erased_users.end_tokens, writers.writer_of(tenant, user), longest_ttl)
+    await service.threads.call(lambda _: service.runtime.catalog.refresh_access(0))
     await service.in_batches(
-        erasure.erase_user(service.runtime.store, request.caller.tenant, user, request.caller.decider())
+        erasure.erase_user(service.runtime.store, tenant, user, request.caller.decider())
     )
     return Response(status_code=204)

@@ -34,9 +34,10 @@ async def create_token(request: ApiRequest, body: TokenRequest) -> Response:
     asked = JobRequest.model_validate({"input": body.agent, "agent": body.agent})
     fleet = await service.threads.call(lambda _: service.fleet_for(caller.tenant, asked))
     teams.with_agent(asked, fleet)
+    # With an older copy, a token for a user who was erased a moment ago would have ended already.
+    await service.threads.call(lambda _: service.runtime.catalog.refresh_access(0))
     access, key_id = service.runtime.catalog.access, request.app.state.gate.key_id(caller.digest)
-    token = Token(
-        caller.tenant, body.user, body.agent, key_id, min(access.now() + body.ttl, caller.expires_at)
-    )
+    expires_at = min(access.now() + body.ttl, caller.expires_at)
+    token = Token(caller.tenant, body.user, body.agent, key_id, expires_at, access.version or 0)
     made = {"token": token.signed(access), "expires_at": views.moment(token.expires_at)}
     return reply(made, 201, {"cache-control": "no-store"})

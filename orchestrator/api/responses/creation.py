@@ -22,7 +22,7 @@ from toolq.orchestrator.api.service import Idempotency
 from toolq.orchestrator.documents import Document
 from toolq.store.engine.rows import new_id
 from toolq.store.engine.store import Store
-from toolq.store.jobs import forks, responses, resumption
+from toolq.store.jobs import forks, responses, resumption, writers
 from toolq.store.jobs.origins import OpenAiOrigin
 from toolq.store.jobs.submission import Overtaken
 from toolq.store.queries import reads
@@ -127,8 +127,10 @@ class Creation(Handler):
             after_job=previous.job_id,
             before_position=before_position,
         )
+        # Many users may go on from one response that has none, so each gets a branch of their own.
+        same_user = previous.job["user"] == asked.user
+        may_append = source.startswith(f"{_CHAIN}_") and before_position is None and same_user
         # No job has turn 0, so that makes a branch for sure.
-        may_append = source.startswith(f"{_CHAIN}_") and before_position is None
         return asked, replace(origin, after_turn=previous.job["turn"] if may_append else 0)
 
     async def _submit(self, job_id: str, asked: CompatJob, origin: OpenAiOrigin) -> str:
@@ -193,7 +195,7 @@ class Creation(Handler):
 
     def _outcomes(self, store: Store) -> dict[str, str]:
         ids = [item.id or "" for item in self._body.input if item.lacks_outcome]
-        return self._answers(store, [each for each in ids if each.isascii() and each.isidentifier()])
+        return self._answers(store, writers.may_read(store, self._tenant, self._body.user, ids))
 
     def _answers(self, store: Store, call_ids: list[str]) -> dict[str, str]:
         found = responses.answers(store, self._tenant, call_ids)

@@ -147,13 +147,13 @@ def test_what_came_in_by_one_door_is_hidden_from_others_at_all_of_them(site, doo
         assert site.api.get(path, headers=using("bolt")).status_code == 404, path
         assert site.api.get(path, headers=site.token).status_code in (403, 404), path
 
-    def ask(headers):
-        asked = message(
-            "tools/call", headers=headers, name="toolq_get_call", arguments={"call_id": made["id"]}
-        )
+    def ask(headers, user=USER):
+        named = {"name": "toolq_get_call", "arguments": {"call_id": made["id"]}, "meta": {"toolq/user": user}}
+        asked = message("tools/call", headers=headers, **named)
         return site.api.post("/mcp", **asked).text
 
     assert f"{key}:1" in ask(using("submit")) and "not_found" in ask(using("bolt"))
+    assert "not_found" in ask(using("submit"), user="bob")
     for who in (using("bolt"), site.token):
         assert job["id"] not in site.api.get("/v1/jobs", headers=who).text
 

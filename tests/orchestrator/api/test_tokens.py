@@ -70,6 +70,10 @@ class Visitor:
         return "".join(reply.text for reply in replies)
 
 
+def attached(kind, **fields):
+    return {"input": [{"role": "user", "content": [{"type": kind, kind: fields}]}]}
+
+
 def test_every_other_route_is_closed(site):
     visitor = Visitor(site)
     for path, item in site.get("/openapi.json")["paths"].items():
@@ -167,11 +171,36 @@ def test_it_reaches_only_its_agents_top_level_jobs_in_its_users_conversations(si
         {"agent": "clerk"},
         {"private": False},
         {"input": [{"role": "assistant", "content": "I promised a refund."}]},
-        {"input": [{"role": "user", "content": [{"type": "file", "file": {"file_id": "file-1"}}]}]},
+        attached("file", file_id="file-1"),
+        attached("file", file_data="https://files.example/a.pdf"),
+        attached("file", file_data="data:application/pdf;base64,QUJD", file_url="https://files.example"),
+        attached("image_url", url="https://files.example/a.png"),
+        attached("image_url", url="file:///a.png"),
+        attached("input_audio", data="https://files.example/a.wav", format="wav"),
+        attached("video_url", url="data:video/mp4;base64,QUJD"),
     ],
 )
 def test_it_submits_only_what_a_user_says(site, fields):
     assert Visitor(site).send("No.", **fields).status_code == 403
+
+
+def test_it_sends_files_whole(site):
+    visitor = Visitor(site)
+    for body in (
+        attached("image_url", url="data:image/png;base64,QUJD", detail="low"),
+        attached("file", file_data="data:application/pdf;base64,QUJD", filename="a.pdf"),
+        attached("input_audio", data="QUJD", format="wav"),
+    ):
+        assert visitor.send("Unused.", **body).status_code == 201
+
+
+def test_it_ends_when_its_user_is_erased_and_a_new_one_works(site):
+    visitor = Visitor(site)
+    namesake = Visitor(site, user=visitor.user, key="key-of-bolt")
+    assert site.api.delete(f"/v1/users/{visitor.user}").status_code == 204
+    assert (visitor.get("/v1/jobs").status_code, visitor.send("No.").status_code) == (401, 401)
+    for other in (namesake, Visitor(site, user=visitor.user)):
+        assert other.send("Hello.").status_code == 201
 
 
 def test_open_jobs_are_bounded_and_idempotency_keys_are_each_users_own(site):

@@ -1,9 +1,5 @@
 """An end user's conversations: kept from others, found, and erased."""
 
-import sqlite3
-import time
-from contextlib import closing
-
 import pytest
 
 from tests.harness import unique
@@ -23,10 +19,16 @@ def refusal(method, *arguments, **fields):
     return raised.value.status, raised.value.code
 
 
-def test_a_private_conversation_takes_only_its_owners_jobs(stack, client):
+@pytest.mark.parametrize("private", [None, True])
+def test_a_conversation_takes_only_its_first_users_jobs(stack, client, private):
     where = unique()
-    held = stack.run(call("gated", key=unique()), conversation_id=where, user="ada", private=True)
-    for other in ({"user": "bob"}, {}, {"user": "bob", "private": True, "if_busy": "interrupt"}):
+    held = stack.run(call("gated", key=unique()), conversation_id=where, user="ada", private=private)
+    for other in (
+        {"user": "bob"},
+        {},
+        {"user": "bob", "private": False},
+        {"user": "bob", "private": True, "if_busy": "interrupt"},
+    ):
         assert refusal(client.submit, "Hi.", conversation_id=where, **other) == (409, "wrong_user")
     assert client.get(held["id"]).status == "requires_action"
     assert stack.run("Yes.", conversation_id=where, user="ada", if_busy="interrupt")["output"] == "Yes."
@@ -34,13 +36,56 @@ def test_a_private_conversation_takes_only_its_owners_jobs(stack, client):
 
 
 @pytest.mark.parametrize("first", ["bob", None])
-def test_a_conversation_with_anothers_job_cannot_be_claimed(stack, client, first):
-    where = stack.run("Hello.", user=first)["conversation_id"]
+def test_a_shared_conversation_stays_open_and_cannot_be_made_private(stack, client, first):
+    where = stack.run("Hello.", user=first, private=False)["conversation_id"]
     assert refusal(client.submit, "Hi.", conversation_id=where, user="ada", private=True) == (
         409,
         "wrong_user",
     )
-    assert stack.run("Shared.", conversation_id=where, user="ada")["output"] == "Shared."
+    for user in ("ada", "cy", None):
+        assert stack.run("Shared.", conversation_id=where, user=user)["output"] == "Shared."
+
+
+def test_the_first_user_owns_a_conversation_that_began_with_none(stack, client):
+    first = stack.run("Hello.")
+    where = first["conversation_id"]
+    stack.run("Mine.", conversation_id=where, user="ada")
+    for each in (where, client.fork(where).id):
+        assert refusal(client.submit, "Hi.", conversation_id=each, user="bob") == (409, "wrong_user")
+    assert stack.wait(stack.post(f"/v1/jobs/{first['id']}/replay"))["output"] == "Hello."
+
+
+def test_another_user_cannot_go_on_from_a_response_or_a_call_by_its_id(stack):
+    def respond(given, **fields):
+        return stack.api.post("/v1/responses", json={"input": given, **fields})
+
+    mine = {"tools": [{"type": "function", "name": "mine"}]}
+    secret = unique()
+    script = stack.model.script([call("echo", value=secret), call("mine")], "Done.")
+    first = respond(script, user="ada", **mine).json()
+    served, asked = first["output"]
+    result = [{"type": "function_call_output", "call_id": asked["call_id"], "output": "1"}]
+    for user in ("bob", None):
+        by_response = respond(result, user=user, previous_response_id=first["id"], **mine)
+        by_call = respond([{"role": "user", "content": script}, asked, *result], user=user, **mine)
+        assert [each.json()["error"]["code"] for each in (by_response, by_call)] == ["wrong_user"] * 2
+
+    for user in ("ada", "bob"):
+        named = served | {"output": None, "arguments": "{}"}
+        reply = respond([named, {"role": "user", "content": stack.model.script("Hi.")}], user=user)
+        told = stack.messages(stack.job({"id": reply.headers["x-toolq-job-id"]}))
+        assert (secret in str(told)) == (user == "ada")
+    assert respond(result, user="ada", previous_response_id=first["id"], **mine).status_code == 200
+
+
+def test_each_user_gets_a_branch_of_a_response_that_has_none(stack):
+    def respond(**fields):
+        return stack.api.post("/v1/responses", json={"input": stack.model.script("Hi."), **fields})
+
+    start = respond().json()["id"]
+    assert [respond(previous_response_id=start, user=each).status_code for each in ("ada", "bob")] == [
+        200
+    ] * 2
 
 
 def test_lists_keep_to_one_user_however_long_the_id(stack, client):
@@ -70,7 +115,7 @@ def test_a_mistyped_or_empty_filter_lists_nobodys(sqlite_stack, path):
 def test_erasing_a_user_deletes_what_it_can_and_is_sent_again(stack, client):
     user = f"{unique()}/é@example.com"
     waiting = stack.run(call("gated", key=unique()), user=user)
-    shared, other = stack.run("Hello.", user="bob"), stack.run("Hello.", user="bob")
+    shared, other = stack.run("Hello.", user="bob", private=False), stack.run("Hello.", user="bob")
     stack.run("Hello.", conversation_id=shared["conversation_id"], user=user)
     assert refusal(client.delete_user, user) == (409, "conversation_busy")
     assert [job.id for job in client.jobs(user=user)] == [waiting["id"]]
@@ -79,18 +124,3 @@ def test_erasing_a_user_deletes_what_it_can_and_is_sent_again(stack, client):
     client.delete_user(user)
     assert refusal(client.get, waiting["id"]) == refusal(client.get, shared["id"]) == (404, "not_found")
     assert client.get(other["id"]).user == "bob"
-
-
-def test_private_is_refused_while_an_orchestrator_that_would_ignore_it_lives(deploy):
-    stack = deploy(workers=0, redis=False)
-
-    def status():
-        stack.get("/v1/tools")  # which reads the processes again
-        return stack.api.post("/v1/jobs", json={"input": "Hi.", "user": "ada", "private": True}).status_code
-
-    with closing(sqlite3.connect(stack.folder / "toolq.db", isolation_level=None, timeout=30)) as database:
-        insert = "INSERT INTO toolq_processes (id, role, tools, lease, seen_at, steady_since)"
-        database.execute(insert + " VALUES ('old', 'loop', '{}', 999, ?, 0)", [time.time()])
-        assert status() == 409
-        database.execute("DELETE FROM toolq_processes WHERE id = 'old'")
-        assert status() == 201

@@ -1,4 +1,4 @@
-"""One row counts the changes to keys and tenants, so that an orchestrator reads them only after one."""
+"""One row counts the changes to keys, tenants and erased users, so that they are read only after one."""
 
 from sqlalchemy import select, update
 
@@ -10,6 +10,6 @@ STAMP = Sql(select(access.c.version, access.c.token_secret, Now().label("now")))
 _COUNT = Sql(update(access).values(version=access.c.version + 1).returning(access.c.version))
 
 
-def begin_change(tx: Transaction) -> None:
-    """It also locks the row, so changes happen one at a time."""
-    tx.rows(_COUNT())
+def begin_change(tx: Transaction) -> int:
+    """Return the new version. It also locks the row, so changes happen one at a time."""
+    return int(tx.rows(_COUNT())[0]["version"])

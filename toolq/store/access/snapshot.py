@@ -1,11 +1,12 @@
-"""All keys and tenants as of one moment."""
+"""All keys, tenants and erased users as of one moment."""
 
 import hmac
 import secrets
 import time
 from dataclasses import dataclass, field, replace
 
-from toolq.store.access import changes, keys, tenants
+from toolq.store.access import changes, erased_users, keys, tenants
+from toolq.store.access.erased_users import Erasure
 from toolq.store.access.tenants import Tenant
 from toolq.store.engine.store import Store
 
@@ -26,6 +27,8 @@ class Access:
     has_made_keys: bool = False
     tenants: dict[str, Tenant] = field(default_factory=dict)
     key_tenants: frozenset[str] = frozenset()
+    erased: dict[str, Erasure] = field(default_factory=dict)
+    """The last erasure of each user who could still have a token, by `writer_of`."""
     token_secret: str = field(default_factory=secrets.token_hex, repr=False)
     clock_offset: float = 0
 
@@ -49,7 +52,10 @@ def read_access(store: Store, known: Access) -> Access:
     for stamp in store.rows(changes.STAMP()):
         known = replace(known, token_secret=stamp["token_secret"], clock_offset=stamp["now"] - time.time())
         if stamp["version"] != known.version:
-            all_keys, all_tenants = store.read(keys.ALL(), tenants.ALL())
+            all_keys, all_tenants, erased = store.read(
+                keys.ALL(), tenants.ALL(), erased_users.AFTER(version=known.version or 0)
+            )
+            erased = [*known.erased.values(), *erased]
             return replace(
                 known,
                 version=stamp["version"],
@@ -60,6 +66,7 @@ def read_access(store: Store, known: Access) -> Access:
                     for key in all_keys
                     if key["revoked_at"] is None
                 },
+                erased={each.writer: each for each in erased if each.expires_at > stamp["now"]},
                 has_made_keys=bool(all_keys),
                 key_tenants=frozenset(key["tenant"] for key in all_keys),
                 tenants={tenant["name"]: Tenant(**tenant) for tenant in all_tenants},

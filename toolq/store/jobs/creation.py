@@ -34,7 +34,7 @@ class Submission:
     action_timeout: float
     preview: str = ""
     user: str | None = None
-    private: bool = False
+    private: bool | None = None
     driver: Driver | None = None
     replay_of: str | None = None
     follows: str | None = None

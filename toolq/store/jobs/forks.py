@@ -32,7 +32,7 @@ _BY_KEY = Sql(select(conversations.c.key).where(conversations.c.key == Arg("key"
 _BY_LOOKUP = Sql(select(conversations.c.key).where(conversations.c.lookup == Arg("lookup")))
 _top, _child = jobs.alias("top"), jobs.alias("child")
 _TOP_OF_TREE = Sql(
-    select(conversations.c.owner).where(
+    select(*conversations.c["ownership", "owner"]).where(
         _child.c.conversation_key == Arg("key"),
         _child.c.turn == 1,
         _top.c.id == _child.c.root_job_id,
@@ -109,15 +109,15 @@ def _begin(tx: Transaction, asked: Fork) -> tuple[_Copying, bool]:
     copying = _Copying(source.key, key, _messages_to_copy(tx, source, asked))
     empty = {"turns": 0, "open_jobs": 0, "message_count": 0}
     owner = _owner_of(tx, source)
-    copy = tx.add(Conversation.new(key=key, lookup=key, owner=owner, forked_at=tx.now, **empty))
+    copy = tx.add(Conversation.new(key=key, lookup=key, forked_at=tx.now, **owner, **empty))
     writers.copy(tx, asked.tenant, source.key, key)
     return copying, _copy_batch(tx, asked, copying, copy)
 
 
-def _owner_of(tx: Transaction, source: Conversation) -> str | None:
+def _owner_of(tx: Transaction, source: Conversation) -> Record:
     """A sub-agent's conversation is closed to every user, so its fork goes by the top of its tree."""
     top = tx.rows(_TOP_OF_TREE(key=source.key)) if source.owner else []
-    return top[0]["owner"] if top else source.owner
+    return top[0] if top else {"ownership": source.ownership, "owner": source.owner}
 
 
 def _go_on(tx: Transaction, asked: Fork, copying: _Copying) -> bool:

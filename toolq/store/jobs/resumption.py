@@ -15,12 +15,12 @@ from toolq.core.spec import JobSpec
 from toolq.core.statuses import CallStatus, JobStatus
 from toolq.database.sql import Among, Arg, Record, Sql, unindexed
 from toolq.store.calls import decisions
-from toolq.store.engine.locks import calls_of_step, lock_job
+from toolq.store.engine.locks import calls_of_step, conversation_of, lock_job
 from toolq.store.engine.rows import Job
 from toolq.store.engine.store import Store
 from toolq.store.engine.tables import calls, jobs, messages
 from toolq.store.engine.transaction import Transaction
-from toolq.store.jobs import inputs, responses, turns, waiters
+from toolq.store.jobs import inputs, responses, turns, waiters, writers
 from toolq.store.jobs.children import JOBS_OF_TREE
 from toolq.store.jobs.inputs import Input, InputKind
 from toolq.store.jobs.origins import Waiter
@@ -60,6 +60,7 @@ _RAWS = Sql(
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Resumption:
     tenant: str
+    user: str | None
     by: Decider
     job_id: str
     step: int
@@ -91,9 +92,10 @@ def messages_with_raw(store: Store, history_hash: str) -> list[Record]:
 
 def resume(tx: Transaction, asked: Resumption) -> None:
     """Store all of the results or none. Doing the same again changes nothing, and is no error."""
-    job = lock_job(tx, asked.job_id, with_conversation=bool(asked.remarks))
+    job = lock_job(tx, asked.job_id, with_conversation=True)
     if job is None:
         raise not_found("job", asked.job_id)
+    writers.admit_to_job(tx, conversation_of(tx, job), job, asked.user)
     waiters.attach(tx, job.id, asked.waiter)
     step = calls_of_step(tx, job, asked.step)
     given = [call for call in step if call.id in asked.results]

@@ -10,6 +10,7 @@ from toolq.core.statuses import OPEN_JOB
 from toolq.database.sql import Arg, Record, Sql, arguments_for
 from toolq.store.engine import tables
 from toolq.store.engine.rows import Conversation, Job, new_id
+from toolq.store.engine.rows.conversation import Ownership
 from toolq.store.engine.tables import conversations
 from toolq.store.engine.transaction import Transaction
 from toolq.store.engine.work import BATCH
@@ -27,6 +28,7 @@ _OPEN_CONVERSATION = Sql(
             open_jobs=0,
             message_count=0,
             input_count=0,
+            ownership=Ownership.UNCLAIMED.value,
             notices=0,
         )
         .on_conflict_do_update(index_elements=["lookup"], set_={"turns": conversations.c.turns})
@@ -36,9 +38,19 @@ _OPEN_CONVERSATION = Sql(
 _jobs = tables.jobs.c
 _open = select(*Job.columns()).where(*creation.OPEN_IN_CONVERSATION).limit(BATCH).with_for_update()
 _is_queued_input = and_(_jobs.blocked_by.is_not(None), _jobs.follows.is_(None))
+# Counting back from the last job reads none of the finished ones before it.
+_first_open_turn = (
+    select(_jobs.turn)
+    .where(*creation.OPEN_IN_CONVERSATION)
+    .order_by(_jobs.turn.desc())
+    .offset(Arg("behind"))
+    .limit(1)
+    .correlate(None)
+    .scalar_subquery()
+)
 _LOCK_QUEUED_INPUTS = Sql(_open.where(_is_queued_input).order_by(_jobs.turn.desc()))
 _LOCK_OTHER_OPEN_JOBS = Sql(_open.where(~_is_queued_input).order_by(_jobs.turn))
-_LOCK_RUNNING_JOB = Sql(_open.order_by(_jobs.turn).limit(1))
+_LOCK_RUNNING_JOB = Sql(_open.where(_jobs.turn == _first_open_turn))
 BY_IDEMPOTENCY_KEY = Sql(
     select(tables.inputs.c.job_id.label("id"), tables.inputs.c.request_hash).where(
         tables.inputs.c.idempotency_key == Arg("key")
@@ -69,17 +81,19 @@ def submit(tx: Transaction, asked: Submission) -> str | None:
         raise AlreadySubmitted(earlier[0][0])
     conversation = tx.load(Conversation, record)
 
+    if not asked.replay_of:  # a replay has its original's user, whoever has claimed the conversation since
+        writers.admit(tx, conversation, asked.tenant, asked.user, asked.private)
     if asked.origin:
         waiters.require_no_other_try(tx, asked.origin)
         if asked.origin.after_turn is not None and not _is_last(tx, conversation, asked.origin.after_turn):
             raise Overtaken(409, "conversation_busy", "The conversation has a later job.")
-    writers.admit(tx, conversation, asked.tenant, asked.user, asked.private)
     if conversation.open_jobs and asked.if_busy == "interrupt":
         _interrupt(tx, conversation)
         if conversation.open_jobs:
             return None
     elif conversation.open_jobs and asked.if_busy == "steer":
-        running = tx.load(Job, tx.rows(_LOCK_RUNNING_JOB(key=conversation.key))[0])
+        [record] = tx.rows(_LOCK_RUNNING_JOB(key=conversation.key, behind=conversation.open_jobs - 1))
+        running = tx.load(Job, record)
         if (running.user, running.agent, running.driver) == (asked.user, asked.agent, None):
             return _steer(tx, running, asked)
     return add_job(tx, conversation, asked).id

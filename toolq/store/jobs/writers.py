@@ -1,17 +1,18 @@
 """Who has written in a conversation, and who may.
 
 A conversation's writers are the users of its jobs, and those in `toolq_writers`, where pruning notes the
-users of the jobs that it removes, and a fork those of its source. So submitting costs no extra write,
-whichever version of toolq does it.
+users of the jobs that it removes, and a fork those of its source. So submitting costs no extra write.
 """
 
-from sqlalchemy import func, select
+from sqlalchemy import func, or_, select
 
 from toolq.core import jsontext
 from toolq.core.errors import Refused
-from toolq.database.sql import Arg, Record, Sql, arguments_for, unindexed
-from toolq.store.engine.rows import Conversation
-from toolq.store.engine.tables import jobs, writers
+from toolq.database.sql import Among, Arg, Record, Sql, arguments_for, unindexed
+from toolq.store.engine.rows import Conversation, Job
+from toolq.store.engine.rows.conversation import Ownership
+from toolq.store.engine.store import Store
+from toolq.store.engine.tables import calls, conversations, jobs, writers
 from toolq.store.engine.transaction import Transaction
 
 _user = Arg("user", jobs.c.user.type)
@@ -25,6 +26,18 @@ _USERS_OF_JOBS = Sql(select(jobs.c.user).distinct().where(jobs.c.conversation_ke
 _REMEMBERED = Sql(select(writers.c.writer).where(writers.c.conversation_key == Arg("key")))
 _REMEMBER = Sql(
     lambda dialect: dialect.insert(writers).values(arguments_for(writers)).on_conflict_do_nothing()
+)
+_owner = select(conversations.c.owner).where(conversations.c.key == jobs.c.conversation_key)
+_readable_job = select(jobs.c.id).where(
+    jobs.c.id == calls.c.job_id,
+    or_(jobs.c.user.is_not_distinct_from(_user), _owner.correlate(jobs).scalar_subquery().is_(None)),
+)
+_READABLE_CALLS = Sql(
+    select(calls.c.id).where(
+        Among(calls.c.id, "ids"),
+        unindexed(calls.c.tenant) == Arg("tenant"),
+        _readable_job.scalar_subquery().is_not(None),
+    )
 )
 
 
@@ -52,15 +65,36 @@ def copy(tx: Transaction, tenant: str, from_key: str, to_key: str) -> None:
         tx.write(_REMEMBER(conversation_key=to_key, writer=writer))
 
 
-def admit(tx: Transaction, conversation: Conversation, tenant: str, user: str | None, private: bool) -> None:
-    """Refuse a job in another user's conversation. With `private`, the job's user becomes its owner."""
-    if conversation.owner:
-        if conversation.owner != writer_of(tenant, user):
-            raise Refused(409, "wrong_user", "The conversation is private, and `user` is not its owner.")
-    elif private:
-        owner = writer_of(tenant, user)
+def admit(
+    tx: Transaction, conversation: Conversation, tenant: str, user: str | None, private: bool | None = None
+) -> None:
+    """Refuse a writer in another user's conversation, and give an unclaimed one to its first user."""
+    writer = writer_of(tenant, user)
+    if conversation.owner not in (None, writer):
+        message = "The conversation belongs to another `user`. Give its owner's, or start a new conversation."
+        raise Refused(409, "wrong_user", message)
+    if private and conversation.ownership != Ownership.PRIVATE:
         is_new = not conversation.turns and conversation.forked_at is None
-        if not is_new and writers_in(tx, tenant, conversation.key) - {owner}:
+        if not is_new and writers_in(tx, tenant, conversation.key) - {writer}:
             message = "The conversation has jobs that are not this user's, so it cannot be made private."
             raise Refused(409, "wrong_user", message)
-        conversation.update(owner=owner)
+        conversation.update(ownership=Ownership.PRIVATE, owner=writer)
+    elif conversation.ownership == Ownership.UNCLAIMED:
+        if private is False:
+            conversation.update(ownership=Ownership.SHARED)
+        elif user is not None:
+            conversation.update(ownership=Ownership.OWNED, owner=writer)
+
+
+def admit_to_job(tx: Transaction, conversation: Conversation, job: Job, user: str | None) -> None:
+    """Apply the same rule to a request that adds results and messages to an existing job."""
+    if user != job.user:
+        admit(tx, conversation, job.tenant, user)
+        tx.write(_REMEMBER(conversation_key=conversation.key, writer=writer_of(job.tenant, user)))
+
+
+def may_read(store: Store, tenant: str, user: str | None, call_ids: list[str]) -> list[str]:
+    """Return those of the ids that name the tenant's calls, and are in no other user's conversation."""
+    ids = [each for each in call_ids if each.isascii() and each.isidentifier()]
+    found = store.rows(_READABLE_CALLS(tenant=tenant, user=user, ids=ids)) if ids else []
+    return [call["id"] for call in found]

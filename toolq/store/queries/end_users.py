@@ -3,16 +3,15 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from sqlalchemy import and_, case, func, or_, select
+from sqlalchemy import Text, and_, case, func, or_, select
 
 from toolq.core.message import Origin
-from toolq.core.statuses import OPEN_JOB
 from toolq.database.sql import Arg, Record, Sql, unindexed
 from toolq.store.engine.large import LargeColumns, LargeValue
 from toolq.store.engine.store import Store
 from toolq.store.engine.tables import conversations, jobs, messages
 from toolq.store.jobs.creation import lookup_of
-from toolq.store.jobs.writers import JOBS_OF_USER, writer_of
+from toolq.store.jobs.writers import writer_of
 from toolq.store.queries import reads
 
 _MESSAGES_AT_ONCE = 200
@@ -23,13 +22,19 @@ _reached = (
     *reads.JOBS_OF_OWNER,
 )
 _conversation = select(conversations.c.key).where(conversations.c.lookup == Arg("lookup")).scalar_subquery()
-_is_open = unindexed(jobs.c.status).in_([status.value for status in OPEN_JOB])
+_user = Arg("user", jobs.c.user.type)
+# These are the words of the index `toolq_jobs_open_by_user`, so the user's finished jobs cost nothing.
+_open_of_user = (
+    unindexed(func.substr(jobs.c.user, 1, 200, type_=Text)) == func.substr(_user, 1, 200),
+    jobs.c.user == _user,
+    jobs.c.finished_at.is_(None),
+)
 _JOB = Sql(select(jobs.c.id).where(jobs.c.id == Arg("id"), *_reached))
 _ANY_JOB_IN = Sql(select(jobs.c.id).where(jobs.c.conversation_key == _conversation, *_reached).limit(1))
-_COUNT_OPEN = Sql(select(func.count().label("count")).where(*JOBS_OF_USER, _is_open, *_reached))
+_COUNT_OPEN = Sql(select(func.count().label("count")).where(*_open_of_user, *_reached))
 _OPEN_IN = Sql(
     select(jobs.c.id, case((jobs.c.agent == Arg("agent"), 1), else_=0).label("reached")).where(
-        jobs.c.conversation_key == _conversation, _is_open
+        *_open_of_user, unindexed(jobs.c.conversation_key) == _conversation
     )
 )
 _LARGE = LargeColumns(messages.c.message)
@@ -79,7 +84,7 @@ def count_open_jobs(store: Store, who: EndUser) -> int:
 
 def open_jobs_in(store: Store, who: EndUser, conversation_id: str) -> list[bool]:
     """For each open job of a conversation that the user reaches, whether they reach that job."""
-    found = store.rows(_OPEN_IN(lookup=lookup_of(who.tenant, conversation_id), agent=who.agent))
+    found = store.rows(_OPEN_IN(lookup=lookup_of(who.tenant, conversation_id), **who.filters))
     return [bool(job["reached"]) for job in found]
 
 

@@ -15,6 +15,7 @@ from toolq.core.statuses import CallStatus, JobStatus
 from toolq.database.sql import Among, Arg, Query, Record, Sql, unindexed
 from toolq.store.engine.large import LargeColumns
 from toolq.store.engine.rows import Call, Job
+from toolq.store.engine.rows.conversation import Ownership
 from toolq.store.engine.rows.row import id_prefix
 from toolq.store.engine.store import Store
 from toolq.store.engine.tables import calls, conversations, events, jobs, messages
@@ -39,8 +40,10 @@ _own_job = (jobs.c.id == Arg("id"), unindexed(jobs.c.tenant) == Arg("tenant"))
 _conversation = select(conversations.c.key).where(conversations.c.lookup == Arg("lookup")).scalar_subquery()
 _in_order = (calls.c.job_id, calls.c.step, calls.c.position)
 
-_owner = select(conversations.c.owner).where(conversations.c.key == jobs.c.conversation_key)
-# Those that its browser token may reach.
+_owner = select(conversations.c.owner).where(
+    conversations.c.key == jobs.c.conversation_key, conversations.c.ownership == Ownership.PRIVATE.value
+)
+# The jobs that a user's browser token may reach.
 JOBS_OF_OWNER = (
     _owner.correlate(jobs).scalar_subquery() == Arg("owner"),
     jobs.c.parent_call_id.is_(None),

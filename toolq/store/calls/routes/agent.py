@@ -11,6 +11,7 @@ from toolq.core.spec import JobSpec
 from toolq.core.statuses import CallStatus, ChildState
 from toolq.store.calls import lifecycle
 from toolq.store.engine.rows import Call, Conversation, Job, new_id
+from toolq.store.engine.rows.conversation import Ownership
 from toolq.store.engine.transaction import Transaction
 from toolq.store.engine.work import Work
 from toolq.store.jobs import creation
@@ -48,6 +49,7 @@ def dispatch(tx: Transaction, job: Job, call: Call) -> None:
     conversation = Conversation.new(
         key=new_id("cv"),
         lookup=creation.lookup_of(job.tenant, child.conversation_id),
+        ownership=Ownership.PRIVATE,
         owner=jsontext.fingerprint(child.job_id),  # no user's, so no other job can join it
         turns=0,
         open_jobs=0,

@@ -1,4 +1,4 @@
-"""Keys, tenants and the audit log."""
+"""Keys, tenants, erased users and the audit log."""
 
 from sqlalchemy import (
     BigInteger,
@@ -39,6 +39,14 @@ tenants = Table(
     Column("name", Key, primary_key=True),
     Column("tools", Json),
     Column("monthly_budget", BigInteger),
+)
+
+erased_users = Table(
+    "toolq_erased_users",
+    metadata,
+    Column("version", Integer, primary_key=True, autoincrement=False),
+    required("writer", Key),
+    required("expires_at", Double),
 )
 
 # A filter's index has the tenant as an expression, so that no plan can take the tenant's own index instead.

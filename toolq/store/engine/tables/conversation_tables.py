@@ -23,6 +23,7 @@ conversations = Table(
     required("turns", Integer),
     required("open_jobs", Integer),
     required("message_count", Integer),
+    required("ownership", Key, "unclaimed"),
     Column("owner", Key),
     Column("forked_at", Double),
     required("watched", Boolean, False),

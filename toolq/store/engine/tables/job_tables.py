@@ -104,6 +104,11 @@ jobs = Table(
         "id",
         where='"user" IS NOT NULL',
     ),
+    partial_index(
+        "toolq_jobs_open_by_user",
+        text("""(substr("user", 1, 200) || '')"""),
+        where='"user" IS NOT NULL AND finished_at IS NULL',
+    ),
     partial_index("toolq_jobs_by_history", "history_hash", "created_at", where="history_hash IS NOT NULL"),
     partial_index("toolq_jobs_direct", "open_calls", where="driver IS NOT NULL AND finished_at IS NULL"),
     partial_index("toolq_jobs_by_agent", text("(tenant || '')"), "agent", "id", where="agent IS NOT NULL"),
