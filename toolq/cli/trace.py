@@ -118,7 +118,9 @@ class Trace:
         if call.status == "queued" and call.error:
             note = f"  attempt {event.data['attempt']} failed, {_next_try(event)}"
             self._print(("↻ ", "yellow"), (call.name, "bold"), (note, "dim"))
-            self._print("  ", views.failure(call.error))
+            # The attempt has an exception's text, and the call only its type.
+            errors = (each.error for each in call.attempts if each.number == event.data["attempt"])
+            self._print("  ", views.failure(next(errors, None) or call.error))
 
     def _print_step_text(self) -> None:
         if self._step_text.strip():

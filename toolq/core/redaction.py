@@ -23,7 +23,7 @@ _SECRET_PARTS = [
         # urllib3, requests and HTTP servers quote a path without its host.
         rf"""(\burl[:= ] ?['"]?[\w.:-]{{0,255}}/(?!/)|\b(?-i:GET|HEAD|POST|PUT|PATCH|DELETE) /){_REST}""",
         rf"(\)': /|\bRedirecting /| -> /){_REST}",
-        r"""((?<![^\s'"(])/)(?=[^\s?]{0,2000}\?[\w.%-]{1,100}=)""" + _REST,
+        r"""((?<![^\s'"(])/)(?=[^\s?'"(]{0,2000}\?[\w.%-]{1,100}=)""" + _REST,
         r"(\bBearer\s|\bAuthorization\W{1,6}(?:b')?(?:Basic|Token)\s)[\w.~+/=|:-]+",
         # Some versions of redis-py list a connection's options in an error, and libpq takes this form.
         r"([(, ]password=)[^\s,)]+",
