@@ -99,7 +99,7 @@ services:
 
   worker:
     <<: *toolq
-    command: toolq worker ${COMPOSE_TOOLS:-toolq.workers.examples}
+    command: toolq worker --port 8001 ${COMPOSE_TOOLS:-toolq.workers.examples}
     working_dir: /tools
     volumes:
       - type: bind
@@ -133,9 +133,7 @@ services:
       - OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT
     healthcheck:
       <<: *probe
-      interval: 30s
-      timeout: 20s
-      test: [CMD, python, -P, -m, toolq.local.ping]
+      test: [CMD, python, -P, -c, "import urllib.request as r; r.urlopen('http://127.0.0.1:8001/healthz')"]
 
   flower:
     <<: *toolq

@@ -133,7 +133,7 @@ def _check_store(settings: Settings, broker: str | None) -> Iterator[Finding]:
     yield Finding("schema", "ok", f"At {revision}.")
     try:
         with closing(Store(settings.database_url, 1, _NoPublisher(broker), {})) as store:
-            store.rows(health.WRITE_NOTHING())
+            health.require_writes(store)
             fleet = registry.read_fleet(store, {})
     except DatabaseUnavailable as error:
         yield Finding("database", "failed", f"TOOLQ_DATABASE_URL: the database cannot be used: {error}")

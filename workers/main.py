@@ -42,11 +42,12 @@ def run_worker(
     options: Options,
     on_serving: Callable[[Loaded], None] = lambda _: None,
     on_stopping: Callable[[], None] = lambda: None,
+    probe_at: tuple[str, int] | None = None,
 ) -> int:
     """Serve the tools until a signal, and give the exit status."""
     require_current_schema(settings.database_url)
     refuse_wrong_broker(settings.broker_url)
-    return uvloop.run(Worker(settings, options).run(on_serving, on_stopping))
+    return uvloop.run(Worker(settings, options).run(on_serving, on_stopping, probe_at))
 
 
 def _require_matching_effects(store: Store, tools: list[ToolDefinition]) -> None:
@@ -68,11 +69,20 @@ class Worker:
         self._stopping, self._interrupted_twice = asyncio.Event(), False
         self._status = 0
 
-    async def run(self, on_serving: Callable[[Loaded], None], on_stopping: Callable[[], None]) -> int:
+    async def run(
+        self,
+        on_serving: Callable[[Loaded], None],
+        on_stopping: Callable[[], None],
+        probe_at: tuple[str, int] | None,
+    ) -> int:
         try:
             loaded = await self._processes.start()
             for number in (signal.SIGTERM, signal.SIGINT):
                 asyncio.get_running_loop().add_signal_handler(number, self._on_signal, number)
+            if probe_at:
+                from toolq.workers.probe import serve_probe  # only here, since aiohttp is slow to import
+
+                await serve_probe(*probe_at)
             self._start(loaded)
             watching = asyncio.create_task(self._watch())
             on_serving(loaded)

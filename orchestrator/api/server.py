@@ -12,6 +12,7 @@ from toolq.broker.publishers import open_broker
 from toolq.core.errors import SetupError
 from toolq.network import bind, is_loopback
 from toolq.orchestrator.api.app import create_app
+from toolq.orchestrator.api.lingering import Lingering
 from toolq.orchestrator.api.service import Service
 from toolq.orchestrator.runtime import Alarm, Runtime
 from toolq.settings import Settings
@@ -58,7 +59,7 @@ class ApiServer:
     def __init__(self, runtime: Runtime, listener: socket.socket) -> None:
         self._service, self._listener = Service(runtime), listener
         config = uvicorn.Config(
-            create_app(self._service),
+            Lingering(create_app(self._service)),
             log_config=None,
             access_log=False,
             server_header=False,

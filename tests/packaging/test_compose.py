@@ -107,7 +107,9 @@ class Host:
 
     def __init__(self, folder, services, postgres, cleanup):
         self._folder, self._services, self._cleanup = folder, services, cleanup
-        self.ports = {"5432": postgres.port, "6379": free_port(), "8000": free_port(), "5555": free_port()}
+        self.ports = {"5432": postgres.port} | {
+            port: free_port() for port in ("6379", "8000", "8001", "5555")
+        }
         self._programs = {
             "toolq": str(Path(sys.executable).with_name("toolq")),
             "python": sys.executable,

@@ -92,6 +92,8 @@ def worker(
         typer.Option(min=1, metavar="MB", help="Replace a tool process that is larger after a call."),
     ] = None,
     preload: Preload = False,
+    port: Annotated[int | None, typer.Option(min=1, max=65535, help="Answer /healthz on this port.")] = None,
+    host: Annotated[str, typer.Option(help="The address for --port.")] = "127.0.0.1",
 ) -> None:
     """Run tools. Run any number, on any machines."""
     settings = server_settings()
@@ -108,7 +110,7 @@ def worker(
         max_memory=max_memory,
         preload=preload,
     )
-    raise typer.Exit(run_worker(settings, options))
+    raise typer.Exit(run_worker(settings, options, probe_at=(host, port) if port else None))
 
 
 def default_shared_concurrency() -> int:

@@ -9,6 +9,10 @@ class DatabaseUnavailable(Exception):
     """The database did not answer. A commit that was under way may or may not have landed."""
 
 
+class DiskFull(DatabaseUnavailable):
+    """The database has no room for a write."""
+
+
 class Refused(Exception):
     """A request that is not carried out, and changes nothing. The API sends it as it is."""
 

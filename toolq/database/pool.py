@@ -9,7 +9,7 @@ from typing import Any
 import psycopg
 from sqlalchemy import Engine, QueuePool, create_engine, exc, make_url
 
-from toolq.core.errors import DatabaseUnavailable, SetupError
+from toolq.core.errors import DatabaseUnavailable, DiskFull, SetupError
 from toolq.database import postgres, sqlite
 from toolq.database.connection import Connection
 
@@ -47,6 +47,7 @@ class Pool:
     def __init__(self, url: str, size: int) -> None:
         self._engine = open_engine(url, size)
         self.dialect = self._engine.dialect.name
+        self.saw_full_disk = False
         self.on_connect: Callable[[Any], None] | None = None
         """Is given each of the driver's connections, before its first use."""
 
@@ -70,7 +71,8 @@ class Pool:
         connection: Connection = pooled.info["toolq"]
         try:
             yield connection
-        except BaseException:
+        except BaseException as error:
+            self.saw_full_disk |= isinstance(error, DiskFull)
             if not connection.rollback():
                 pooled.invalidate()
             raise

@@ -15,7 +15,7 @@ from psycopg.pq.abc import PGresult
 from sqlalchemy import func, text
 from sqlalchemy import select as select_
 
-from toolq.core.errors import DatabaseUnavailable
+from toolq.core.errors import DatabaseUnavailable, DiskFull
 from toolq.database.connection import Conflict, Mode
 from toolq.database.sql import Compiled, Query, Sql
 
@@ -43,6 +43,7 @@ _COMMIT = Sql(text("COMMIT"))()
 _ROLLBACK = Sql(text("ROLLBACK"))()
 
 _LOST_RACE = ("40", "23505")
+_DISK_FULL = "53100"
 _READ_ONLY = b"25006"
 _AWAY = ("08", "25", "53", "55", "57", "58")
 
@@ -156,6 +157,8 @@ def _error_of(result: PGresult) -> Exception:
     # Only the primary message: the details quote rows, and so users' data.
     state = (result.error_field(DiagnosticField.SQLSTATE) or b"08").decode()
     message = result.error_field(DiagnosticField.MESSAGE_PRIMARY) or b"the connection was lost"
+    if state == _DISK_FULL:
+        return DiskFull(message.decode(errors="replace"))
     kind = (
         Conflict if state.startswith(_LOST_RACE) else DatabaseUnavailable if state.startswith(_AWAY) else None
     )

@@ -5,7 +5,7 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
-from toolq.core.errors import DatabaseUnavailable
+from toolq.core.errors import DatabaseUnavailable, DiskFull
 from toolq.database.connection import Conflict, Mode
 from toolq.database.sql import Query
 
@@ -60,7 +60,8 @@ class SqliteConnection:
         except sqlite3.OperationalError as error:
             if error.sqlite_errorcode == sqlite3.SQLITE_ERROR:
                 raise
-            raise DatabaseUnavailable(str(error)) from None
+            is_full = error.sqlite_errorcode == sqlite3.SQLITE_FULL
+            raise (DiskFull if is_full else DatabaseUnavailable)(str(error)) from None
         return results
 
     def rollback(self) -> bool:

@@ -4,7 +4,6 @@ from fastapi import APIRouter, Request
 
 from toolq.models import ErrorReply
 from toolq.orchestrator.api.service import Service
-from toolq.store.engine.store import Store
 from toolq.store.queries import health
 
 router = APIRouter(tags=["probes"])
@@ -20,5 +19,5 @@ async def liveness() -> dict[str, str]:
 async def readiness(request: Request) -> dict[str, str]:
     """Jobs can be accepted. That needs a database that takes writes, but not the broker."""
     service: Service = request.app.state.service
-    await service.threads.call(Store.rows, health.WRITE_NOTHING())
+    await service.threads.call(health.require_writes)
     return {"status": "ok", "broker": "ok" if service.runtime.notices.connected else "away"}

@@ -2,6 +2,8 @@
 
 import json
 import socket
+import urllib.error
+import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -90,6 +92,14 @@ def test_an_oversized_body_is_refused_before_it_is_sent(sqlite_stack):
     with socket.create_connection(("127.0.0.1", sqlite_stack.port)) as connection:
         connection.sendall(b"POST /v1/jobs HTTP/1.1\r\nhost: localhost\r\ncontent-length: 21000000\r\n\r\n")
         assert connection.recv(1000).startswith(b"HTTP/1.1 413")
+
+
+@pytest.mark.parametrize(("path", "status"), [("jobs", 413), ("nothing", 404)])
+def test_a_client_that_sends_its_whole_body_first_still_gets_the_refusal(sqlite_stack, path, status):
+    with pytest.raises(urllib.error.HTTPError) as refusal:
+        urllib.request.urlopen(f"{sqlite_stack.url}/v1/{path}", b" " * 30_000_000)
+    with refusal.value as reply:
+        assert reply.status == status and "error" in json.load(reply)
 
 
 def test_an_oversized_body_of_no_stated_length_is_refused(sqlite_stack):
