@@ -5,7 +5,7 @@ import { JsonText, format } from "./json.js";
 import { LiveList, orDeleted } from "./list.js";
 import { act } from "./live.js";
 import { recall, remember } from "./memory.js";
-import { argumentsOf, decided, needsPerson, outcomeOf } from "./outcomes.js";
+import { argumentsOf, decided, earlierApprovals, needsPerson, outcomeOf } from "./outcomes.js";
 import { button, due, field, lacks, notice, problem, sentence, status, when } from "./parts.js";
 import { linkedTo } from "./place.js";
 import { failure, prose, value } from "./value.js";
@@ -85,7 +85,7 @@ export class Decisions {
         if (state.open && !open) card.style.minHeight = `${card.getBoundingClientRect().height}px`;
         state.open = open;
         const draft = (state.draft ??= recall(`draft.${call.id}`) ?? { form: null, texts: {} });
-        const send = (request) => act(state, () => this.#send(state, given, ...request()));
+        const send = (request) => act(state, () => this.#send(state, given, call, ...request()));
         const show = (form) => {
           [draft.form, state.error] = [form, null];
           remember(`draft.${call.id}`, draft);
@@ -108,6 +108,8 @@ export class Decisions {
           call.approval_reason &&
             h("div.reason", {}, h("span.muted", {}, "Why it needs approval"), prose(call.approval_reason)),
           value(argumentsOf(call)),
+          earlierApprovals(call).map((approval) => h("p.muted", {}, decided(call, approval, now))),
+          open && (call.approval_role || call.approvals_required > 1) && call.waiting && h("p", {}, sentence(call.waiting.message)),
           open &&
             call.resolvable && [
               call.error && failure(call.error),
@@ -126,20 +128,22 @@ export class Decisions {
     );
   }
 
-  async #send(state, given, action, body) {
+  async #send(state, given, shown, action, body) {
+    const seen = action === "approve" ? { approval_id: shown.approval_id } : {};
     const path = `tool-calls/${given.id}`;
     try {
       state.answer = {
         from: given,
-        call: await this.#api.post(`${path}/${action}`, { ...body, by: signer() }),
+        call: await this.#api.post(`${path}/${action}`, { ...body, ...seen, by: signer() }),
       };
       [state.draft, state.tooLate] = [null, false];
       remember(`draft.${given.id}`, null);
     } catch (error) {
       if (error.status !== 409 && error.status !== 404) throw error;
       const call = await orDeleted(given, this.#api.get(path));
+      state.answer = { from: given, call };
       if (needsPerson(call) && call.resolvable === given.resolvable) throw error;
-      [state.answer, state.tooLate] = [{ from: given, call }, true];
+      state.tooLate = true;
     } finally {
       this.#changed();
     }

@@ -1,7 +1,7 @@
 // All that is known of one tool call, or of one step.
 
 import { h } from "./dom.js";
-import { argumentsOf, decided, outcomeOf } from "./outcomes.js";
+import { argumentsOf, decided, earlierApprovals, outcomeOf } from "./outcomes.js";
 import { address, facts, sentence, status, when } from "./parts.js";
 import { failure, prose, value } from "./value.js";
 import { between, dollars, isFinal, number } from "./words.js";
@@ -68,7 +68,7 @@ export function callDetails(call, now) {
       (["failed", "unknown"].includes(outcome)
         ? part("Error", failure(call.error))
         : part("Outcome", prose(call.error.message))),
-    [call.decision, call.resolution].map(
+    [...earlierApprovals(call), call.decision, call.resolution].map(
       (decision) =>
         decision &&
         part("Decision", [

@@ -102,7 +102,7 @@ export function inboxPage({ api, signal, changed }) {
       h(
         "div.narrow.stack",
         {},
-        heading("Inbox", "Calls that wait for a person, oldest first.", api.can("approve") && nameField()),
+        heading("Inbox", "Calls that wait for a person, oldest first.", api.can("approve") && api.me.key !== "oidc" && nameField()),
         loaded(live, sections),
       ),
   };

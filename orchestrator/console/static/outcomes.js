@@ -57,13 +57,19 @@ export function jobStatus(job) {
   );
 }
 
+/** A call's approvals, but for the last one if that is its `decision`. */
+export const earlierApprovals = (call) => call.approvals.filter(({ at }) => at !== call.decision?.at);
+
 /** Who decided, which way, and when. */
-export function decided(call, { action, by, at, original_arguments }, now) {
+export function decided(call, { action, by, person, key, at, original_arguments }, now) {
   const [verb, way] = {
     approve: ["Approved", original_arguments && " with edited arguments"],
     reject: ["Rejected"],
     result: ["Answered"],
     resolve: ["Settled", call.status === "completed" ? ": it happened" : ": it did not happen"],
   }[action] ?? [action];
-  return [verb, by && [" by ", h("bdi", {}, by)], way, ", ", when(at, now), "."];
+  // A name that was typed proves nothing, so whoever is known to have sent it is shown beside it.
+  const known = person ?? key;
+  const sender = known && known !== by && [" (", h("bdi", {}, known), ")"];
+  return [verb, by && [" by ", h("bdi", {}, by)], sender, way, ", ", when(at, now), "."];
 }

@@ -10,6 +10,8 @@ def marked(**arguments):
 
 
 def is_small(amount: int) -> None:
+    if amount > 10_000:
+        raise ApprovalRequired("Over 10,000 euros.", role="finance", approvals=2)
     if amount > 50:
         raise ApprovalRequired("Over 50 euros.")
 

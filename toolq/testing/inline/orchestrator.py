@@ -2,7 +2,9 @@
 
 import copy
 import heapq
+import time
 from collections import deque
+from dataclasses import replace
 from decimal import Decimal
 from functools import cache
 from pathlib import Path
@@ -12,14 +14,14 @@ from urllib.parse import quote
 
 import httpx2
 from fastapi import FastAPI
-from starlette.datastructures import State
+from starlette.datastructures import Headers, State
 
 from toolq.broker.messages import Delivery, Notice
 from toolq.broker.publishers import Broker
 from toolq.client import AsyncClient
 from toolq.client.transport import AsyncTransport
 from toolq.database.sqlite import SkippingClock
-from toolq.orchestrator.api.access import Gate
+from toolq.orchestrator.api.access import Caller, Gate
 from toolq.orchestrator.api.app import create_app
 from toolq.orchestrator.api.service import Service
 from toolq.orchestrator.loop.scheduler import Loop
@@ -27,10 +29,11 @@ from toolq.orchestrator.providers.models_file import Models, Price
 from toolq.orchestrator.providers.router import Router
 from toolq.orchestrator.runtime import Runtime
 from toolq.orchestrator.sweeper import Sweeper
-from toolq.settings import Settings
+from toolq.settings import TENANT_NAME, Settings
 from toolq.store.engine.version import migrate
 from toolq.testing.inline.model import InlineModel
 
+_DATABASE = "inline.db"
 _FOR_EVER = 1e9
 _CONCURRENCY = 1000
 _JUST_PAST = 0.002
@@ -64,17 +67,25 @@ class _Queue(Broker):
 
 class InlineOrchestrator:
     @classmethod
-    async def start(cls, folder: Path) -> Self:
+    async def start(cls, folder: Path, tenant: str, later_by: float) -> Self:
         """Its parts belong to the event loop on which they are made."""
-        return cls(folder)
+        return cls(folder, tenant, later_by)
 
-    def __init__(self, folder: Path) -> None:
-        (folder / "toolq.db").write_bytes(_empty_database())
+    def __init__(self, folder: Path, tenant: str, later_by: float) -> None:
+        if not TENANT_NAME.fullmatch(tenant):
+            raise ValueError(f"tenant is {tenant!r}. Make it 1 to 200 ASCII characters, with no spaces.")
+        # The file that has the clock also shows that the database beside it is a test's own.
+        self._clock_file = folder / "inline-clock"
+        is_reused = self._clock_file.exists()
+        if not is_reused:
+            folder.mkdir(parents=True, exist_ok=True)
+            (folder / _DATABASE).write_bytes(_empty_database())
         # The defaults, whatever the environment says. No lease ends, however far the clock skips.
         self.settings = Settings.model_construct(
             database_url=_url_in(folder), model="scripted", lease_seconds=_FOR_EVER
         )
         self._clock = SkippingClock()
+        self._clock.skip(later_by + (float(self._clock_file.read_text()) if is_reused else 0))
         self._queue = _Queue(self._clock)
         self._runtime = Runtime(self.settings, self._queue, _FREE_MODELS)
         self.store, self.deliveries = self._runtime.store, self._queue.deliveries
@@ -83,7 +94,7 @@ class InlineOrchestrator:
         self.model = InlineModel(self.settings, self._clock.skip)
         self._loop = Loop(self._runtime, Router(self.settings, _FREE_MODELS, self.model), _CONCURRENCY)
         self._sweeper = Sweeper(self._runtime)
-        self.client = _client_of(Service(self._runtime))
+        self.client = _client_of(Service(self._runtime), tenant)
 
     async def take_steps(self) -> None:
         await self._loop.run_until_idle()
@@ -98,30 +109,36 @@ class InlineOrchestrator:
         return True
 
     def close(self) -> None:
+        self._clock_file.write_text(str(self._clock.now() - time.time()))
         self._runtime.close()
 
 
 def _url_in(folder: Path) -> str:
-    return f"sqlite:///{quote(str(folder))}/toolq.db"
+    return f"sqlite:///{quote(str(folder))}/{_DATABASE}"
 
 
 @cache
 def _empty_database() -> bytes:
     with TemporaryDirectory(prefix="toolq-test-") as folder:
         migrate(_url_in(Path(folder)))
-        return Path(folder, "toolq.db").read_bytes()
+        return Path(folder, _DATABASE).read_bytes()
 
 
 _apps: list[FastAPI] = []
 
 
-def _client_of(service: Service) -> AsyncClient:
+def _client_of(service: Service, tenant: str) -> AsyncClient:
     """The real client on the real routes. Making those takes longer than a job, so runs share them."""
     if not _apps:
         _apps.append(create_app(service))
     app = copy.copy(_apps[0])
     app.state = State()
-    app.state.service, app.state.gate = service, Gate(service.runtime)
+
+    class TenantsGate(Gate):
+        async def admit(self, headers: Headers) -> Caller:
+            return replace(await super().admit(headers), tenant=tenant)
+
+    app.state.service, app.state.gate = service, TenantsGate(service.runtime)
 
     class Direct(AsyncTransport):
         def __init__(self, host: str) -> None:

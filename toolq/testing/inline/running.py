@@ -6,11 +6,14 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Unpack
 
+from toolq.client import AsyncClient
 from toolq.client.fields import JobFields, output_type_of, with_output
-from toolq.core.statuses import CallStatus, JobStatus
+from toolq.core.statuses import JobStatus
 from toolq.models import Job
 from toolq.testing.inline.loops import CallersLoop
+from toolq.testing.inline.named_tools import with_named_tools
 from toolq.testing.inline.orchestrator import InlineOrchestrator
+from toolq.testing.inline.people import Approvers, People
 from toolq.testing.inline.worker import InlineWorker
 from toolq.testing.turns import AnyTurn, with_answer
 from toolq.tools.agent import Agent
@@ -20,7 +23,10 @@ def run_inline(
     tools: Sequence[Callable[..., Any] | Agent] | Agent,
     /,
     *turns: AnyTurn,
-    approve: bool | None = None,
+    approve: Approvers = None,
+    tenant: str = "default",
+    data_folder: str | Path | None = None,
+    later_by: float = 0,
     **fields: Unpack[JobFields],
 ) -> Job:
     """Run a job in this thread, with no process, port or broker. Gives it once final or requiring action.
@@ -28,7 +34,11 @@ def run_inline(
     Args:
         tools: Functions that have `@tool`, or the `Agent` whose job it is.
         turns: What the model plays. If the last is not a string, it then answers "Done."
-        approve: The answer to every approval. With none, the job comes back as `requires_action`.
+        approve: True or False answers every approval. A dict from people to their roles has each of them
+            approve what they may. A job whose call still waits comes back as `requires_action`.
+        tenant: The job's tenant.
+        data_folder: Runs that are given the same folder share their holds, caps, cache and conversations.
+        later_by: Seconds by which the clock skips ahead first, such as past the end of an earlier run's hold.
         fields: The job's, such as `user`.
     """
     if isinstance(tools, Agent):
@@ -39,11 +49,13 @@ def run_inline(
         )
     agents = [each for each in (fields.get("agent"), *(fields.get("tools") or ())) if isinstance(each, Agent)]
     with ExitStack() as cleanup:
-        folder = Path(cleanup.enter_context(TemporaryDirectory(prefix="toolq-test-")))
+        folder = Path(data_folder or cleanup.enter_context(TemporaryDirectory(prefix="toolq-test-")))
         wait = cleanup.enter_context(closing(CallersLoop())).wait
-        orchestrator = cleanup.enter_context(closing(wait(InlineOrchestrator.start(folder))))
-        worker = InlineWorker([*tools, *agents], orchestrator.settings, orchestrator.store)
-        client, model = orchestrator.client, orchestrator.model
+        orchestrator = cleanup.enter_context(
+            closing(wait(InlineOrchestrator.start(folder, tenant, later_by)))
+        )
+        worker = InlineWorker(with_named_tools([*tools, *agents]), orchestrator.settings, orchestrator.store)
+        client, model, people = orchestrator.client, orchestrator.model, People(approve)
         job = wait(client.submit(model.script(*with_answer(turns)), **fields))
         while True:
             wait(orchestrator.take_steps())
@@ -52,19 +64,20 @@ def run_inline(
             if orchestrator.deliveries:
                 while orchestrator.deliveries:
                     worker.run(orchestrator.deliveries.popleft())
-            elif approve is None or not wait(_decide_approvals(orchestrator, approve)):
+            elif not wait(people.decide(client, job)):
                 job = wait(client.get(job))
                 if job.final or job.status == JobStatus.REQUIRES_ACTION:
+                    if data_folder:
+                        wait(_cancel_what_is_open(client, job))
                     return with_output(job, output_type_of(None, fields))
                 if not orchestrator.skip_to_next_timer():
                     why = f" {job.waiting.message}" if job.waiting else ""
                     raise TimeoutError(f"The job is {job.status}, and nothing here can move it on.{why}")
 
 
-async def _decide_approvals(orchestrator: InlineOrchestrator, approve: bool) -> bool:
-    """Whether there were any."""
-    client = orchestrator.client
-    waiting = [call async for call in client.tool_calls(status=CallStatus.AWAITING_APPROVAL)]
-    for call in waiting:
-        await (client.approve(call) if approve else client.reject(call))
-    return bool(waiting)
+async def _cancel_what_is_open(client: AsyncClient, job: Job) -> None:
+    """A later run in the same folder has another model and other tools, so it could not take these on."""
+    await client.cancel(job)
+    for call in job.tool_calls:
+        if call.detached:
+            await client.cancel_call(call)
