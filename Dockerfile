@@ -1,7 +1,7 @@
 FROM python:3.13-slim AS build
 RUN python -m venv /opt/toolq
 COPY . /src
-RUN /opt/toolq/bin/pip install --no-cache-dir --constraint /src/constraints.txt /src
+RUN /opt/toolq/bin/pip install --no-cache-dir --constraint /src/constraints.txt '/src[models]'
 
 FROM python:3.13-slim
 COPY --from=build /opt/toolq /opt/toolq

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from datetime import UTC
 from email.utils import parsedate_to_datetime
 
-_MAX_RETRY_AFTER = 24 * 3600
+MAX_RETRY_AFTER = 24 * 3600
 
 
 def retry_after(headers: Mapping[str, str]) -> float | None:
@@ -18,7 +18,7 @@ def retry_after(headers: Mapping[str, str]) -> float | None:
         except ValueError:
             seconds = _seconds_until(value)
         if math.isfinite(seconds):
-            return min(max(seconds, 0), _MAX_RETRY_AFTER)
+            return min(max(seconds, 0), MAX_RETRY_AFTER)
     return None
 
 

@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 from urllib.parse import urlsplit
 
 from pydantic import Field, SecretStr, ValidationError, field_validator, model_validator
@@ -43,6 +43,29 @@ class ApiKey:
     scopes: frozenset[str]
 
 
+ModelApi = Literal["chat", "responses", "anthropic", "google", "bedrock", "mistral"]
+
+
+class OtherApi(NamedTuple):
+    """The defaults of an API that is not OpenAI's."""
+
+    url: str
+    url_variable: str
+    key_variables: tuple[str, ...]
+
+
+OTHER_APIS = {
+    "anthropic": OtherApi("https://api.anthropic.com", "ANTHROPIC_BASE_URL", ("ANTHROPIC_API_KEY",)),
+    "google": OtherApi(
+        "https://generativelanguage.googleapis.com",
+        "GOOGLE_GEMINI_BASE_URL",
+        ("GOOGLE_API_KEY", "GEMINI_API_KEY"),
+    ),
+    "bedrock": OtherApi("", "AWS_ENDPOINT_URL_BEDROCK_RUNTIME", ("AWS_BEARER_TOKEN_BEDROCK",)),
+    "mistral": OtherApi("https://api.mistral.ai", "MISTRAL_BASE_URL", ("MISTRAL_API_KEY",)),
+}
+
+
 class Settings(BaseSettings):
     """Each field is the variable `TOOLQ_` and its name in capitals, unless it names another."""
 
@@ -62,7 +85,7 @@ class Settings(BaseSettings):
     openai_api_key: SecretStr | None = Field(default=None, validation_alias="OPENAI_API_KEY")
     openai_base_url: str | None = Field(default=None, validation_alias="OPENAI_BASE_URL", repr=False)
     model: str = "gpt-6.2-sol"
-    model_api: Literal["chat", "responses"] | None = None
+    model_api: ModelApi | None = None
     models_file: str | None = None
     model_timeout: Seconds = 600
     model_retries: Annotated[int, Field(ge=0)] = 6
@@ -198,11 +221,7 @@ class Settings(BaseSettings):
 
     @property
     def has_default_provider(self) -> bool:
-        return bool(self.openai_api_key or self.openai_base_url)
-
-    @property
-    def chosen_model_api(self) -> Literal["chat", "responses"]:
-        return self.model_api or api_at(self.openai_base_url or OPENAI_URL)
+        return bool(self.openai_api_key or self.openai_base_url or self.model_api in OTHER_APIS)
 
 
 def api_at(base_url: str) -> Literal["chat", "responses"]:

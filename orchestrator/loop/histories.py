@@ -56,7 +56,7 @@ class History:
         return self.first + len(self.entries)
 
     def entry(self, position: int, job_id: str, message: Message) -> Entry:
-        encoded, body = self._encode(message), message.body
+        encoded, body = self._provider.encode(message, self.model), message.body
         entry = Entry(position, job_id, message.role, encoded, tokens_in(len(encoded)))
         if message.role == "tool":
             entry.call_ids, entry.tool_name = (body["tool_call_id"],), message.tool_name
@@ -64,7 +64,7 @@ class History:
             entry.call_ids = tuple(call["id"] for call in calls)
         if isinstance(body.get("content"), list) and (found := attachments.found_in(body)):
             # There is no tokenizer that fits every model, so text goes by size and the rest by count.
-            without = self._encode(replace(message, body=found.without))
+            without = self._provider.encode(replace(message, body=found.without), self.model)
             entry.attached, entry.tokens = found, tokens_in(len(without)) + found.count * _ATTACHMENT_TOKENS
         return entry
 
@@ -72,9 +72,6 @@ class History:
         """Passes over a message that it has, or that would leave a gap."""
         if position == self.end:
             self.entries.append(self.entry(position, job_id, message))
-
-    def _encode(self, message: Message) -> bytes:
-        return self._provider.encode(message.body, message.state, self.model)
 
     def prepend(self, entries: list[Entry]) -> None:
         self.first -= len(entries)

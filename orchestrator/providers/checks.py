@@ -1,18 +1,20 @@
 """What `toolq doctor` says of the providers."""
 
 import asyncio
+import re
 from typing import Literal
 
 from toolq.core.errors import SetupError
 from toolq.orchestrator.providers import open_provider
 from toolq.orchestrator.providers.models_file import DEFAULT_PROVIDER, ModelEntry, Models, load_models
 from toolq.orchestrator.providers.types import ModelFailure
-from toolq.settings import Settings
+from toolq.settings import OTHER_APIS, Settings
 
 Verdict = tuple[Literal["ok", "warning", "failed"], str]
 
 _WORST_FIRST = ("failed", "warning", "ok")
 _NAMES_SHOWN = 8
+_LEAST_CONTEXT = 16_000
 
 
 async def check_providers(settings: Settings) -> Verdict:
@@ -43,22 +45,32 @@ async def _check(settings: Settings, models: Models, name: str, entries: list[Mo
     except SetupError as error:
         return "failed", str(error)
     try:
-        served = await provider.check()
+        served = await provider.check(list(dict.fromkeys(entry.model for entry in own)))
     except ModelFailure as failure:
         place = "OPENAI_BASE_URL and OPENAI_API_KEY" if is_default else "its base_url and its key"
+        if is_default and (other := OTHER_APIS.get(provider.api)):
+            place = f"{other.url_variable} and {other.key_variables[0]}"
         return "failed", f"Check {place}. {failure.message}"
     finally:
         await provider.close()
 
     for entry in own:
-        if not {entry.model, f"{entry.model}:latest", f"models/{entry.model}"} & set(served):
+        # Google lists a name with a prefix, Ollama with a tag, and Anthropic with a date.
+        pattern = re.compile(rf"(models/)?{re.escape(entry.model)}(:latest|-\d{{8}})?")
+        if (listed := next(filter(pattern.fullmatch, served), None)) is None:
             # No failure: Azure's deployments are not in the list, and llama.cpp takes any name.
             place = f"models.{entry.name}" if entry.name in models.listed else "TOOLQ_MODEL"
-            shown = ", ".join(each[:100] for each in served[:_NAMES_SHOWN]) or "none"
+            shown = ", ".join(each[:100] for each in list(served)[:_NAMES_SHOWN]) or "none"
             more = f" and {len(served) - _NAMES_SHOWN} more" if len(served) > _NAMES_SHOWN else ""
             return (
                 "warning",
                 f"The server answers, but does not list {place}, {entry.model}. It lists {shown}{more}.",
+            )
+        if (context := served[listed]) and context < _LEAST_CONTEXT:
+            return (
+                "warning",
+                f"Ollama gives {entry.model} a context of {context:,} tokens, which is too small for tools, "
+                "and it drops the rest of a request in silence. Start it with OLLAMA_CONTEXT_LENGTH=32768.",
             )
     has = ", ".join(dict.fromkeys(entry.model for entry in own))
     return "ok", f"The server answers, and has {has}." if has else "The server answers."

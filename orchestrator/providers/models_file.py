@@ -6,15 +6,24 @@ import tomllib
 from dataclasses import dataclass, field
 from decimal import Decimal
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+)
 
 from toolq.core.errors import SetupError
-from toolq.settings import Seconds, Settings, check_web_address
+from toolq.settings import OTHER_APIS, ModelApi, Seconds, Settings, check_web_address
 
 DEFAULT_PROVIDER = "(default)"
-"""The server at `OPENAI_BASE_URL`."""
+"""The provider that `TOOLQ_MODEL_API` and its variables name."""
 
 Dollars = Annotated[Decimal, Field(ge=0, le=1_000_000, allow_inf_nan=False)]
 Text = Annotated[str, Field(min_length=1)]
@@ -39,20 +48,17 @@ def _in_any_case(value: Any) -> Any:
 
 
 class ProviderEntry(_Table):
-    base_url: Annotated[str, AfterValidator(check_web_address), Field(repr=False)]
+    api: Annotated[ModelApi | None, BeforeValidator(_in_any_case)] = None
+    base_url: Annotated[str | None, Field(repr=False, validate_default=True)] = None
     api_key_env: Annotated[str, AfterValidator(_variable)] | None = None
-    api: Annotated[Literal["chat", "responses"] | None, BeforeValidator(_in_any_case)] = None
     timeout: Seconds | None = None
 
-    def read_key(self, name: str) -> str:
-        if self.api_key_env is None:
-            return ""
-        if not (key := os.environ.get(self.api_key_env, "").strip()):
-            raise SetupError(
-                f"TOOLQ_MODELS_FILE: providers.{name}.api_key_env: {self.api_key_env} is not set. "
-                "Set it to the provider's key, or leave the line out for a server that needs none."
-            )
-        return key
+    @field_validator("base_url")
+    @classmethod
+    def _has_an_address(cls, url: str | None, info: ValidationInfo) -> str | None:
+        if url is None and "api" in info.data and info.data["api"] not in OTHER_APIS:
+            raise ValueError(f"it is missing. Add it, or set `api` to one of: {', '.join(OTHER_APIS)}")
+        return url if url is None else check_web_address(url)
 
 
 class Price(_Table):

@@ -11,19 +11,22 @@ from functools import partial
 from cachetools import LRUCache
 
 from toolq.core.usage import Usage, to_nanodollars
+from toolq.orchestrator.providers.endpoint import address_of
 from toolq.orchestrator.providers.models_file import ModelEntry, Models, Price
 from toolq.orchestrator.providers.types import Bill
-from toolq.settings import OPENAI_URL, Settings
+from toolq.settings import Settings
 
 Tariff = Callable[[Bill], Decimal]
 """Gives dollars."""
 
 _NAMES_KEPT = 1000
+# Bedrock has its own names for models, whatever the region or the gateway.
+_BEDROCK_URL = "https://bedrock-runtime.us-east-1.amazonaws.com"
 
 
 class Prices:
     def __init__(self, settings: Settings, models: Models) -> None:
-        self._models, self._default_url = models, settings.openai_base_url or OPENAI_URL
+        self._settings, self._models = settings, models
         self._published: LRUCache[str, Tariff | None] = LRUCache(_NAMES_KEPT)
         self._lock = threading.Lock()
 
@@ -32,7 +35,7 @@ class Prices:
         with suppress(KeyError):
             return self._known(entry)
         provider = self._models.providers.get(entry.provider)
-        tariff = _published(entry.model, provider.base_url if provider else self._default_url)
+        tariff = _published(entry.model, *address_of(self._settings, provider))
         with self._lock:
             self._published[entry.name] = tariff
         return tariff
@@ -67,7 +70,7 @@ def _at_price(price: Price, bill: Bill) -> Decimal:
     return sum(count * (price.input if each is None else each) for count, each in parts) / Decimal(1_000_000)
 
 
-def _published(model: str, base_url: str) -> Tariff | None:
+def _published(model: str, api: str, base_url: str) -> Tariff | None:
     """The server's own price. One that is not known, such as a proxy, is taken to charge the maker's."""
     import genai_prices
 
@@ -84,7 +87,7 @@ def _published(model: str, base_url: str) -> Tariff | None:
         return genai_prices.calc_price(tokens, model, provider_id=provider_id, price_context=tier).total_price
 
     sample = genai_prices.Usage(input_tokens=1000, output_tokens=1000)
-    for url in (base_url, None):
+    for url in (_BEDROCK_URL if api == "bedrock" else base_url, None):
         with suppress(LookupError):
             found = genai_prices.calc_price(sample, model, provider_api_url=url)
             # An entry with no figures comes out as free.

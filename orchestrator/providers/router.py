@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 from cachetools import LRUCache
 
 from toolq.core import jsontext
+from toolq.core.model_failure import FailureKind
 from toolq.core.usage import Usage
 from toolq.orchestrator.providers import open_provider
 from toolq.orchestrator.providers.models_file import DEFAULT_PROVIDER, ModelEntry, Models
@@ -80,7 +81,7 @@ class Choice:
 
     async def ask(self, request: ModelRequest, on_text: Callable[[str], None]) -> Reply:
         try:
-            reply = await self.provider.ask(replace(request, model=self.entry.model), on_text)
+            reply = await self._ask(replace(request, model=self.entry.model), on_text)
         except ModelFailure as failure:
             if failure.bill:
                 failure.usage, failure.model = self._usage(failure.bill, request, ""), self.entry.name
@@ -91,6 +92,15 @@ class Choice:
         return replace(
             reply, model=self.entry.name, usage=self._usage(reply.bill, request, [reply.message, reply.raw])
         )
+
+    async def _ask(self, request: ModelRequest, on_text: Callable[[str], None]) -> Reply:
+        """A summary or a changed tool can void the signature of earlier reasoning, which is then left out."""
+        try:
+            return await self.provider.ask(request, on_text)
+        except ModelFailure as failure:
+            if failure.kind != FailureKind.STALE_STATE:
+                raise
+        return await self.provider.ask(replace(request, with_state=False), on_text)
 
     def _route(self, failure: ModelFailure) -> None:
         """Count the failure against whoever caused it, and say on it what the job does next."""

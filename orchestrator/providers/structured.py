@@ -4,6 +4,7 @@ import re
 from typing import Any
 
 from toolq.core import jsontext
+from toolq.orchestrator.providers.types import ModelRequest
 
 _FENCED = re.compile(r"```[A-Za-z]{0,10}(.*)```", re.DOTALL)
 # Some chat templates write the opening tag into the prompt, so only the closing one is sure to come.
@@ -28,6 +29,10 @@ def schema_asked_by(params: dict[str, Any]) -> dict[str, Any] | None:
         case {"type": "json_object"}:
             return {"type": "object"}
     return None
+
+
+def schema_wanted_by(request: ModelRequest) -> dict[str, Any] | None:
+    return schema_asked_by(request.params) if request.output_schema is None else request.output_schema
 
 
 def _parse(text: str) -> Any:

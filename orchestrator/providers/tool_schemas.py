@@ -3,6 +3,7 @@
 OpenAI refuses a whole request for one valid schema that it does not like, and so every job that offers it.
 """
 
+import re
 from typing import Any
 
 from toolq.core import jsontext
@@ -15,6 +16,7 @@ _SUBSCHEMAS = (
     "items",
     "prefixItems",
     "additionalProperties",
+    "propertyNames",
     "contains",
     "not",
     "if",
@@ -22,6 +24,8 @@ _SUBSCHEMAS = (
     "else",
 )
 _NAMED_SUBSCHEMAS = ("properties", "patternProperties", "dependentSchemas", "$defs", "definitions")
+# Unicode classes, named groups, lookarounds and the escapes that only some engines have.
+_UNPORTABLE_PATTERN = re.compile(r"\\[pPkchz]|\\[ux]\{|\(\?[<=!]|\[\^\](?!.*\])")
 
 _latest: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {}
 """Each tool's schema and what it was turned into, since every step asks."""
@@ -30,24 +34,32 @@ _latest: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {}
 def offered_schema(tool: ToolDefinition) -> dict[str, Any]:
     known = _latest.get(tool.name)
     if known is None or known[0] is not tool.parameters:
-        known = _latest[tool.name] = tool.parameters, _plain_object(_with_items(tool.parameters))
+        known = _latest[tool.name] = tool.parameters, _plain_object(widely_accepted(tool.parameters))
     return known[1]
 
 
-def _with_items(node: Any) -> Any:
-    """A copy in which each array has one schema for its `items`."""
+def widely_accepted(node: Any) -> Any:
+    """A copy in which each array has one schema for its `items`, and OpenAI can read each pattern."""
     if isinstance(node, list):
-        return [_with_items(each) for each in node]
+        return [widely_accepted(each) for each in node]
     if not isinstance(node, dict):
         return node
-    copy = node | {key: _with_items(node[key]) for key in _SUBSCHEMAS if key in node}
+    copy = node | {key: widely_accepted(node[key]) for key in _SUBSCHEMAS if key in node}
     for key in _NAMED_SUBSCHEMAS:
         if isinstance(node.get(key), dict):
-            copy[key] = {name: _with_items(each) for name, each in node[key].items()}
+            copy[key] = {name: widely_accepted(each) for name, each in node[key].items()}
     if isinstance(copy.get("items"), list):  # a tuple, as older drafts write it
         copy["prefixItems"] = copy.pop("items")
     if "array" in str(copy.get("type")):
         copy.setdefault("items", {})
+    if isinstance(pattern := copy.get("pattern"), str) and _UNPORTABLE_PATTERN.search(pattern):
+        note = f"It must match the regular expression {copy.pop('pattern')}"
+        copy["description"] = f"{copy.get('description', '')} {note}".strip()
+    if isinstance(named := copy.get("patternProperties"), dict) and any(
+        map(_UNPORTABLE_PATTERN.search, named)
+    ):
+        del copy["patternProperties"]
+        copy["additionalProperties"] = True
     return copy
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from toolq.core.codes import Code
+from toolq.core.message import Message
 from toolq.core.model_failure import FailureKind
 from toolq.core.usage import Usage
 
@@ -28,6 +29,8 @@ class ModelRequest:
     stream: bool = False
     used_call_ids: Container[str] = frozenset()
     """The ids of the calls in the history, which a new call may not have."""
+    with_state: bool = True
+    """Whether the model gets its own earlier reasoning back."""
     history_tokens: int = 0
     """An estimate, for a provider that gives no count."""
 
@@ -76,13 +79,12 @@ class ModelFailure(Exception):
     def __init__(
         self,
         message: str,
-        kind: FailureKind | Code = FailureKind.INVALID,
+        kind: FailureKind = FailureKind.INVALID,
         *,
         status: int | None = None,
         retry_after: float | None = None,
     ) -> None:
         super().__init__(message)
-        kind = FailureKind.TOO_LONG if isinstance(kind, Code) else kind
         self.message, self.kind, self.status, self.retry_after = message, kind, status, retry_after
         self.bill: Bill | None = None
         """It has one if a reply arrived, since the provider charges for an unusable one too."""
@@ -101,7 +103,7 @@ class ModelFailure(Exception):
 class Provider(Protocol):
     api: str
 
-    def encode(self, message: dict[str, Any], raw: dict[str, Any] | None, model: str) -> bytes:
+    def encode(self, message: Message, model: str) -> bytes:
         """One stored message as the JSON of one or more request items, joined by commas.
 
         The loop keeps these, so that a long history is not encoded again at each step.
@@ -110,7 +112,10 @@ class Provider(Protocol):
     async def ask(self, request: ModelRequest, on_text: Callable[[str], None]) -> Reply:
         """One model call, with no retry. Raises `ModelFailure`. `on_text` gets streamed text."""
 
-    async def check(self) -> list[str]:
-        """The names of the server's models, to show that it answers. Raises `ModelFailure`."""
+    async def check(self, models: Sequence[str]) -> dict[str, int | None]:
+        """The server's models, each with its context if that is known. Raises `ModelFailure`.
+
+        `models` are those that are wanted, for a server that has to be asked about each.
+        """
 
     async def close(self) -> None: ...

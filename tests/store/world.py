@@ -56,8 +56,8 @@ class Outside:
 
 
 class Encoder:
-    def encode(self, message, raw, model):
-        return json.dumps(message).encode()
+    def encode(self, message, model):
+        return json.dumps(message.body).encode()
 
 
 class Threads:

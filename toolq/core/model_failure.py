@@ -25,6 +25,8 @@ class FailureKind(StrEnum):
     """The request does not fit the model's context."""
     FLAGGED = "flagged"
     """A safety check stopped the request, or refused one of its images."""
+    STALE_STATE = "stale_state"
+    """The provider refuses the model's own earlier reasoning, because what came before it has changed."""
     INVALID = "invalid"
     OVER_BUDGET = "over_budget"
     """A budget forbids the request, so none was sent."""
@@ -53,7 +55,7 @@ class FailureKind(StrEnum):
     @property
     def is_requests(self) -> bool:
         """Whether the request has to change, so that it is not sent to a fallback as it is."""
-        return self in (self.TOO_LONG, self.FLAGGED, self.INVALID)
+        return self in (self.TOO_LONG, self.FLAGGED, self.STALE_STATE, self.INVALID)
 
     @property
     def is_about_size(self) -> bool:

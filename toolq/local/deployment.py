@@ -15,6 +15,7 @@ from urllib.parse import quote
 from toolq.core.errors import SetupError
 from toolq.local.children import HOST, POLL_SECONDS, PYTHON, Child, ask_to_stop, free_port
 from toolq.local.worker import Report, WorkerChild
+from toolq.settings import OTHER_APIS
 
 if TYPE_CHECKING:
     from toolq.store.engine.store import Store
@@ -208,9 +209,12 @@ def without_settings(env: Mapping[str, str], keep: tuple[str, ...] = ()) -> dict
     return {name: value for name, value in env.items() if name.startswith(keep) or not name.startswith(ours)}
 
 
-def stand_in_model(url: str) -> dict[str, str]:
+def stand_in_model(url: str, api: str = "chat") -> dict[str, str]:
     """Settings for a model server of our own, which is to see no real key."""
-    return {"OPENAI_BASE_URL": url, "OPENAI_API_KEY": "", "TOOLQ_MODEL_API": "chat"}
+    settings = {"OPENAI_BASE_URL": url, "OPENAI_API_KEY": "", "TOOLQ_MODEL_API": api}
+    if other := OTHER_APIS.get(api.strip().lower()):
+        settings |= {other.url_variable: url, other.key_variables[0]: "scripted-key"}
+    return settings
 
 
 def _listens(port: int) -> bool:

@@ -2,17 +2,27 @@
 
 import asyncio
 import os
+import re
 import threading
 import time
 from collections import Counter
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
-from toolq.testing import replies, rules
+from toolq.testing import other_apis, replies, rules
 from toolq.testing.server import Response, Server
 from toolq.testing.turns import AnyTurn, Call, Disconnect, HttpError, Turn, resolve
 
 _GATE_POLL_SECONDS = 0.005
+_CHAT, _RESPONSES = "/v1/chat/completions", "/v1/responses"
+# The pattern of each API's path, with the writers of its whole reply and of its stream.
+_APIS = {
+    _CHAT: (replies.chat_reply, replies.chat_events),
+    _RESPONSES: (replies.responses_reply, replies.responses_events),
+    "/v1/messages": (other_apis.anthropic_reply, other_apis.anthropic_events),
+    r"/v1beta/models/.+:(streamG|g)enerateContent": (other_apis.google_reply, other_apis.google_events),
+    r"/model/.+/converse(-stream)?": (other_apis.bedrock_reply, other_apis.bedrock_events),
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,7 +48,7 @@ class _Script:
 
 
 class ScriptedModel:
-    """A real server on a loopback port, for Chat Completions and Responses, streamed or not.
+    """A real server on a loopback port, for every API that toolq speaks, streamed or not.
 
         with ScriptedModel() as model:
             prompt = model.script(call("add", a=1, b=2), "It is 3.")
@@ -93,22 +103,24 @@ class ScriptedModel:
 
     async def answer(self, path: str, content: bytes) -> Response | None:
         """Answers one request, or returns None to hang up. It needs no running server."""
-        if path == "/v1/models":
+        if path in ("/v1/models", "/v1beta/models"):
             model = {"id": "scripted", "object": "model", "created": 0, "owned_by": "toolq"}
             return Response.of(200, {"object": "list", "data": [model]})
-        if path not in ("/v1/chat/completions", "/v1/responses"):
+        if (api := next((each for each in _APIS if re.fullmatch(each, path)), None)) is None:
             return Response.error(404, f"The scripted model has no route {path}.")
-        is_chat = path == "/v1/chat/completions"
         try:
             body = rules.strict_json(content.decode())
-            messages = body["messages"] if is_chat else rules.messages_of_responses(body)
+            read = rules.messages_of_responses if api == _RESPONSES else other_apis.messages_of
+            messages = body["messages"] if api == _CHAT else read(body)
             script, later = self._find_script(messages)
             if script:
                 script.requests.append(Request(body, time.time(), path))
-            if is_chat:
+            if api == _CHAT:
                 rules.check_chat(body)
-            else:
+            elif api == _RESPONSES:
                 rules.check_responses(body, messages)
+            else:
+                rules.check_history(messages)
         except (rules.BadRequest, ValueError, LookupError, TypeError, AttributeError) as error:
             malformed = f"The request is malformed: {type(error).__name__}: {error}"
             self.refused.append(str(error) if isinstance(error, rules.BadRequest) else malformed)
@@ -127,13 +139,9 @@ class ScriptedModel:
             return Response.of(turn.status, turn.body, turn.headers)
         await self._hold(turn)
         turn = self._with_childrens_scripts(turn)
-        whole, events = (
-            (replies.chat_reply, replies.chat_events)
-            if is_chat
-            else (replies.responses_reply, replies.responses_events)
-        )
+        whole, events = _APIS[api]
         reply = whole(body, turn, replies.message_of(turn, results))
-        if body.get("stream"):
+        if body.get("stream") or path.endswith((":streamGenerateContent", "-stream")):
             return Response.stream(events(body, turn, reply), turn.pace)
         return Response.of(200, reply, cut=turn.cut)
 

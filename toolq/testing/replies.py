@@ -33,11 +33,11 @@ def message_of(turn: Turn, results: list[str]) -> Json:
     return {"role": "assistant", "content": text or ""}
 
 
-def _words(text: str) -> list[str]:
+def words(text: str) -> list[str]:
     return [word for word in re.split(r"(?<=\s)(?=\S)", text, maxsplit=_MAX_PIECES) if word]
 
 
-def _event(data: Json, name: str = "") -> bytes:
+def sse_event(data: Json, name: str = "") -> bytes:
     heading = f"event: {name}\n" if name else ""
     return f"{heading}data: {json.dumps(data)}\n\n".encode()
 
@@ -61,29 +61,32 @@ def chat_reply(request: Json, turn: Turn, message: Json) -> Json:
 def chat_events(request: Json, turn: Turn, reply: Json) -> Iterator[bytes]:
     choice = reply["choices"][0]
     chunk = reply | {"object": "chat.completion.chunk", "usage": None}
-    for delta in _deltas(choice["message"]) if turn.deltas is None else turn.deltas:
-        yield _event(chunk | {"choices": [{"index": 0, "delta": delta, "finish_reason": None}]})
+    # Mistral has no `stream_options`. It sends each call whole, and the usage with the finish reason.
+    wants_usage = (request.get("stream_options") or {}).get("include_usage")
+    for delta in _deltas(choice["message"], bool(wants_usage)) if turn.deltas is None else turn.deltas:
+        yield sse_event(chunk | {"choices": [{"index": 0, "delta": delta, "finish_reason": None}]})
         if turn.cut and (delta.get("content") or delta.get("tool_calls")):
             break
     if turn.cut:
         return
-    yield _event(chunk | {"choices": [{"index": 0, "delta": {}, "finish_reason": choice["finish_reason"]}]})
-    if (request.get("stream_options") or {}).get("include_usage"):
-        yield _event(chunk | {"choices": [], "usage": reply["usage"]})
+    last = chunk | {"choices": [{"index": 0, "delta": {}, "finish_reason": choice["finish_reason"]}]}
+    yield sse_event(last if wants_usage else last | {"usage": reply["usage"]})
+    if wants_usage:
+        yield sse_event(chunk | {"choices": [], "usage": reply["usage"]})
     yield b"data: [DONE]\n\n"
 
 
-def _deltas(message: Json) -> Iterator[Json]:
+def _deltas(message: Json, splits_calls: bool) -> Iterator[Json]:
     content = message.get("content")
     yield message | {"content": "" if isinstance(content, str) else content, "tool_calls": None}
     if isinstance(content, str):
-        yield from ({"content": word} for word in _words(content))
+        yield from ({"content": word} for word in words(content))
     for index, call in enumerate(message.get("tool_calls") or ()):
-        arguments = (call.get("function") or {}).get("arguments")
+        arguments = (call.get("function") or {}).get("arguments") if splits_calls else None
         if isinstance(arguments, str):
             call = call | {"function": call["function"] | {"arguments": ""}}
         yield {"tool_calls": [{"index": index, **call}]}
-        for piece in _words(arguments) if isinstance(arguments, str) else ():
+        for piece in words(arguments) if isinstance(arguments, str) else ():
             yield {"tool_calls": [{"index": index, "function": {"arguments": piece}}]}
 
 
@@ -131,7 +134,7 @@ def responses_events(request: Json, turn: Turn, reply: Json) -> Iterator[bytes]:
     for number, (kind, fields) in enumerate(_response_steps(reply)):
         if turn.cut and "response" in fields and number:
             return
-        yield _event({"type": f"response.{kind}", "sequence_number": number, **fields}, f"response.{kind}")
+        yield sse_event({"type": f"response.{kind}", "sequence_number": number, **fields}, f"response.{kind}")
         if turn.cut and "delta" in fields:
             return
 
@@ -146,7 +149,7 @@ def _response_steps(reply: Json) -> Iterator[tuple[str, Json]]:
             if isinstance(part.get("text"), str):
                 at = place | {"content_index": number}
                 yield "content_part.added", at | {"part": part | {"text": ""}}
-                yield from (("output_text.delta", at | {"delta": word}) for word in _words(part["text"]))
+                yield from (("output_text.delta", at | {"delta": word}) for word in words(part["text"]))
         if isinstance(item.get("arguments"), str):
             yield "function_call_arguments.delta", place | {"delta": item["arguments"]}
         yield "output_item.done", {"output_index": index, "item": item}

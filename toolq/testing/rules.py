@@ -27,7 +27,7 @@ def text_of(content: Any) -> str:
 def check_chat(body: dict[str, Any]) -> None:
     _check_options(body, [tool["function"] for tool in body.get("tools") or ()])
     _require(body.get("stream") or not body.get("stream_options"), "stream_options needs stream.")
-    _check_history(body["messages"])
+    check_history(body["messages"])
 
 
 def check_responses(body: dict[str, Any], messages: list[dict[str, Any]]) -> None:
@@ -45,7 +45,7 @@ def check_responses(body: dict[str, Any], messages: list[dict[str, Any]]) -> Non
         if isinstance(item.get("content"), list):
             for part in item["content"]:
                 _require(part["type"] not in _CHAT_PARTS, f"Responses has no part of type {part['type']}.")
-    _check_history(messages)
+    check_history(messages)
 
 
 def _items(body: dict[str, Any]) -> list[dict[str, Any]]:
@@ -90,7 +90,7 @@ def _check_options(body: dict[str, Any], functions: list[dict[str, Any]]) -> Non
         )
 
 
-def _check_history(messages: list[dict[str, Any]]) -> None:
+def check_history(messages: list[dict[str, Any]]) -> None:
     _require(messages, "The request has no messages.")
     used: set[str] = set()
     awaited: set[str] = set()

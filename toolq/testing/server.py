@@ -33,7 +33,8 @@ class Response:
     @classmethod
     def error(cls, status: int, message: str, headers: Mapping[str, str] | None = None) -> Self:
         kind = "invalid_request_error" if 400 <= status < 500 else "server_error"
-        return cls.of(status, {"error": {"message": message, "type": kind}}, headers)
+        # Bedrock and Mistral have the message at the top.
+        return cls.of(status, {"error": {"message": message, "type": kind}, "message": message}, headers)
 
     @classmethod
     def stream(cls, events: Iterable[bytes], pace: float) -> Self:

@@ -71,7 +71,7 @@ class Stack:
                 env |= self._sandbox.env
             deployment = cleanup.enter_context(Deployment(folder, env, free_port(), flower_port=None))
             api = env.get("TOOLQ_MODEL_API", "chat")
-            deployment.start(stand_in_model(self.model.url) | {"TOOLQ_MODEL_API": api})
+            deployment.start(stand_in_model(self.model.url, api))
             # What the tests can import, the tools can too.
             deployment.serve(self._sources, self._mcp_file, import_path=list(map(os.path.abspath, sys.path)))
             deployment.await_servers()

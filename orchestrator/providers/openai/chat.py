@@ -5,16 +5,28 @@ from typing import Any
 
 from toolq.core.jsontext import well_formed
 from toolq.core.model_failure import FailureKind
+from toolq.orchestrator.providers.failures import failure_from, unusable
 from toolq.orchestrator.providers.openai import output
-from toolq.orchestrator.providers.openai.failures import failure_from, unusable
-from toolq.orchestrator.providers.openai.messages import calls_in, own_raw, portable, refusal_in, text_of
+from toolq.orchestrator.providers.openai.messages import (
+    MISTRAL_MODEL,
+    calls_in,
+    own_raw,
+    portable,
+    refusal_in,
+    text_of,
+)
 from toolq.orchestrator.providers.openai.params import chat_fields
 from toolq.orchestrator.providers.openai.replies import FILTERED, SentCall, raw_of, read_turn
 from toolq.orchestrator.providers.openai.wire import as_dict, as_dicts, as_text, body_with, dump, parse
-from toolq.orchestrator.providers.structured import schema_asked_by
+from toolq.orchestrator.providers.structured import schema_wanted_by
 from toolq.orchestrator.providers.types import ModelRequest, Reply
 
 ECHOED = ("reasoning_content", "reasoning", "reasoning_details", "thinking_blocks", "extra_content")
+_SIGNS_CALLS = re.compile(r"gemini-(?![12]\b)", re.IGNORECASE)
+_NO_SIGNATURE = {"google": {"thought_signature": "skip_thought_signature_validator"}}
+# Groq serves DeepSeek's R1, and refuses the field.
+_WANTS_REASONING = re.compile(r"deepseek(?!.*r1)", re.IGNORECASE)
+_RESULT, _ASSISTANT = b'{"role":"tool"', b'{"role":"assistant"'
 _TRUNCATED = ("length", "max_tokens", "model_length", "model_context_window_exceeded")
 _FILTERED = (
     "content_filter",
@@ -34,20 +46,68 @@ _BROKEN = re.compile("error|abort|insufficient|malformed|unexpected|missing|othe
 
 def encode(message: dict[str, Any], raw: dict[str, Any] | None, model: str) -> bytes:
     result = portable(message, model)
+    if result["role"] == "tool" and isinstance(result["content"], list):
+        return _result_with_files(result)
+    calls = result.get("tool_calls", ())
     if own := own_raw(raw, "chat", model):
         result |= own["message"]
-        for call, extra in zip(result.get("tool_calls", ()), own["calls"], strict=False):
+        for call, extra in zip(calls, own["calls"], strict=False):
             if extra:
                 call["extra_content"] = extra
+    # These refuse a call without their own reasoning, as another model's is, but take a stand-in.
+    if calls and _SIGNS_CALLS.search(model):
+        calls[0].setdefault("extra_content", _NO_SIGNATURE)
+    if calls and _WANTS_REASONING.search(model):
+        result.setdefault("reasoning_content", "")
     return dump(result)
+
+
+def _result_with_files(result: dict[str, Any]) -> bytes:
+    """A tool's message can hold only text, so its files get a user's message, after a line end."""
+    files = [part for part in as_dicts(result["content"]) if part.get("type", "text") != "text"]
+    if not files:
+        return dump(result)
+    note = {"type": "text", "text": f"These files are the result of the tool call {result['tool_call_id']}."}
+    text = text_of(result["content"]) or "The files follow."
+    return dump(result | {"content": text}) + b"\n" + dump({"role": "user", "content": [note, *files]})
+
+
+def _in_accepted_order(request: ModelRequest) -> list[bytes]:
+    """Files come after all of a step's results. Mistral lets only the assistant speak after a result."""
+    items: list[bytes] = []
+    files: list[bytes] = []
+    for item in request.history:
+        if item.startswith(_RESULT):
+            result, _, its_files = item.partition(b"\n")
+            items.append(result)
+            files += [its_files] if its_files else []
+        else:
+            items += [*files, item if request.with_state else _without_state(item)]
+            files.clear()
+    items += files
+    if MISTRAL_MODEL.search(request.model):
+        for index in reversed(range(1, len(items))):
+            if items[index - 1].startswith(_RESULT) and not items[index].startswith((_RESULT, _ASSISTANT)):
+                items.insert(index, dump(portable({"role": "assistant"}, request.model)))
+    return items
+
+
+def _without_state(item: bytes) -> bytes:
+    if not item.startswith(_ASSISTANT):
+        return item
+    message = {key: value for key, value in parse(item.decode()).items() if key not in ECHOED}
+    for call in message.get("tool_calls", ()):
+        if "extra_content" in call:
+            call["extra_content"] = _NO_SIGNATURE
+    return dump(message)
 
 
 def request_body(request: ModelRequest) -> bytes:
     fields = chat_fields(request, [{"type": "function", "function": tool} for tool in request.tools])
     if request.stream:
         fields["stream_options"] = {"include_usage": True}
-    instructions, history = request.instructions, list(request.history)
-    schema = schema_asked_by(request.params) if request.output_schema is None else request.output_schema
+    instructions, history = request.instructions, _in_accepted_order(request)
+    schema = schema_wanted_by(request)
     if schema is not None and request.tools and request.tool_choice != "none":
         # vLLM and Ollama hold the whole reply to `response_format`, which forbids every call.
         if not request.repairing:

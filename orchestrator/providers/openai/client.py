@@ -1,58 +1,55 @@
-"""Calls to a server that speaks one of OpenAI's two APIs."""
+"""Requests to a server that speaks one of OpenAI's two APIs, sent by the `openai` SDK.
+
+The SDK carries bytes in both directions. A history is then not encoded again at each step, and a reply that
+bends the format can be mended.
+"""
 
 import asyncio
-import math
-from collections.abc import Callable
-from dataclasses import replace
+import inspect
+import os
+import re
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager, suppress
 from typing import Any
+from urllib.parse import parse_qsl, unquote, urlsplit
+from urllib.request import getproxies
 
-import aiohttp
+import httpx2
+import openai
 
-from toolq.orchestrator.providers.models_file import ProviderEntry
-from toolq.orchestrator.providers.openai.connection import NETWORK_ERRORS, Connection
-from toolq.orchestrator.providers.openai.failures import failure_from, presentable, unusable
-from toolq.orchestrator.providers.openai.reading import APIS, ReplyReader
-from toolq.orchestrator.providers.openai.wire import as_dict, as_dicts, as_text, parse_or_none
+from toolq.core.message import Message
+from toolq.core.redaction import secrets_in
+from toolq.orchestrator.providers.endpoint import Endpoint, header_text
+from toolq.orchestrator.providers.failures import failure_from
+from toolq.orchestrator.providers.openai.reading import APIS, LARGE_BYTES, ReplyReader
+from toolq.orchestrator.providers.openai.wire import as_dict, as_dicts, as_text, dump, parse_or_none
 from toolq.orchestrator.providers.types import ModelFailure, ModelRequest, Reply
 from toolq.orchestrator.retry_after import retry_after
-from toolq.settings import MIB, OPENAI_URL, Settings, api_at
+from toolq.settings import Settings
 
-_CHECK_SECONDS = 15
+_CONNECT_SECONDS = 10
 # How long a finished stream gets to end its response, so that the connection can serve again.
 _DRAIN_SECONDS = 0.25
-# More than this is parsed in a thread, so that other jobs' steps go on meanwhile.
-_LARGE_BYTES = MIB // 8
-_FAULTS = (ModelFailure, *NETWORK_ERRORS)
+_OLLAMA_LOAD_SECONDS = 3
+_HEADER_VARIABLES = {"OPENAI_ORG_ID": "OpenAI-Organization", "OPENAI_PROJECT_ID": "OpenAI-Project"}
+# The SDK renamed this argument, and applications pin versions on both sides of the change.
+_BYTES_ARGUMENT = "content" if "content" in inspect.signature(openai.AsyncOpenAI.post).parameters else "body"
 
 
 class OpenAiProvider:
-    def __init__(
-        self, settings: Settings, name: str | None = None, entry: ProviderEntry | None = None
-    ) -> None:
-        """The one at OPENAI_BASE_URL, unless it is given one of TOOLQ_MODELS_FILE."""
-        default_url = settings.openai_base_url or OPENAI_URL
-        if name and entry:
-            url, key, variable = entry.base_url, entry.read_key(name), entry.api_key_env or ""
-            api, seconds = entry.api or api_at(url), min(entry.timeout or math.inf, settings.model_timeout)
-        else:
-            key = settings.openai_api_key.get_secret_value().strip() if settings.openai_api_key else ""
-            url, variable = default_url, "OPENAI_API_KEY"
-            api, seconds = settings.chosen_model_api, settings.model_timeout
-        is_default = url.rstrip("/") == default_url.rstrip("/")
-        self._settings, self._name, self._api, self._seconds = settings, name, APIS[api], seconds
-        self.api: str = api
-        self._connection = Connection(url, key, variable, is_default)
-        # Two providers may serve one model, and neither can read the other's encrypted reasoning.
-        self._own_marks = (name, None) if is_default else (name,)
+    def __init__(self, settings: Settings, endpoint: Endpoint) -> None:
+        self.api, self._api = endpoint.api, APIS[endpoint.api]
+        self._settings, self._endpoint = settings, endpoint
+        headers = _headers_from_environment()
+        self._secrets = [word for value in secrets_in(headers) for word in value.split()[-1:]]
+        self._client = _client_for(endpoint, headers)
 
-    def encode(self, message: dict[str, Any], raw: dict[str, Any] | None, model: str) -> bytes:
-        return self._api.encode(
-            message, raw if raw and raw.get("provider") in self._own_marks else None, model
-        )
+    def encode(self, message: Message, model: str) -> bytes:
+        return self._api.encode(message.body, self._endpoint.state_of(message), model)
 
     async def ask(self, request: ModelRequest, on_text: Callable[[str], None]) -> Reply:
         settings = self._settings
-        if not (self._name or settings.has_default_provider):
+        if not (self._endpoint.name or settings.has_default_provider):
             unlisted = f"TOOLQ_MODELS_FILE does not list {request.model[:100]!r}."
             problem = unlisted if settings.models_file else "No model is set."
             raise ModelFailure(f"{problem} Set OPENAI_API_KEY, or OPENAI_BASE_URL for a local server.")
@@ -62,62 +59,125 @@ class OpenAiProvider:
         try:
             try:
                 async with (
-                    asyncio.timeout(self._seconds) as deadline,
-                    self._connection.send(self._api.path, body) as response,
+                    asyncio.timeout(self._endpoint.seconds) as deadline,
+                    self._send(self._api.path, body) as response,
                 ):
-                    await _raise_for_status(response)
                     await _read(response, reader, on_text, deadline)
-            except _FAULTS:
+            except Exception:
                 if not reader.ended:
                     raise
-            reply = await asyncio.to_thread(reader.reply) if reader.size > _LARGE_BYTES else reader.reply()
-        except _FAULTS as fault:
-            failure = self._failure(fault, self._seconds)
+            reply = await asyncio.to_thread(reader.reply) if reader.size > LARGE_BYTES else reader.reply()
+        except Exception as fault:  # the HTTP library, and so its errors, depend on the SDK's version
+            failure = self._endpoint.failure(fault, *self._secrets)
             failure.bill = reader.bill
-            if response is not None and failure.retryable:
+            if response is not None:
                 failure.retry_after = retry_after(response.headers) or failure.retry_after
             raise failure from None
         for text in reader.take_texts():
             on_text(text)
-        return replace(reply, raw=reply.raw | {"provider": self._name}) if reply.raw and self._name else reply
+        return self._endpoint.signed(reply)
 
-    async def check(self) -> list[str]:
-        seconds = min(self._seconds, _CHECK_SECONDS)
+    async def check(self, models: Sequence[str]) -> dict[str, int | None]:
         try:
-            async with asyncio.timeout(seconds), self._connection.send("models") as response:
-                await _raise_for_status(response)
-                text = await _text(response, self._settings.max_reply_bytes)
-            body = parse_or_none(text)
-            models = body if isinstance(body, list) else as_dict(body).get("data", False)
-            if not isinstance(models, list | None):  # Ollama's is null until a model is pulled
-                raise failure_from(text)
-        except _FAULTS as fault:
-            raise self._failure(fault, seconds) from None
-        return [name for model in as_dicts(models) if (name := as_text(model.get("id")))]
+            async with asyncio.timeout(self._endpoint.seconds):
+                body = await self._fetch("models")
+            listed = body if isinstance(body, list) else as_dict(body).get("data", False)
+            if not isinstance(listed, list | None):  # Ollama's is null until a model is pulled
+                raise failure_from(body)
+        except Exception as fault:
+            raise self._endpoint.failure(fault, *self._secrets) from None
+        names = [as_text(model.get("id")) for model in as_dicts(listed)]
+        contexts = await self._contexts_in_ollama(models) if self.api == "chat" else {}
+        return {name: contexts.get(name) for name in names if name}
 
     async def close(self) -> None:
-        await self._connection.close()
+        await self._client.close()
 
-    def _failure(self, fault: Exception, seconds: float) -> ModelFailure:
-        origin = self._connection.origin
-        if type(fault) is TimeoutError:
-            fault = unusable(f"at {origin} did not answer within {seconds:g} s.")
-        elif not isinstance(fault, ModelFailure):
-            cause = fault.message if isinstance(fault, aiohttp.ClientResponseError) else str(fault)
-            fault = unusable(f"at {origin} could not be reached, or hung up: {cause or type(fault).__name__}")
-        return presentable(fault, self._connection.secrets)
+    async def _contexts_in_ollama(self, models: Sequence[str]) -> dict[str, int]:
+        """Ollama tells a model's context only while it is loaded. Any other server has no such route."""
+        root = self._endpoint.origin
+        contexts: dict[str, int] = {}
+        with suppress(Exception):
+            async with asyncio.timeout(_OLLAMA_LOAD_SECONDS):
+                for model in (*models, None):
+                    loaded = (await self._fetch(f"{root}/api/ps"))["models"] or ()
+                    contexts |= {each["name"]: int(each["context_length"]) for each in loaded}
+                    if model and not {model, f"{model}:latest"} & contexts.keys():
+                        await self._fetch(f"{root}/api/generate", dump({"model": model}))
+        return contexts
+
+    async def _fetch(self, path: str, body: bytes | None = None) -> Any:
+        async with self._send(path, body) as response:
+            text = (await response.aread()).decode("utf-8-sig", "replace")
+        return parse_or_none(text) or text
+
+    @asynccontextmanager
+    async def _send(self, path: str, body: bytes | None) -> AsyncIterator[httpx2.Response]:
+        """A POST of the body, or else a GET. Asked for a stream, the SDK leaves the response unread."""
+        unread: dict[str, Any] = {"cast_to": object, "stream": True, "stream_cls": openai.AsyncStream[object]}
+        try:
+            if body is None:
+                stream = await self._client.get(path, **unread)
+            else:
+                unread[_BYTES_ARGUMENT] = body
+                stream = await self._client.post(path, **unread)
+        except openai.APIStatusError as error:
+            text = error.response.content[:LARGE_BYTES].decode("utf-8-sig", "replace")
+            failure = failure_from(text, error.status_code)
+            failure.retry_after = retry_after(error.response.headers) or failure.retry_after
+            raise failure from None
+        try:
+            yield stream.response
+        finally:
+            await stream.response.aclose()
+
+
+def _headers_from_environment() -> dict[str, str]:
+    headers = {name: header_text(each, os.environ.get(each, "")) for each, name in _HEADER_VARIABLES.items()}
+    for line in os.environ.get("OPENAI_CUSTOM_HEADERS", "").splitlines():
+        name, colon, value = (header_text("OPENAI_CUSTOM_HEADERS", part) for part in line.partition(":"))
+        if name and colon:
+            headers["Authorization" if name.lower() == "authorization" else name] = value
+    return headers
+
+
+def _client_for(endpoint: Endpoint, from_environment: dict[str, str]) -> openai.AsyncOpenAI:
+    url, key = urlsplit(endpoint.url), endpoint.key or "no-key"  # some local servers want a key, and take any
+    # The SDK would send these to every server, and they are meant for the one at OPENAI_BASE_URL.
+    headers: dict[str, Any] = {
+        name: value if value and endpoint.is_default else openai.omit
+        for name, value in from_environment.items()
+    }
+    if not headers.get("Authorization"):
+        headers["Authorization"] = f"Bearer {key}"
+    # aiohttp takes half the CPU for a request, but cannot use a SOCKS proxy.
+    has_socks = any(proxy.startswith("socks") for proxy in getproxies().values())
+    http_client = openai.DefaultAsyncHttpxClient if has_socks else openai.DefaultAioHttpClient
+    login = (unquote(url.username or ""), unquote(url.password or ""))
+    # The loop limits how many requests are open.
+    limits = type(openai.DEFAULT_CONNECTION_LIMITS)(max_connections=2**16, keepalive_expiry=15)
+    return openai.AsyncOpenAI(
+        # People paste the whole endpoint where its base is meant.
+        base_url=endpoint.origin + re.sub(r"/(chat/completions|responses)$", "", url.path.rstrip("/")),
+        api_key=key,
+        default_headers=headers,
+        default_query=dict(parse_qsl(url.query)),
+        max_retries=0,  # toolq's own retries are stored, so they survive a crash
+        timeout=openai.Timeout(None, connect=_CONNECT_SECONDS),
+        http_client=http_client(auth=login if any(login) else None, limits=limits),
+    )
 
 
 async def _read(
-    response: aiohttp.ClientResponse,
+    response: httpx2.Response,
     reader: ReplyReader,
     on_text: Callable[[str], None],
     deadline: asyncio.Timeout,
 ) -> None:
-    async for chunk in response.content.iter_any():
+    async for chunk in response.aiter_bytes():
         if reader.ended:
             continue
-        if reader.would_parse(chunk) > _LARGE_BYTES:
+        if reader.would_parse(chunk) > LARGE_BYTES:
             await asyncio.to_thread(reader.feed, chunk)
         else:
             reader.feed(chunk)
@@ -125,15 +185,3 @@ async def _read(
             on_text(text)
         if reader.ended and not deadline.expired():
             deadline.reschedule(asyncio.get_running_loop().time() + _DRAIN_SECONDS)
-
-
-async def _raise_for_status(response: aiohttp.ClientResponse) -> None:
-    if response.status >= 300:
-        raise failure_from(await _text(response, _LARGE_BYTES), response.status)
-
-
-async def _text(response: aiohttp.ClientResponse, max_bytes: int) -> str:
-    body = bytearray()
-    while len(body) < max_bytes and (chunk := await response.content.read(max_bytes - len(body))):
-        body += chunk
-    return body.decode("utf-8-sig", "replace")

@@ -10,7 +10,7 @@ from toolq.orchestrator.providers.openai.wire import as_dict, as_dicts, as_text
 # OpenAI limits the length, and Anthropic the characters.
 PORTABLE_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")
 _MISTRAL_ID = re.compile(r"[A-Za-z0-9]{9}")
-_MISTRAL_MODEL = re.compile(r"(mis|mix|minis|magis|codes|devs|pix)tral", re.IGNORECASE)
+MISTRAL_MODEL = re.compile(r"(mis|mix|minis|magis|codes|devs|pix)tral", re.IGNORECASE)
 _NOT_IN_NAMES = re.compile(r"[^A-Za-z0-9_-]")
 # Anthropic, Gemini and Mistral refuse an assistant's message that is blank.
 _BLANK = "(no reply)"
@@ -79,7 +79,7 @@ def _portable_call(call: dict[str, Any], model: str) -> dict[str, Any]:
 
 def _id_for(call_id: Any, model: str) -> str:
     """The id, or one derived from it where a client or another model made one that would be refused."""
-    accepted = _MISTRAL_ID if _MISTRAL_MODEL.search(model) else PORTABLE_ID
+    accepted = _MISTRAL_ID if MISTRAL_MODEL.search(model) else PORTABLE_ID
     if isinstance(call_id, str) and accepted.fullmatch(call_id):
         return call_id
     return hashlib.sha256(ascii(call_id).encode()).hexdigest()[:9]

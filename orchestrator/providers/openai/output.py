@@ -8,6 +8,7 @@ from toolq.core.jsontext import well_formed
 from toolq.orchestrator.providers.openai.strict import fits_strict_mode
 from toolq.orchestrator.providers.openai.wire import dump
 from toolq.orchestrator.providers.structured import parse_answer
+from toolq.orchestrator.providers.tool_schemas import widely_accepted
 
 _WRAPPER = "wrapped_answer"
 _AT_THE_ROOT = ("$schema", "$id", "$defs", "definitions")
@@ -15,7 +16,7 @@ _INTO_THE_ROOT = re.compile(r"#(?!/\$defs/|/definitions/)(/.*)?", re.DOTALL)
 
 
 def response_format(schema: dict[str, Any]) -> dict[str, Any]:
-    schema = with_object_root(schema)
+    schema = with_object_root(widely_accepted(schema))
     definition = {"name": "output", "schema": schema, "strict": fits_strict_mode(schema)}
     return {"type": "json_schema", "json_schema": definition}
 

@@ -5,13 +5,15 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
+from toolq.orchestrator.providers.failures import failure_from, too_large, unusable
 from toolq.orchestrator.providers.openai import chat, output, responses, responses_reply
 from toolq.orchestrator.providers.openai.chat_stream import ChatStream
-from toolq.orchestrator.providers.openai.failures import failure_from, unusable
 from toolq.orchestrator.providers.openai.replies import read_bill
 from toolq.orchestrator.providers.openai.wire import EventDecoder, as_dict, parse_or_none
 from toolq.orchestrator.providers.types import Bill, ModelFailure, ModelRequest, Reply
 
+LARGE_BYTES = 128 * 1024
+"""More than this is parsed in a thread, so that other jobs' steps go on meanwhile."""
 # A stream wraps each token in an event of its own, so it may be this many times a whole reply's limits.
 _STREAM_ALLOWANCE = 8
 # The first line tells. Servers ignore `stream`, and mislabel what they send.
@@ -166,7 +168,7 @@ class ReplyReader:
             (self._values, self._max_values, "TOOLQ_MAX_REPLY_VALUES"),
         ):
             if count > most * allowance:
-                raise ModelFailure(f"The model server sent a reply that is past {setting} ({most:,}).")
+                raise too_large(setting, most)
 
 
 def _stop_sequences(request: ModelRequest) -> list[str]:

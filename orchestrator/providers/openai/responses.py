@@ -4,7 +4,7 @@ from typing import Any
 
 from toolq.orchestrator.providers.openai.messages import own_raw, portable
 from toolq.orchestrator.providers.openai.params import chat_fields
-from toolq.orchestrator.providers.openai.wire import as_dict, body_with, dump
+from toolq.orchestrator.providers.openai.wire import as_dict, body_with, dump, parse
 from toolq.orchestrator.providers.types import ModelRequest
 
 _NO_PARAMETERS = {"type": "object", "properties": {}}
@@ -78,7 +78,14 @@ def request_body(request: ModelRequest) -> bytes:
             first.append(dump({"role": "system", "content": request.instructions}))
         else:
             fields["instructions"] = request.instructions
-    return body_with(fields, "input", [*first, *request.history])
+    history = request.history if request.with_state else map(_without_state, request.history)
+    return body_with(fields, "input", [*first, *history])
+
+
+def _without_state(encoded: bytes) -> bytes:
+    """An item's id ties it to its reasoning, so that goes too."""
+    items = [item for item in parse(f"[{encoded.decode()}]") if item.get("type") != "reasoning"]
+    return dump([{key: value for key, value in item.items() if key != "id"} for item in items])[1:-1]
 
 
 def _flat(value: Any) -> Any:

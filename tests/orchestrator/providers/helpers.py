@@ -2,6 +2,7 @@ import asyncio
 import json
 from contextlib import asynccontextmanager
 
+from toolq.core.message import Message
 from toolq.orchestrator.providers import open_provider
 from toolq.orchestrator.providers.openai.reading import APIS, ReplyReader
 from toolq.orchestrator.providers.types import ModelFailure, ModelRequest
@@ -24,7 +25,7 @@ async def provider_at(url, api="chat", **settings):
 
 
 async def ask(provider, prompt, on_text=len, **fields):
-    history = [provider.encode({"role": "user", "content": prompt}, None, "m")]
+    history = [provider.encode(Message.prompt(prompt), "m")]
     return await provider.ask(ModelRequest("m", history, **fields), on_text)
 
 

@@ -12,8 +12,12 @@ import pytest
 
 from tests.orchestrator.providers.helpers import ask, ask_once, chunk, completion, events, provider_at
 from toolq.core.errors import SetupError
+from toolq.core.message import Message, Origin
+from toolq.orchestrator.providers import open_provider
+from toolq.orchestrator.providers.models_file import ProviderEntry
 from toolq.orchestrator.providers.openai import wire
 from toolq.orchestrator.providers.types import ModelFailure, ModelRequest
+from toolq.settings import Settings
 from toolq.testing import RESULTS, Disconnect, HttpError, Turn, call
 
 ANSWER = json.dumps(completion(content="ok")).encode()
@@ -45,7 +49,7 @@ def test_a_conversation_runs_and_may_change_its_api(model, api, stream):
 
     async def step(api):
         async with provider_at(model.url, api) as provider:
-            history = [provider.encode(message, raw, "m") for message, raw in stored]
+            history = [provider.encode(Message(body, Origin.MODEL, raw), "m") for body, raw in stored]
             reply = await provider.ask(ModelRequest("m", history, "Be brief.", stream=stream), pieces.append)
         stored.append((reply.message, reply.raw))
         stored.extend(
@@ -56,7 +60,7 @@ def test_a_conversation_runs_and_may_change_its_api(model, api, stream):
     other = "chat" if api == "responses" else "responses"
     last = [asyncio.run(step(each)) for each in (api, other, api)][-1]
     assert json.loads(last.text) == ["{'a': 1}", "{'a': 2}", "{}"]
-    assert (last.usage.input_tokens, last.usage.output_tokens) == (100, 10)
+    assert (last.bill.tokens.input_tokens, last.bill.tokens.output_tokens) == (100, 10)
     assert "".join(pieces) == ("One moment." + last.text if stream else "")
 
 
@@ -260,14 +264,30 @@ def test_hundreds_of_calls_are_open_at_once(model):
 def test_check_lists_the_models_or_says_why_not(model):
     async def check(url):
         async with provider_at(url) as provider:
-            return await provider.check()
+            return await provider.check(["scripted"])
 
-    assert asyncio.run(check(model.url)) == ["scripted"]
+    assert asyncio.run(check(model.url)) == {"scripted": None}
     with pytest.raises(ModelFailure, match="404"):
         asyncio.run(check(model.url.removesuffix("/v1")))
 
 
-def test_the_provider_and_the_scripted_model_do_not_import_the_sdk():
-    code = "import sys, toolq.orchestrator.providers.openai.client, toolq.testing"
-    code += "; print('openai' in sys.modules)"
-    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"
+def test_the_default_servers_headers_go_to_no_other(monkeypatch):
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "X-Token: secret-1\nauthorization: Bearer secret-2")
+    monkeypatch.setenv("OPENAI_ORG_ID", "secret-3")
+
+    async def run():
+        async with bare_server(OK) as (address, seen):
+            settings = Settings(openai_base_url=f"http://{address}/default", openai_api_key="secret-4")
+            provider = open_provider(settings, "other", ProviderEntry(base_url=f"http://me:pw@{address}"))
+            await ask(provider, "hi")
+            await provider.close()
+            return await seen.get()
+
+    head = asyncio.run(run())
+    assert "secret" not in head and "authorization: basic bwu6chc=" in head
+
+
+def test_a_provider_of_openais_apis_imports_no_other_library():
+    code = "import sys, toolq.orchestrator.providers.openai.client, toolq.orchestrator.main, toolq.testing"
+    code += "; print({'pydantic_ai', 'anthropic', 'boto3', 'mistralai'} & sys.modules.keys())"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

@@ -4,7 +4,7 @@ from email.utils import formatdate
 
 import pytest
 
-from toolq.orchestrator.providers.openai.failures import failure_from, presentable
+from toolq.orchestrator.providers.failures import failure_from, presentable
 from toolq.orchestrator.retry_after import retry_after
 
 

@@ -4,17 +4,18 @@ import json
 import pytest
 
 from toolq.core.errors import SetupError
+from toolq.core.message import Message, Origin
 from toolq.core.usage import Usage
 from toolq.orchestrator.providers import open_provider
 from toolq.orchestrator.providers.checks import check_providers
 from toolq.orchestrator.providers.models_file import Models, load_models
-from toolq.orchestrator.providers.openai.connection import Connection
 from toolq.orchestrator.providers.openai.replies import read_bill
 from toolq.orchestrator.providers.prices import Prices, priced
 from toolq.orchestrator.providers.router import FAILURES_TO_OPEN, OPEN_SECONDS, Router
 from toolq.orchestrator.providers.types import Bill
 from toolq.settings import Settings
 from toolq.testing import ScriptedModel
+from toolq.testing.server import Response, Server
 
 SECRET = "gsk_n0t4realKey12345"
 URL = "http://127.0.0.1:9/v1"
@@ -126,19 +127,31 @@ def test_reasoning_goes_only_to_the_provider_that_wrote_it(settings_with):
     unmarked = {"api": "chat", "model": "m", "message": {"reasoning": "hm"}, "calls": []}
 
     def sent_to(raw):
-        message = {"role": "assistant", "content": "Hi."}
-        return [name for name, each in providers.items() if b"hm" in each.encode(message, raw, "m")]
+        message = Message({"role": "assistant", "content": "Hi."}, Origin.MODEL, raw)
+        return [name for name, each in providers.items() if b"hm" in each.encode(message, "m")]
 
     assert sent_to(unmarked | {"provider": "second"}) == ["second"]
     assert sent_to(unmarked) == [None, "first"], "which is at OPENAI_BASE_URL too"
 
 
-def test_the_default_servers_headers_go_to_no_other(monkeypatch):
-    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", f"x-token: {SECRET}")
-    assert [SECRET in Connection(URL, "", "", is_default).secrets for is_default in (True, False)] == [
-        True,
-        False,
-    ]
+@pytest.mark.parametrize(("context", "status"), [(4096, "warning"), (32768, "ok")])
+def test_doctor_loads_an_ollama_model_to_see_its_context(context, status):
+    loaded = []
+
+    async def ollama(path, body):
+        if path == "/api/generate":
+            loaded.append({"name": json.loads(body)["model"] + ":latest", "context_length": context})
+        return Response.of(
+            200, {"models": loaded} if path == "/api/ps" else {"data": [{"id": "qwen:latest"}]}
+        )
+
+    server = Server(ollama, 0)
+    settings = Settings(
+        openai_base_url=f"http://127.0.0.1:{server.port}/v1", openai_api_key=None, model="qwen"
+    )
+    verdict = asyncio.run(check_providers(settings))
+    server.stop()
+    assert verdict[0] == status and ("OLLAMA_CONTEXT_LENGTH" in verdict[1]) == (status == "warning")
 
 
 def test_doctor_speaks_of_each_provider(settings_with):

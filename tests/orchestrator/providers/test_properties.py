@@ -4,8 +4,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from tests.orchestrator.providers.helpers import chunk, completion, events, read, read_or_fail
+from toolq.orchestrator.providers.failures import failure_from, presentable
 from toolq.orchestrator.providers.openai.arguments import UnreadableArguments, for_replay, read_arguments
-from toolq.orchestrator.providers.openai.failures import failure_from, presentable
 from toolq.orchestrator.providers.openai.strict import fits_strict_mode
 from toolq.orchestrator.retry_after import retry_after
 

@@ -167,7 +167,10 @@ def test_a_refusal_has_its_words_and_no_calls(api, body, words):
     [(7, 7), ("7", 7), (7.0, 7), (-1, 0), (None, 0), (True, 0), (1e999, 0), (10**30, 0)],
 )
 def test_token_counts_are_sane(count, expected):
-    assert read(completion(content="a") | {"usage": {"prompt_tokens": count}}).usage.input_tokens == expected
+    assert (
+        read(completion(content="a") | {"usage": {"prompt_tokens": count}}).bill.tokens.input_tokens
+        == expected
+    )
 
 
 @pytest.mark.parametrize(
@@ -233,7 +236,7 @@ def test_a_result_that_the_server_made_up_is_not_replayed():
 def test_thinking_that_is_only_in_the_total_counts_as_output():
     usage = {"prompt_tokens": 100, "completion_tokens": 10, "total_tokens": 2030}
     reply = read(completion(content="ok") | {"usage": usage})
-    assert (reply.usage.input_tokens, reply.usage.output_tokens) == (100, 1930)
+    assert (reply.bill.tokens.input_tokens, reply.bill.tokens.output_tokens) == (100, 1930)
 
 
 def test_a_safety_stop_that_is_called_an_error_is_a_refusal():

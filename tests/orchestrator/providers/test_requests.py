@@ -169,3 +169,33 @@ def test_an_id_that_a_model_would_refuse_is_changed_in_the_call_and_its_result(m
     answered = {"role": "tool", "tool_call_id": call_id, "content": "3"}
     asked, answered = request_body("chat", asked, answered, model=model)["messages"]
     assert asked["tool_calls"][0]["id"] == answered["tool_call_id"] and len(answered["tool_call_id"]) == 9
+
+
+ASKS = {"role": "assistant", "content": None, "tool_calls": [sent_call(), sent_call(id="call_2")]}
+ANSWERS = [{"role": "tool", "tool_call_id": f"call_{n}", "content": "3"} for n in (1, 2)]
+
+
+@pytest.mark.parametrize(
+    ("model", "stand_in"),
+    [("gemini-3-pro", "skip_thought_signature_validator"), ("deepseek-v4", "'reasoning_content': ''")],
+)
+def test_another_models_call_gets_the_stand_in_that_this_model_demands(model, stand_in):
+    assert stand_in in str(request_body("chat", USER, ASKS, *ANSWERS, model=model))
+    assert stand_in not in str(request_body("chat", USER, ASKS, *ANSWERS))
+
+
+def test_on_mistral_the_assistant_speaks_between_a_result_and_the_user():
+    messages = request_body("chat", USER, ASKS, *ANSWERS, USER, model="mistral-small")["messages"]
+    assert [each["role"] for each in messages[2:]] == ["tool", "tool", "assistant", "user"]
+
+
+def test_a_results_picture_follows_all_of_its_steps_results():
+    picture = {"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}}
+    first = ANSWERS[0] | {"content": [{"type": "text", "text": "Page 1."}, picture]}
+    *_, one, two, shown = request_body("chat", USER, ASKS, first, ANSWERS[1])["messages"]
+    assert (one["content"], two["content"], shown["role"], shown["content"][1]) == (
+        "Page 1.",
+        "3",
+        "user",
+        picture,
+    )

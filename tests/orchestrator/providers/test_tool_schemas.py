@@ -1,6 +1,6 @@
 import copy
 
-from toolq.core.definition import ToolDefinition
+from toolq.core.definition import Policy, ToolDefinition
 from toolq.orchestrator.providers.tool_schemas import offered_schema
 
 TEXT = {"type": "string"}
@@ -42,3 +42,10 @@ def test_choices_at_the_top_become_properties_and_a_note():
     by = {"anyOf": [{"const": "id"}, {"const": "mail"}]}
     assert shown["properties"] == {"by": by, "id": TEXT, "mail": TEXT}
     assert '"required": ["id"]' in shown["description"]
+
+
+def test_a_pattern_that_openai_cannot_read_moves_to_the_description():
+    properties = {"name": {"type": "string", "pattern": r"^\p{L}+$"}, "pattern": {"pattern": r"^\d+$"}}
+    tool = ToolDefinition("greet", "", {"type": "object", "properties": properties}, Policy())
+    name, plain = offered_schema(tool)["properties"].values()
+    assert "pattern" not in name and r"^\p{L}+$" in name["description"] and plain == properties["pattern"]

@@ -1,10 +1,10 @@
 """The scripted model as a provider, with no server between them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
 
-from toolq.orchestrator.providers.openai.failures import failure_from, unusable
+from toolq.core.message import Message
+from toolq.orchestrator.providers.failures import failure_from, unusable
 from toolq.orchestrator.providers.openai.reading import APIS, ReplyReader
 from toolq.orchestrator.providers.types import ModelFailure, ModelRequest, Reply
 from toolq.settings import Settings
@@ -23,8 +23,8 @@ class InlineModel(ScriptedModel):
         self.script_error: BaseException | None = None
         """What a turn that is a function has raised, such as a test's assertion."""
 
-    def encode(self, message: dict[str, Any], raw: dict[str, Any] | None, model: str) -> bytes:
-        return _API.encode(message, raw, model)
+    def encode(self, message: Message, model: str) -> bytes:
+        return _API.encode(message.body, message.state, model)
 
     async def ask(self, request: ModelRequest, on_text: Callable[[str], None]) -> Reply:
         try:
@@ -41,8 +41,8 @@ class InlineModel(ScriptedModel):
         reader.feed(body)
         return reader.reply()
 
-    async def check(self) -> list[str]:
-        return [self._settings.model]
+    async def check(self, models: Sequence[str]) -> dict[str, int | None]:
+        return dict.fromkeys(models)
 
     async def close(self) -> None:
         """It has no connection."""

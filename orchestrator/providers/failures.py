@@ -34,6 +34,11 @@ _NEVER_FITS = re.compile(r"request[ _](entity )?too[ _]large", re.IGNORECASE)
 _RETRY_DELAY = re.compile(r"""retryDelay\\*["']: ?\\*["'](\d{1,5}(?:\.\d{1,9})?)s""")
 # Gemini words its limit for a minute as OpenAI words an empty account.
 _PASSING_QUOTA = re.compile(r"RESOURCE_EXHAUSTED|retry in \d")
+_STALE_STATE = re.compile(
+    r"bound to a different conversation|invalid `?signature`? in `?thinking|invalid_encrypted_content"
+    r"|(corrupted|invalid) thought[ _]signature|thinking.{0,80}cannot be modified",
+    re.IGNORECASE,
+)
 # Groq answers 400 where the model wrote a call or JSON badly, which the next sample may not.
 _BAD_SAMPLE = re.compile(r"tool_use_failed|output_parse_failed|json_validate_failed")
 _LASTING = re.compile(
@@ -76,6 +81,10 @@ def unusable(what: str, kind: FailureKind = FailureKind.UNAVAILABLE) -> ModelFai
     return ModelFailure(f"The model server {what}", kind)
 
 
+def too_large(setting: str, most: int) -> ModelFailure:
+    return ModelFailure(f"The model server sent a reply that is past {setting} ({most:,}).")
+
+
 def failure_from(body: Any, status: int = 200) -> ModelFailure:
     """The failure that an error's body tells of, be it text or parsed, and whatever its status."""
     said, labels = _read_error(body)
@@ -100,6 +109,8 @@ def _kind_by_words(words: str, labels: list[str], check: str | None, status: int
         return FailureKind.NO_QUOTA
     if check or (status == 403 and _FLAGGED.search(words)):
         return FailureKind.FLAGGED
+    if _STALE_STATE.search(words):
+        return FailureKind.STALE_STATE
     if _NEVER_FITS.search(words):
         return FailureKind.TOO_LARGE
     if _BAD_SAMPLE.search(" ".join(labels)):
@@ -145,7 +156,11 @@ def _read_error(body: Any) -> tuple[str, list[str]]:
         elif isinstance(value, dict):
             codes = (value.get(key) for key in ("code", "type", "status"))
             labels += [str(code)[:_MAX_READ_CHARS] for code in codes if code and isinstance(code, str | int)]
-            pending += [value[key] for key in ("message", "error", "errors", "detail", "msg") if key in value]
+            pending += [
+                value[key]
+                for key in ("message", "error", "errors", "detail", "msg", "Error", "Message")
+                if key in value
+            ]
             pending.append(as_dict(value.get("metadata")).get("raw"))  # OpenRouter's upstream error
     if not words and not labels and isinstance(body, str):
         words = [body[:_MAX_READ_CHARS].strip()]

@@ -1,0 +1,1 @@
+"""Anthropic, Google, Bedrock and Mistral, through the model layer of Pydantic AI."""
