@@ -14,7 +14,7 @@ SHOP = '''
 import os
 from toolq import ToolContext, tool
 
-@tool(approval=True)
+@tool(approval=True, once_per=["order_id"])
 def refund(order_id: str, ctx: ToolContext) -> str:
     """Refund an order."""
     return f"{os.environ['SHOP']} refunded {order_id} for {ctx.user}"
@@ -25,7 +25,8 @@ import pytest
 from shop import tools
 from toolq.testing import Turn, call
 
-def test_refund(toolq_stack):
+@pytest.mark.parametrize("again", [False, True])
+def test_refund(toolq_stack, again):
     stack = toolq_stack("shop.tools", env={"SHOP": "Acme"})
     job = stack.run(call("refund", order_id="A1"), user="u7")
     stack.client.approve(job.tool_calls[0])
@@ -60,7 +61,7 @@ def test_a_project_tests_its_tools_with_the_fixture_and_not_with_its_real_settin
     (tmp_path / ".env").write_text("TOOLQ_API_KEYS=acme:secret\n")
     mark = unique()
     ran = run_pytest(tmp_path, **trap.env(), OPENAI_BASE_URL=f"http://{trap.address}", TEST_MARK=mark)
-    assert "2 passed" in ran.stdout, ran.stdout + ran.stderr
+    assert "3 passed" in ran.stdout, ran.stdout + ran.stderr
     assert not trap.was_contacted() and not processes_marked(mark)
 
 

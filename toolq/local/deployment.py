@@ -100,6 +100,12 @@ class Deployment:
         broker = open_broker(self.addresses["TOOLQ_BROKER_URL"])
         self._store = Store(self.addresses["TOOLQ_DATABASE_URL"], 1, broker, {})
 
+    def forget_effects(self) -> None:
+        from toolq.store.upkeep.forgetting import forget_effects
+
+        assert self._store
+        self._store.run(forget_effects)
+
     def await_servers(self) -> None:
         self._wait(lambda: all(map(_listens, self._servers)))
 

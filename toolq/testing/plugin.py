@@ -10,6 +10,14 @@ import pytest
 if TYPE_CHECKING:
     from toolq.testing.stack import Stack
 
+_STACKS = pytest.StashKey["dict[str, Stack]"]()
+
+
+def pytest_runtest_setup(item: pytest.Item) -> None:
+    """Django's flush reuses ids, so one test's hold on order 1 would stop the next test's refund."""
+    for stack in item.session.stash.get(_STACKS, {}).values():
+        stack.forget_effects()
+
 
 @pytest.fixture(scope="session")
 def toolq_stack(request: pytest.FixtureRequest) -> "Iterator[Callable[..., Stack]]":
@@ -22,7 +30,7 @@ def toolq_stack(request: pytest.FixtureRequest) -> "Iterator[Callable[..., Stack
 
     if uses_django() and request.config.pluginmanager.has_plugin("django"):
         request.getfixturevalue("django_db_setup")  # made before any stack starts, and dropped after all stop
-    running: dict[str, Stack] = {}
+    running = request.session.stash[_STACKS] = {}
     with ExitStack() as cleanup:
 
         def stack_of(*tools: Any, **options: Any) -> Stack:

@@ -75,7 +75,7 @@ class Stack:
             # What the tests can import, the tools can too.
             deployment.serve(self._sources, self._mcp_file, import_path=list(map(os.path.abspath, sys.path)))
             deployment.await_servers()
-            self.url = deployment.url
+            self.url, self._deployment = deployment.url, deployment
             self.client = cleanup.enter_context(Client(self.url, env.get("TOOLQ_API_KEY", "")))
             self._cleanup = cleanup.pop_all()
         return self
@@ -98,6 +98,10 @@ class Stack:
             why = f" {job.waiting.message}" if job.waiting else ""
             raise TimeoutError(f"The job was still {job.status} after {max_wait:g} seconds.{why}")
         return job
+
+    def forget_effects(self) -> None:
+        """Drop the holds and cached results, so that the next test may refund the same order."""
+        self._deployment.forget_effects()
 
     def begin_test(self) -> None:
         """Tell the worker which of Django's databases the running test can share with it."""
