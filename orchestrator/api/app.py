@@ -10,7 +10,7 @@ from starlette.middleware.cors import CORSMiddleware
 
 from toolq.core.errors import DatabaseUnavailable, Refused
 from toolq.orchestrator import console
-from toolq.orchestrator.api import chat, mcp, responses
+from toolq.orchestrator.api import mcp
 from toolq.orchestrator.api.access import Gate
 from toolq.orchestrator.api.browsers import routes as browsers
 from toolq.orchestrator.api.native import (
@@ -25,6 +25,7 @@ from toolq.orchestrator.api.native import (
     tools,
     usage,
 )
+from toolq.orchestrator.api.protocols import chat, responses
 from toolq.orchestrator.api.refusals import as_refusal
 from toolq.orchestrator.api.routing import reply
 from toolq.orchestrator.api.service import Service

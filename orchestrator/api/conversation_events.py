@@ -8,8 +8,8 @@ from typing import Self
 from toolq.core.errors import Refused
 from toolq.database.sql import Record
 from toolq.orchestrator import views
-from toolq.orchestrator.api.events import TRANSITIONS_AT_ONCE, Event, WatchedStream
-from toolq.orchestrator.api.live_text import LiveText
+from toolq.orchestrator.api.events import TRANSITIONS_AT_ONCE, Event, NativeStream
+from toolq.orchestrator.api.live_text import LiveText, TextEvent
 from toolq.orchestrator.api.service import Service
 from toolq.orchestrator.api.watches import Watch
 from toolq.store.engine.store import Store
@@ -25,7 +25,7 @@ class _Read:
     streams_text: dict[str, bool] = field(default_factory=dict)
 
 
-class ConversationStream(WatchedStream[_Read]):
+class ConversationStream(NativeStream[_Read]):
     def __init__(
         self, service: Service, tenant: str, key: str, after: int | None, from_job: str | None, results: bool
     ) -> None:
@@ -61,14 +61,16 @@ class ConversationStream(WatchedStream[_Read]):
         with self._service.watches.watch_conversation(self._key) as watch, self._hearing_text:
             yield watch
 
-    def _events_in(self, watch: Watch, found: _Read, waiting_texts: int) -> list[Event]:
+    def _events_in(self, watch: Watch, found: _Read, waiting_texts: int) -> list[Event | TextEvent]:
         events = list(self._with_text(watch, found))
         if found.page is None or found.page.more:
             watch.changed = True
             return events
         self._is_live, watch.seen = True, found.page.event_count
         if running := found.page.running:
-            self._text_of(watch, running["id"], found, None).caught_up(running)
+            self._text_of(watch, running["id"], found, None).caught_up(
+                running["steps"], bool(running["owner"])
+            )
         if waiting_texts and watch.texts and (not running or watch.texts[0].step > running["steps"] + 1):
             watch.texts.popleft()  # for a step that the database does not know
         return events
@@ -94,12 +96,12 @@ class ConversationStream(WatchedStream[_Read]):
             found.streams_text[job_id] = known.streams if known else feed.streams_text(store, job_id)
         return found
 
-    def _with_text(self, watch: Watch, found: _Read) -> Iterator[Event]:
+    def _with_text(self, watch: Watch, found: _Read) -> Iterator[Event | TextEvent]:
         for job_id, item, data in found.stored:
             if self._is_live and _is_of_step(item):
                 self._text_of(watch, job_id, found, item["step"] - 1)
             if self._text and self._text.job_id == job_id:
-                yield from (Event(*each) for each in self._text.before(item, data))
+                yield from self._text.before(item, data.get("text", ""))
             self._after = item["number"]
             yield Event(item["event"], data | {"job_id": job_id}, f"{_tag(self._key)}-{item['number']}")
 

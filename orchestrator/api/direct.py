@@ -1,9 +1,9 @@
 """Making one call with no model, and awaiting a call. The native API and MCP share this."""
 
-import time
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from contextlib import aclosing, suppress
 from dataclasses import replace
+from functools import partial
 
 from toolq.core.errors import DatabaseUnavailable, Refused, not_found
 from toolq.core.message import Message
@@ -15,6 +15,7 @@ from toolq.database.sql import Record
 from toolq.orchestrator.api.bodies import CallRequest, JobSettings
 from toolq.orchestrator.api.parsing import check_reread_fields
 from toolq.orchestrator.api.service import Idempotency, Service
+from toolq.orchestrator.api.watches import Tick
 from toolq.schemas import schema_for
 from toolq.store.calls import effects
 from toolq.store.engine.rows import new_id
@@ -99,19 +100,22 @@ async def await_call(
     on_look: Callable[[Record], Awaitable[bool]] | None = None,
 ) -> Record:
     """The call once it has ended or awaits someone, or as it is when the time is up or `on_look` says so."""
-    give_up_at, call = time.monotonic() + seconds, await read_call(service, tenant, call_id)
+    call = await read_call(service, tenant, call_id)
     if not seconds or _is_settled(call):
         return call
-    with service.watches.watch(call["job_id"], every_event=True) as watch:
-        watch.seen = -1  # so that each poll looks again, for the events that have no notice
-        while True:
-            with suppress(DatabaseUnavailable):  # a 503 would leave a new call's client without its id
-                call = await read_call(service, tenant, call_id)
-            if on_look and await on_look(call):
-                return call
-            if _is_settled(call) or service.watches.closed or time.monotonic() >= give_up_at:
-                return call
-            await watch.wait(give_up_at - time.monotonic())
+    # A 503 would leave a new call's client without its id.
+    with service.watches.watch(call["job_id"], every_event=True) as watch, suppress(DatabaseUnavailable):
+        watch.changed, watch.seen = True, -1  # Each poll looks again, for the events that have no notice.
+        read = partial(reads.call, tenant=tenant, call_id=call_id)
+        async with aclosing(service.watches.follow(watch, read, seconds)) as news:
+            async for found in news:
+                if found is None:
+                    raise not_found("tool call", call_id)
+                if not isinstance(found, Tick):
+                    call = found
+                    if (on_look and await on_look(call)) or _is_settled(call):
+                        break
+    return call
 
 
 def _is_settled(call: Record) -> bool:

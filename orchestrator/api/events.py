@@ -1,27 +1,26 @@
 """One reader's stream of a job: the stored events in order, with the model's text between them."""
 
 import math
-import time
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, aclosing, contextmanager
 from dataclasses import dataclass
 from typing import Any, Generic, Self, TypeVar
 
-from toolq.core.errors import DatabaseUnavailable, not_found
+from toolq.core.errors import not_found
 from toolq.core.statuses import FINAL
 from toolq.database.sql import Record
 from toolq.orchestrator import views
-from toolq.orchestrator.api.live_text import LiveText
+from toolq.orchestrator.api.live_text import LiveText, TextDelta, TextEvent
 from toolq.orchestrator.api.service import Service
-from toolq.orchestrator.api.watches import Watch
+from toolq.orchestrator.api.watches import Tick, Watch
 from toolq.store.engine.store import Store
 from toolq.store.queries import reads
 
 TRANSITIONS_AT_ONCE = 50
-PING_SECONDS = 10
 
 T = TypeVar("T")
+E = TypeVar("E")
 _Read = tuple[Record, list[tuple[Record, dict[str, Any]]]]
 """The job, and its next events with their data."""
 
@@ -34,10 +33,12 @@ class Event:
 
 
 PING = Event("ping", {})
-"""Says that nothing has happened for a while."""
+"""Keeps a quiet connection open."""
+DONE = Event("", {"done": True})
+"""Is sent as `[DONE]`, with which some protocols end a stream."""
 
 
-class WatchedStream(ABC, Generic[T]):
+class WatchedStream(ABC, Generic[T, E]):
     """Reads the database whenever its watch is woken, and passes on the model's text in between."""
 
     _service: Service
@@ -52,42 +53,50 @@ class WatchedStream(ABC, Generic[T]):
         """None once what it follows has been deleted."""
 
     @abstractmethod
-    def _events_in(self, watch: Watch, found: T, waiting_texts: int) -> list[Event]:
+    def _events_in(self, watch: Watch, found: T, waiting_texts: int) -> list[E | TextEvent]:
         """`waiting_texts` is how many of the watch's texts had come before the read began."""
 
-    async def events(self, seconds: float = math.inf) -> AsyncGenerator[Event]:
-        """Ends when no more can come, when this process stops, or after so many seconds."""
-        watches, end_at = self._service.watches, time.monotonic() + seconds
+    async def batches(self, seconds: float = math.inf) -> AsyncGenerator[list[E | TextEvent]]:
+        """Give all that has come since the last batch, or an empty list as a heartbeat.
+
+        It ends when no more can come, when this process stops, or after so many seconds.
+        """
         with self._watching() as watch:
-            watch.changed, watch.seen = True, -1
-            while not self._ended:
-                for name, data in self._text.take(watch.texts) if self._text else ():
-                    yield Event(name, data)
-                if watch.changed or watch.texts:
-                    for event in await self._stored_events(watch):
-                        yield event
-                elif watches.closed:
-                    return
-                elif not await watch.wait(min(PING_SECONDS, end_at - time.monotonic())):
-                    yield PING
-                if time.monotonic() >= end_at and not watch.changed:
-                    return
-
-    async def _stored_events(self, watch: Watch) -> list[Event]:
-        watch.changed, waiting_texts = False, len(watch.texts)
-        try:
-            found = await self._service.threads.call(self._read)
-        except DatabaseUnavailable:
-            watch.seen = -1  # so that the poll wakes this when the database is back
-            watch.texts.clear()
-            return []
-        if found is None:
-            self._ended = True
-            return []
-        return self._events_in(watch, found, waiting_texts)
+            watch.changed, watch.seen, waiting_texts = True, -1, 0
+            async with aclosing(self._service.watches.follow(watch, self._read, seconds)) as news:
+                async for found in news:
+                    if found is None:
+                        return
+                    if found is Tick.HEARTBEAT:
+                        yield []
+                        continue
+                    batch = [] if isinstance(found, Tick) else self._events_in(watch, found, waiting_texts)
+                    if self._text and not self._ended:
+                        batch += self._text.take(watch.texts)
+                    # Text that is left over belongs to a later step, whose events have yet to be read.
+                    if waiting_texts := len(watch.texts):
+                        watch.changed = True
+                    if batch:
+                        yield batch
+                    if self._ended:
+                        return
 
 
-class EventStream(WatchedStream[_Read]):
+class NativeStream(WatchedStream[T, Event]):
+    async def events(self, seconds: float = math.inf) -> AsyncGenerator[Event]:
+        async with aclosing(self.batches(seconds)) as batches:
+            async for batch in batches:
+                for each in batch or [PING]:
+                    yield each if isinstance(each, Event) else _text_event(each)
+
+
+def _text_event(news: TextEvent) -> Event:
+    if isinstance(news, TextDelta):
+        return Event("text.delta", {"job_id": news.job_id, "text": news.text, "step": news.step})
+    return Event("text.reset", {"job_id": news.job_id, "step": news.step})
+
+
+class EventStream(NativeStream[_Read]):
     _text: LiveText
 
     def __init__(
@@ -112,14 +121,14 @@ class EventStream(WatchedStream[_Read]):
         with watches.watch(self._job_id, every_event=True) as watch, watches.hear_text(self._job_id, watch):
             yield watch
 
-    def _events_in(self, watch: Watch, found: _Read, waiting_texts: int) -> list[Event]:
+    def _events_in(self, watch: Watch, found: _Read, waiting_texts: int) -> list[Event | TextEvent]:
         job, stored = found
         events = [event for item, data in stored for event in self._with_its_text(item, data)]
         if self._after < job["event_count"]:
             watch.changed = True
             return events
         self._ended = job["status"] in FINAL
-        self._text.caught_up(job)
+        self._text.caught_up(job["steps"], bool(job["owner"]))
         watch.seen = job["event_count"]
         if waiting_texts and watch.texts[0].step > job["steps"] + 1:
             watch.texts.popleft()  # for a step that the database does not know
@@ -135,7 +144,7 @@ class EventStream(WatchedStream[_Read]):
         data = views.read_events(store, job, items, self._service.runtime.catalog.fleet, self._results)
         return None if data is None else (job, list(zip(items, data, strict=False)))
 
-    def _with_its_text(self, item: Record, data: dict[str, Any]) -> Iterator[Event]:
-        yield from (Event(*each) for each in self._text.before(item, data))
+    def _with_its_text(self, item: Record, data: dict[str, Any]) -> Iterator[Event | TextEvent]:
+        yield from self._text.before(item, data.get("text", ""))
         self._after = item["number"]
         yield Event(item["event"], data, item["number"])

@@ -2,13 +2,31 @@
 
 from collections import deque
 from collections.abc import Iterator
-from typing import Any
+from dataclasses import dataclass
 
 from toolq.database.sql import Record
 from toolq.orchestrator.api.watches import Text
 from toolq.orchestrator.notices import Notices
 
-TextEvent = tuple[str, dict[str, Any]]
+
+@dataclass(frozen=True, slots=True)
+class TextDelta:
+    """More of the text that the model is writing."""
+
+    job_id: str
+    step: int
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class TextReset:
+    """The step's text so far is void, because its request failed or its job ended."""
+
+    job_id: str
+    step: int
+
+
+TextEvent = TextDelta | TextReset
 
 
 class LiveText:
@@ -21,17 +39,17 @@ class LiveText:
         self._sent = 0
         self._asked_for_replay = False
 
-    def caught_up(self, job: Record) -> None:
-        """The reader has all of the stored events of the job as it is here."""
-        if self._steps_done is None and self.streams and job["owner"]:
+    def caught_up(self, steps_done: int, is_writing: bool) -> None:
+        """The reader has all of the job's stored events, so text that it has missed can be sent again."""
+        if self._steps_done is None and self.streams and is_writing:
             self._ask_for_replay()
-        self._steps_done = job["steps"]
+        self._steps_done = steps_done
 
-    def before(self, item: Record, data: dict[str, Any]) -> Iterator[TextEvent]:
-        """Whatever makes the text that was sent agree with a stored event."""
+    def before(self, item: Record, text: str) -> Iterator[TextEvent]:
+        """Make the text that was sent agree with a stored event. `text` is that of a completed step."""
         name = item["event"]
         if name == "step.completed" and self._steps_done is not None and self.streams:
-            yield from self._new_text(Text(item["step"], item["claim"], 0, data["text"]))
+            yield from self._new_text(Text(item["step"], item["claim"], 0, text))
         elif name in ("job.failed", "job.cancelled") or (
             name == "step.retrying" and item["claim"] >= self._claim
         ):
@@ -55,12 +73,12 @@ class LiveText:
         elif new := piece.text[self._sent - piece.offset :]:
             self._sent += len(new)
             self._asked_for_replay = False
-            yield "text.delta", {"job_id": self.job_id, "text": new, "step": piece.step}
+            yield TextDelta(self.job_id, piece.step, new)
 
     def _reset(self, step: int) -> Iterator[TextEvent]:
         if self._sent:
             self._sent = 0
-            yield "text.reset", {"job_id": self.job_id, "step": step}
+            yield TextReset(self.job_id, step)
 
     def _ask_for_replay(self) -> None:
         if not self._asked_for_replay:

@@ -3,28 +3,30 @@
 import asyncio
 import time
 from collections.abc import Callable, Collection, Coroutine, Iterator
+from contextlib import aclosing
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
+from functools import partial
 from typing import Any
 
 from toolq.core import jsontext
 from toolq.core.definition import ToolDefinition
-from toolq.core.errors import DatabaseUnavailable, Refused, not_found
+from toolq.core.errors import Refused, not_found
 from toolq.core.message import Message
 from toolq.core.spec import READ_RESULT, JobSpec, Setup
 from toolq.orchestrator import views
 from toolq.orchestrator.api import teams
 from toolq.orchestrator.api.bodies import ClientTool, JobRequest, JobSettings
 from toolq.orchestrator.api.parsing import check_reread_fields
-from toolq.orchestrator.api.watches import SETTLED, Watch, Watches
+from toolq.orchestrator.api.watches import SETTLED, Tick, Watch, Watches
 from toolq.orchestrator.runtime import Runtime
 from toolq.schemas import schema_problem
 from toolq.store.engine.rows import new_id
 from toolq.store.engine.store import Store
+from toolq.store.engine.transaction import Transaction
 from toolq.store.fleet.registry import Fleet
 from toolq.store.jobs import submission
 from toolq.store.jobs.creation import Submission
-from toolq.store.jobs.origins import OpenAiOrigin
 from toolq.store.jobs.submission import AlreadySubmitted
 from toolq.store.queries import reads
 
@@ -58,43 +60,34 @@ class Service:
         asked: JobRequest,
         idempotency: Idempotency | None,
         traceparent: str | None,
-        origin: OpenAiOrigin | None = None,
+        transition: Callable[[Transaction, Submission], str | None] = submission.submit,
     ) -> str:
         """Store the job under this id. Gives that id, a steered job's, or that of a used key's job."""
-        return await self.threads.call(self._submit, tenant, job_id, asked, idempotency, traceparent, origin)
+        return await self.threads.call(
+            self._submit, tenant, job_id, asked, idempotency, traceparent, transition
+        )
 
-    async def job(
-        self, tenant: str, job_id: str, watch: Watch | None = None, results: bool = True
-    ) -> views.View:
-        def read(store: Store) -> tuple[views.View, int]:
-            found = reads.job_with_calls(store, tenant, job_id)
-            if found is None:
-                raise not_found("job", job_id)
-            return views.job(*found, self.runtime.catalog.fleet, results), found[0]["event_count"]
-
-        job, event_count = await self.threads.call(read)
-        if watch:
-            watch.seen = event_count
-        return job
+    async def job(self, tenant: str, job_id: str, results: bool = True) -> views.View:
+        return (await self.threads.call(self._read_job, tenant, job_id, results))[0]
 
     async def settled(
         self, tenant: str, job_id: str, seconds: float, watch: Watch, results: bool = True
-    ) -> dict[str, Any]:
-        """The job once it is final or requires action, or as it is when the time is up."""
-        give_up_at = time.monotonic() + seconds
-        while True:
-            if watch.seen is not None and not self.watches.closed:
-                await watch.wait(give_up_at - time.monotonic())
-            last_look = self.watches.closed or time.monotonic() >= give_up_at
-            try:
-                job = await self.job(tenant, job_id, watch, results)
-            except DatabaseUnavailable:
-                # A 503 would leave a client that has just submitted without its job's id.
-                if last_look or watch.seen is None:
-                    raise
-                continue
-            if last_look or job["status"] in SETTLED:
-                return job
+    ) -> views.View:
+        """Return the job once it is final or requires action, or as it is when the time is up."""
+        read = partial(self._read_job, tenant=tenant, job_id=job_id, results=results)
+        async with aclosing(self.watches.follow(watch, read, seconds)) as news:
+            async for found in news:
+                if not isinstance(found, Tick):
+                    job, watch.seen = found
+                    if job["status"] in SETTLED:
+                        break
+        return job
+
+    def _read_job(self, store: Store, tenant: str, job_id: str, results: bool) -> tuple[views.View, int]:
+        found = reads.job_with_calls(store, tenant, job_id)
+        if found is None:
+            raise not_found("job", job_id)
+        return views.job(*found, self.runtime.catalog.fleet, results), found[0]["event_count"]
 
     async def in_batches(self, batches: Iterator[bool]) -> None:
         """For long work in the store. Between two batches, its thread serves the requests that wait."""
@@ -115,7 +108,7 @@ class Service:
         asked: JobRequest,
         idempotency: Idempotency | None,
         traceparent: str | None,
-        origin: OpenAiOrigin | None = None,
+        transition: Callable[[Transaction, Submission], str | None],
     ) -> str:
         def store_job(store: Store, key: str | None, request_hash: str | None) -> str:
             self.runtime.budgets.require_funds(tenant)
@@ -128,7 +121,7 @@ class Service:
                 job_id=job_id,
                 tenant=tenant,
                 conversation_id=job.conversation_id or new_id("conv"),
-                messages=Message.from_client(job.messages(), origin.raws if origin else None),
+                messages=Message.from_client(job.messages()),
                 model=job.model or self.settings.model,
                 agent=job.agent,
                 agent_version=fleet.agents[job.agent].version if job.agent else None,
@@ -146,9 +139,8 @@ class Service:
                 webhooks=self.settings.webhook_url is not None,
                 watched=job.stream,
                 traceparent=traceparent,
-                origin=origin,
             )
-            while not (accepted := store.run(submission.submit, stored)):
+            while not (accepted := store.run(transition, stored)):
                 pass
             return accepted
 

@@ -1,17 +1,32 @@
 """Requests that wait for a job or a conversation. They share one subscription, and a slow poll behind it."""
 
 import asyncio
+import math
+import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import AsyncGenerator, Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
-from typing import NamedTuple
+from enum import Enum, auto
+from typing import NamedTuple, TypeVar
 
+from toolq.core.errors import DatabaseUnavailable
 from toolq.core.statuses import FINAL, JobStatus
 from toolq.orchestrator.runtime import Alarm, Runtime, repeat
+from toolq.store.engine.store import Store
 from toolq.store.jobs import feed
 from toolq.store.queries import reads
 
 SETTLED = frozenset({JobStatus.REQUIRES_ACTION, *FINAL})
+HEARTBEAT_SECONDS = 5
+
+T = TypeVar("T")
+
+
+class Tick(Enum):
+    """What `Watches.follow` gives between two reads."""
+
+    WOKEN = auto()
+    HEARTBEAT = auto()
 
 
 class Text(NamedTuple):
@@ -35,14 +50,11 @@ class Watch:
         self.changed |= changed
         self._woken.set()
 
-    async def wait(self, most: float | None = None) -> bool:
-        """Whether it was woken in time."""
+    async def wait(self, most: float) -> None:
         with suppress(TimeoutError):
             async with asyncio.timeout(most):
                 await self._woken.wait()
-        woken = self._woken.is_set()
         self._woken.clear()
-        return woken
 
 
 @contextmanager
@@ -76,6 +88,36 @@ class Watches:
 
     def hear_text(self, job_id: str, watch: Watch) -> AbstractContextManager[Watch]:
         return _listed(self._hearing_text, job_id, watch)
+
+    async def follow(
+        self, watch: Watch, read: Callable[[Store], T], seconds: float = math.inf
+    ) -> AsyncGenerator[T | Tick]:
+        """Give what `read` finds after each change. Every request that waits for a job does so here.
+
+        It reads a last time when the seconds have passed or this process stops. It waits out an outage of the
+        database, except at that last read and at the first one of a job that may not exist.
+        """
+        end_at, beat_at = time.monotonic() + seconds, time.monotonic() + HEARTBEAT_SECONDS
+        watch.changed |= watch.seen is None
+        while True:
+            is_last = self.closed or time.monotonic() >= end_at
+            if watch.changed or is_last:
+                watch.changed = False
+                try:
+                    yield await self._runtime.for_api.call(read)
+                except DatabaseUnavailable:
+                    if is_last or watch.seen is None:
+                        raise
+                    watch.seen = -1  # The poll then wakes this watch when the database is back.
+                    watch.texts.clear()
+                if is_last and not watch.changed:
+                    return
+            else:
+                await watch.wait(min(beat_at, end_at) - time.monotonic())
+                yield Tick.WOKEN
+            if time.monotonic() >= beat_at:
+                beat_at = time.monotonic() + HEARTBEAT_SECONDS
+                yield Tick.HEARTBEAT
 
     def close(self) -> None:
         self.closed = True

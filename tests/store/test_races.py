@@ -33,7 +33,7 @@ from toolq.core.spec import JobSpec
 from toolq.orchestrator.loop.decision import decide
 from toolq.store.calls import attempts, decisions, effects, timers
 from toolq.store.jobs import forks, steps, submission, turns
-from toolq.store.jobs.origins import OpenAiOrigin, SdkTry, Waiter
+from toolq.store.openai import requests
 from toolq.store.queries import inputs
 from toolq.store.upkeep import deletion, pruning
 
@@ -310,16 +310,19 @@ def test_submissions_at_once_with_one_idempotency_key_make_one_job(rig):
 
 
 def sdk_try(retry, seconds_ago=0):
-    waiter = Waiter(id=f"try-{retry}", request="f" * 40, retry=retry, orchestrator="api")
-    origin = OpenAiOrigin("history", waiter, {}, sdk_try=SdkTry(time.monotonic() - seconds_ago, 600))
-    return submission.submit, submission_of(origin=origin)
+    arrived = time.monotonic() - seconds_ago
+    request = requests.Request(
+        fingerprint="f" * 40, waiter=f"try-{retry}", retry=retry, retry_window=600, arrived=arrived
+    )
+    return requests.submit, submission_of(), request
 
 
 def test_a_slow_first_try_and_its_retry_make_one_job(rig):
     for number in ROUNDS:
         rig.reset()
         results, rows = race(rig, *in_turn(number, sdk_try(0, seconds_ago=60), sdk_try(1)))
-        assert sorted(results) == [*rows.jobs, "retry_refused"]
+        [job_id] = rows.jobs
+        assert set(results) - {"retry_refused"} == {job_id}
 
 
 def test_another_callers_first_try_is_not_taken_for_a_slow_one(rig):

@@ -8,10 +8,10 @@ from typing import Annotated, Any
 from fastapi import Header, Query, Response
 
 from toolq.core.errors import Refused
-from toolq.orchestrator.api.events import PING, Event
+from toolq.orchestrator.api.events import DONE, PING, Event
 from toolq.orchestrator.api.sending import Stream
 from toolq.orchestrator.api.service import Service
-from toolq.orchestrator.documents import Document
+from toolq.orchestrator.documents import Document, Part
 
 LastEventId = Annotated[str | None, Header(description="Go on after this event.")]
 Timeout = Annotated[float | None, Query(ge=0, description="End the stream after so many seconds.")]
@@ -38,12 +38,24 @@ def send_events(
     async def encoded() -> AsyncGenerator[Document]:
         async with aclosing(events_for(math.inf if timeout is None else timeout)) as events:
             async for event in events:
-                if event is PING:
-                    yield Document([": ping\n\n"])
-                else:
-                    identity = f"id: {event.id}\n" if event.id else ""
-                    yield Document(
-                        [f"{identity}event: {event.name}\ndata: ", *Document.of(event.data).parts, "\n\n"]
-                    )
+                yield Document(_encoded(event))
 
     return Stream(service, encoded(), 200, _HEADERS)
+
+
+def send_batches(service: Service, batches: AsyncGenerator[list[Event]]) -> Response:
+    """Send each batch in one write, and an empty one as a ping."""
+
+    async def encoded() -> AsyncGenerator[Document]:
+        async with aclosing(batches):
+            async for batch in batches:
+                yield Document([part for event in batch or [PING] for part in _encoded(event)])
+
+    return Stream(service, encoded(), 200, _HEADERS)
+
+
+def _encoded(event: Event) -> list[Part]:
+    if event is PING or event is DONE:
+        return [": ping\n\n" if event is PING else "data: [DONE]\n\n"]
+    identity, name = f"id: {event.id}\n" if event.id else "", f"event: {event.name}\n" if event.name else ""
+    return [f"{identity}{name}data: ", *Document.of(event.data).parts, "\n\n"]

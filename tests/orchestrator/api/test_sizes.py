@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 from tests.harness import unique
 from toolq import Client
 from toolq.orchestrator.api.bodies import JobRequest
-from toolq.orchestrator.api.chat.request import ChatCompletionRequest
 from toolq.orchestrator.api.parsing import count_values, has_more_values, parse_body
+from toolq.orchestrator.api.protocols.chat.request import ChatCompletionRequest
 from toolq.settings import MIB, Settings
 from toolq.testing import call
 

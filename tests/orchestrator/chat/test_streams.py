@@ -21,7 +21,7 @@ from tests.orchestrator.chat.helpers import (
     said,
     text_of,
 )
-from toolq.orchestrator.api.compat.text import Transcript
+from toolq.orchestrator.api.protocols.openai.text import Transcript
 from toolq.testing import RESULTS, HttpError, Turn, call
 
 WORDS = "one two three four five six seven eight"

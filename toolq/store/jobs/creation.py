@@ -14,9 +14,8 @@ from toolq.store.engine.locks import conversation_of
 from toolq.store.engine.rows import Conversation, Job
 from toolq.store.engine.tables import jobs
 from toolq.store.engine.transaction import Transaction
-from toolq.store.jobs import inputs, responses
+from toolq.store.jobs import inputs
 from toolq.store.jobs.inputs import Input, InputKind
-from toolq.store.jobs.origins import OpenAiOrigin
 from toolq.tracing import valid_traceparent
 
 OPEN_IN_CONVERSATION = (jobs.c.conversation_key == Arg("key"), jobs.c.finished_at.is_(None))
@@ -54,7 +53,8 @@ class Submission:
     watched: bool = False
     traceparent: str | None = None
     """The header as it came."""
-    origin: OpenAiOrigin | None = None
+    after_turn: int | None = None
+    """The job may only come straight after the conversation's job of this turn, and its follow-ups."""
 
     def as_input(self, kind: InputKind) -> Input:
         return Input(kind, self.messages, self.idempotency_key, self.request_hash)
@@ -86,10 +86,6 @@ def add_job(tx: Transaction, conversation: Conversation, asked: Submission) -> J
     job.update(
         traceparent=valid_traceparent(asked.traceparent), watched=asked.watched or conversation.watched
     )
-    if asked.origin:
-        job.update(history_hash=asked.origin.history_hash, waiter=asked.origin.waiter.to_stored())
-        if asked.origin.response:
-            responses.add(tx, job.id, 0, asked.origin.response)
     tx.emit(tx.add(job), "job.queued")
     given = asked.as_input(InputKind.FOLLOW_UP if asked.follows else InputKind.JOB)
     job.update(blocked_by=blocked_by, turn_start=max(given.prompt.stop - 1, 0))

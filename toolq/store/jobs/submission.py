@@ -14,7 +14,7 @@ from toolq.store.engine.rows.conversation import Ownership
 from toolq.store.engine.tables import conversations
 from toolq.store.engine.transaction import Transaction
 from toolq.store.engine.work import BATCH
-from toolq.store.jobs import creation, inputs, reports, turns, waiters, writers
+from toolq.store.jobs import creation, inputs, reports, turns, writers
 from toolq.store.jobs.creation import Submission, add_job, lookup_of
 from toolq.store.jobs.inputs import InputKind
 
@@ -74,8 +74,6 @@ def submit(tx: Transaction, asked: Submission) -> str | None:
     queries = [_OPEN_CONVERSATION(key=new_id("cv"), lookup=lookup_of(asked.tenant, asked.conversation_id))]
     if asked.idempotency_key:
         queries.append(BY_IDEMPOTENCY_KEY(key=asked.idempotency_key))
-    if asked.origin:
-        waiters.lock_tries(tx, asked.origin)
     [record], *earlier = tx.read(*queries)
     if earlier and earlier[0]:
         raise AlreadySubmitted(earlier[0][0])
@@ -83,10 +81,8 @@ def submit(tx: Transaction, asked: Submission) -> str | None:
 
     if not asked.replay_of:  # a replay has its original's user, whoever has claimed the conversation since
         writers.admit(tx, conversation, asked.tenant, asked.user, asked.private)
-    if asked.origin:
-        waiters.require_no_other_try(tx, asked.origin)
-        if asked.origin.after_turn is not None and not _is_last(tx, conversation, asked.origin.after_turn):
-            raise Overtaken(409, "conversation_busy", "The conversation has a later job.")
+    if asked.after_turn is not None and not _is_last(tx, conversation, asked.after_turn):
+        raise Overtaken(409, "conversation_busy", "The conversation has a later job.")
     if conversation.open_jobs and asked.if_busy == "interrupt":
         _interrupt(tx, conversation)
         if conversation.open_jobs:

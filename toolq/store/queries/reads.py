@@ -155,11 +155,6 @@ def calls_and_messages(
     return _LARGE_OF_CALL.marked(its_calls), _LARGE_OF_MESSAGE.marked([rows[0] for rows in found if rows])
 
 
-def calls_of_job(job_id: str) -> Query:
-    """A large value is None."""
-    return _CALLS_OF_JOB(id=job_id)
-
-
 def calls_by_id(ids: list[str]) -> Query:
     """With their whole arguments, and no results."""
     return _CALLS_WITH_ARGUMENTS(ids=ids)

@@ -24,7 +24,8 @@ from toolq.store.engine.tables.conversation_tables import (
     writers,
 )
 from toolq.store.engine.tables.fleet_tables import agents, processes, tools
-from toolq.store.engine.tables.job_tables import events, jobs, responses, webhooks
+from toolq.store.engine.tables.job_tables import events, jobs, webhooks
+from toolq.store.engine.tables.openai_tables import openai_requests, responses
 from toolq.store.engine.tables.telemetry_tables import facts, tool_minutes, totals, usage
 
 __all__ = [
@@ -48,6 +49,7 @@ __all__ = [
     "messages",
     "metadata",
     "omissions",
+    "openai_requests",
     "processes",
     "responses",
     "starts",

@@ -70,8 +70,6 @@ jobs = Table(
     Column("follows", Key),
     Column("driver", Key),
     Column("replay_of", Key),
-    Column("history_hash", Key),
-    Column("waiter", Json),
     Column("agent", Key),
     Column("agent_version", Text),
     Column("parent_call_id", Key),
@@ -109,7 +107,6 @@ jobs = Table(
         text("""(substr("user", 1, 200) || '')"""),
         where='"user" IS NOT NULL AND finished_at IS NULL',
     ),
-    partial_index("toolq_jobs_by_history", "history_hash", "created_at", where="history_hash IS NOT NULL"),
     partial_index("toolq_jobs_direct", "open_calls", where="driver IS NOT NULL AND finished_at IS NULL"),
     partial_index("toolq_jobs_by_agent", text("(tenant || '')"), "agent", "id", where="agent IS NOT NULL"),
     partial_index(
@@ -125,16 +122,6 @@ jobs = Table(
     partial_index("toolq_jobs_in_feed", text("(conversation_key || '')"), "turn", where="in_feed = true"),
     partial_index("toolq_jobs_claimed", "owner", where="owner IS NOT NULL"),
     partial_index("toolq_jobs_by_deadline", "deadline", where="deadline IS NOT NULL"),
-)
-
-responses = Table(
-    "toolq_responses",
-    metadata,
-    Column("job_id", Key, primary_key=True),
-    Column("step", Integer, primary_key=True),
-    required("created_at", Double),
-    required("request", Json),
-    Column("input", Json),
 )
 
 # One row holds all of a transition's events for a job. `last` is the number of its last one.

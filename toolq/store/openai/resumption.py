@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import select, true
+from sqlalchemy import select
 
 from toolq.core import jsontext
 from toolq.core.decider import Decider
@@ -13,48 +13,40 @@ from toolq.core.outcome import Success
 from toolq.core.route import Route
 from toolq.core.spec import JobSpec
 from toolq.core.statuses import CallStatus, JobStatus
-from toolq.database.sql import Among, Arg, Record, Sql, unindexed
+from toolq.database.sql import Among, Arg, Sql, unindexed
 from toolq.store.calls import decisions
 from toolq.store.engine.locks import calls_of_step, conversation_of, lock_job
 from toolq.store.engine.rows import Job
-from toolq.store.engine.store import Store
-from toolq.store.engine.tables import calls, jobs, messages
+from toolq.store.engine.tables import calls, jobs, messages, openai_requests
 from toolq.store.engine.transaction import Transaction
-from toolq.store.jobs import inputs, responses, turns, waiters, writers
-from toolq.store.jobs.children import JOBS_OF_TREE
+from toolq.store.jobs import inputs, turns, writers
 from toolq.store.jobs.inputs import Input, InputKind
-from toolq.store.jobs.origins import Waiter
-from toolq.store.jobs.responses import ResponseRequest
+from toolq.store.openai import requests
+from toolq.store.queries.output import Cursor
 
-_CLIENT_CALLS = Sql(
+CLIENT_CALLS = Sql(
     select(calls.c.id, calls.c.job_id, calls.c.step).where(
         Among(calls.c.id, "ids"),
         unindexed(calls.c.tenant) == Arg("tenant"),
         calls.c.route == Route.CLIENT.value,
     )
 )
-_SETTINGS = Sql(select(jobs.c.settings).where(jobs.c.id == Arg("id")))
-APPROVALS = Sql(
-    select(calls.c.id)
-    .where(
-        Among(calls.c.job_id, JOBS_OF_TREE),
-        unindexed(calls.c.status) == CallStatus.AWAITING_APPROVAL.value,
-        calls.c.answered != true(),
-    )
-    .order_by(calls.c.id)
-)
-"""Those that a job or its sub-agents wait for."""
 _latest_with_history = (
     select(jobs.c.conversation_key)
-    .where(jobs.c.history_hash == Arg("history_hash"), unindexed(jobs.c.status) == JobStatus.COMPLETED.value)
-    .order_by(jobs.c.created_at.desc())
+    .join(openai_requests, openai_requests.c.job_id == jobs.c.id)
+    .where(
+        openai_requests.c.history_hash == Arg("history_hash"),
+        unindexed(jobs.c.status) == JobStatus.COMPLETED.value,
+    )
+    .order_by(openai_requests.c.created_at.desc())
     .limit(5)
 )
-_RAWS = Sql(
+STATES = Sql(
     select(*messages.c["position", "message", "raw"])
     .where(messages.c.conversation_key.in_(_latest_with_history), messages.c.raw.is_not(None))
     .order_by(messages.c.conversation_key, messages.c.position)
 )
+"""The messages that have a model's state, in the last few jobs that began with this history."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -72,31 +64,17 @@ class Resumption:
     model: str | None
     """None keeps the job's."""
     spec: JobSpec
-    waiter: Waiter
-    response: ResponseRequest | None = None
+    request: requests.Request
 
 
-def client_calls(store: Store, tenant: str, ids: list[str]) -> list[Record]:
-    """Those of these ids that name calls of the tenant's which no worker runs."""
-    return store.rows(_CLIENT_CALLS(tenant=tenant, ids=ids))
-
-
-def spec_of(store: Store, job_id: str) -> JobSpec | None:
-    return next((JobSpec.from_stored(found["settings"]) for found in store.rows(_SETTINGS(id=job_id))), None)
-
-
-def messages_with_raw(store: Store, history_hash: str) -> list[Record]:
-    """Of the last few jobs that began with this history, oldest first: the messages that have a `raw`."""
-    return store.rows(_RAWS(history_hash=history_hash))
-
-
-def resume(tx: Transaction, asked: Resumption) -> None:
-    """Store all of the results or none. Doing the same again changes nothing, and is no error."""
+def resume(tx: Transaction, asked: Resumption) -> Cursor:
+    """Store all of the results or none, and return where the reply begins. It can be repeated."""
     job = lock_job(tx, asked.job_id, with_conversation=True)
     if job is None:
         raise not_found("job", asked.job_id)
     writers.admit_to_job(tx, conversation_of(tx, job), job, asked.user)
-    waiters.attach(tx, job.id, asked.waiter)
+    # If the job has gone on without this request, its output is searched for from the start.
+    event = job.event_count if job.steps == asked.step and not job.status.final else 0
     step = calls_of_step(tx, job, asked.step)
     given = [call for call in step if call.id in asked.results]
     others = [call for call in step if call.id not in asked.results and not call.answered]
@@ -123,16 +101,7 @@ def resume(tx: Transaction, asked: Resumption) -> None:
         call.update(decision=(call.decision or {}) | {"remarks": remarks}, answer=uncut)
     if fresh:
         _continue(tx, job, asked)
-    if asked.response:
-        responses.add(tx, job.id, asked.step, asked.response)
-
-
-def awaits_approval(job_id: str, call_ids: list[str], place: str | None = None) -> Refused:
-    message = (
-        f"The job {job_id} waits for a person to approve or reject {', '.join(call_ids)}. "
-        f"Follow it at {place or f'/v1/jobs/{job_id}'}."
-    )
-    return Refused(409, "approval_required", message)
+    return Cursor(job.id, asked.step, requests.add_resuming(tx, job, asked.step, event, asked.request))
 
 
 def _continue(tx: Transaction, job: Job, asked: Resumption) -> None:

@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from toolq.orchestrator.api.chat.messages import ChatToolCall, FunctionCall
+from toolq.orchestrator.api.protocols.chat.messages import ChatToolCall, FunctionCall
 
 
 class CompletionMessage(BaseModel):
@@ -27,7 +27,9 @@ class CompletionUsage(BaseModel):
     """Of all the steps that this request took."""
 
     prompt_tokens: int
+    prompt_tokens_details: dict[Literal["cached_tokens", "cache_write_tokens"], int]
     completion_tokens: int
+    completion_tokens_details: dict[Literal["reasoning_tokens"], int]
     total_tokens: int
 
 

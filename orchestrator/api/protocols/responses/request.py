@@ -13,11 +13,11 @@ from toolq.orchestrator.api.bodies import (
     Label,
     text_as_messages,
 )
-from toolq.orchestrator.api.compat.request import CompatJob, CompatRequest, invalid
 from toolq.orchestrator.api.messages import Message, ToolName
 from toolq.orchestrator.api.parsing import Items, at_most
-from toolq.orchestrator.api.responses.items import InputItem, only
-from toolq.store.jobs.responses import ResponseRequest
+from toolq.orchestrator.api.protocols.openai.request import CompatJob, CompatRequest, invalid
+from toolq.orchestrator.api.protocols.responses.input_items import InputItem, only
+from toolq.store.openai.responses import ResponseRequest
 
 _FOR_THE_PROVIDER = (
     *("temperature", "top_p", "presence_penalty", "frequency_penalty", "service_tier", "safety_identifier"),
@@ -134,15 +134,13 @@ class CreateResponseRequest(CompatRequest):
         BeforeValidator(text_as_messages, json_schema_input_type=str | list[InputItem]),
     ]
     instructions: str | None = None
-    """For this response only."""
+    """For this response only. They follow an agent's own."""
     previous_response_id: Label | None = None
     """Go on from this response. Several requests may, and none sees another."""
     conversation: Annotated[ConversationId, _short_for("id", ConversationId)] | None = None
     """Any id. It is the job's `conversation_id`, and is made on its first use."""
     background: bool = False
     """Answer at once. The job outlives a disconnect, and its stream can be resumed."""
-    store: bool = True
-    """False keeps the response from being retrieved or continued by its id. Its job is still stored."""
     tools: Annotated[Items[FunctionTool], at_most("max_tools")] = Field([])
     """Functions that the client executes. One hides a worker's tool of the same name."""
     tool_choice: Annotated[ResponseToolChoice, _short_for("type", ResponseToolChoice)] | None = None
@@ -157,7 +155,6 @@ class CreateResponseRequest(CompatRequest):
     presence_penalty: float | None = None
     frequency_penalty: float | None = None
     service_tier: Label | None = None
-    safety_identifier: Label | None = None
     prompt_cache_key: Label | None = None
     prompt_cache_retention: Label | None = None
     prompt_cache_options: dict[str, Any] | None = None

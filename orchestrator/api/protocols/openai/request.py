@@ -24,9 +24,10 @@ class CompatJob(JobRequest):
         return super().spec_fields() | self.more_settings
 
     def over(self, defaults: JobRequest) -> Self:
-        """Here `tools` are only the client's, and each of `model_params` is a field of its own."""
+        """The client's instructions, tools and parameters add to the agent's, and do not replace them."""
         given = {name for name in self.model_fields_set if getattr(self, name) is not None}
         merged = {name: getattr(defaults, name) for name in defaults.model_fields_set - given}
+        merged["instructions"] = "\n\n".join(filter(None, (defaults.instructions, self.instructions))) or None
         merged["model_params"] = defaults.model_params | self.model_params
         merged["more_settings"] = {
             name: value for name, value in self.more_settings.items() if name not in defaults.model_fields_set
@@ -53,6 +54,10 @@ class CompatRequest(BaseModel):
     stream: bool = False
     user: Label | None = None
     """The end user's id. Tools see it, and cached results are kept apart by it."""
+    safety_identifier: Label | None = None
+    """It goes to the provider, and is the `user` if the request has none."""
+    store: bool = True
+    """With false, the job and its conversation are pruned within a minute of its end."""
     metadata: dict[str, Any] = {}
     """The job's. Tools see it, and the model does not."""
 
@@ -61,9 +66,14 @@ class CompatRequest(BaseModel):
     def _null_is_unset(cls, body: Any) -> Any:
         if not isinstance(body, dict):
             return body
+        empty = (("user", ""), ("safety_identifier", ""))
         return {
-            name: value for name, value in body.items() if value is not None and (name, value) != ("user", "")
+            name: value for name, value in body.items() if value is not None and (name, value) not in empty
         }
+
+    @property
+    def end_user(self) -> str | None:
+        return self.user or self.safety_identifier
 
     @property
     def agent(self) -> str | None:
@@ -90,7 +100,7 @@ class CompatRequest(BaseModel):
         return CompatJob.model_construct(
             agent=self.agent,
             model=self.model if self.agent is None else None,
-            user=self.user,
+            user=self.end_user,
             metadata=self.metadata,
             tools=[
                 *(name for name in worker_tools or () if name not in own),

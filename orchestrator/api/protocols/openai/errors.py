@@ -3,7 +3,7 @@
 import logging
 import re
 from collections.abc import Callable, Coroutine, Mapping
-from typing import Any, ClassVar
+from typing import Any
 
 from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel, Field
@@ -37,9 +37,6 @@ class OpenAiErrorReply(BaseModel):
 
 
 class OpenAiRoute(GuardedRoute):
-    wording: ClassVar[Mapping[str, str]] = {}
-    """Patterns in a message, and the words that its endpoint has for them."""
-
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
 
@@ -47,17 +44,17 @@ class OpenAiRoute(GuardedRoute):
             try:
                 return await handle(request)
             except Exception as error:
-                return error_reply(error, self.wording)
+                return error_reply(error, {})
 
         return in_openai_terms
 
 
-def openai_router(route_class: type[OpenAiRoute]) -> APIRouter:
+def openai_router() -> APIRouter:
     errors: dict[int | str, dict[str, Any]] = {
         "4XX": {"model": OpenAiErrorReply, "description": "Refused, or 409 if the job awaits approval."},
         "5XX": {"model": OpenAiErrorReply, "description": "The model or the database failed."},
     }
-    return APIRouter(prefix="/v1", tags=["OpenAI"], route_class=route_class, responses=errors)
+    return APIRouter(prefix="/v1", tags=["OpenAI"], route_class=OpenAiRoute, responses=errors)
 
 
 def error_reply(error: Exception, wording: Mapping[str, str], job_id: str | None = None) -> Response:
@@ -72,6 +69,7 @@ def error_reply(error: Exception, wording: Mapping[str, str], job_id: str | None
 def describe(
     error: Exception, wording: Mapping[str, str], job_id: str | None
 ) -> tuple[int, dict[str, Any], dict[str, str]]:
+    """Return the status, body and headers. `wording` maps patterns in a message to the endpoint's words."""
     refused = as_refusal(error)
     if refused.status == 500:
         log.error("A request to an OpenAI endpoint failed.", exc_info=error)

@@ -6,25 +6,29 @@ signature. Each request's job has what the one before it had, so only that one i
 
 from typing import Any
 
-from toolq.orchestrator.api.compat.handler import history_hash
+from toolq.core import jsontext
 from toolq.orchestrator.providers.openai.wire import parse_or_none
 from toolq.store.engine.store import Store
-from toolq.store.jobs import resumption
+from toolq.store.openai import resumption
 
 
-def legacy_raws(
+def history_hash(tenant: str, user: str | None, messages: list[dict[str, Any]]) -> str:
+    return jsontext.fingerprint(tenant, user, jsontext.dumps(messages))
+
+
+def legacy_states(
     store: Store, tenant: str, user: str | None, messages: list[dict[str, Any]]
 ) -> dict[int, dict[str, Any]]:
-    """By position, the `raw` that each call in these messages had when the model made it."""
+    """Return, by position, the state that each call in these messages had when the model made it."""
     last = max((at for at, message in enumerate(messages) if message.get("tool_calls")), default=0)
     if not last:
         return {}
-    raws = {}
-    for entry in resumption.messages_with_raw(store, history_hash(tenant, user, messages[:last])):
+    states = {}
+    for entry in store.rows(resumption.STATES(history_hash=history_hash(tenant, user, messages[:last]))):
         position = min(entry["position"], last)  # calls that were refused may have come between
         if _calls(entry["message"]) == _calls(messages[position]):
-            raws[position] = entry["raw"]
-    return raws
+            states[position] = entry["raw"]
+    return states
 
 
 def _calls(message: dict[str, Any]) -> list[tuple[str, Any]]:

@@ -11,10 +11,10 @@ from toolq.orchestrator.api.bodies import (
     ForcedFunction,
     Function,
 )
-from toolq.orchestrator.api.chat.messages import ChatMessage, modernized
-from toolq.orchestrator.api.compat.request import CompatJob, CompatRequest, invalid
 from toolq.orchestrator.api.messages import Message
 from toolq.orchestrator.api.parsing import Items, at_most
+from toolq.orchestrator.api.protocols.chat.messages import ChatMessage, modernized
+from toolq.orchestrator.api.protocols.openai.request import CompatJob, CompatRequest, invalid
 
 
 class ChatFunction(Function):
@@ -180,6 +180,8 @@ class ChatCompletionRequest(CompatRequest):
 
     def _model_params(self) -> dict[str, Any]:
         params = dict(self.model_extra or {})
+        if self.safety_identifier:
+            params["safety_identifier"] = self.safety_identifier
         if self.response_format and self.response_format.type == "json_object":
             params["response_format"] = {"type": "json_object"}
         return params

@@ -1,0 +1,171 @@
+"""One request's part in a job: it starts, joins or resumes the job, and then replies."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Annotated, ClassVar
+
+from fastapi import Header, Response
+
+from toolq.core import jsontext
+from toolq.core.errors import DatabaseUnavailable, Refused
+from toolq.core.spec import READ_RESULT
+from toolq.database.sql import Record
+from toolq.orchestrator.api.messages import Message
+from toolq.orchestrator.api.protocols.openai.delivery import Delivery
+from toolq.orchestrator.api.protocols.openai.errors import error_reply, job_headers
+from toolq.orchestrator.api.protocols.openai.request import CompatJob, CompatRequest, invalid
+from toolq.orchestrator.api.routing import ApiRequest
+from toolq.orchestrator.api.service import Idempotency
+from toolq.store.engine.rows import new_id
+from toolq.store.engine.store import Store
+from toolq.store.openai import requests, resumption
+from toolq.store.openai.resumption import Resumption
+from toolq.store.queries import reads
+from toolq.store.queries.output import Cursor
+
+PAST_RESUMING = ("already_decided", "expired", "job_ended", "not_awaiting")
+
+IdempotencyKey = Annotated[
+    str | None, Header(description="The same key gives the same job, which outlives a disconnect.")
+]
+
+
+class Handler(ABC):
+    wording: ClassVar[Mapping[str, str]]
+    keeps_instructions: ClassVar[bool] = True
+    """Whether a job keeps them when a request that has none resumes it."""
+    _stored: requests.Request
+    """What is stored of this request with its job."""
+
+    def __init__(self, request: ApiRequest, body: CompatRequest, idempotency: Idempotency | None) -> None:
+        self._request, self._service, self._tenant = request, request.service, request.caller.tenant
+        self._common, self._idempotency = body, idempotency
+        self._delivery = Delivery(request, has_key=idempotency is not None)
+        self._job_id: str | None = None
+        """The request's job, once that is known. Its errors name it."""
+
+    async def respond(self) -> Response:
+        try:
+            if self._service.watches.closed:
+                raise Refused(503, "shutting_down", "This orchestrator is stopping. Send the request again.")
+            found = await self._service.threads.call(self._identify_and_prepare)
+            cursor = found if isinstance(found, Cursor) else Cursor(await self._start_or_join(found))
+            self._job_id = cursor.job_id
+            response = await self._reply(cursor)
+        except Exception as error:
+            return error_reply(error, self.wording, self._job_id)
+        response.headers.update(job_headers(cursor.job_id))
+        return response
+
+    @abstractmethod
+    def _resume_or_prepare(self, store: Store) -> Cursor | CompatJob:
+        """Return where the output of the job that the request has resumed begins, or else the new job."""
+
+    @abstractmethod
+    def _job(self, worker_tools: list[str], first_step: int) -> CompatJob:
+        """Return the settings with which the request resumes a job."""
+
+    @abstractmethod
+    async def _reply(self, cursor: Cursor) -> Response: ...
+
+    def _identify_and_prepare(self, store: Store) -> Cursor | CompatJob:
+        request = self._request
+        same = (self._tenant, request.headers.get("authorization"), request.url.path, request.sent)
+        stored = self._delivery.as_stored(jsontext.fingerprint(*same))
+        self._stored = replace(stored, unstored=not self._common.store)
+        return self._resume_or_prepare(store)
+
+    async def _start_or_join(self, asked: CompatJob) -> str:
+        if not self._idempotency and await self._request.is_disconnected():
+            raise invalid("The client has disconnected.")
+        fresh_id = new_id("job")
+        try:
+            return await self._submit(fresh_id, asked)
+        except DatabaseUnavailable:
+            self._delivery.abandon(fresh_id)  # The commit may have landed.
+            raise
+        except Refused:
+            # A job is joined even if a new one would be refused, as at the tenant's limit.
+            if earlier := await self._service.threads.run(requests.join, self._stored):
+                return earlier
+            raise
+
+    async def _submit(self, job_id: str, asked: CompatJob) -> str:
+        traceparent = self._request.headers.get("traceparent")
+        store_job = partial(requests.submit, request=self._stored)
+        return await self._service.submit(
+            self._tenant, job_id, asked, self._idempotency, traceparent, store_job
+        )
+
+    def _client_calls(self, store: Store, results: list[Message]) -> list[Record]:
+        ids = [message.tool_call_id or "" for message in results]
+        possible = [each for each in ids if each.isascii() and each.isidentifier()]
+        return store.rows(resumption.CLIENT_CALLS(tenant=self._tenant, ids=possible)) if possible else []
+
+    def _resume(self, store: Store, results: list[Message], remarks: list[Message]) -> Cursor | None:
+        """Return None if the results are only history, for a new job."""
+        texts = {message.tool_call_id or "": message for message in results}
+        known = self._client_calls(store, results)
+        setup = reads.setup_of(store, self._tenant, known[0]["job_id"]) if known else None
+        if setup is None or not setup.spec.resumable:
+            return None
+        before, job_id, step = setup.spec, known[0]["job_id"], known[0]["step"]
+        self._job_id = job_id
+        if sum((call["job_id"], call["step"]) == (job_id, step) for call in known) < len(texts):
+            raise invalid("messages: the last tool messages answer calls of different replies.")
+
+        names, catalog = self._common.toolq_tools, self._service.runtime.catalog
+        if names is None:
+            fleet = catalog.fleet if catalog.knows(before.tools) else catalog.refresh()
+            offered = catalog.offered_to(self._tenant, fleet).tools
+            names = [name for name in before.tools if name in offered or name == READ_RESULT]
+            names += [name for name in before.sub_agents if name in fleet.agents]
+        job = self._job(names, step)
+        spec = self._service.spec_for(job, self._service.fleet_for(self._tenant, job))
+        if job.agent is not None:  # The job keeps its agent's version, and only the client's part changes.
+            spec = replace(
+                before,
+                client_tools=spec.client_tools or before.client_tools,
+                allowed_tools=spec.allowed_tools,
+                tool_choice=spec.tool_choice,
+                first_step=spec.first_step,
+                stream=spec.stream and before.output_schema is None,
+            )
+        elif spec.instructions is None and self.keeps_instructions:
+            spec = replace(spec, instructions=before.instructions)
+        asked = Resumption(
+            tenant=self._tenant,
+            user=job.user,
+            by=self._request.caller.decider(),
+            job_id=job_id,
+            step=step,
+            results={call_id: self._result_text(message) for call_id, message in texts.items()},
+            remarks=[message.stored() for message in remarks],
+            agent=job.agent,
+            model=None if job.agent is not None else job.model or self._service.settings.model,
+            spec=replace(spec, protocol=before.protocol),
+            request=self._stored,
+        )
+        if asked.model:
+            self._service.check_models(asked.tenant, asked.model, asked.spec)
+        try:
+            return store.run(resumption.resume, asked)
+        except Refused as refused:
+            if refused.code not in PAST_RESUMING or not any(m.role == "user" for m in remarks):
+                raise
+            # The user has spoken again after a turn that came to nothing, and the chat must go on.
+            self._job_id = None
+            return None
+
+    def _result_text(self, message: Message) -> str:
+        parts = message.content if isinstance(message.content, list) else []
+        if any(part["type"] != "text" for part in parts):
+            raise invalid("messages: a tool message may hold only text.")
+        text = "\n".join(part["text"] for part in parts) or message.text()
+        if len(text.encode(errors="replace")) > (most := self._service.settings.max_result_bytes):
+            raise Refused(
+                413, "result_too_large", f"messages: a result is over TOOLQ_MAX_RESULT_BYTES ({most:,})."
+            )
+        return text

@@ -1,0 +1,161 @@
+"""The rows from which a job's output is rebuilt, a page of its events at a time."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import select, true
+
+from toolq.core.errors import not_found
+from toolq.core.statuses import CallStatus, JobStatus
+from toolq.core.usage import Usage
+from toolq.database.sql import Among, Arg, Record, Sql, unindexed
+from toolq.store.engine.large import LargeColumns, LargeValue
+from toolq.store.engine.store import Store
+from toolq.store.engine.tables import calls, events, jobs
+from toolq.store.jobs.children import JOBS_OF_TREE
+from toolq.store.queries.reads import MESSAGE
+
+CALL_ENDS = ("tool_call.completed", "tool_call.failed", "tool_call.cancelled", "tool_call.detached")
+_TRANSITIONS_AT_ONCE = 50
+
+
+@dataclass(frozen=True, slots=True)
+class Cursor:
+    """A place in a job's output: after so many steps, which are among its first `event` events."""
+
+    job_id: str
+    step: int = 0
+    event: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class OutputJob:
+    status: str
+    conversation_id: str
+    conversation_key: str
+    user: str | None
+    turn: int
+    steps: int
+    call_count: int
+    event_count: int
+    owner: str | None
+    watched: bool
+    truncated: bool
+    parsed: Any
+    finished_at: float | None
+
+
+@dataclass(frozen=True, slots=True)
+class OutputCall:
+    id: str
+    step: int
+    name: str
+    route: str
+    arguments: Any
+    model_call_id: str
+    child_usage: list[int] | None
+
+
+@dataclass(frozen=True, slots=True)
+class Transition:
+    """The events that one transaction stored. `last` is the number of the last."""
+
+    last: int
+    at: float
+    items: list[Record]
+
+
+@dataclass(frozen=True, slots=True)
+class Page:
+    job: OutputJob
+    transitions: list[Transition]
+    messages: dict[int, dict[str, Any]]
+    """The model's message of each step that the transitions complete."""
+    usage: dict[int, Usage]
+    """What each of those steps used."""
+    calls: list[OutputCall]
+    """Those of these steps and of the one before, whose sub-agents may have used more since."""
+    answers: dict[str, str | LargeValue | None]
+    approvals: list[str]
+
+
+_JOB = Sql(
+    select(*jobs.c[*OutputJob.__dataclass_fields__]).where(
+        jobs.c.id == Arg("id"), unindexed(jobs.c.tenant) == Arg("tenant")
+    ),
+    into=OutputJob,
+)
+_TRANSITIONS = Sql(
+    select(*events.c["last", "at", "items"])
+    .where(events.c.job_id == Arg("id"), events.c.last > Arg("after"))
+    .order_by(events.c.last)
+    .limit(_TRANSITIONS_AT_ONCE),
+    into=Transition,
+)
+CALLS_OF_STEPS = Sql(
+    select(*calls.c[*OutputCall.__dataclass_fields__])
+    .where(calls.c.job_id == Arg("id"), calls.c.step >= Arg("first"), calls.c.step <= Arg("last"))
+    .order_by(calls.c.step, calls.c.position),
+    into=OutputCall,
+)
+_LARGE_ANSWER = LargeColumns(calls.c.answer)
+_ANSWERS = Sql(select(calls.c.id, *_LARGE_ANSWER.selected()).where(Among(calls.c.id, "ids")))
+APPROVALS = Sql(
+    select(calls.c.id)
+    .where(
+        Among(calls.c.job_id, JOBS_OF_TREE),
+        unindexed(calls.c.status) == CallStatus.AWAITING_APPROVAL.value,
+        calls.c.answered != true(),
+    )
+    .order_by(calls.c.id)
+)
+"""The calls that a job or its sub-agents wait for a person to decide."""
+
+
+def page_after(store: Store, tenant: str, cursor: Cursor, with_results: bool) -> Page:
+    """Raises `Refused` if the job is not the tenant's, or is deleted meanwhile."""
+    job_id = cursor.job_id
+    found, rows = store.read(_JOB(id=job_id, tenant=tenant), _TRANSITIONS(id=job_id, after=cursor.event))
+    if not found:
+        raise not_found("job", job_id)
+    job = found[0]
+    transitions = [row for row in rows if row.last <= job.event_count]
+    told = [event for row in transitions for event in row.items]
+    positions = {
+        event["step"]: event["position"]
+        for event in told
+        if event["event"] == "step.completed" and event["step"] > cursor.step
+    }
+    ended = [event["call_id"] for event in told if event["event"] in CALL_ENDS] if with_results else []
+    last = max(positions, default=cursor.step)
+    its_calls: list[OutputCall] = []
+    messages: list[list[Record]] = []
+    if positions or job.finished_at:
+        its_calls, *messages = store.read_all(
+            [
+                CALLS_OF_STEPS(id=job_id, first=cursor.step, last=last),
+                *(MESSAGE(key=job.conversation_key, position=position) for position in positions.values()),
+            ]
+        )
+    if not all(messages) or (not transitions and cursor.event < job.event_count):
+        raise not_found("job", job_id)
+    waiting = store.rows(APPROVALS(tree=job_id)) if job.status == JobStatus.REQUIRES_ACTION else []
+    return Page(
+        job=job,
+        transitions=transitions,
+        messages={step: row["message"] for step, [row] in zip(positions, messages, strict=True)},
+        usage={
+            e["step"]: Usage(*e["usage"], *e.get("more_usage", ()))
+            for e in told
+            if e["event"] == "step.completed"
+        },
+        calls=its_calls,
+        answers=answers_of(store, ended),
+        approvals=[call["id"] for call in waiting],
+    )
+
+
+def answers_of(store: Store, call_ids: list[str]) -> dict[str, str | LargeValue | None]:
+    """What the model was told of each call. The ids must be known to be the caller's to read."""
+    found = store.rows(_ANSWERS(ids=call_ids)) if call_ids else []
+    return {call["id"]: call["answer"] for call in _LARGE_ANSWER.marked(found)}
