@@ -39,6 +39,7 @@ class Stack:
         tools: Python files, modules, or modules' names. An `Agent` stands for its module, and `run` uses it.
         mcp: An mcpServers JSON file, whose tools are served too.
         env: More environment variables, for the tools or as toolq's settings.
+        preload: Whether to import the tools once and fork, as `toolq worker --preload` does.
     """
 
     url: str
@@ -46,14 +47,18 @@ class Stack:
     model: ScriptedModel
 
     def __init__(
-        self, *tools: Source, mcp: str | os.PathLike[str] | None = None, env: Mapping[str, str] | None = None
+        self,
+        *tools: Source,
+        mcp: str | os.PathLike[str] | None = None,
+        env: Mapping[str, str] | None = None,
+        preload: bool = False,
     ) -> None:
         if not tools and mcp is None:
             raise TypeError('Name the tools to serve: a file such as "my_tools.py", or a module.')
         self._sources = [_name_of(source) for source in tools]
         self._agent = next((source for source in tools if isinstance(source, Agent)), None)
         self._mcp_file, self._env = None if mcp is None else Path(mcp), dict(env or {})
-        self._cleanup = ExitStack()
+        self._preload, self._cleanup = preload, ExitStack()
         self._sandbox: Sandbox | None = None
 
     def __enter__(self) -> Self:
@@ -69,7 +74,9 @@ class Stack:
 
                 self._sandbox = Sandbox(folder, self._env.get("DJANGO_SETTINGS_MODULE"))
                 env |= self._sandbox.env
-            deployment = cleanup.enter_context(Deployment(folder, env, free_port(), flower_port=None))
+            deployment = cleanup.enter_context(
+                Deployment(folder, env, free_port(), None, preload=self._preload)
+            )
             api = env.get("TOOLQ_MODEL_API", "chat")
             deployment.start(stand_in_model(self.model.url, api))
             # What the tests can import, the tools can too.
