@@ -14,6 +14,8 @@ from toolq.orchestrator import waiting
 from toolq.store.engine.large import LargeValue
 from toolq.store.engine.store import Store
 from toolq.store.fleet.registry import Fleet, RegisteredTool
+from toolq.store.jobs import step_log
+from toolq.store.jobs.step_log import Step
 from toolq.store.queries import reads
 from toolq.store.queries.inputs import ListedInput
 
@@ -37,7 +39,7 @@ def job(row: Record, calls: list[Record], fleet: Fleet, results: bool = True) ->
         "truncated": row["truncated"],
         "error": row["error"],
         "steps": row["steps"],
-        "usage": usage(Usage.of(row)),
+        "usage": usage(Usage(*row["usage_counts"])),
         "tool_calls": [call(each, fleet, results) for each in calls],
         "user": row["user"],
         "metadata": row["metadata"],
@@ -102,7 +104,8 @@ def tool(registered: RegisteredTool, backlog: int) -> View:
     return view
 
 
-def steps(row: Record, events: Iterable[Record]) -> list[View]:
+def steps(row: Record, requests: Iterable[Step], events: Iterable[Record]) -> list[View]:
+    """`events` are needed only for the pauses of a job that was retried."""
     found: dict[int, View] = {}
 
     def step(number: int) -> View:
@@ -117,6 +120,15 @@ def steps(row: Record, events: Iterable[Record]) -> list[View]:
         }
         return found.setdefault(number, empty)
 
+    for request in requests:
+        span = {"started_at": moment(request.started_at), "finished_at": moment(request.finished_at)}
+        if request.error:
+            used = usage(request.usage) if request.usage_counts else None
+            step(request.number)["failed_tries"].append(
+                span | {"model": request.model, "usage": used} | _failed(request)
+            )
+        elif request.position is not None:
+            step(request.number).update(span, **_answered(request))
     failed: Record | None = None
     for item in events:
         if item["event"] == "job.failed":
@@ -124,19 +136,9 @@ def steps(row: Record, events: Iterable[Record]) -> list[View]:
         elif item["event"] == "job.queued" and failed:
             pause = {"failed_at": moment(failed["at"]), "retried_at": moment(item["at"])}
             step(failed["step"])["pauses"].append(pause)
-        if item.get("started_at") is None:
-            continue
-        span = {"started_at": moment(item["started_at"]), "finished_at": moment(item["at"])}
-        if item["event"] == "step.completed":
-            step(item["step"]).update(span, **_answered(row, item))
-        else:
-            error = item["error"] or {"code": "cancelled", "message": "The job was cancelled."}
-            step(item["step"])["failed_tries"].append(
-                span | {"model": item.get("model"), "error": error, "retry_at": moment(item.get("retry_at"))}
-            )
     if row["owner"]:
         step(row["steps"] + 1)["started_at"] = moment(row["claimed_at"])
-    return list(found.values())
+    return [found[number] for number in sorted(found)]
 
 
 def read_events(
@@ -154,7 +156,10 @@ def read_events(
         return []
     calls, messages = reads.calls_and_messages(store, row, None if whole_job else call_ids, positions)
     by_id = {each["id"]: each for each in calls}
-    if len(messages) < len(positions) or not by_id.keys() >= set(call_ids):
+    numbers = [item["step"] for item in items if "claim" in item]
+    found = store.rows(step_log.of_steps(row["id"], numbers[0], numbers[-1])) if numbers else []
+    requests = {each.claim: each for each in found}
+    if len(messages) < len(positions) or len(requests) < len(numbers) or not by_id.keys() >= set(call_ids):
         return None
     texts: dict[int, str] = {}
     for entry in messages:
@@ -182,19 +187,10 @@ def read_events(
         if kind == "input":
             told = ("preview", "input_position", "end_position")
             return {"job_id": row["id"]} | {name: item[name] for name in told if name in item}
+        request, told_of = requests[item["claim"]], {"job_id": row["id"], "step": item["step"]}
         if status == "completed":
-            return {
-                "job_id": row["id"],
-                "step": item["step"],
-                **_answered(row, item),
-                "text": texts[item["position"]],
-            }
-        return {
-            "job_id": row["id"],
-            "step": item["step"],
-            "error": item["error"],
-            "retry_at": moment(item["retry_at"]),
-        }
+            return told_of | _answered(request) | {"text": texts[item["position"]]}
+        return told_of | _failed(request)
 
     return [data(item) | {"at": moment(item["at"])} for item in items]
 
@@ -235,10 +231,12 @@ def usage(used: Usage) -> View:
     }
 
 
-def _answered(row: Record, item: Record) -> View:
-    """Of a completed step. Schema 0001 stored neither `model` nor `more_usage`."""
-    used = Usage(*item["usage"], *item.get("more_usage", ()))
-    return {"model": item.get("model") or row["model"], "usage": usage(used)}
+def _answered(request: Step) -> View:
+    return {"model": request.model, "usage": usage(request.usage)}
+
+
+def _failed(request: Step) -> View:
+    return {"error": request.error, "retry_at": moment(request.retry_at)}
 
 
 def _attempt(number: int, attempt: Record) -> View:

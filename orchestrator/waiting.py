@@ -46,10 +46,11 @@ def of_job(job: Record, calls: list[Record], fleet: Fleet) -> Wait | None:
             default=Wait("tool", f"Running {', '.join(running)}."),
         )
     if job["model_failures"]:
+        said = job["model_error"]["message"]
         tries = "once" if job["model_failures"] == 1 else f"{job['model_failures']} times"
         return Wait(
             "model_retry",
-            f"The model's provider has failed {tries}, and is being tried again: {job['model_error']}",
+            f"The model's provider has failed {tries}, and is being tried again: {said}",
             job["ready_at"],
         )
     if job["owner"]:

@@ -156,8 +156,8 @@ def audit_usage(site):
     def mismatch():
         tokens = sum(day["total_tokens"] for day in site.get("/v1/usage")["data"])
         [on_jobs] = site.sql(
-            "SELECT sum(input_tokens + output_tokens), sum(nanodollars) "
-            "FROM toolq_jobs WHERE root_job_id IS NULL"
+            "SELECT sum((counts->>0)::bigint + (counts->>1)::bigint), sum((counts->>5)::bigint) "
+            "FROM toolq_jobs, CAST(usage_counts AS json) AS counts WHERE root_job_id IS NULL"
         )
         return (
             [] if tuple(on_jobs) == (tokens, 1000 * tokens) else [f"{tokens} tokens, but {on_jobs} on jobs"]

@@ -233,7 +233,9 @@ class FailedTry(Model):
     """A request to the model that gave no reply."""
 
     model: str | None = None
-    """The one that was asked, if another try followed."""
+    """The one that was asked. It is null if the request was cancelled or lost before any reply."""
+    usage: Usage | None = None
+    """What its reply cost, if one came too late or could not be used."""
     started_at: datetime
     finished_at: datetime
     error: Error

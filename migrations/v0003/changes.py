@@ -1,6 +1,6 @@
 """Changes to the schema that are safe to repeat after an interruption."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import sqlalchemy as sa
@@ -61,6 +61,17 @@ def create_index(
         postgresql_where=condition,
         sqlite_where=condition,
     )
+
+
+def insert_rows(table: str, columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
+    names = ", ".join(f'"{name}"' for name in columns)
+    driver: Any = op.get_bind().connection.dbapi_connection
+    if not on_postgres():
+        driver.executemany(f"INSERT INTO {table} ({names}) VALUES ({', '.join('?' * len(columns))})", rows)
+        return
+    with driver.cursor().copy(f"COPY {table} ({names}) FROM STDIN") as copy:
+        for row in rows:
+            copy.write_row(row)
 
 
 def analyze(table: str) -> None:

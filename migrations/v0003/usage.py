@@ -8,10 +8,10 @@ _COUNTS = ("cache_write_tokens", "estimated_tokens")
 
 
 def expand() -> None:
-    for table in ("toolq_jobs", "toolq_usage"):
-        changes.add_columns(
-            table, *(sa.Column(name, sa.BigInteger(), nullable=False, server_default="0") for name in _COUNTS)
-        )
+    changes.add_columns(
+        "toolq_usage",
+        *(sa.Column(name, sa.BigInteger(), nullable=False, server_default="0") for name in _COUNTS),
+    )
 
 
 def contract() -> None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from toolq.core import jsontext
+from toolq.core.allowance import Amounts
 from toolq.core.codes import Code
 from toolq.core.definition import ToolDefinition
 from toolq.core.outcome import Failure
@@ -20,7 +21,6 @@ from toolq.orchestrator.providers.types import Reply, RequestedCall
 from toolq.schemas import TOO_COSTLY, schema_for
 from toolq.store.calls import effects
 from toolq.store.engine.rows import Job
-from toolq.store.jobs import charges
 
 REFUSED = "The model refused: "
 _BAD_ANSWERS = 3
@@ -117,22 +117,11 @@ def _stops_at_length(spec: JobSpec, reply: Reply) -> bool:
 
 def _past_a_limit(job: Job, spec: JobSpec, reply: Reply, max_step_calls: int) -> Failure | None:
     """Why the job cannot have another step. Its calls are then not run: no model would hear of them."""
-    spent = job.spent or {"steps": 0, "calls": 0, "tokens": 0}
-    tokens = job.tokens_used + reply.usage.total_tokens
     if len(reply.calls) > max_step_calls:
         message = f"A step asked for {len(reply.calls)} calls, past TOOLQ_MAX_STEP_CALLS ({max_step_calls})."
         return Failure(Code.MAX_TOOL_CALLS, message)
-    if job.call_count + len(reply.calls) - spent["calls"] > spec.max_tool_calls:
-        return Failure(
-            Code.MAX_TOOL_CALLS, f"The job would go past its `max_tool_calls` ({spec.max_tool_calls})."
-        )
-    if job.steps + 1 - spent["steps"] >= spec.max_steps:
-        return Failure(Code.MAX_STEPS, f"The job reached its `max_steps` ({spec.max_steps}) with no answer.")
-    if (budget := spec.max_total_tokens) and tokens >= budget:
-        return Failure(
-            Code.TOKEN_BUDGET, f"The job used {tokens} tokens of its `max_total_tokens` ({budget})."
-        )
-    return charges.past_max_cost(job, spec, reply.usage.nanodollars)
+    step = Amounts(1, len(reply.calls), reply.usage.total_tokens, reply.usage.nanodollars)
+    return job.allowance.after(step).exceeded(spec)
 
 
 def _plan_calls(job: Job, spec: JobSpec, offer: Offer, reply: Reply, checked: bool) -> list[PlannedCall]:

@@ -55,7 +55,7 @@ class Loop:
         self._in_batch = asyncio.Lock()
         self._after_tenant, self._failed = "", False
         self._answered: list[tuple[steps.Answered, asyncio.Future[bool]]] = []
-        self._reconcile_at = 0.0
+        self._reconcile_at = self._ready_since = 0.0
         self._draining = False
         runtime.notices.on("ready", self._alarm.ring)
         runtime.notices.on("job", self._drop_if_final)
@@ -119,7 +119,13 @@ class Loop:
                     self._alarm.ring()
                 else:
                     stored, claimed = await self._threads.run(
-                        steps.complete_and_claim, answered, self._runtime.id, room, self._after_tenant, known
+                        steps.complete_and_claim,
+                        answered,
+                        self._runtime.id,
+                        room,
+                        self._after_tenant,
+                        known,
+                        self._ready_since,
                     )
             finally:
                 for (_, outcome), was_stored in zip(waiting, stored, strict=True):
@@ -136,7 +142,7 @@ class Loop:
     def _claim_one_by_one(self, store: Store, room: int, known: claims.Known) -> list[Claim]:
         """After a batch has failed. If one job was the cause, it must not hold up the others."""
         claimed = []
-        for job in store.rows(claims.READY_IDS(after=self._after_tenant, count=room)):
+        for job in store.rows(claims.READY_IDS(after=self._after_tenant, count=room, since=0)):
             try:
                 claimed += store.run(claims.claim_alone, self._runtime.id, job["id"], known)
             except Exception as error:
@@ -202,11 +208,13 @@ class Loop:
 
     async def _fail(self, job: Job, failure: ModelFailure, choice: Choice | None) -> None:
         delay = self._stepper.retry_delay(job, failure)
-        message, asked = failure.message, None
+        message, sent_to = failure.message, None
         if choice:
             entry = choice.entry
             is_failing = failure.kind.is_providers or failure.kind.is_limit
-            asked = steps.Asked(entry.name, entry.provider if is_failing else None, failure.falls_back)
+            sent_to = steps.Destination(
+                entry.name, entry.provider if is_failing else None, failure.falls_back
+            )
             if entry.name != job.model:
                 message += f" (From the fallback {entry.name}.)"
         retrying = "Falling back." if failure.falls_back else f"Retrying in {delay or 0:.1f} s."
@@ -214,13 +222,15 @@ class Loop:
         stored = StepFailure(
             failure.code, message, failure.retryable, kind=failure.kind, status=failure.status
         )
-        await until_stored(lambda: self._threads.run(steps.fail, job.id, job.claim, stored, delay, asked))
+        await until_stored(lambda: self._threads.run(steps.fail, job.id, job.claim, stored, delay, sent_to))
 
     async def _reconcile(self) -> None:
         """Compare this loop's claims with the database's. It never runs while a claim is under way."""
         self._reconcile_at = time.monotonic() + registry.beat_interval(self._runtime.settings.lease_seconds)
         working = {(step.job.id, step.job.claim): step for step in self._steps()}
-        found = await self._threads.call(Store.rows, claims.CLAIMED_BY(owner=self._runtime.id))
+        queries = claims.CLAIMED_BY(owner=self._runtime.id), claims.READY_SINCE()
+        found, since = await self._threads.call(lambda store: store.read(*queries))
+        self._ready_since = since[0]
         stored = {(job["id"], job["claim"]) for job in found}
         for job_id, token in stored - working.keys():
             await self._threads.run(steps.give_back, job_id, token)

@@ -46,7 +46,7 @@ class Stepper:
             models = [(entry, tariff) for entry, tariff in models if tariff]
             if not models:
                 raise ModelFailure(no_price(job.model), FailureKind.OVER_BUDGET)
-        return self._router.choose(models, job.tried_models or {})
+        return self._router.choose(models, claim.tried)
 
     async def ask(
         self,

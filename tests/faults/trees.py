@@ -1,6 +1,5 @@
 """In a chaos run, a customer whose jobs are trees of sub-agents, some cancelled as their children end."""
 
-import json
 import time
 from contextlib import suppress
 
@@ -53,17 +52,18 @@ def audit_trees(site, trees):
         jobs = jobs_from(job_id)
         calls = [each for job in jobs for each in job["tool_calls"]]
         charges.update(c["arguments"]["key"] for c in calls if c["name"] == "charge")
-        stored = site.sql(
-            f"SELECT steps, extra_payments FROM toolq_jobs WHERE '{job_id}' IN (id, root_job_id)"
-        )
         # A reply that came too late to be a step was paid for all the same.
-        replies = sum(steps + len(json.loads(unused or "[]")) for steps, unused in stored)
+        [(stored, replies)] = site.sql(
+            "SELECT count(DISTINCT id), count(steps.usage_counts) FROM toolq_jobs "
+            "LEFT JOIN toolq_steps AS steps ON job_id = id WHERE %s IN (id, root_job_id)",
+            job_id,
+        )
         whole = [job["status"] for job in jobs] == ["completed"] * 7 and all(
             each["result"] == "Done." for each in calls if each["child_job_id"]
         )
         return (
             (whole or trees[job_id])
-            and len(stored) == len(jobs)
+            and stored == len(jobs)
             and all(each["status"] in FINAL for each in (*jobs, *calls))
             and jobs[0]["usage"]["total_tokens"] == STEP_TOKENS * replies
             and all(history_is_whole(site.messages(job)) for job in jobs)

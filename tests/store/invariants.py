@@ -3,6 +3,7 @@
 from collections import Counter
 
 from toolq.core.statuses import AWAITING, FINAL
+from toolq.core.usage import Usage
 
 
 def check(rows):
@@ -104,7 +105,8 @@ def the_history_is_valid(conversation, jobs, messages):
     active = next((job for job in jobs if job["status"] not in FINAL), None)
     assert [m["position"] for m in messages] == list(range((active or conversation)["message_count"]))
     assert bool(unanswered_in([m["message"] for m in messages])) == bool(active and active["unanswered"])
-    order = [m["job_id"] for m in messages]
+    # A notice keeps the id of the job that left it.
+    order = [m["job_id"] for m in messages if (m["origin"], m["role"]) != ("toolq", "user")]
     assert order == sorted(order, key=order.index), "two jobs' messages are mixed"
 
 
@@ -133,7 +135,7 @@ def the_counters_match(job, calls):
 
 def a_parent_has_heard_all_but_the_news(child, call):
     if call and not child["has_news"]:
-        assert (call["child_usage"] or [0, 0])[:2] == [child["input_tokens"], child["output_tokens"]]
+        assert Usage(*call["child_usage"] or ()) == Usage(*child["usage_counts"])
         assert (call["child_state"] is None) == (child["status"] in FINAL) <= (call["status"] in FINAL)
         assert (call["child_state"] in AWAITING) == bool(child["awaiting_calls"])
         assert call["status"] in FINAL or call["paused"] == (child["deadline"] is None)
@@ -144,7 +146,7 @@ def each_request_is_counted_once(job, calls, omissions):
     """A summary here begins with the id of the job that paid for it."""
     requests = job["steps"] + sum(each["summary"].startswith(job["id"]) for each in omissions)
     requests += sum(call["child_usage"][0] // 3 for call in calls if call["child_usage"])
-    assert (job["input_tokens"], job["output_tokens"]) == (3 * requests, 2 * requests)
+    assert (job["usage_counts"] or [0, 0])[:2] == [3 * requests, 2 * requests]
 
 
 def no_job_ends_with_a_message_unread(job, inputs, unread, history):

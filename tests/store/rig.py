@@ -85,6 +85,7 @@ _KEYS = {
     "webhooks": "id",
     "messages": "conversation_key",
     "events": "job_id",
+    "steps": "job_id",
     "inputs": "job_id",
     "omissions": "conversation_key",
 }
@@ -242,7 +243,7 @@ class Rig:
         """Every row by its key. Where a conversation or a job has many, they are listed by its key."""
         found = {}
         for (name, key), rows in zip(_KEYS.items(), self.store.read(*_READ_ALL), strict=True):
-            if name in ("messages", "events", "omissions", "inputs"):
+            if name in ("messages", "events", "steps", "omissions", "inputs"):
                 found[name] = defaultdict(list)
                 for row in rows:
                     found[name][row[key]].append(row)

@@ -9,6 +9,7 @@ from tests.store.test_charges import A_DIME, answer, submit
 from tests.store.test_races import checked, race
 from tests.store.test_trees import still_open
 from toolq.core.spec import JobSpec
+from toolq.core.usage import Usage
 from toolq.store.jobs import steps, submission
 
 
@@ -31,7 +32,10 @@ def test_siblings_that_spend_max_cost_at_once_end_the_tree(rig):
     answer(rig, *rig.claim(), *[("helper", number) for number in range(3)])
     costly = replace(reply(("plain", 1)), usage=A_DIME)
     _, rows = race(rig, *((steps.complete, job.id, job.claim, plan_for(job, costly)) for job in rig.claim()))
-    assert (rows.jobs[top]["error"]["code"], rows.jobs[top]["nanodollars"]) == ("cost_budget", 4 * 10**8)
+    assert (rows.jobs[top]["error"]["code"], Usage(*rows.jobs[top]["usage_counts"]).nanodollars) == (
+        "cost_budget",
+        4 * 10**8,
+    )
     assert not still_open(rows)
 
 

@@ -7,12 +7,13 @@ import pytest
 
 from tests.store.rig import TENANT, plan_for, reply, submission_of
 from toolq.core.errors import Refused
+from toolq.core.model_failure import FailureKind, StepFailure
 from toolq.core.usage import Payment, Usage
 from toolq.orchestrator.budgets import Budgets
 from toolq.orchestrator.providers.models_file import ModelEntry, Models, Price
 from toolq.orchestrator.providers.prices import Prices
 from toolq.settings import Settings
-from toolq.store.jobs import charges, steps, submission, turns
+from toolq.store.jobs import charges, step_log, steps, submission, turns
 from toolq.store.telemetry import metrics, spending
 from toolq.store.telemetry.spending import Grouping
 from toolq.store.upkeep.erasure import erase_user
@@ -50,8 +51,40 @@ def test_a_reply_is_charged_once(rig, fate):
     for _ in range(2):
         rig.run(charges.charge_unused, job, [Payment(job.claim, job.model, A_DIME)])
     answer(rig, job)
-    assert rig.snapshot().jobs[job.id]["nanodollars"] == 10**8
+    assert Usage(*rig.snapshot().jobs[job.id]["usage_counts"]) == A_DIME
+    [request] = rig.store.rows(step_log.of_steps(job.id, 1, 2))
+    assert (request.usage, request.error is None) == (A_DIME, fate != "cancelled")
     assert dimes(rig)[0] == {"ada": (1, 1)}
+
+
+def test_a_step_remembers_its_fallbacks_until_it_waits_and_a_job_counts_once_for_each_model(rig):
+    def next_claim():
+        [claimed] = rig.run(steps.complete_and_claim, [], "loop", 9, "", lambda job: 0)[1]
+        return claimed.job, claimed.tried
+
+    def fail(job, model, falls_back):
+        failure = StepFailure("model_error", "It is out.", True, kind=FailureKind.UNAVAILABLE, status=503)
+        rig.run(steps.fail, job.id, job.claim, failure, 0, steps.Destination(model, None, falls_back))
+
+    submit(rig)
+    job, _ = next_claim()
+    rig.run(charges.charge_unused, job, [Payment(job.claim, "first", A_DIME)])
+    fail(job, "first", falls_back=True)
+    job, _ = next_claim()
+    rig.run(steps.give_back, job.id, job.claim)
+    job, tried = next_claim()
+    assert (tried, job.model_failures) == ({"first": True}, 0)
+    fail(job, "spare", falls_back=False)
+    job, tried = next_claim()
+    assert (tried, job.model_failures) == ({}, 1)
+    for model in ("spare", "first", "first"):
+        plan = plan_for(job, replace(reply(("unheard_of", job.claim)), usage=A_DIME, model=model))
+        rig.run(steps.complete, job.id, job.claim, plan)
+        job, _ = next_claim()
+
+    assert dimes(rig, Grouping.MODEL)[0] == {"first": (1, 3), "spare": (1, 1)}
+    unusable = rig.store.rows(step_log.of_steps(job.id, 1, 1))[0]
+    assert (unusable.usage, unusable.error["kind"], unusable.error["status"]) == (A_DIME, "unavailable", 503)
 
 
 def test_a_reply_that_comes_after_an_erasure_has_no_name(rig):
@@ -81,7 +114,7 @@ def test_a_tree_shares_one_max_cost_and_a_child_counts_once(rig):
         answer(rig, job, ("helper", 1))
     jobs = rig.snapshot().jobs
     assert {job["error"]["code"] for job in jobs.values()} == {"cost_budget"} and len(jobs) == 3
-    assert jobs[root]["nanodollars"] == 3 * 10**8
+    assert Usage(*jobs[root]["usage_counts"]).nanodollars == 3 * 10**8
     assert dimes(rig, Grouping.AGENT)[0] == {None: (1, 1), "helper": (2, 2)}
 
 

@@ -20,7 +20,7 @@ def in_dollars(nanodollars: int) -> str:
 
 @dataclass(frozen=True, slots=True)
 class Usage:
-    """Each field is a count that adds up, and is a column wherever usage is stored."""
+    """Each field is a count that adds up. Rows store them as a list, so a new one goes last."""
 
     input_tokens: int = 0
     output_tokens: int = 0
@@ -76,7 +76,3 @@ class Payment:
     seconds: float = 0
     summary: int = 0
     """Which of the claim's summaries it is, or 0 for the reply to its step."""
-
-    @property
-    def id(self) -> str:
-        return f"{self.claim}.{self.summary}"

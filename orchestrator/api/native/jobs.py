@@ -31,7 +31,7 @@ from toolq.orchestrator.api.sending import send_page, send_view
 from toolq.orchestrator.api.service import Idempotency
 from toolq.store.engine.rows import new_id
 from toolq.store.engine.store import Store
-from toolq.store.jobs import turns
+from toolq.store.jobs import step_log, turns
 from toolq.store.queries import reads
 
 router = new_router("jobs")
@@ -133,7 +133,9 @@ async def list_steps(
         found = reads.job_with_events(store, request.caller.tenant, job_id, 0, 0, whole=False)
         if found is None:
             raise not_found("job", job_id)
-        steps = views.steps(found[0], reads.all_events(store, found[0]))
+        job = found[0]
+        requests = store.rows(step_log.of_steps(job_id, min(after, job["steps"]) + 1, job["steps"] + 1))
+        steps = views.steps(job, requests, reads.all_events(store, job) if job["retried_at"] else ())
         return [(step["number"], step) for step in steps if step["number"] > after]
 
     return await send_page(request.service, read, limit)

@@ -19,7 +19,7 @@ from toolq.store.engine.rows import Call, Conversation, Job
 from toolq.store.engine.tables import CHILD_OUTLIVES_CALL, calls, conversations, jobs
 from toolq.store.engine.transaction import Transaction
 from toolq.store.engine.work import BATCH
-from toolq.store.jobs import charges, turns
+from toolq.store.jobs import turns
 
 JOBS_OF_TREE = select(jobs.c.id).where(or_(jobs.c.id == Arg("tree"), jobs.c.root_job_id == Arg("tree")))
 WITH_NEWS = Sql(select(jobs.c.parent_call_id.label("id")).where(text("has_news = true")).limit(BATCH))
@@ -63,7 +63,7 @@ def reconcile(tx: Transaction, call_id: str) -> None:
         return
 
     _bring_usage_up(tx, parent, call, child)
-    over_budget = _over_budget(parent, JobSpec.from_stored(tx.large(parent, "settings")))
+    over_budget = parent.allowance.overspent(JobSpec.from_stored(tx.large(parent, "settings")))
     if cause := turns.CANCELLED if call.status.final else over_budget:
         _stop(tx, child, cause)
     if child.status.final:
@@ -83,15 +83,6 @@ def _bring_usage_up(tx: Transaction, parent: Job, call: Call, child: Job) -> Non
         call.update(child_usage=now.to_list())
         parent.add_usage(now - before)
         lifecycle.tell_parent(tx, parent)
-
-
-def _over_budget(job: Job, spec: JobSpec) -> Failure | None:
-    if (budget := spec.max_total_tokens) and job.tokens_used >= budget:
-        message = (
-            f"With sub-agents, the job used {job.tokens_used} tokens of its `max_total_tokens` ({budget})."
-        )
-        return Failure(Code.TOKEN_BUDGET, message)
-    return charges.past_max_cost(job, spec)
 
 
 def _stop(tx: Transaction, job: Job, cause: Failure) -> None:

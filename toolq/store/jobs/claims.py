@@ -1,11 +1,11 @@
 """A loop claims ready jobs, to take their next steps."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
-from sqlalchemy import func, select, update
+from sqlalchemy import Double, case, func, select, update
 
 from toolq.core import jsontext
 from toolq.core.codes import Code
@@ -18,20 +18,27 @@ from toolq.store.engine.locks import lock_job
 from toolq.store.engine.rows import Job
 from toolq.store.engine.tables import calls, jobs
 from toolq.store.engine.transaction import Transaction
-from toolq.store.jobs import history, inputs, turns
+from toolq.store.jobs import history, inputs, step_log, turns
 
 _TRIES = 3
 _SET_ASIDE_SECONDS = 5
+_COMMIT_SECONDS = 0.25
 
 _tenant = unindexed(jobs.c.tenant)
 _ready = (
     select(*Job.columns("settings"))
-    .where(jobs.c.ready_at <= Now(), _tenant > Arg("after"))
+    .where(jobs.c.ready_at.between(Arg("since", Double()), Now()), _tenant > Arg("after"))
     .order_by(_tenant, jobs.c.id)
     .limit(Arg("count"))
 )
 _LOCK_READY = Sql(_ready.with_for_update(skip_locked=True))
 READY_IDS = Sql(_ready.with_only_columns(jobs.c.id))
+_earliest = func.coalesce(func.min(case((jobs.c.ready_at < Now(), jobs.c.ready_at))), Now())
+READY_SINCE = Sql(
+    select((_earliest - _COMMIT_SECONDS).label("since")).where(jobs.c.ready_at.is_not(None)),
+    into=lambda since: float(since),
+)
+"""A time before which no job is ready. A job whose commit was slow is found when this is next read."""
 CLAIMED_BY = Sql(select(jobs.c.id, jobs.c.claim).where(jobs.c.owner == Arg("owner")))
 _DROP_LONG_ANSWERS = Sql(
     update(calls)
@@ -49,29 +56,41 @@ class Claim:
     spec: JobSpec
     new_messages: list[history.StoredMessage]
     """Messages that the loop's copy lacks, where they were cheap to read. It reads any others itself."""
+    tried: dict[str, bool]
+    """The models that the step has fallen back from since its last wait, and whether each may recover."""
 
 
-def ready(after_tenant: str, count: int) -> Query:
-    """Locks ready jobs, by tenant and then oldest first."""
-    return _LOCK_READY(after=after_tenant, count=count)
+def ready(after_tenant: str, count: int, since: float = 0) -> Query:
+    """Locks ready jobs, by tenant and then oldest first.
+
+    While an old snapshot is open, as in a backup, PostgreSQL keeps an index entry for each past step.
+    With `since` from `READY_SINCE`, it does not fetch their rows.
+    """
+    return _LOCK_READY(after=after_tenant, count=count, since=since)
 
 
 def claim(tx: Transaction, owner: str, ready_jobs: list[Job], known: Known) -> list[Claim]:
-    wanted: list[list[Query[Any]]] = [
-        [*history.few_since(job, known(job)), *([history.answers_of(job)] if job.unanswered else [])]
+    wanted: list[tuple[Sequence[Query[Any]], ...]] = [
+        (
+            history.few_since(job, known(job)),
+            [history.answers_of(job)] if job.unanswered else [],
+            step_log.failed_tries(job),
+        )
         for job in ready_jobs
     ]
-    found = iter(tx.read(*(query for queries in wanted for query in queries)) if any(wanted) else [])
+    queries = [query for of_job in wanted for query in chain(*of_job)]
+    found = iter(tx.read_all(queries) if queries else [])
     claims = []
-    for job, queries in zip(ready_jobs, wanted, strict=True):
-        results = list(islice(found, len(queries)))
-        answers = history.append_answers(tx, job, results.pop()) if job.unanswered else []
+    for job, of_job in zip(ready_jobs, wanted, strict=True):
+        messages, answers, failed = ([*chain(*islice(found, len(each)))] for each in of_job)
+        if job.unanswered:
+            messages += history.append_answers(tx, job, answers)
         inputs.drain(tx, job)
         job.update(owner=owner, claim=job.claim + 1, claimed_at=tx.now, ready_at=None)
         if job.status == JobStatus.QUEUED:
             lifecycle.move_job(tx, job, JobStatus.IN_PROGRESS)
         spec = JobSpec.from_stored(tx.large(job, "settings"))
-        claims.append(Claim(job, spec, (results[0] if results else []) + answers))
+        claims.append(Claim(job, spec, messages, step_log.fallen_back_from(failed)))
     return claims
 
 
@@ -86,14 +105,17 @@ def set_aside(tx: Transaction, job_id: str, cause: str) -> None:
     job = lock_job(tx, job_id, with_conversation=True)
     if job is None or not _is_ready(tx, job):
         return
-    job.update(claim_failures=job.claim_failures + 1, ready_at=tx.now + _SET_ASIDE_SECONDS)
-    if job.claim_failures >= _TRIES:
+    failure = Failure(Code.INTERNAL_ERROR, f"toolq could not begin the job's next step: {cause}")
+    earlier = [step.error for step in chain(*tx.read_all(step_log.failed_tries(job))) if step.error]
+    gives_up = 1 + sum(error["code"] == failure.code for error in earlier) >= _TRIES
+    ready_at = None if gives_up else tx.now + _SET_ASIDE_SECONDS
+    job.update(claim=job.claim + 1, claimed_at=tx.now, ready_at=ready_at)
+    step_log.add_failure(tx, job, failure)
+    if gives_up:
         if job.unanswered:  # their size may be the cause, and ending the job reads them too
             note = jsontext.dumps("[Left out: the results of this step were too large.]")
             tx.write(_DROP_LONG_ANSWERS(job_id=job.id, step=job.steps, answer=note))
-        turns.end(
-            tx, job, Failure(Code.INTERNAL_ERROR, f"toolq could not begin the job's next step: {cause}")
-        )
+        turns.end(tx, job, failure)
 
 
 def _is_ready(tx: Transaction, job: Job) -> bool:

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from sqlalchemy import select
 
+from toolq.core.allowance import Amounts
 from toolq.core.codes import Code
 from toolq.core.message import Message
 from toolq.core.spec import JobSpec
@@ -14,7 +15,7 @@ from toolq.store.engine.rows import Call, Job, new_id
 from toolq.store.engine.tables import calls, jobs
 from toolq.store.engine.transaction import Transaction
 from toolq.store.engine.work import BATCH, Work
-from toolq.store.jobs import charges, creation
+from toolq.store.jobs import creation
 from toolq.store.jobs.cancelled_calls import SAME_REQUEST
 from toolq.store.jobs.creation import Submission
 
@@ -93,23 +94,11 @@ def _what_is_left(job: Job, spec: JobSpec) -> JobSpec:
 
     Each detached call may start one, so each gets an equal part of the tokens and the money.
     """
-    before = job.spent or {"steps": 0, "calls": 0, "tokens": 0}
-    steps = spec.max_steps - (job.steps - before["steps"])
-    calls_left = spec.max_tool_calls - (job.call_count - before["calls"])
-    budget, parts = spec.max_total_tokens, job.detached_calls
-    tokens = None if budget is None else (budget - job.tokens_used) // parts
-    spent = (
-        steps <= 1
-        or calls_left < 1
-        or (tokens is not None and tokens < 1)
-        or bool(charges.past_max_cost(job, spec))
-    )
+    # A call is of use only if a step can follow it, and each part needs a token.
+    least = Amounts(steps=1, calls=1, tokens=job.detached_calls - 1)
+    spent = job.allowance.after(least).exceeded(spec)
     return replace(
-        spec,
-        max_steps=max(1, steps),
-        max_tool_calls=max(0, calls_left),
-        max_total_tokens=None if tokens is None else max(1, tokens),
-        max_cost=spec.max_cost and job.dollars_left(spec.max_cost, parts),
+        job.allowance.split(spec, job.detached_calls),
         # The client of an OpenAI endpoint has had its answer, and would never hear of a call of its tools.
         client_tools=() if spec.client_has_loop else spec.client_tools,
         tool_choice="none" if spent or spec.tool_choice == "none" else None,

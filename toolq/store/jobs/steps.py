@@ -11,12 +11,14 @@ from toolq.core.plan import Plan, PlannedCall
 from toolq.core.route import Route
 from toolq.core.statuses import WaitsFor
 from toolq.core.usage import Payment
+from toolq.database.sql import Query
 from toolq.store.calls import effects, lifecycle
 from toolq.store.calls.routes import ROUTES
 from toolq.store.engine.locks import lock_job, lock_jobs
 from toolq.store.engine.rows import Call, Job, new_id
 from toolq.store.engine.transaction import Transaction
-from toolq.store.jobs import charges, claims, history, turns
+from toolq.store.jobs import charges, claims, history, step_log, turns
+from toolq.store.jobs.step_log import Step
 from toolq.store.telemetry import facts
 
 _LIMITS = (Code.MAX_STEPS, Code.MAX_TOOL_CALLS, Code.TOKEN_BUDGET, Code.COST_BUDGET)
@@ -30,7 +32,7 @@ class Answered:
 
 
 @dataclass(frozen=True, slots=True)
-class Asked:
+class Destination:
     """Where a request that failed had gone."""
 
     model: str
@@ -46,18 +48,31 @@ def complete_and_claim(
     count: int,
     after_tenant: str,
     known: claims.Known,
+    ready_since: float = 0,
 ) -> tuple[list[bool], list[claims.Claim]]:
     """Store many steps and claim more jobs in one commit, so a step costs less the busier the loop is."""
-    ending = [step.job_id for step in answered if step.plan.ends_job]
-    [ready] = lock_jobs(tx, [step.job_id for step in answered], ending, claims.ready(after_tenant, count))
-    ready_jobs = [tx.load(Job, record) for record in ready]
-    claimed = claims.claim(tx, owner, ready_jobs, known)
-    return [complete(tx, step.job_id, step.token, step.plan) for step in answered], claimed
+    ready, *last_paid = _lock(tx, answered, claims.ready(after_tenant, count, ready_since))
+    claimed = claims.claim(tx, owner, [tx.load(Job, record) for record in ready], known)
+    return [_complete(tx, step, paid) for step, paid in zip(answered, last_paid, strict=True)], claimed
 
 
 def complete(tx: Transaction, job_id: str, token: int, plan: Plan) -> bool:
     """Store a step and carry out its plan, unless the claim is gone: cancelled, timed out or taken over."""
-    job = _lock_claimed(tx, job_id, token, to_end=plan.ends_job)
+    answered = Answered(job_id, token, plan)
+    [last_paid] = _lock(tx, [answered])
+    return _complete(tx, answered, last_paid)
+
+
+def _lock(tx: Transaction, answered: Sequence[Answered], *also: Query[Any]) -> list[list[Any]]:
+    """Lock the steps' jobs. Returns the rows of `also`, and then each job's latest paid request."""
+    job_ids = [step.job_id for step in answered]
+    ending = [step.job_id for step in answered if step.plan.ends_job]
+    return lock_jobs(tx, job_ids, ending, *also, *(step_log.LAST_PAID(job_id=each) for each in job_ids))
+
+
+def _complete(tx: Transaction, answered: Answered, last_paid: list[Step]) -> bool:
+    token, plan = answered.token, answered.plan
+    job = _lock_claimed(tx, answered.job_id, token, to_end=plan.ends_job)
     if job is None:
         return False
     if job.unread and plan.answer and not plan.calls:  # the model has yet to hear the user out
@@ -69,25 +84,12 @@ def complete(tx: Transaction, job_id: str, token: int, plan: Plan) -> bool:
         plan = replace(plan, failure=None, calls=[replace(each, failure=plan.failure) for each in plan.calls])
         job.update(repairs=0, ready_at=None if plan.calls else tx.now)
     facts.request_answered(tx, job, plan)
-    charges.charge(tx, job, Payment(token, plan.model or job.model, plan.usage))
+    payment, position = Payment(token, plan.model or job.model, plan.usage), job.message_count
+    charges.charge_step(tx, job, payment, last_paid)
+    step_log.add_answer(tx, job, payment, position)
     history.append(tx, job, Message(plan.message, Origin.MODEL, plan.raw))
-    job.update(
-        steps=job.steps + 1,
-        owner=None,
-        model_failures=0,
-        tried_models=None,
-        claim_failures=0,
-        paused_calls=0,
-        **plan.answer,
-    )
-    step: dict[str, Any] = {
-        "step": job.steps,
-        "claim": token,
-        "started_at": job.claimed_at,
-        "position": job.message_count - 1,
-    }
-    counts = plan.usage.to_list()  # a process of schema 0001 reads exactly two from `usage`
-    tx.emit(job, "step.completed", **step, usage=counts[:2], more_usage=counts[2:], model=plan.model)
+    job.update(steps=job.steps + 1, owner=None, model_failures=0, paused_calls=0, **plan.answer)
+    tx.emit(job, "step.completed", step=job.steps, claim=token, position=position)
 
     if plan.calls:
         job.update(repairs=0)
@@ -107,24 +109,22 @@ def fail(
     token: int,
     failure: Failure,
     retry_in: float | None,
-    asked: Asked | None = None,
+    sent_to: Destination | None = None,
 ) -> None:
     """Store a request that got no reply. The wait for the next one is only a time on the job's row."""
     job = _lock_claimed(tx, job_id, token, to_end=retry_in is None)
     if job is None:
         return
-    if asked and asked.failing_provider:
-        facts.provider_asked(tx, asked.failing_provider, answered=False)
-    if retry_in is None:
-        if failure.code == Code.COST_BUDGET:
-            job.update(owner=None)  # no request was sent
-        turns.end(tx, job, failure)
+    model, falls_back = (sent_to.model, sent_to.falls_back) if sent_to else (None, False)
+    if sent_to and sent_to.failing_provider:
+        facts.provider_asked(tx, sent_to.failing_provider, answered=False)
+    if retry_in is not None:
+        job.update(model_failures=job.model_failures + (not falls_back))
+        _ask_again(tx, job, failure, retry_in, model, falls_back)
         return
-    if asked and asked.falls_back:
-        job.update(tried_models=(job.tried_models or {}) | {asked.model: failure.retry})
-    else:
-        job.update(model_failures=job.model_failures + 1, model_error=failure.message, tried_models=None)
-    _ask_again(tx, job, failure, retry_in, asked.model if asked else None)
+    if failure.code == Code.COST_BUDGET:
+        job.update(owner=None)  # no request was sent
+    turns.end(tx, job, failure, model=model)
 
 
 def give_back(tx: Transaction, job_id: str, token: int) -> bool:
@@ -140,11 +140,18 @@ def _lock_claimed(tx: Transaction, job_id: str, token: int, *, to_end: bool) -> 
     return job if job and job.owner and job.claim == token else None
 
 
-def _ask_again(tx: Transaction, job: Job, failure: Failure, delay: float, model: str | None = None) -> None:
+def _ask_again(
+    tx: Transaction,
+    job: Job,
+    failure: Failure,
+    delay: float,
+    model: str | None = None,
+    falls_back: bool = False,
+) -> None:
     facts.request_failed(tx, job, failure)
     job.update(owner=None, ready_at=tx.now + delay)
-    step: dict[str, Any] = {"step": job.steps + 1, "claim": job.claim, "started_at": job.claimed_at}
-    tx.emit(job, "step.retrying", **step, error=failure.error, retry_at=job.ready_at, model=model)
+    step_log.add_failure(tx, job, failure, model, falls_back=falls_back)
+    tx.emit(job, "step.retrying", step=job.steps + 1, claim=job.claim)
 
 
 def open_calls(tx: Transaction, job: Job, plan: Plan) -> None:

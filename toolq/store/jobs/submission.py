@@ -146,7 +146,7 @@ def _give_limits(tx: Transaction, follow_up: Job, own: JobSpec) -> None:
         tool_choice="none" if own.tool_choice == "none" else None,
     )
     follow_up.update(settings=spec.to_stored())
-    turns.renew_limits(follow_up)
+    follow_up.renew_allowance()
 
 
 class Overtaken(Refused):

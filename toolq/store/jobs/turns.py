@@ -21,7 +21,7 @@ from toolq.store.engine.rows import Job
 from toolq.store.engine.tables import jobs
 from toolq.store.engine.transaction import Transaction
 from toolq.store.engine.work import BATCH, Work
-from toolq.store.jobs import history, inputs
+from toolq.store.jobs import history, inputs, step_log
 from toolq.store.jobs.creation import OPEN_IN_CONVERSATION, begin_turn
 from toolq.store.telemetry import facts
 
@@ -37,8 +37,18 @@ _SUCCESSOR = Sql(
 OVERDUE = Sql(select(jobs.c.id).where(jobs.c.deadline <= Now()).order_by(jobs.c.deadline).limit(BATCH))
 
 
-def end(tx: Transaction, job: Job, failure: Failure | None = None, *, is_last: bool = False) -> None:
-    """End a job with every call answered, and pass the turn on unless no open job is known to follow it."""
+def end(
+    tx: Transaction,
+    job: Job,
+    failure: Failure | None = None,
+    *,
+    is_last: bool = False,
+    model: str | None = None,
+) -> None:
+    """End a job with every call answered, and pass the turn on unless no open job is known to follow it.
+
+    `model` is the one whose failure ends it.
+    """
     if job.unanswered:
         cause = failure or Failure(Code.CANCELLED, "The job has ended.")
         waited = [call for call in calls_of_step(tx, job, job.steps) if not call.answered]
@@ -54,11 +64,12 @@ def end(tx: Transaction, job: Job, failure: Failure | None = None, *, is_last: b
         status, error = JobStatus.CANCELLED, None
     else:
         status, error = JobStatus.FAILED, failure.error
-    waited_for, asked_at = job.blocked_by, job.claimed_at if job.owner else None
+    waited_for, was_asking = job.blocked_by, job.owner is not None
     job.update(error=error, finished_at=tx.now, blocked_by=None, streaks=None)
     job.update(ready_at=None, owner=None, deadline=None, time_left=None)
-    lifecycle.move_job(tx, job, status, error=error, step=job.steps + 1, started_at=asked_at)
-    if asked_at and failure:
+    lifecycle.move_job(tx, job, status, error=error, step=job.steps + 1)
+    if was_asking and failure:
+        step_log.add_failure(tx, job, failure, model)
         facts.request_failed(tx, job, failure)
     facts.job_ended(tx, job, failure)
     lifecycle.tell_parent(tx, job)
@@ -115,18 +126,12 @@ def retry(tx: Transaction, tenant: str, job_id: str, setup: Setup | None = None)
         if spec.tool_choice != tx.large(job, "settings").get("tool_choice"):
             spec = replace(spec, first_step=job.steps)  # so that the next step is forced
         job.update(model=setup.model, action_timeout=setup.action_timeout, settings=spec.to_stored())
-    renew_limits(job)
+    job.renew_allowance()
     timeout = JobSpec.from_stored(tx.large(job, "settings")).timeout
-    job.update(error=None, finished_at=None, model_failures=0, claim_failures=0, tried_models=None)
+    job.update(error=None, finished_at=None, model_failures=0)
     job.update(retried_at=tx.now, ready_at=tx.now, deadline=tx.now + timeout)
     conversation.update(open_jobs=conversation.open_jobs + 1)
     lifecycle.move_job(tx, job, JobStatus.QUEUED)
-
-
-def renew_limits(job: Job) -> None:
-    """What the job has used so far no longer counts against its limits."""
-    spent = {"steps": job.steps, "calls": job.call_count, "tokens": job.input_tokens + job.output_tokens}
-    job.update(spent=spent | {"nanodollars": job.nanodollars}, repairs=0)
 
 
 def _lock_own(tx: Transaction, tenant: str, job_id: str) -> Job:

@@ -19,7 +19,7 @@ from toolq.store.engine.locks import calls_of_step, conversation_of, lock_job
 from toolq.store.engine.rows import Job
 from toolq.store.engine.tables import calls, jobs, messages, openai_requests
 from toolq.store.engine.transaction import Transaction
-from toolq.store.jobs import inputs, turns, writers
+from toolq.store.jobs import inputs, writers
 from toolq.store.jobs.inputs import Input, InputKind
 from toolq.store.openai import requests
 from toolq.store.queries.output import Cursor
@@ -107,7 +107,7 @@ def resume(tx: Transaction, asked: Resumption) -> Cursor:
 def _continue(tx: Transaction, job: Job, asked: Resumption) -> None:
     """From here the job runs as this request says, and with fresh limits: the client's loop has its own."""
     job.update(model=asked.model or job.model, settings=asked.spec.to_stored())
-    turns.renew_limits(job)
+    job.renew_allowance()
     if job.deadline is None:
         job.update(time_left=asked.spec.timeout)
     else:

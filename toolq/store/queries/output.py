@@ -12,6 +12,7 @@ from toolq.database.sql import Among, Arg, Record, Sql, unindexed
 from toolq.store.engine.large import LargeColumns, LargeValue
 from toolq.store.engine.store import Store
 from toolq.store.engine.tables import calls, events, jobs
+from toolq.store.jobs import step_log
 from toolq.store.jobs.children import JOBS_OF_TREE
 from toolq.store.queries.reads import MESSAGE
 
@@ -129,11 +130,13 @@ def page_after(store: Store, tenant: str, cursor: Cursor, with_results: bool) ->
     ended = [event["call_id"] for event in told if event["event"] in CALL_ENDS] if with_results else []
     last = max(positions, default=cursor.step)
     its_calls: list[OutputCall] = []
+    steps: list[step_log.Step] = []
     messages: list[list[Record]] = []
     if positions or job.finished_at:
-        its_calls, *messages = store.read_all(
+        its_calls, steps, *messages = store.read_all(
             [
                 CALLS_OF_STEPS(id=job_id, first=cursor.step, last=last),
+                step_log.answered(job_id, cursor.step + 1, last),
                 *(MESSAGE(key=job.conversation_key, position=position) for position in positions.values()),
             ]
         )
@@ -144,11 +147,7 @@ def page_after(store: Store, tenant: str, cursor: Cursor, with_results: bool) ->
         job=job,
         transitions=transitions,
         messages={step: row["message"] for step, [row] in zip(positions, messages, strict=True)},
-        usage={
-            e["step"]: Usage(*e["usage"], *e.get("more_usage", ()))
-            for e in told
-            if e["event"] == "step.completed"
-        },
+        usage={step.number: step.usage for step in steps},
         calls=its_calls,
         answers=answers_of(store, ended),
         approvals=[call["id"] for call in waiting],

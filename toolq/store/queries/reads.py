@@ -22,6 +22,7 @@ from toolq.store.engine.tables import calls, conversations, events, jobs, messag
 from toolq.store.engine.transaction import Transaction
 from toolq.store.jobs.children import JOBS_OF_TREE
 from toolq.store.jobs.creation import lookup_of
+from toolq.store.jobs.step_log import MODEL_ERROR
 from toolq.store.jobs.writers import JOBS_OF_USER
 
 _CLOCK_SKEW = 3600
@@ -31,7 +32,7 @@ _TRANSITIONS_AT_ONCE = 200
 _LARGE_OF_JOB = LargeColumns(*jobs.c["metadata", "output", "parsed"])
 _LARGE_OF_CALL = LargeColumns(*calls.c["arguments", "raw_arguments", "result", "late_result"])
 _LARGE_OF_MESSAGE = LargeColumns(messages.c.message)
-_SMALL_OF_JOB = Job.columns("preview")
+_SMALL_OF_JOB = [*Job.columns("preview"), MODEL_ERROR]
 _JOB_COLUMNS = [*_SMALL_OF_JOB, *_LARGE_OF_JOB.selected()]
 _user_of_call = select(jobs.c.user).where(jobs.c.id == calls.c.job_id).scalar_subquery().label("user")
 _CALL_COLUMNS = [*Call.columns(), *_LARGE_OF_CALL.selected(), _user_of_call]

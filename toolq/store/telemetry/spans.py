@@ -32,8 +32,8 @@ def of_job(tx: Transaction, job: Job, failure: Failure | None) -> Span:
         "toolq.tenant": job.tenant,
         "toolq.job.status": job.status.value,
         # Not `gen_ai.usage`, which backends add up over a trace's spans, and the steps already have.
-        "toolq.job.input_tokens": job.input_tokens,
-        "toolq.job.output_tokens": job.output_tokens,
+        "toolq.job.input_tokens": job.usage.input_tokens,
+        "toolq.job.output_tokens": job.usage.output_tokens,
     }
     name = f"invoke_agent {job.agent}" if job.agent else "invoke_agent"
     return Span(_address(job), name, job.retried_at or job.created_at, tx.now, attributes, failure)

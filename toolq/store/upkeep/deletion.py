@@ -14,6 +14,7 @@ from toolq.store.engine.tables import (
     jobs,
     messages,
     responses,
+    steps,
     webhooks,
 )
 from toolq.store.engine.transaction import Transaction
@@ -56,6 +57,7 @@ _DELETE_JOBS = [
         inputs.c.job_id,
         messages.c.conversation_key,  # of the inputs that never joined the history
         responses.c.job_id,
+        steps.c.job_id,
         webhooks.c.job_id,
         jobs.c.id,
     )

@@ -74,10 +74,4 @@ def _spec_below(job: Job, spec: JobSpec, own: JobSpec) -> JobSpec:
     """It gets what is left of its parent's budget, so it stops before it runs a call that is past that."""
     team = reachable(own.sub_agents, lambda name: spec.team[name]["spec"].get("sub_agents", ()))
     own = replace(own, team={name: spec.team[name] for name in team}, levels_below=spec.levels_below - 1)
-    if spec.max_total_tokens is not None:
-        left = max(1, spec.max_total_tokens - job.tokens_used)
-        own = replace(own, max_total_tokens=min(left, own.max_total_tokens or left))
-    if spec.max_cost is not None:
-        dollars = job.dollars_left(spec.max_cost)
-        own = replace(own, max_cost=min(dollars, own.max_cost or dollars))
-    return own
+    return job.allowance.bound(spec, own)

@@ -2,8 +2,9 @@
 
 from typing import Any
 
+from toolq.core.allowance import Allowance, Amounts
 from toolq.core.statuses import JobStatus
-from toolq.core.usage import NANODOLLARS, Usage, to_nanodollars
+from toolq.core.usage import Usage
 from toolq.database.sql import Record
 from toolq.store.engine import tables
 from toolq.store.engine.rows.row import Row
@@ -47,13 +48,8 @@ class Job(Row):
     claim: int
     """The token of the latest claim. A write with an older one changes nothing."""
     claimed_at: float | None
-    claim_failures: int
     model_failures: int
-    """Of the open step."""
-    model_error: str | None
-    """What the provider said at the last of `model_failures`."""
-    tried_models: dict[str, bool] | None
-    """Those that the open step has fallen back from since its last wait, and whether each may recover."""
+    """How many retries the open step has used. A fallback or a lost orchestrator uses none."""
 
     deadline: float | None
     time_left: float | None
@@ -73,20 +69,10 @@ class Job(Row):
     """Whether the history still lacks the answers to the last step's calls."""
     streaks: dict[str, list[Any]] | None
     """For the signature of each of the last step's calls: its answer's hash, and for how many steps."""
-    input_tokens: int
-    output_tokens: int
-    cached_tokens: int
-    cache_write_tokens: int
-    estimated_tokens: int
-    reasoning_tokens: int
-    priced_tokens: int
-    nanodollars: int
-    paid_models: list[str] | None
-    """Those in whose totals it has been counted as a job."""
-    extra_payments: list[str] | None
-    """The ids of the replies that it has been charged for and that are no steps."""
+    usage_counts: list[int]
+    """Its `Usage`, with that of its sub-agents."""
     spent: dict[str, int] | None
-    """The steps, calls, tokens and money used before the last retry, which its limits no longer count."""
+    """The `Amounts` that it used before its allowance was last renewed."""
 
     message_count: int
     """The length of the conversation's history."""
@@ -113,22 +99,17 @@ class Job(Row):
         super().__init__(record, stored)
 
     @property
-    def tokens_used(self) -> int:
-        """Those that count against its `max_total_tokens`."""
-        return self.input_tokens + self.output_tokens - (self.spent or {}).get("tokens", 0)
-
-    @property
-    def nanodollars_used(self) -> int:
-        """Those that count against its `max_cost`."""
-        return self.nanodollars - (self.spent or {}).get("nanodollars", 0)
-
-    def dollars_left(self, max_cost: float, parts: int = 1) -> float:
-        """As the `max_cost` of a job that carries on its work, which is never 0."""
-        return max(1, (to_nanodollars(max_cost) - self.nanodollars_used) // parts) / NANODOLLARS
-
-    @property
     def usage(self) -> Usage:
-        return Usage.of(vars(self))
+        return Usage(*self.usage_counts)
 
     def add_usage(self, more: Usage) -> None:
-        self.update(**(self.usage + more).to_columns())
+        self.update(usage_counts=(self.usage + more).to_list())
+
+    @property
+    def allowance(self) -> Allowance:
+        used = self.usage
+        total = Amounts(self.steps, self.call_count, used.total_tokens, used.nanodollars)
+        return Allowance(total, Amounts(**self.spent or {}))
+
+    def renew_allowance(self) -> None:
+        self.update(spent=self.allowance.renew().before_renewal._asdict(), repairs=0)

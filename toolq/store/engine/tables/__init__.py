@@ -24,7 +24,7 @@ from toolq.store.engine.tables.conversation_tables import (
     writers,
 )
 from toolq.store.engine.tables.fleet_tables import agents, processes, tools
-from toolq.store.engine.tables.job_tables import events, jobs, webhooks
+from toolq.store.engine.tables.job_tables import events, jobs, steps, webhooks
 from toolq.store.engine.tables.openai_tables import openai_requests, responses
 from toolq.store.engine.tables.telemetry_tables import facts, tool_minutes, totals, usage
 
@@ -53,6 +53,7 @@ __all__ = [
     "processes",
     "responses",
     "starts",
+    "steps",
     "tenants",
     "tool_minutes",
     "tools",

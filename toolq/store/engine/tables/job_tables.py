@@ -1,7 +1,6 @@
-"""Jobs, their events, and the webhooks that tell of those."""
+"""Jobs, their steps and events, and the webhooks that tell of those."""
 
 from sqlalchemy import (
-    BigInteger,
     Boolean,
     CheckConstraint,
     Column,
@@ -49,9 +48,7 @@ jobs = Table(
     required("created_at", Double),
     Column("retried_at", Double),
     Column("finished_at", Double),
-    required("input_tokens", BigInteger, 0),
-    required("output_tokens", BigInteger, 0),
-    Column("model_error", Json),
+    required("usage_counts", Json, []),
     required("turn_start", Integer, 0),
     required("repairs", Integer, 0),
     Column("streaks", Json),
@@ -65,7 +62,6 @@ jobs = Table(
     Column("parsed", Json),
     required("truncated", Boolean, False),
     required("paused_calls", Integer, 0),
-    required("claim_failures", Integer, 0),
     required("detached_calls", Integer, 0),
     Column("follows", Key),
     Column("driver", Key),
@@ -75,15 +71,6 @@ jobs = Table(
     Column("parent_call_id", Key),
     Column("root_job_id", Key),
     required("has_news", Boolean, False),
-    required("cached_tokens", BigInteger, 0),
-    required("cache_write_tokens", BigInteger, 0),
-    required("estimated_tokens", BigInteger, 0),
-    required("reasoning_tokens", BigInteger, 0),
-    required("priced_tokens", BigInteger, 0),
-    required("nanodollars", BigInteger, 0),
-    Column("paid_models", Json),
-    Column("extra_payments", Json),
-    Column("tried_models", Json),
     required("unread", Integer, 0),
     required("numbered_events", Integer, 0),
     required("in_feed", Boolean, False),
@@ -93,7 +80,8 @@ jobs = Table(
     Index("toolq_jobs_by_status", "status", "tenant", "id"),
     Index("toolq_jobs_by_conversation", "conversation_key", "turn"),
     # On `unindexed(tenant)`, so that a claim cannot be planned on the index of all of a tenant's jobs.
-    partial_index("toolq_jobs_ready", text("(tenant || '')"), "id", where="ready_at IS NOT NULL"),
+    # With `ready_at`, a claim passes over dead entries without reading their rows.
+    partial_index("toolq_jobs_ready", text("(tenant || '')"), "id", "ready_at", where="ready_at IS NOT NULL"),
     # A whole id can be longer than an index entry may be.
     partial_index(
         "toolq_jobs_by_user",
@@ -122,6 +110,24 @@ jobs = Table(
     partial_index("toolq_jobs_in_feed", text("(conversation_key || '')"), "turn", where="in_feed = true"),
     partial_index("toolq_jobs_claimed", "owner", where="owner IS NOT NULL"),
     partial_index("toolq_jobs_by_deadline", "deadline", where="deadline IS NOT NULL"),
+)
+
+# `jobs/step_log.py` says what its columns mean.
+steps = Table(
+    "toolq_steps",
+    metadata,
+    Column("job_id", Key, primary_key=True),
+    Column("claim", Integer, primary_key=True),
+    Column("summary", Integer, primary_key=True),
+    required("number", Integer),
+    Column("model", Json),
+    required("started_at", Double),
+    required("finished_at", Double),
+    Column("position", Integer),
+    Column("usage_counts", Json),
+    Column("error", Json),
+    Column("retry_at", Double),
+    Column("may_recover", Boolean),
 )
 
 # One row holds all of a transition's events for a job. `last` is the number of its last one.
