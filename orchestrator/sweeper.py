@@ -21,6 +21,7 @@ from toolq.store.fleet import registry
 from toolq.store.fleet.registry import Fleet
 from toolq.store.follow_ups import FOLLOW_UPS
 from toolq.store.jobs import steps
+from toolq.store.openai import unstored
 from toolq.store.queries import reads
 from toolq.store.telemetry import metrics
 from toolq.store.upkeep import sweeps
@@ -78,6 +79,7 @@ class Sweeper:
         self._runtime.budgets.refresh(store)
         if time.monotonic() - self._drained_at > _DRAIN_INTERVAL:
             metrics.drain(store)
+            unstored.prune(store)
             self._drained_at = time.monotonic()
         if time.monotonic() - self._tidied_at > _TIDY_INTERVAL:
             store.run(sweeps.drop_expired)

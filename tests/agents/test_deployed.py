@@ -174,6 +174,17 @@ def test_an_agent_is_a_model_for_responses_and_a_sub_agents_call_is_an_item(stac
     assert first.usage.total_tokens + last.usage.total_tokens == used.total_tokens
 
 
+def test_an_agent_keeps_its_instructions_ahead_of_a_clients(stack, chat):
+    prompt = stack.model.script("Hello.")
+    messages = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": prompt}]
+    chat.chat.completions.create(model="agent/front", messages=messages)
+    chat.responses.create(model="agent/front", input=prompt, instructions="Be brief.")
+    chat.responses.create(model="agent/front", input=messages)
+    stack.wait(stack.post("/v1/jobs", agent="front", input=messages))
+    told = [[m["content"] for m in request.body["messages"][:-1]] for request in stack.model.requests(prompt)]
+    assert ["\n\n".join(each) for each in told] == ["Help.\n\nBe brief."] * 4
+
+
 def test_a_response_goes_on_from_the_follow_up_of_the_previous_one(stack, client, chat):
     gate, later = threading.Event(), stack.model.script("You are welcome.")
     prompt = stack.model.script(call("gated", key=unique()), "Sent.", Turn(text="Refused.", gate=gate))

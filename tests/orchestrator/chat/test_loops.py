@@ -149,6 +149,15 @@ def test_the_resuming_request_says_how_the_job_goes_on(stack, chat):
 
 
 @on_chat
+def test_a_resumed_job_can_still_read_a_long_result(stack, chat):
+    messages = prompt(stack, ME, "done")
+    asked = said(ask(chat, messages, extra_body={"toolq_tools": ["add", "toolq_read_result"]}))
+    ask(chat, messages + answers(asked, "Oslo"))
+    before, after = ({tool["function"]["name"] for tool in body["tools"]} for body in sent(stack, messages))
+    assert before == after == {"add", "locate", "toolq_read_result"}
+
+
+@on_chat
 def test_a_clients_loop_is_not_held_to_a_jobs_limits_on_steps_and_repeats(stack, chat):
     messages = prompt(stack, *[ME] * 26, RESULTS)
     while said(reply := ask(chat, messages)).tool_calls:

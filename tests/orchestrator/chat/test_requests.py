@@ -24,7 +24,21 @@ def test_workers_calls_run_and_stay_out_of_the_reply(stack, chat):
         "stop",
     )
     assert (reply.usage.prompt_tokens, reply.usage.total_tokens) == (200, 220)
+    assert reply.usage.prompt_tokens_details.cached_tokens == 0
+    assert reply.usage.completion_tokens_details.reasoning_tokens == 0
     assert job_of(stack, reply)["tool_calls"][0]["result"] == 3
+
+
+@on_chat
+def test_the_safety_identifier_is_the_user_of_a_request_that_names_none(stack, client):
+    messages = prompt(stack, "ok")
+    replies = [
+        client.chat.completions.create(model="m", messages=messages, safety_identifier="ann"),
+        client.responses.create(model="m", input=messages, safety_identifier="ann"),
+        client.chat.completions.create(model="m", messages=messages, safety_identifier="ann", user="bob"),
+    ]
+    assert [job_of(stack, reply)["user"] for reply in replies] == ["ann", "ann", "bob"]
+    assert [body["safety_identifier"] for body in sent(stack, messages)] == ["ann"] * 3
 
 
 @on_chat

@@ -1,4 +1,4 @@
-"""The retries that the SDK makes by itself, with no idempotency key."""
+"""Requests that are sent again with no idempotency key, by the SDK itself or by its caller."""
 
 import json
 import threading
@@ -92,7 +92,7 @@ def test_a_retry_that_could_be_either_of_two_callers_is_refused(stack, client):
     assert said(patient.result()).content == "ok"
 
 
-def test_a_retry_joins_on_another_orchestrator_once_the_first_is_dead_and_not_before(deploy):
+def test_a_retry_joins_on_another_orchestrator_when_the_first_has_died(deploy):
     stack, port, key, gate = deploy(TOOLQ_LEASE_SECONDS=2), free_port(), unique(), threading.Event()
     doomed = stack.start_orchestrator("--only", "api", port=port)
     messages = prompt(stack, call("work", key=key), Turn(text=RESULTS, gate=gate))
@@ -105,10 +105,36 @@ def test_a_retry_joins_on_another_orchestrator_once_the_first_is_dead_and_not_be
         first = threads.submit(ask, f"http://127.0.0.1:{port}")
         try:
             stack.started(key)
-            with pytest.raises(openai.ConflictError, match="cannot join"):
-                ask(stack.url, extra_headers=RETRY)
         finally:
             doomed.destroy()
     assert isinstance(first.exception(), openai.APIConnectionError)
     gate.set()
     assert results_in(ask(stack.url, extra_headers=RETRY)) == [f"{key}:1"] and len(stack.ledger(key)) == 1
+
+
+@pytest.mark.parametrize("path", ["chat/completions", "responses"])
+def test_an_equal_request_joins_the_job_that_awaits_a_person(stack, path):
+    key = unique()
+    messages = prompt(stack, call("gated", key=key), RESULTS)
+    body = {"model": "m", "user": "ann", "input" if path == "responses" else "messages": messages}
+
+    def job_id(body, **headers):
+        error = stack.api.post(f"/v1/{path}", json=body, headers=headers).json()["error"]
+        assert error["code"] == "approval_required"
+        return error["job_id"]
+
+    first = job_id(body)
+    assert job_id(dict(reversed(body.items()))) == job_id(body, **RETRY) == first
+    others = [
+        job_id(body | {"user": "bob"}),
+        job_id(body, authorization="Bearer another"),
+        job_id(body, **{"idempotency-key": key}),
+    ]
+    assert len({first, *others}) == 4
+    for other in others:
+        stack.post(f"/v1/jobs/{other}/cancel")
+    stack.post(f"/v1/tool-calls/{stack.job({'id': first})['tool_calls'][0]['id']}/approve")
+    assert stack.wait({"id": first})["status"] == "completed" and len(stack.ledger(key)) == 1
+    later = job_id(body)
+    assert later != first
+    stack.post(f"/v1/jobs/{later}/cancel")

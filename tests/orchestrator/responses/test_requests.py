@@ -8,6 +8,7 @@ import openai
 import pytest
 from openai.types.responses import Response
 from pydantic import BaseModel
+from sqlalchemy import NullPool, create_engine, update
 
 from tests.harness.processes import unique, until
 from tests.orchestrator.responses.helpers import (
@@ -20,6 +21,8 @@ from tests.orchestrator.responses.helpers import (
     outputs,
     refused,
 )
+from toolq.store.engine import tables
+from toolq.store.openai import unstored
 from toolq.testing import RESULTS, HttpError, Turn, call
 
 
@@ -246,3 +249,45 @@ def test_a_response_that_is_not_stored_has_no_id_to_be_found_by(stack, responses
     for given in (response.id, "resp_nothing"):
         with pytest.raises(openai.NotFoundError):
             responses.retrieve(given)
+
+
+@on_postgres
+def test_a_response_that_is_not_stored_reads_a_stored_history_and_adds_nothing_to_it(stack, responses):
+    for way in ("conversation", "previous_response_id"):
+        name, aside = unique(), stack.model.script(call("locate"), RESULTS)
+        fields = {way: name} if way == "conversation" else {}
+        first = responses.create(model="m", input=stack.model.script("Kept."), **fields)
+        fields = {"model": "m", "tools": TOOLS, "store": False} | (fields or {way: first.id})
+        asking = responses.create(input=aside, **fields)
+        assert "Kept." in last_sent(stack, aside) and len(stack.messages(job_of(stack, first))) == 2
+        if way == "conversation":
+            assert responses.create(input=outputs(asking, "Oslo"), **fields).output_text == '["Oslo"]'
+    new = responses.create(model="m", input=stack.model.script("Hello."), conversation=unique(), store=False)
+    assert new.output_text == "Hello."
+
+
+def test_what_is_not_stored_is_pruned_and_its_key_makes_no_second_job(stack):
+    key, text = unique(), stack.model.script(call("add", a=1, b=2), "Done.")
+    asked = {
+        "/v1/responses": {"input": text},
+        "/v1/chat/completions": {"messages": [{"role": "user", "content": text}]},
+    }
+
+    def send(path):
+        body, headers = asked[path] | {"store": False}, {"idempotency-key": key + path}
+        return stack.api.post(path, json=body, headers=headers)
+
+    jobs = [stack.job({"id": send(path).headers["x-toolq-job-id"]}) for path in asked]
+    kept = stack.api.post("/v1/responses", json={"input": text}).headers["x-toolq-job-id"]
+    engine = create_engine(
+        stack.database_url.replace("postgresql:", "postgresql+psycopg:"), poolclass=NullPool
+    )
+    with engine.begin() as connection:
+        ended = tables.jobs.c.id.in_([kept, *(job["id"] for job in jobs)])
+        earlier = tables.jobs.c.finished_at - unstored.KEPT_SECONDS
+        connection.execute(update(tables.jobs).where(ended).values(finished_at=earlier))
+    for job, path in zip(jobs, asked, strict=True):
+        until(lambda: stack.api.get(f"/v1/jobs/{job['id']}").status_code == 404)  # noqa: B023
+        assert stack.api.get(f"/v1/conversations/{job['conversation_id']}/messages").status_code == 404
+        assert send(path).json()["error"]["code"] == "not_stored"
+    assert stack.job({"id": kept})["status"] == "completed" and len(stack.model.requests(text)) == 6

@@ -9,11 +9,11 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from sqlalchemy import ColumnElement, Double, FromClause, case, exists, func, or_, select, true
+from sqlalchemy import ColumnElement, Double, FromClause, case, delete, exists, func, or_, select, text, true
 
 from toolq.database.sql import CLOCK, Among, Arg, Record, Sql
 from toolq.store.engine.store import Store
-from toolq.store.engine.tables import calls, conversations, jobs, webhooks
+from toolq.store.engine.tables import calls, conversations, jobs, openai_requests, webhooks
 from toolq.store.engine.transaction import Transaction
 from toolq.store.jobs import writers
 from toolq.store.jobs.history import delete_histories
@@ -84,6 +84,12 @@ _UNUSED_FORKS = Sql(
 _LOCK_UNUSED_FORK = Sql(
     select(conversations.c.key).where(*_unused_fork, conversations.c.key == Arg("key")).with_for_update()
 )
+_SPENT_REQUESTS = Sql(
+    select(openai_requests.c.job_id)
+    .where(text("unstored = true AND prune_in IS NULL"), openai_requests.c.created_at < _cutoff)
+    .limit(Arg("count"))
+)
+_DELETE_REQUESTS = Sql(delete(openai_requests).where(Among(openai_requests.c.job_id, "ids")))
 
 
 @dataclass(slots=True)
@@ -104,6 +110,15 @@ def prune(store: Store, age: float, *, dry_run: bool = False, batch: int = 200) 
     yield tally
     yield from _prune_jobs(store, tally, dry_run, batch)
     yield from _prune_forks(store, tally, dry_run, batch)
+    # A request that said `store: false` has outlived its job, for the sake of its idempotency key.
+    while not dry_run and (page := store.rows(_SPENT_REQUESTS(cutoff=tally.cutoff, count=batch))):
+        store.run(lambda tx: tx.write(_DELETE_REQUESTS(ids=[row["job_id"] for row in page])))
+
+
+def remove_if_ended_before(store: Store, job_ids: list[str], cutoff: float) -> None:
+    """Remove those of these jobs that `prune` would remove with this cutoff."""
+    if old := [job for job in store.rows(_OLD_JOBS(ids=job_ids, cutoff=cutoff)) if not job["needed_for"]]:
+        store.run(_remove, old + store.rows(_CHILDREN(ids=[job["id"] for job in old])), cutoff)
 
 
 def _prune_jobs(store: Store, tally: Tally, dry_run: bool, batch: int) -> Iterator[Tally]:
