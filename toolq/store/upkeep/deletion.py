@@ -1,6 +1,6 @@
 """Removing content for good. Holds on effects stay: they are only hashes."""
 
-from sqlalchemy import delete, or_, select, true
+from sqlalchemy import delete, false, or_, select, true
 
 from toolq.core.errors import Refused, not_found
 from toolq.database.sql import Among, Arg, Record, Sql
@@ -13,6 +13,7 @@ from toolq.store.engine.tables import (
     inputs,
     jobs,
     messages,
+    openai_requests,
     responses,
     steps,
     webhooks,
@@ -62,6 +63,13 @@ _DELETE_JOBS = [
         jobs.c.id,
     )
 ]
+_DELETE_JOBS.append(
+    Sql(
+        delete(openai_requests).where(
+            Among(openai_requests.c.job_id, "ids"), openai_requests.c.unstored == false()
+        )
+    )
+)
 
 
 def delete_conversation(tx: Transaction, tenant: str, conversation_id: str) -> None:
