@@ -14,6 +14,7 @@ from toolq.core.errors import SetupError
 
 IMPORT_PATH = "_TOOLQ_DJANGO_PATH"
 
+_WHOLE_NAMES = ("TOOLQ_", "OPENAI_", "ANTHROPIC_", "GOOGLE_", "GEMINI_", "AWS_", "MISTRAL_")
 _FOR_CLIENTS = ("TOOLQ_URL", "TOOLQ_API_KEY")
 _exported: dict[str, str] = {}
 
@@ -56,7 +57,7 @@ def tools_modules() -> list[str]:
 
 
 def problems() -> list[str]:
-    from toolq.settings import Settings, variable_of
+    from toolq.settings import OTHER_APIS, Settings, variable_of
 
     given = getattr(settings, "TOOLQ", {})
     if not isinstance(given, Mapping):
@@ -64,6 +65,7 @@ def problems() -> list[str]:
     known = [
         name.removeprefix("TOOLQ_") for name in (*map(variable_of, Settings.model_fields), *_FOR_CLIENTS)
     ]
+    known += [name for api in OTHER_APIS.values() for name in (api.url_variable, *api.key_variables)]
     found = []
     for key, value in given.items():
         name = _variable_for(key).removeprefix("TOOLQ_")
@@ -84,7 +86,7 @@ def _variables() -> dict[str, str]:
 
 def _variable_for(key: object) -> str:
     name = str(key).upper()
-    return name if name.startswith(("TOOLQ_", "OPENAI_")) else f"TOOLQ_{name}"
+    return name if name.startswith(_WHOLE_NAMES) else f"TOOLQ_{name}"
 
 
 def _text_of(value: object) -> str:

@@ -10,6 +10,7 @@ from toolq.settings import Settings, load_settings
 
 MODEL_ADVICE = {
     "OpenAI": "OPENAI_API_KEY=sk-...",
+    "Claude": "TOOLQ_MODEL_API=anthropic ANTHROPIC_API_KEY=sk-ant-... TOOLQ_MODEL=claude-sonnet-5-5",
     "Ollama": "OPENAI_BASE_URL=http://localhost:11434/v1 TOOLQ_MODEL=a-pulled-model",
     "llama.cpp": "OPENAI_BASE_URL=http://localhost:8080/v1",
     "vLLM": "OPENAI_BASE_URL=http://localhost:8001/v1 TOOLQ_MODEL=the-served-model",

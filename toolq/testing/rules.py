@@ -97,7 +97,7 @@ def check_history(messages: list[dict[str, Any]]) -> None:
     for message in messages:
         role, calls = message["role"], message.get("tool_calls")
         _require(role in ("system", "developer", "user", "assistant", "tool"), f"There is no role {role!r}.")
-        _require(calls != [], "tool_calls may not be empty.")
+        _require(calls != [] or "prefix" in message, "tool_calls may not be empty, except on Mistral.")
         _require(calls or isinstance(message.get("content"), str | list), f"A {role} message has no content.")
         if role == "tool":
             _require(message["tool_call_id"] in awaited, "A tool message answers no open call.")

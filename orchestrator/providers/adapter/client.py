@@ -19,7 +19,12 @@ from toolq.core.model_failure import FailureKind
 from toolq.core.usage import Usage
 from toolq.orchestrator.providers.adapter import history
 from toolq.orchestrator.providers.adapter.models import MOST_CONNECTIONS, connect
-from toolq.orchestrator.providers.adapter.request import parameters_for, settings_for
+from toolq.orchestrator.providers.adapter.request import (
+    for_bedrock,
+    parameters_for,
+    settings_for,
+    with_choice_as_instruction,
+)
 from toolq.orchestrator.providers.endpoint import Endpoint
 from toolq.orchestrator.providers.failures import failure_from, too_large, unusable
 from toolq.orchestrator.providers.openai import chat
@@ -66,7 +71,12 @@ class AdaptedProvider:
         responses: list[ai.ModelResponse] = []
         try:
             async with asyncio.timeout(self._endpoint.seconds):
-                await self._converse(request, on_text, responses)
+                try:
+                    await self._converse(request, on_text, responses)
+                except exceptions.ModelFeatureUnsupportedError:
+                    if request.tool_choice in (None, "auto", "none"):
+                        raise
+                    await self._converse(with_choice_as_instruction(request), on_text, responses)
             reply = self._reply(request, responses)
         except Exception as fault:
             failure = self._endpoint.failure(_typed(fault))
@@ -107,11 +117,12 @@ class AdaptedProvider:
         self, request: ModelRequest, on_text: Callable[[str], None], responses: list[ai.ModelResponse]
     ) -> None:
         """Adds each response as it comes, so that one which then fails is still paid for."""
+        if self.api == "bedrock":
+            request = for_bedrock(request)
+            current_default_thread_limiter().total_tokens = MOST_CONNECTIONS  # boto3 takes a thread for each
         model = self._model_named(request.model)
         settings = settings_for(request, self._connection.settings)
         parameters = parameters_for(request, model)
-        if self.api == "bedrock":  # boto3 blocks, so each open request takes a thread
-            current_default_thread_limiter().total_tokens = MOST_CONNECTIONS
 
         def prepared() -> list[ai.ModelMessage]:
             return model.prepare_messages(

@@ -8,10 +8,12 @@ from pydantic import TypeAdapter
 from pydantic_ai import messages as ai
 from pydantic_ai.models import Model
 
-from toolq.orchestrator.providers.openai.messages import portable, text_of
+from toolq.orchestrator.providers.openai.messages import BLANK, portable, text_of
 from toolq.orchestrator.providers.openai.wire import as_dict, dump, parse
 
 _PARTS = TypeAdapter(list[ai.ModelResponsePart])
+# These providers refuse a blank text.
+_EMPTY, _OPENING = "(empty)", "(The conversation begins.)"
 
 
 def encode(message: dict[str, Any], state: dict[str, Any], model: str) -> bytes:
@@ -39,6 +41,8 @@ def decode(history: Iterable[bytes], model: Model, with_state: bool) -> list[ai.
         role, content = message["role"], message["content"]
         if role == "assistant":
             response = _response(message, message.get("parts") if with_state else None, model)
+            if all(isinstance(part, ai.SystemPromptPart) for each in messages for part in each.parts):
+                _add(messages, ai.UserPromptPart(_OPENING))  # Bedrock demands that the user speak first
             tool_names = {call.tool_call_id: call.tool_name for call in response.tool_calls}
             messages.append(response)
             continue
@@ -48,16 +52,23 @@ def decode(history: Iterable[bytes], model: Model, with_state: bool) -> list[ai.
             result = _content(content, model)
             if isinstance(result, list) and all(isinstance(item, str) for item in result):
                 result = "\n".join(map(str, result))  # or it would be sent as a JSON list
-            part = ai.ToolReturnPart(tool_names.get(call_id, "unnamed"), result, call_id)
+            part = ai.ToolReturnPart(tool_names.get(call_id, "unnamed"), result or _EMPTY, call_id)
         elif role == "user":
-            part = ai.UserPromptPart(_content(content, model) or "(empty)")
+            part = ai.UserPromptPart(_content(content, model) or _EMPTY)
         else:
             part = ai.SystemPromptPart(text_of(content))
-        if messages and isinstance(last := messages[-1], ai.ModelRequest):
-            last.parts = [*last.parts, part]
-        else:
-            messages.append(ai.ModelRequest([part]))
+        follows_result = messages and isinstance(messages[-1].parts[-1], ai.ToolReturnPart)
+        if follows_result and role != "tool" and model.system == "mistral":
+            messages.append(ai.ModelResponse([ai.TextPart(BLANK)]))  # there, only the assistant may follow
+        _add(messages, part)
     return messages
+
+
+def _add(messages: list[ai.ModelMessage], part: ai.ModelRequestPart) -> None:
+    if messages and isinstance(last := messages[-1], ai.ModelRequest):
+        last.parts = [*last.parts, part]
+    else:
+        messages.append(ai.ModelRequest([part]))
 
 
 def _response(message: dict[str, Any], state: list[Any] | None, model: Model) -> ai.ModelResponse:

@@ -13,7 +13,7 @@ _MISTRAL_ID = re.compile(r"[A-Za-z0-9]{9}")
 MISTRAL_MODEL = re.compile(r"(mis|mix|minis|magis|codes|devs|pix)tral", re.IGNORECASE)
 _NOT_IN_NAMES = re.compile(r"[^A-Za-z0-9_-]")
 # Anthropic, Gemini and Mistral refuse an assistant's message that is blank.
-_BLANK = "(no reply)"
+BLANK = "(no reply)"
 
 
 def valid_name(name: str) -> str:
@@ -57,7 +57,7 @@ def portable(message: dict[str, Any], model: str) -> dict[str, Any]:
         text = text_of(content) or refusal_in(content) or as_text(message.get("refusal"))
         if calls := calls_in(message):
             result["tool_calls"] = [_portable_call(call, model) for call in calls]
-        result["content"] = text if text.strip() else None if calls else _BLANK
+        result["content"] = text if text.strip() else None if calls else BLANK
     return result
 
 

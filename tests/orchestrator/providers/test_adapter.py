@@ -4,9 +4,11 @@ import asyncio
 import base64
 import json
 import sys
+from itertools import pairwise
 
 import pytest
 
+from tests.orchestrator.providers.helpers import sent_call
 from toolq.core.errors import SetupError
 from toolq.core.message import Message, Origin
 from toolq.local.deployment import stand_in_model
@@ -26,6 +28,7 @@ MODELS = {
     "responses": "gpt-4o",
     "chat": "gpt-4o",
 }
+pytestmark = pytest.mark.filterwarnings("ignore::pydantic_ai.exceptions.DeprecatedModelWarning")
 ADAPTED = list(MODELS)[:4]
 ADD = {"name": "add", "parameters": {"type": "object", "properties": {"a": {"type": "integer"}}}}
 SUM = ADD["parameters"] | {"required": ["a"], "additionalProperties": False}
@@ -129,12 +132,15 @@ def test_pictures_and_documents_go_in_messages_and_in_results(model, ask, api):
     assert (sent.count(PNG), sent.count(PDF)) == (2, 2) and not model.refused
 
 
-@pytest.mark.parametrize("url", ["data:application/zip;base64,AAAA", "s3://bucket/a.png", "data:broken"])
-def test_a_file_that_the_model_cannot_be_given_becomes_a_note(model, ask, api, url):
+def test_a_file_that_the_model_cannot_be_given_becomes_a_note(model, ask, api):
     prompt = model.script("No.")
-    parts = [{"type": "text", "text": prompt}, {"type": "image_url", "image_url": {"url": url}}]
+    urls = ["data:application/zip;base64,AAAA", "s3://bucket/a.png", "data:broken"]
+    parts = [
+        {"type": "text", "text": prompt},
+        *({"type": "image_url", "image_url": {"url": url}} for url in urls),
+    ]
     ask(api, [Message({"role": "user", "content": parts}, Origin.USER)])
-    assert "cannot read" in json.dumps(model.requests(prompt)[0].body)
+    assert json.dumps(model.requests(prompt)[0].body).count("cannot read") == 3
 
 
 def test_params_a_schema_and_a_forced_tool_reach_the_provider(model, ask, api):
@@ -145,7 +151,9 @@ def test_params_a_schema_and_a_forced_tool_reach_the_provider(model, ask, api):
     ask(api, [Message.prompt(prompt)], tools=[ADD], tool_choice=forced)
     first, second = (json.dumps(request.body) for request in model.requests(prompt))
     assert all(each in first for each in ("4321", "HALT", "required")) and "not for this API" not in first
-    assert any(word in second for word in ('"any"', '"ANY"', '"tool"', '"required"'))
+    assert any(
+        word in second for word in ('"any"', '"ANY"', '"tool"', '"required"', "must call the tool `add`")
+    )
     in_json = ask(api, [Message.prompt(prompt)], params={"response_format": {"type": "json_object"}})
     assert json.loads(in_json.text) == {"a": 1}
 
@@ -163,6 +171,33 @@ def test_caching_is_asked_for_and_so_is_thinking(model, ask, api, mark):
 def test_a_cut_or_filtered_reply_says_so(model, ask, api, finish, truncated):
     reply = ask(api, [Message.prompt(model.script(Turn(text="It is", finish_reason=finish)))])
     assert (reply.truncated, bool(reply.refusal)) == (truncated, not truncated)
+
+
+def test_a_history_from_elsewhere_is_put_in_a_shape_that_the_provider_takes(model, ask, api):
+    prompt = model.script("Ok.")
+    bodies = [
+        {"role": "assistant", "content": "Welcome."},
+        {"role": "user", "content": "Add."},
+        {"role": "assistant", "content": None, "tool_calls": [sent_call()]},
+        {"role": "tool", "tool_call_id": "call_1", "content": ""},
+        {"role": "user", "content": prompt},
+    ]
+    assert ask(api, Message.from_client(bodies)).text == "Ok."
+    body = model.requests(prompt)[0].body
+    roles = [message["role"] for message in body.get("messages") or body["contents"]]
+    assert (
+        roles[0] == "user"
+        and ("tool", "user") not in pairwise(roles)
+        and '"text": ""' not in json.dumps(body)
+    )
+    assert ("toolConfig" in body) == (api == "bedrock")
+
+
+@pytest.mark.parametrize("params", [{"max_tokens": "many"}, {"reasoning_effort": "huge"}])
+def test_a_wrong_param_is_named_and_not_retried(ask, params):
+    with pytest.raises(ModelFailure, match=f"model_params: {next(iter(params))}") as raised:
+        ask("anthropic", [Message.prompt("Hello.")], params=params)
+    assert not raised.value.retryable
 
 
 def test_claude_is_asked_to_go_on_after_a_pause(model, ask, stream):

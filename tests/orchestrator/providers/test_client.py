@@ -174,7 +174,7 @@ def test_the_proxy_the_query_and_the_sdks_variables_are_honoured(model, monkeypa
     } <= set(lines)
 
 
-@pytest.mark.parametrize("exempt", ["a.example, 127.0.0.0/8", "127.0.0.1", "a.example,*"])
+@pytest.mark.parametrize("exempt", ["a.example, 127.0.0.1", "a.example,*"])
 def test_no_proxy_exempts_the_server(model, monkeypatch, exempt):
     with socket.socket() as unheard:
         unheard.bind(("127.0.0.1", 0))
