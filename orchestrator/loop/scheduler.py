@@ -222,6 +222,8 @@ class Loop:
         stored = StepFailure(
             failure.code, message, failure.retryable, kind=failure.kind, status=failure.status
         )
+        if choice:
+            stored = replace(stored, api=choice.provider.api, served_model=choice.entry.model)
         await until_stored(lambda: self._threads.run(steps.fail, job.id, job.claim, stored, delay, sent_to))
 
     async def _reconcile(self) -> None:

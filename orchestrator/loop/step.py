@@ -40,6 +40,9 @@ class Stepper:
         job = claim.job
         if message := self._budgets.exhausted(job.tenant):
             raise ModelFailure(message, FailureKind.OVER_BUDGET)
+        # Unusable replies are paid for, and are no steps, after which these limits are checked.
+        if job.model_failures and (spent := job.allowance.overspent(claim.spec)):
+            raise ModelFailure(spent.message, FailureKind.OVER_BUDGET, code=spent.code)
         models = [(each, await self._prices.look_up(each)) for each in self._models.with_fallbacks(job.model)]
         # A budget may have been set since the job was accepted.
         if self._budgets.applies_to(job.tenant, claim.spec):

@@ -4,7 +4,6 @@ from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from toolq.core.codes import Code
 from toolq.core.message import Message
 from toolq.core.model_failure import FailureKind
 from toolq.core.usage import Usage
@@ -83,9 +82,11 @@ class ModelFailure(Exception):
         *,
         status: int | None = None,
         retry_after: float | None = None,
+        code: str | None = None,
     ) -> None:
         super().__init__(message)
         self.message, self.kind, self.status, self.retry_after = message, kind, status, retry_after
+        self.code = code or kind.code
         self.bill: Bill | None = None
         """It has one if a reply arrived, since the provider charges for an unusable one too."""
 
@@ -94,10 +95,6 @@ class ModelFailure(Exception):
         self.falls_back = False
         self.usage: Usage | None = None
         self.model: str | None = None
-
-    @property
-    def code(self) -> Code:
-        return self.kind.code
 
 
 class Provider(Protocol):

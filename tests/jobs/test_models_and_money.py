@@ -95,6 +95,9 @@ def test_a_failed_job_says_what_kind_of_failure_it_was(site):
 def test_an_unusable_reply_is_asked_for_again_and_paid_for(site):
     job = site.run(Turn(text="Ok.", failures=[Turn(text="", finish_reason="gave_up")]), model="spare")
     assert (job["output"], job["steps"], job["usage"]["cost"]) == ("Ok.", 1, 0.4)
+    for limit, code in (({"max_cost": 0.1}, "cost_budget"), ({"max_total_tokens": 100}, "token_budget")):
+        job = site.run(Turn(text="", finish_reason="gave_up"), model="spare", **limit)
+        assert (job["error"]["code"], len(site.requests(job))) == (code, 1)
 
 
 def test_a_reply_with_no_usage_is_estimated_and_meets_the_budget(site):

@@ -70,6 +70,9 @@ class StepFailure(Failure):
     kind: FailureKind
     status: int | None = None
     """The HTTP status, if the provider answered."""
+    api: str | None = None
+    served_model: str | None = None
+    """The name, at its provider, of the model that was asked."""
 
     @property
     def error(self) -> dict[str, Any]:

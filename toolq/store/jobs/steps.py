@@ -122,7 +122,7 @@ def fail(
         job.update(model_failures=job.model_failures + (not falls_back))
         _ask_again(tx, job, failure, retry_in, model, falls_back)
         return
-    if failure.code == Code.COST_BUDGET:
+    if failure.code in (Code.COST_BUDGET, Code.TOKEN_BUDGET):
         job.update(owner=None)  # no request was sent
     turns.end(tx, job, failure, model=model)
 

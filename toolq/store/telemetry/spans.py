@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from toolq.core.model_failure import StepFailure
 from toolq.core.outcome import Failure, Outcome, Success
 from toolq.core.plan import Plan
 from toolq.store.engine.rows import Call, Job
@@ -41,14 +42,19 @@ def of_job(tx: Transaction, job: Job, failure: Failure | None) -> Span:
 
 def of_request(tx: Transaction, job: Job, result: Plan | Failure) -> Span:
     address = _address(job, f"claim {job.claim}")
-    name, started_at = f"chat {job.model}", job.claimed_at or tx.now
-    attributes = _of_model(job, "chat") | {"toolq.step": job.steps + 1}
+    api, model = None, job.model
+    if isinstance(result, Plan | StepFailure):
+        api, model = result.api, result.served_model or model
+    name, started_at = f"chat {model}", job.claimed_at or tx.now
+    attributes = _of_model(job, "chat") | {
+        "gen_ai.provider.name": _PROVIDER_NAMES.get(api or "", "openai"),
+        "gen_ai.request.model": model,
+        "toolq.step": job.steps + 1,
+    }
     if isinstance(result, Failure):
         return Span(address, name, started_at, tx.now, attributes, result)
-    used, model = result.usage, result.served_model or job.model
+    used = result.usage
     attributes |= {
-        "gen_ai.provider.name": _PROVIDER_NAMES.get(result.api or "", "openai"),
-        "gen_ai.request.model": model,
         "gen_ai.response.model": model,
         "gen_ai.usage.input_tokens": used.input_tokens,
         "gen_ai.usage.output_tokens": used.output_tokens,
@@ -58,7 +64,7 @@ def of_request(tx: Transaction, job: Job, result: Plan | Failure) -> Span:
         "toolq.model": result.model or job.model,
     }
     content = {"gen_ai.output.messages": _said(result)}
-    return Span(address, f"chat {model}", started_at, tx.now, attributes, None, content)
+    return Span(address, name, started_at, tx.now, attributes, None, content)
 
 
 def of_attempt(tx: Transaction, job: Job, call: Call, outcome: Outcome) -> Span:
