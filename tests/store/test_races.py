@@ -107,7 +107,7 @@ def test_an_approval_that_came_in_time_stands_though_its_commit_is_after_the_exp
     decided, expiring = threading.Event(), threading.Event()
 
     def approve_slowly(tx):
-        decisions.approve(tx, TENANT, call_id, "ann")
+        decisions.approve(tx, TENANT, call_id, ANN)
         decided.set()
         expiring.wait()
 
@@ -154,7 +154,7 @@ def test_of_different_decisions_at_once_one_wins_and_the_rest_are_refused(rig):
         )
         results, rows = race(rig, *decided)
         assert Counter(results) == {None: 1, "already_decided": 2}
-        winner, call = decided[results.index(None)][3], rows.calls[call_id]
+        winner, call = decided[results.index(None)][3].person, rows.calls[call_id]
         assert call["decision"]["by"] == winner
         assert ("amount" in call["arguments"], code_of(call) == "rejected") == (
             winner == "bob",
