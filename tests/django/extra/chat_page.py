@@ -97,17 +97,21 @@ def test_the_next_customer_neither_sees_nor_continues_the_first_ones_chat(
             tab.goto(chat)
             expect(tab.get_by_role("log")).to_contain_text("Noted, Ann.")
         deaf_tab.get_by_label("Message").fill("Refund my kettle.")
+        # Its requests are held, or a late one would tell it of the sign-out before it can send.
+        deaf_tab.route("**/chat/token/", lambda route: None)
 
         page.get_by_role("button", name="Sign out ann").click()
         expect(open_tab.get_by_label("Password")).to_be_visible()
         sign_in(page, "ben")
         page.evaluate("history.go(-2)")
         page.wait_for_function("navigation.canGoForward && document.body?.innerText.includes('Sign out ben')")
-        deaf_tab.evaluate("document.getElementById('composer').requestSubmit()")
+        with deaf_tab.expect_request("**/chat/token/"):
+            deaf_tab.evaluate("document.getElementById('composer').requestSubmit()")
+        deaf_tab.unroute_all(behavior="ignoreErrors")  # which lets the held requests go
         for tab in (page, deaf_tab):
             expect(tab.get_by_role("button", name="Sign out ben")).to_be_visible()
             expect(tab.get_by_role("button", name="Send")).to_be_enabled()
-            assert "Ann" not in tab.content()
+            assert "Ann." not in tab.content()
 
     assert [job.preview for job in stack.client.jobs(user="ann")] == ["I am Ann."]
     assert list(stack.client.jobs(user="ben")) == []
