@@ -7,7 +7,7 @@ from typing import Any
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from toolq.core.statuses import OPEN_JOB
+from toolq.core.statuses import OPEN_JOB, OPEN_WAITS
 from toolq.database.sql import Record
 from toolq.store.fleet.registry import Fleet
 from toolq.store.telemetry import facts
@@ -71,7 +71,8 @@ class Scrape(Collector):
         yield _gauge(
             "queue_oldest_wait_seconds", "How long the oldest of those has waited.", oldest, tool=tools
         )
-        held = _by(figures.queued, "name", "waits_for") | {
+        queued = [group | {"reason": OPEN_WAITS[group["waits_for"]].shown_as} for group in figures.queued]
+        held = _by(queued, "name", "reason") | {
             (group["tool"], group["status"].removeprefix("awaiting_")): group["count"]
             for group in figures.awaiting
         }

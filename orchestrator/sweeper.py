@@ -13,7 +13,8 @@ from toolq.core.errors import DatabaseUnavailable
 from toolq.core.outcome import Effect, Failure
 from toolq.core.statuses import PUBLISHED, WaitsFor
 from toolq.orchestrator.runtime import Alarm, Runtime, repeat
-from toolq.store.calls import approvals, attempts, limits
+from toolq.store.calls import attempts, limits
+from toolq.store.calls.gates import approval
 from toolq.store.engine.store import Store
 from toolq.store.engine.transaction import Transaction
 from toolq.store.engine.work import BATCH, Work
@@ -132,7 +133,7 @@ class Sweeper:
         groups = {(group["name"], group["waits_for"]) for group in survey.backlog if survey.witnessed}
         for name, waits_for in groups:
             tool = fleet.tools.get(name)
-            unserved = name not in survey.served and waits_for in (*PUBLISHED, WaitsFor.LIMIT)
+            unserved = name not in survey.served
             check_gone = waits_for == WaitsFor.CHECK and tool and not tool.definition.policy.checked_by_worker
             if check_gone or unserved:
                 is_long_gone = check_gone or tool is None or tool.last_seen_at < before
@@ -145,9 +146,9 @@ class Sweeper:
     def _remind(self, store: Store) -> None:
         seconds = self._settings.remind_seconds
         if time.monotonic() - self._reminded_at > min(seconds / 4, _TIDY_INTERVAL):
-            due = store.rows(approvals.TO_REMIND(seconds=seconds))
+            due = store.rows(approval.TO_REMIND(seconds=seconds))
             for call in due:
-                self._sweep_row(store, approvals.remind, call["id"], seconds)
+                self._sweep_row(store, approval.remind, call["id"], seconds)
             if len(due) < BATCH:
                 self._reminded_at = time.monotonic()
 

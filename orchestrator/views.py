@@ -90,8 +90,10 @@ def call(row: Record, fleet: Fleet, results: bool = True) -> View:
         "callback": _decision(row["callback"]),
         "progress": row["progress"],
         "detached": row["detached"],
+        "detached_at": moment(row["detached_at"]),
         "followed_by": row["followed_by"],
         "child_job_id": row["child_job_id"],
+        "waits": _waits(row["waits"]),
         "attempts": [_attempt(number, attempt) for number, attempt in enumerate(row["attempts"], start=1)],
         "created_at": moment(row["created_at"]),
         "finished_at": moment(row["finished_at"]),
@@ -99,8 +101,9 @@ def call(row: Record, fleet: Fleet, results: bool = True) -> View:
 
 
 def tool(registered: RegisteredTool, backlog: int) -> View:
-    view = asdict(registered.definition) | {"workers": registered.workers, "backlog": backlog}
-    del view["former_effects"]
+    view: View = asdict(registered.definition) | {"workers": registered.workers, "backlog": backlog}
+    del view["policy"]["former_effects"], view["policy"]["once_by"]
+    view["policy"]["at_most_once"] = registered.definition.policy.is_at_most_once()
     return view
 
 
@@ -237,6 +240,15 @@ def _answered(request: Step) -> View:
 
 def _failed(request: Step) -> View:
     return {"error": request.error, "retry_at": moment(request.retry_at)}
+
+
+def _waits(begun: list[tuple[str | None, float]]) -> list[View]:
+    ends = [*(at for _, at in begun[1:]), None]
+    return [
+        {"reason": reason, "started_at": moment(start), "finished_at": moment(end)}
+        for (reason, start), end in zip(begun, ends, strict=False)
+        if reason
+    ]
 
 
 def _attempt(number: int, attempt: Record) -> View:

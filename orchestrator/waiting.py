@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from toolq.core.approval import Approval
-from toolq.core.statuses import FINAL, CallStatus, ChildState, WaitsFor
+from toolq.core.statuses import FINAL, OPEN_WAITS, CallStatus, WaitsFor
 from toolq.database.sql import Record
 from toolq.store.fleet.registry import Fleet
 
@@ -35,7 +35,7 @@ def of_job(job: Record, calls: list[Record], fleet: Fleet) -> Wait | None:
         return Wait(
             "conversation", f"It waits for {job['blocked_by']}, which is before it in its conversation."
         )
-    if job["open_calls"]:
+    if job["waits_for"]:
         waits = [wait for call in calls if not call["answered"] and (wait := of_call(call, fleet))]
         running = dict.fromkeys(
             f"`{call['name']}`" for call in calls if call["status"] == CallStatus.IN_PROGRESS
@@ -62,7 +62,9 @@ def of_job(job: Record, calls: list[Record], fleet: Fleet) -> Wait | None:
 
 def of_call(call: Record, fleet: Fleet) -> Wait | None:
     name, waits_for = f"`{call['name']}`", call["waits_for"]
-    if call["status"] == CallStatus.AWAITING_APPROVAL:
+    if waits_for not in OPEN_WAITS:
+        return None
+    if waits_for == WaitsFor.APPROVAL:
         approval = Approval.from_stored(call["approval"])
         terms = approval.terms
         missing = terms.approvals - len(approval.given_for(terms))
@@ -70,20 +72,18 @@ def of_call(call: Record, fleet: Fleet) -> Wait | None:
         role = f" with the role `{terms.role}`" if terms.role else ""
         message = f"{who}{role} {'have' if missing > 1 else 'has'} to approve or reject {name}."
         return Wait("approval", message, call["due_at"])
-    if call["status"] == CallStatus.AWAITING_RESULT and call["attempts"]:
+    if waits_for == WaitsFor.DEFERRED:
         return Wait("deferred", f"{name} has handed its work on, and awaits a callback.", call["due_at"])
-    if call["status"] == CallStatus.AWAITING_RESULT:
+    if waits_for == WaitsFor.RESULT:
         return Wait("result", f"The client has to send the result of {name}.", call["due_at"])
-    if call["child_state"] and call["status"] not in FINAL:
+    if call["child_job_id"]:
         child = f"{name} ({call['child_job_id']})"
-        if call["child_state"] == ChildState.AWAITING_APPROVAL:
+        if waits_for == WaitsFor.AGENTS_APPROVAL:
             return Wait("approval", f"A person has to approve or reject a call of {child}, or below it.")
-        if call["child_state"] == ChildState.AWAITING_RESULT:
+        if waits_for == WaitsFor.AGENTS_RESULT:
             return Wait("result", f"A call of {child}, or below it, awaits its result.")
         return Wait("agent", f"The agent {child} has no answer yet.")
-    if waits_for is None:
-        return None
-    if waits_for == WaitsFor.DUPLICATE:
+    if waits_for in (WaitsFor.HOLDER, WaitsFor.PAUSED_HOLDER):
         return Wait("duplicate", f"{name} waits for {call['duplicate_of']}, which holds the same effect.")
     if waits_for == WaitsFor.VERDICT:
         return Wait("check", f"A worker is running the check of {name}.")

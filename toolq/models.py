@@ -91,6 +91,15 @@ class Waiting(Model):
     """The time of the next try, or of the expiry."""
 
 
+class CallWait(Model):
+    """A stretch of time in which a call did not run."""
+
+    reason: str = Field(examples=["approval"])
+    """`worker`, `check`, `duplicate`, `approval`, `limit`, `backoff`, `result`, `deferred` or `agent`."""
+    started_at: datetime
+    finished_at: datetime | None = None
+
+
 class Progress(Model):
     message: str = Field(examples=["Row 1,200 of 5,000"])
     fraction: float | None = Field(None, examples=[0.24])
@@ -130,7 +139,7 @@ class ToolCall(Model):
     approval_id: str | None = None
     """It changes with the arguments and the reason. Send it back to approve only what you saw."""
     duplicate_of: str | None = None
-    """The call that holds the same `once_per` effect."""
+    """The call that holds the same `once_per` effect, or an equal one whose outcome was unknown."""
     ran_with: dict[str, Any] | None = None
     """For a duplicate, the arguments with which that call ran, where a person edited them."""
     decision: Decision | None = None
@@ -144,10 +153,13 @@ class ToolCall(Model):
     """The last that its tool said with `ctx.progress`."""
     detached: bool = False
     """Whether its job went on without it, by `detach_after`."""
+    detached_at: datetime | None = None
     followed_by: str | None = None
     """The job that a detached call's outcome started."""
     child_job_id: str | None = None
     """For a call of a sub-agent, the job that it started."""
+    waits: list[CallWait] = []
+    """What it has waited for, in order."""
     attempts: list[Attempt] = []
     created_at: datetime
     finished_at: datetime | None = None

@@ -5,4 +5,14 @@ all still there. It commits as it goes, so it must be safe to run again. `contra
 needed. All the parts contract in one transaction, which also stores the new version.
 """
 
-PARTS: tuple[str, ...] = ("leftovers", "messages", "usage", "steps", "audit", "approvals", "users", "openai")
+PARTS: tuple[str, ...] = (
+    "leftovers",
+    "messages",
+    "usage",
+    "steps",
+    "audit",
+    "approvals",
+    "users",
+    "openai",
+    "calls",
+)

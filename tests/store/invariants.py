@@ -2,7 +2,8 @@
 
 from collections import Counter
 
-from toolq.core.statuses import AWAITING, FINAL
+from toolq.core.definition import Policy
+from toolq.core.statuses import FINAL, OPEN_WAITS
 from toolq.core.usage import Usage
 
 
@@ -39,7 +40,7 @@ def check_change(before, after):
         assert all(each in after.omissions[key] for each in before.omissions[key]), "a summary changed"
     for call_id in before.calls.keys() & after.calls.keys():
         old, new = before.calls[call_id], after.calls[call_id]
-        settled = any(old[unsure] and not new[unsure] for unsure in ("resolvable", "provisional"))
+        settled = old["waits_for"] in ("settlement", "holders_settlement") and not new["waits_for"]
         if old["status"] in FINAL and not settled:
             assert _outcome(new) == _outcome(old), "a call's outcome changed"
         assert len(new["attempts"]) >= len(old["attempts"])
@@ -69,7 +70,8 @@ def an_effect_has_one_holder(rows):
     happened_after_all |= {call["effect"] for call in rows.calls.values() if call["late_result"]}
     for call in rows.calls.values():
         if call["duplicate_of"]:
-            assert not call["attempts"] or call["error"]["code"] == "duplicate_call", "a duplicate ran"
+            acted = any(attempt.get("effect") != "none" for attempt in call["attempts"])
+            assert not acted, "a duplicate ran"
         elif call["effect"] in happened_after_all:
             continue  # a call that has lost the hold learns so only before its next attempt
         elif call["effect"] and call["status"] not in FINAL and not _awaits_first_check(call):
@@ -81,10 +83,10 @@ def one_job_is_active(conversation, jobs):
     assert conversation["open_jobs"] == len(waiting)
     assert [job["blocked_by"] for job in waiting] == [None, *(job["id"] for job in waiting)][: len(waiting)]
     for job in jobs:
-        needs = [job["blocked_by"], job["ready_at"], job["owner"], job["open_calls"] or None]
+        needs = [job["blocked_by"], job["ready_at"], job["owner"], job["waits_for"]]
         assert sum(need is not None for need in needs) == (job["status"] not in FINAL), "stuck, or run twice"
         assert (job["deadline"] is not None) == (
-            job in waiting[:1] and not job["awaiting_calls"] and not job["paused_calls"]
+            job in waiting[:1] and set(job["waits_for"] or ()) <= {"tool"}
         )
 
 
@@ -123,22 +125,25 @@ def events_with_no_gap(job, rows):
 
 def the_counters_match(job, calls):
     assert job["call_count"] == len(calls)
-    assert job["open_calls"] == sum(not call["answered"] for call in calls)
-    waited_for = [call for call in calls if not call["answered"]]
-    assert job["awaiting_calls"] == sum(
-        call["status"] in AWAITING or call["child_state"] in AWAITING for call in waited_for
-    )
-    assert job["paused_calls"] == sum(call["paused"] for call in waited_for)
+    assert (job["waits_for"] or {}) == Counter(_holds_job_for(call) for call in calls if not call["answered"])
     assert job["detached_calls"] == sum(call["detached"] for call in calls)
-    assert (job["status"] == "requires_action") == bool(job["awaiting_calls"])
+    assert (job["status"] == "requires_action") == bool({"approval", "result"} & set(job["waits_for"] or ()))
+
+
+def _holds_job_for(call):
+    if call["decision"] and call["status"] == "queued" and not (call["attempts"] or call["duplicate_of"]):
+        return "paused"
+    words = (call["waits_for"] or "").replace("deferred", "result").split("_")
+    return next((word for word in words if word in ("approval", "result", "paused")), "tool")
 
 
 def a_parent_has_heard_all_but_the_news(child, call):
     if call and not child["has_news"]:
         assert Usage(*call["child_usage"] or ()) == Usage(*child["usage_counts"])
-        assert (call["child_state"] is None) == (child["status"] in FINAL) <= (call["status"] in FINAL)
-        assert (call["child_state"] in AWAITING) == bool(child["awaiting_calls"])
-        assert call["status"] in FINAL or call["paused"] == (child["deadline"] is None)
+        assert (call["waits_for"] is None) == (child["status"] in FINAL) <= (call["status"] in FINAL)
+        needs_action = call["waits_for"] in ("agents_approval", "agents_result")
+        assert needs_action == (child["status"] == "requires_action")
+        assert call["status"] in FINAL or (call["waits_for"] != "agent") == (child["deadline"] is None)
     assert not (call and child["detached_calls"]), "a child detached a call"
 
 
@@ -181,10 +186,14 @@ def a_call_has_one_outcome(job, call, events, history):
     assert told.count("in_progress") == len(call["attempts"]) + bool(call["child_job_id"])
     still_open = [attempt for attempt in call["attempts"] if "finished_at" not in attempt]
     assert still_open in ([], call["attempts"][-1:] if call["worker"] else [])
-    assert still_open or call["child_state"] or call["status"] != "in_progress"
+    is_waiting = call["status"] not in FINAL and not still_open
+    assert is_waiting == (call["waits_for"] in OPEN_WAITS), "a call neither runs nor waits"
+    assert not is_waiting or call["status"] == OPEN_WAITS[call["waits_for"]].status
+    assert is_waiting == bool(call["waits"] and call["waits"][-1][0]), "a wait was not stored"
 
-    at_most_once = (call["options"] or {}).get("at_most_once")
-    assert len(call["attempts"]) <= (1 if at_most_once else 2), "too many attempts"
+    policy = Policy.from_stored(call["options"] or {})
+    at_most_once = policy.is_at_most_once(approved=bool(call["decision"]))
+    assert len(call["attempts"]) <= (1 if policy.at_most_once else 1 + policy.retries), "too many attempts"
     if call["answered"] != (call["status"] in FINAL):
         left_to_finish = at_most_once and call["status"] in ("in_progress", "awaiting_result")
         assert call["answered"] and (call["detached"] or left_to_finish)
@@ -193,7 +202,9 @@ def a_call_has_one_outcome(job, call, events, history):
 
 
 def _awaits_first_check(call):
-    return call["options"].get("check") and not call["checked"] and not call["approval"]
+    return (
+        Policy.from_stored(call["options"]).checked_by_worker and not call["checked"] and not call["approval"]
+    )
 
 
 def _outcome(call):

@@ -280,7 +280,7 @@ class Moves(RuleBasedStateMachine):
         needed = {call["job_id"] for call in before.calls.values() if call["worker"] or call["resolvable"]}
         needed |= {c["job_id"] for c in before.calls.values() if c["unreported_in"] or not c["finished_at"]}
         needed |= {hook["job_id"] for hook in before.webhooks.values()}
-        needed |= {call["job_id"] for call in before.calls.values() if call["child_state"]}
+        needed |= {call["job_id"] for call in before.calls.values() if "agent" in (call["waits_for"] or "")}
         tops = {job["id"]: _top_of(job, before) for job in before.jobs.values()}
         needed_tops = {tops[job_id]["id"] for job_id in needed}
         needed = {job_id for job_id, top in tops.items() if top["id"] in needed_tops}

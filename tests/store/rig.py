@@ -27,7 +27,7 @@ from toolq.orchestrator.sweeper import Sweeper
 from toolq.settings import Settings
 from toolq.store.calls import attempts
 from toolq.store.engine import tables
-from toolq.store.engine.rows import new_id
+from toolq.store.engine.rows import Call, new_id
 from toolq.store.engine.store import Store
 from toolq.store.follow_ups import FOLLOW_UPS
 from toolq.store.jobs import creation, steps, submission
@@ -44,6 +44,9 @@ _PARAMETERS = {
 }
 _POLICIES = {
     "plain": {},
+    "post": {"idempotent": False},
+    "pay": {"idempotent": False, "approval": True},
+    "book": {"idempotent": False, "once_per": ["order"], "once_by": "validators"},
     "send": {"at_most_once": True},
     "refund": {"at_most_once": True, "once_per": ["order"]},
     "reserve": {"once_per": ["order"]},
@@ -55,8 +58,11 @@ _POLICIES = {
     "scarce": {"max_concurrency": 1},
     "metered": {"rate_limit": "2/h"},
 }
+_RETRIED = {"retries": 1, "backoff": BACKOFF}
 TOOLS = {
-    name: ToolDefinition(name, "", _PARAMETERS, Policy(retries=1, backoff=BACKOFF, **options))
+    name: ToolDefinition(
+        name, "", _PARAMETERS, Policy(**({} if "idempotent" in options else _RETRIED), **options)
+    )
     for name, options in _POLICIES.items()
 }
 OFFER = Offer(TOOLS, {"ask": ToolDefinition("ask", "", _PARAMETERS)})
@@ -250,6 +256,8 @@ class Rig:
                 found[name] = dict(found[name])
             else:
                 found[name] = {row[key]: row for row in rows}
+        for key, call in found["calls"].items():
+            found["calls"][key] = Call.record(**call, answered=call["answer"] is not None)
         return SimpleNamespace(**found)
 
     def pass_time(self, seconds, silent=(), deadlines=True):

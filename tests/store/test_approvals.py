@@ -12,7 +12,8 @@ from toolq.core.decider import Decider
 from toolq.core.errors import Refused
 from toolq.core.outcome import NeedsApproval
 from toolq.store import audit
-from toolq.store.calls import approvals, attempts, decisions
+from toolq.store.calls import attempts, decisions
+from toolq.store.calls.gates import approval
 from toolq.store.fleet import registry
 from toolq.store.jobs import turns
 from toolq.store.upkeep import deletion, erasure, pruning
@@ -145,8 +146,8 @@ def test_a_call_that_still_waits_is_told_of_once_in_each_period(rig):
     call_id = asking(rig, MANAGER, webhooks=True)
     for seconds, reminders in ((900, 0), (200, 1), (900, 1), (200, 2)):
         rig.pass_time(seconds)
-        for call in rig.store.rows(approvals.TO_REMIND(seconds=1000)) * 2:  # as two sweepers would
-            rig.run(approvals.remind, call["id"], 1000)
+        for call in rig.store.rows(approval.TO_REMIND(seconds=1000)) * 2:  # as two sweepers would
+            rig.run(approval.remind, call["id"], 1000)
         assert hooks_of(rig, call_id).count("tool_call.still_waiting") == reminders
 
 

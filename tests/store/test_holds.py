@@ -22,10 +22,8 @@ from toolq.core.definition import Policy, ToolDefinition
 from toolq.core.errors import Refused
 from toolq.core.outcome import Failure, NeedsApproval, Success
 from toolq.core.spec import JobSpec
-from toolq.core.statuses import CallStatus, WaitsFor
 from toolq.orchestrator.loop.decision import Offer, decide
-from toolq.store.calls import attempts, decisions, effects, lifecycle
-from toolq.store.engine.locks import lock_call
+from toolq.store.calls import attempts, decisions, effects
 from toolq.store.fleet import registry
 from toolq.store.jobs import steps, turns
 from toolq.store.upkeep import deletion
@@ -222,35 +220,27 @@ def test_a_call_that_a_deploy_makes_a_duplicate_gives_up_its_former_hold(rig):
     assert not rig.snapshot().effects
 
 
-def test_a_duplicate_whose_own_attempt_was_settled_no_longer_follows_its_holder(rig):
-    _, duplicate = rig.job_calling(("reserve", 1), outdated=True)
-    rig.run(attempts.start, duplicate, OUTDATED_OFFER.workers["reserve"], "worker", "token")
-    rig.run(attempts.finish, duplicate, "token", WORKER_LOST, taken_over=True)
-    job_id, holder = rig.job_calling(("reserve", 1))
-    rig.run(attempts.finish, holder, rig.start(holder, "reserve"), WORKER_LOST, taken_over=True)
-    rig.run(turns.cancel, TENANT, job_id)
-    assert rig.start(duplicate, "reserve") is None
-    _, other = rig.job_calling(("reserve", 1))
-    rig.run(decisions.resolve, TENANT, duplicate, ANN, Success("its own"))
-    rig.run(decisions.resolve, TENANT, holder, ANN, DONE)
-    assert [rig.call(each)["result"] for each in (duplicate, other)] == ["its own", "done"]
+def test_a_call_that_may_have_acted_before_it_had_a_hold_is_settled_apart_from_the_holder(rig):
+    _, unheld = rig.job_calling(("reserve", 1), outdated=True)
+    rig.run(attempts.start, unheld, OUTDATED_OFFER.workers["reserve"], "worker", "token")
+    rig.run(attempts.finish, unheld, "token", WORKER_LOST, taken_over=True)
+    _, holder = rig.job_calling(("reserve", 1))
+    token = rig.start(holder, "reserve")
+    assert rig.start(unheld, "reserve") is None
+    rig.run(attempts.finish, holder, token, DONE)
+    assert rig.call(unheld)["error"]["code"] == "outcome_unknown"
+    rig.run(decisions.resolve, TENANT, unheld, ANN, TOOL_ERROR)
+    assert rig.call(rig.job_calling(("reserve", 1))[1])["result"] == "done"
 
 
-def publish_as_the_release_does(tx, call_id):
-    """It knows of no check, and of no approval that a check asked for."""
-    job, call = lock_call(tx, call_id)
-    lifecycle.move(tx, job, call, CallStatus.QUEUED)
-    call.update(waits_for=WaitsFor.WORKER)
-
-
-def test_a_call_that_an_earlier_toolq_published_is_still_checked_and_approved(rig):
+def test_each_wait_is_stored_as_it_begins(rig):
     _, call_id = rig.job_calling(("credit", 1))
-    rig.run(publish_as_the_release_does, call_id)
-    assert rig.run(attempts.start, call_id, TOOLS["credit"], "worker", "token").check
-    rig.run(attempts.finish, call_id, "token", NeedsApproval("It is large."))
-    rig.run(publish_as_the_release_does, call_id)
-    assert rig.start(call_id, "credit") is None
-    assert rig.call(call_id)["status"] == "awaiting_approval"
+    rig.work(call_id, "credit", NeedsApproval("It is large."))
+    rig.run(decisions.approve, TENANT, call_id, ANN)
+    rig.work(call_id, "credit", Success(None))
+    rig.work(call_id, "credit")
+    reasons = [reason for reason, _ in rig.call(call_id)["waits"]]
+    assert reasons == ["worker", "check", "approval", "worker", "check", "worker", None]
 
 
 def test_the_report_of_a_refused_duplicate_does_not_stand_for_its_holders(rig):
@@ -296,7 +286,7 @@ def test_an_equal_call_shares_the_settlement_of_an_unknown_outcome(rig, outcome,
     assert rig.start(different, "send") and rig.start(of_another, "send")
     rig.run(decisions.resolve, TENANT, first, ANN, outcome)
     assert [rig.call(each)["status"] for each in (queued, later)] == [status] * 2
-    assert not any(rig.call(each)["provisional"] for each in (queued, later))
+    assert not any(rig.call(each)["waits_for"] for each in (queued, later))
     assert rig.start(rig.job_calling(("send", 1), user="ann")[1], "send")
 
 

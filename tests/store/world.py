@@ -5,6 +5,7 @@ The record is kept apart from the store, so that the store is not the witness of
 
 import json
 from collections import Counter
+from dataclasses import replace
 from typing import NamedTuple
 
 from tests.harness import unique
@@ -278,6 +279,8 @@ class World:
         outcome = failure or Success(attempt.result)
         if attempt.check and not failure and attempt.result[-1].get("amount") == 6:
             outcome = NeedsApproval("That is much.")
+        if attempt.check and not failure:
+            outcome = replace(outcome, value={"order": -attempt.result[-1]["order"]})  # as a validator would
         if not taken_over:
             outcome = self.real_outcomes.setdefault(attempt.token, outcome)
             if isinstance(outcome, Failure) and outcome.effect == Effect.NONE:
@@ -293,6 +296,11 @@ class World:
         self.starts[call["id"]] += 1
         assert started.context.attempt == self.starts[call["id"]]
         assert not policy.at_most_once or self.starts[call["id"]] == 1, "at_most_once started twice"
+        harmless = all(each.get("effect") == Effect.NONE for each in call["attempts"][:-1])
+        assert policy.idempotent or harmless, "a call that may have acted was repeated"
+        if policy.is_at_most_once() and harmless:
+            unknown = [other for other in self.calls() if other["resolvable"]]
+            assert attempt.result not in map(self._result, unknown), "an unknown outcome was repeated"
         checked, verdict = self.passed.get(call["id"], (None, None))
         assert not policy.check or checked == started.arguments, "it started without its check"
         if policy.approval or isinstance(verdict, NeedsApproval):
@@ -340,6 +348,10 @@ class World:
             holder = self.rows.calls.get(call["duplicate_of"], {})
             reported = call["followed_by"] or call["id"] in self.cancelled_calls
             assert reported or not call["detached"], "a detached call started no job"
-            assert not call["provisional"] or holder["resolvable"], "a duplicate missed its settlement"
-        assert not any(call["child_state"] for call in self.calls()), "a child's end never came up"
+            assert call["waits_for"] != "holders_settlement" or holder["resolvable"], (
+                "a duplicate missed its settlement"
+            )
+        assert not any(call["waits_for"] == "agents_end" for call in self.calls()), (
+            "a child's end never came up"
+        )
         assert self.rows.jobs.keys() == self.job_ids, "a job was lost"

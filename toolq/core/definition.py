@@ -104,7 +104,6 @@ class ToolDefinition:
     description: str
     parameters: dict[str, Any]
     policy: Policy = field(default_factory=Policy)
-    former_effects: None = None
 
     @property
     def effect(self) -> str:

@@ -1,6 +1,7 @@
 """The states of jobs and calls, and the moves between them. The manual's drawings are tested on these."""
 
 from enum import StrEnum
+from typing import NamedTuple
 
 FINAL = ("completed", "failed", "cancelled")
 
@@ -31,40 +32,82 @@ class CallStatus(StrEnum):
     def final(self) -> bool:
         return self in FINAL
 
-    @property
-    def awaiting(self) -> bool:
-        """Whether a person or a client has to act."""
-        return self in AWAITING
-
 
 class WaitsFor(StrEnum):
-    """Why a call is `queued`."""
+    """What a call waits for. A call has none while its tool runs, and once nothing more can happen to it."""
 
-    WORKER = "worker"
-    """It has been published."""
     CHECK = "check"
-    """It has been published, for a worker that has its tool's check."""
+    """The call has been published, for a worker that has its tool's check."""
     VERDICT = "verdict"
     """A worker is running that check."""
-    BACKOFF = "backoff"
+    HOLDER = "duplicate"
+    """The call is a duplicate, and waits for the outcome of the call that runs in its place."""
+    PAUSED_HOLDER = "paused_duplicate"
+    """As `HOLDER`, while that call's own wait stops the clock."""
+    APPROVAL = "approval"
     LIMIT = "limit"
-    DUPLICATE = "duplicate"
-    """Another call holds its effect."""
+    WORKER = "worker"
+    """The call has passed its gates, and has been published."""
+    BACKOFF = "backoff"
+    DEFERRED = "deferred"
+    """The tool has handed its work on, and a callback will bring the outcome."""
+    RESULT = "result"
+    """The client runs this tool itself."""
+
+    AGENT = "agent"
+    """The call is a sub-agent's. It has one of these four waits, by what it last heard of its child job."""
+    PAUSED_AGENT = "paused_agent"
+    AGENTS_APPROVAL = "agents_approval"
+    AGENTS_RESULT = "agents_result"
+
+    SETTLEMENT = "settlement"
+    """The call has ended with an unknown outcome, and someone has to say what happened."""
+    HOLDERS_SETTLEMENT = "holders_settlement"
+    """The call has ended as a duplicate of such a call, and will share its settlement."""
+    AGENTS_END = "agents_end"
+    """The call was cancelled, and its child job has yet to stop."""
 
 
-class ChildState(StrEnum):
-    """What a sub-agent's call last heard of its child job, until that has ended."""
+class JobWaitsFor(StrEnum):
+    """How a call holds up its job. All but `TOOL` stop the job's clock."""
 
-    RUNNING = "running"
+    TOOL = "tool"
     PAUSED = "paused"
-    """Its clock has stopped for an action that another job requires."""
-    AWAITING_APPROVAL = "awaiting_approval"
-    AWAITING_RESULT = "awaiting_result"
+    """The job can do nothing about this wait, so it does not require action."""
+    APPROVAL = "approval"
+    RESULT = "result"
 
 
+class Wait(NamedTuple):
+    status: CallStatus
+    job_waits_for: JobWaitsFor
+    shown_as: str
+    """Its `reason` among the call's `waits`."""
+
+
+OPEN_WAITS = {
+    WaitsFor.CHECK: Wait(CallStatus.QUEUED, JobWaitsFor.TOOL, "worker"),
+    WaitsFor.VERDICT: Wait(CallStatus.QUEUED, JobWaitsFor.TOOL, "check"),
+    WaitsFor.HOLDER: Wait(CallStatus.QUEUED, JobWaitsFor.TOOL, "duplicate"),
+    WaitsFor.PAUSED_HOLDER: Wait(CallStatus.QUEUED, JobWaitsFor.PAUSED, "duplicate"),
+    WaitsFor.APPROVAL: Wait(CallStatus.AWAITING_APPROVAL, JobWaitsFor.APPROVAL, "approval"),
+    WaitsFor.LIMIT: Wait(CallStatus.QUEUED, JobWaitsFor.TOOL, "limit"),
+    WaitsFor.WORKER: Wait(CallStatus.QUEUED, JobWaitsFor.TOOL, "worker"),
+    WaitsFor.BACKOFF: Wait(CallStatus.QUEUED, JobWaitsFor.TOOL, "backoff"),
+    WaitsFor.DEFERRED: Wait(CallStatus.AWAITING_RESULT, JobWaitsFor.RESULT, "deferred"),
+    WaitsFor.RESULT: Wait(CallStatus.AWAITING_RESULT, JobWaitsFor.RESULT, "result"),
+    WaitsFor.AGENT: Wait(CallStatus.IN_PROGRESS, JobWaitsFor.TOOL, "agent"),
+    WaitsFor.PAUSED_AGENT: Wait(CallStatus.IN_PROGRESS, JobWaitsFor.PAUSED, "agent"),
+    WaitsFor.AGENTS_APPROVAL: Wait(CallStatus.IN_PROGRESS, JobWaitsFor.APPROVAL, "agent"),
+    WaitsFor.AGENTS_RESULT: Wait(CallStatus.IN_PROGRESS, JobWaitsFor.RESULT, "agent"),
+}
+"""What follows from each wait of an open call."""
+
+STOPS_CLOCK = tuple(name for name, wait in OPEN_WAITS.items() if wait.job_waits_for != JobWaitsFor.TOOL)
 AWAITING = (CallStatus.AWAITING_APPROVAL, CallStatus.AWAITING_RESULT)
 OPEN_JOB = tuple(status for status in JobStatus if not status.final)
 PUBLISHED = (WaitsFor.WORKER, WaitsFor.CHECK)
+NEEDS_A_WORKER = (*PUBLISHED, WaitsFor.LIMIT)
 
 
 def _moves(kind: type[StrEnum], **targets: str) -> frozenset[tuple[StrEnum, StrEnum]]:

@@ -9,7 +9,7 @@ from pydantic import ValidationError
 from toolq.core import jsontext
 from toolq.core.errors import DatabaseUnavailable, Refused, not_found
 from toolq.core.outcome import Failure, Success
-from toolq.core.statuses import FINAL, CallStatus
+from toolq.core.statuses import FINAL, CallStatus, WaitsFor
 from toolq.database.sql import Record
 from toolq.orchestrator.api.access import unauthorized
 from toolq.orchestrator.api.bodies import CallRequest
@@ -108,13 +108,13 @@ class _Follower:
             self._last, self._least = progress, figure + 0.001
             total = None if fraction is None else max(100, figure)
             await self._session.report_progress(figure, total, jsontext.well_formed(progress["message"]))
-        return bool(call["paused"] and call["duplicate_of"])
+        return bool(call["waits_for"] == WaitsFor.PAUSED_HOLDER)
 
 
 def _why_pending(call: Record) -> str:
     if call["status"] == CallStatus.AWAITING_APPROVAL:
         return "is waiting for a person to approve it"
-    if call["paused"] and call["duplicate_of"]:
+    if call["waits_for"] == WaitsFor.PAUSED_HOLDER and call["duplicate_of"]:
         return "repeats an earlier one, which is waiting for someone"
     return "is queued" if call["status"] == CallStatus.QUEUED else "is still running"
 

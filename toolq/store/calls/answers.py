@@ -1,7 +1,6 @@
 """What the model is told of a call's outcome."""
 
 from collections.abc import Callable
-from dataclasses import replace
 
 from toolq.core import jsontext
 from toolq.core.codes import Code
@@ -17,7 +16,9 @@ def text_of(call: Call, outcome: Outcome, may_read_on: Callable[[], bool] = lamb
         whole = jsontext.for_model(outcome.value if outcome.text is None else outcome.text)
         text = _cut(whole, most)
         if len(whole) > most and may_read_on():
-            offset = most if outcome.text is None else 0  # it is the value that is stored
+            offset = (
+                most if outcome.text is None else 0
+            )  # only the value is stored, so the offsets would differ
             text += (
                 f'\n[For more, call {READ_RESULT} with call_id="{call.id}" and offset={offset}, '
                 "or with search set to a word to find.]"
@@ -42,11 +43,6 @@ def pending(call: Call, for_approval: bool) -> str:
 def unknown(cause: str) -> Failure:
     advice = "It may or may not have taken effect. Do not repeat it: a person has to check."
     return Failure(Code.OUTCOME_UNKNOWN, f"{cause.rstrip('.')}. {advice}", effect=Effect.UNKNOWN)
-
-
-def may_have_acted(failure: Failure) -> Failure:
-    advice = "The call may have taken effect, so check that before you repeat it."
-    return replace(failure, message=f"{failure.message.rstrip('.')}. {advice}")
 
 
 def _cut(text: str, most: int) -> str:

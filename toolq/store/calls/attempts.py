@@ -1,6 +1,5 @@
 """A worker's transitions: it claims calls, to check them or to run them, and says how each went."""
 
-import random
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -8,12 +7,12 @@ from typing import Any
 from sqlalchemy import select
 
 from toolq.core.approval import Approval, Terms
-from toolq.core.definition import Policy, ToolDefinition
+from toolq.core.definition import ToolDefinition
 from toolq.core.outcome import Deferral, Effect, Failure, NeedsApproval, Outcome, Progress, Success, Verdict
 from toolq.core.statuses import PUBLISHED, CallStatus, WaitsFor
 from toolq.database.sql import Arg, Sql
-from toolq.store.calls import answers, approvals, cache, effects, lifecycle, limits
-from toolq.store.calls.routes import worker as route
+from toolq.store.calls import cache, deploys, effects, gates, lifecycle, retries
+from toolq.store.calls.gates import approval, check
 from toolq.store.engine.locks import lock_calls
 from toolq.store.engine.rows import Call, Job
 from toolq.store.engine.tables import calls
@@ -23,16 +22,15 @@ from toolq.store.telemetry import facts, spans
 from toolq.tools.decorator import ToolContext
 from toolq.tracing import SpanAddress
 
-_LONGEST_BACKOFF = 3600
-
 OPEN_ON_WORKER = Sql(
-    select(*calls.c["id", "job_id", "token", "status", "finished_at"]).where(calls.c.worker == Arg("worker"))
+    select(*calls.c["id", "job_id", "details", "finished_at"]).where(calls.c.worker == Arg("worker")),
+    Call.record,
 )
 
 
 @dataclass(frozen=True, slots=True)
 class Wanted:
-    """Asking again with the same token is safe, for a worker that lost the commit's reply."""
+    """A worker asks to check or run a call. If it loses the reply, it can ask again with the same token."""
 
     call_id: str
     tool: ToolDefinition
@@ -57,7 +55,7 @@ class Ended:
     taken_over: bool = False
     """Whether its whole worker is thought gone. That worker may yet come back with the real outcome."""
     progress: Progress | None = None
-    """The tool's last word, if that is not stored yet."""
+    """The tool's latest progress, if that is not stored yet."""
 
 
 def finish_and_start(
@@ -71,24 +69,17 @@ def finish_and_start(
     inputs = {"of_job": ("metadata",), "of_call": ("arguments",)} if wanted else {}
     ids = {each.call_id for each in ended} | {each.call_id for each in wanted}
     locked = {call.id: (job, call) for job, call in lock_calls(tx, ids, **inputs)}
-    stored = [False] * len(ended)
-    claims: list[Started | None] = [None] * len(wanted)
-
-    # Effects are locked first and then limits, each in the order of their keys.
-    cleared = []
-    items: list[tuple[int, Ended | Wanted]] = [*enumerate(ended), *enumerate(wanted)]
-    known = [(number, item, *locked[item.call_id]) for number, item in items if item.call_id in locked]
-    coming = [key for _, item, job, call in known for key in _new_keys(tx, job, call, item)]
-    effects.lock(tx, (call for _, call in locked.values()), *coming)
-    for number, item, job, call in sorted(known, key=lambda each: each[3].effect or ""):
-        if isinstance(item, Ended):
-            stored[number] = _finish(tx, job, call, item)
-        elif call.name == item.tool.name and _apply_policy(tx, job, call, item) and _holds(tx, job, call):
-            cleared.append((number, item, job, call))
-    room = limits.Room(tx)
-    for number, asked, job, call in sorted(cleared, key=lambda each: each[3].name):
-        claims[number] = _start(tx, job, call, asked, worker, room)
-    return stored, claims
+    verdicts = [(locked[each.call_id][1], each.outcome) for each in ended if each.call_id in locked]
+    requests = [(each, *locked[each.call_id]) for each in wanted if each.call_id in locked]
+    effects.lock(
+        tx,
+        (call for _, call in locked.values()),
+        *(key for call, verdict in verdicts for key in _keys_from_check(call, verdict)),
+        *(key for each, _, call in requests for key in deploys.new_keys(tx, call, each.tool)),
+    )
+    stored = [each.call_id in locked and _finish(tx, *locked[each.call_id], each) for each in ended]
+    claims = _claim(tx, worker, requests)
+    return stored, [claims.get((each.call_id, each.token)) for each in wanted]
 
 
 def start(tx: Transaction, call_id: str, tool: ToolDefinition, worker: str, token: str) -> Started | None:
@@ -111,91 +102,43 @@ def _note_progress(tx: Transaction, job: Job, call: Call, progress: Progress | N
         lifecycle.note(tx, job, call, "progress", progress=call.progress)
 
 
-def _new_keys(tx: Transaction, job: Job, call: Call, item: Ended | Wanted) -> list[str]:
-    """The keys that this transaction may give the call's hold, from a check's verdict or a new deploy."""
-    if isinstance(item, Ended):
-        passed = call.waits_for == WaitsFor.VERDICT and call.policy.once_by != "arguments"
-        if passed and isinstance(item.outcome, Success | NeedsApproval):
-            return effects.keys_of_value(call, item.outcome.value)
-        return []
-    keys = effects.keys_of(job.tenant, item.tool, tx.large(call, "arguments"))
-    # A hold that the call has stands, unless its effect has since been renamed or is compared otherwise.
-    is_outdated = item.tool.policy.once_by == "arguments" and (
-        call.effect in keys[1:] or call.policy.once_by != "arguments"
-    )
-    return keys if call.effect is None or is_outdated else []
-
-
-def _apply_policy(tx: Transaction, job: Job, call: Call, wanted: Wanted) -> bool:
-    """Go by the code that will run, which a deploy may have changed since the call's step.
-
-    A safeguard holds if either version has it. Gives False where a new one sends the call back.
-    """
-    asked, keys = call.policy, _new_keys(tx, job, call, wanted)
-    if call.waits_for not in PUBLISHED:
-        return True
-    if (policy := wanted.tool.policy.with_safeguards_of(asked)) != asked:
-        call.update(options=policy.to_stored())
-    if keys:
-        effects.rename(call, keys)
-    if policy.once_by != "arguments" and (policy.once_by, policy.effect) != (asked.once_by, asked.effect):
-        call.update(checked=False)
-    if not _may_repeat(call):
-        last = call.attempts[-1]["error"]
-        lifecycle.end(tx, job, call, _unrepeated(call, Failure(**last, retry=True, effect=Effect.UNKNOWN)))
-    elif route.needs_check(call):
-        call.update(waits_for=WaitsFor.CHECK)
-        return True
-    elif keys or approvals.is_needed(call):
-        route.dispatch(tx, job, call)
-    else:
-        return True
-    lifecycle.settle(tx, job)
-    return False
-
-
-def _holds(tx: Transaction, job: Job, call: Call) -> bool:
-    """False where, while the call waited, another took its effect or an equal one's outcome was lost."""
-    if call.waits_for == WaitsFor.WORKER and (held := effects.find_obstacle(tx, job, call)):
-        route.give_way(tx, job, call, held)
-        lifecycle.settle(tx, job)
-        return False
-    return True
-
-
-def _may_repeat(call: Call) -> bool:
-    """Whether the tool allows another attempt after those that the call has had."""
-    if call.policy.at_most_once:
-        return not effects.may_have_happened(call)
-    harmless = all(each.get("effect") == Effect.NONE or each.get("own_retry") for each in call.attempts)
-    return harmless or call.policy.idempotent
-
-
-def _unrepeated(call: Call, failure: Failure) -> Failure:
-    """How a call ends that may have acted, and gets no further attempt."""
-    if call.at_most_once:
-        return answers.unknown(failure.message)
-    return answers.may_have_acted(failure) if failure.retry and not call.policy.idempotent else failure
-
-
-def _start(
-    tx: Transaction, job: Job, call: Call, asked: Wanted, worker: str, room: limits.Room
-) -> Started | None:
-    if call.token == asked.token and not call.status.final:
-        pass  # it has this claim already
-    elif call.waits_for == WaitsFor.CHECK and _can_check(asked.tool.policy, call.policy):
-        call.update(waits_for=WaitsFor.VERDICT, worker=worker, token=asked.token, published_at=tx.now)
-    elif call.waits_for != WaitsFor.WORKER:
-        return None
-    elif asked.tool.policy.limited and not room.take(call):
-        call.update(waits_for=WaitsFor.LIMIT)
-        tx.announce("due", 0.25)
-        return None
-    else:
-        attempt = {"worker": worker, "token": asked.token, "queued_at": call.queued_at, "started_at": tx.now}
-        call.update(attempts=[*call.attempts, attempt], worker=worker, token=asked.token)
+def _claim(
+    tx: Transaction, worker: str, requests: list[tuple[Wanted, Job, Call]]
+) -> dict[tuple[str, str], Started]:
+    """Begin the checks and attempts that can begin. Returns them by the call's id and the token."""
+    to_start: list[tuple[Job, Call]] = []
+    tokens: dict[str, str] = {}
+    for request, job, call in requests:
+        if call.name != request.tool.name or call.waits_for not in PUBLISHED or call.id in tokens:
+            continue
+        deploys.adopt(tx, call, request.tool)
+        if not retries.is_safe(call):
+            code, message = call.attempts[-1]["error"]["code"], "An earlier attempt did not succeed."
+            failure = Failure(code, message, retry=True, effect=Effect.UNKNOWN)
+            lifecycle.end(tx, job, call, retries.last_word(call, failure))
+        elif not check.is_needed(call):
+            to_start.append((job, call))
+            tokens[call.id] = request.token
+        elif check.can_run(request.tool.policy, call):
+            lifecycle.wait(tx, job, call, WaitsFor.VERDICT)
+            call.update(worker=worker, token=request.token, published_at=tx.now)
+        else:
+            lifecycle.wait(
+                tx, job, call, WaitsFor.CHECK
+            )  # the sweeper publishes it again, for another worker
+    for job, call in gates.cleared_to_start(tx, to_start):
+        token = tokens[call.id]
+        attempt = {"worker": worker, "token": token, "queued_at": call.queued_at, "started_at": tx.now}
+        call.update(attempts=[*call.attempts, attempt], worker=worker, token=token)
         lifecycle.move(tx, job, call, CallStatus.IN_PROGRESS)
-        lifecycle.settle(tx, job)
+    return {
+        (call.id, request.token): _started(tx, job, call)
+        for request, job, call in requests
+        if call.token == request.token and not call.status.final
+    }
+
+
+def _started(tx: Transaction, job: Job, call: Call) -> Started:
     checking = call.waits_for == WaitsFor.VERDICT
     context = ToolContext(
         job_id=job.id,
@@ -219,8 +162,12 @@ def _start(
     )
 
 
-def _can_check(own: Policy, needed: Policy) -> bool:
-    return own.check == needed.check and needed.once_by in ("arguments", own.once_by)
+def _keys_from_check(call: Call, verdict: Verdict) -> list[str]:
+    """The keys of the call's hold, if this verdict brings the value that names its effect."""
+    names_effect = call.waits_for == WaitsFor.VERDICT and call.policy.once_by != "arguments"
+    if names_effect and isinstance(verdict, Success | NeedsApproval):
+        return effects.keys_of_value(call, verdict.value)
+    return []
 
 
 def _finish(tx: Transaction, job: Job, call: Call, ended: Ended) -> bool:
@@ -235,10 +182,7 @@ def _finish(tx: Transaction, job: Job, call: Call, ended: Ended) -> bool:
         assert not isinstance(outcome, NeedsApproval)
         _finish_attempt(tx, job, call, outcome, ended.taken_over)
     elif not call.status.final:
-        if keys := _new_keys(tx, job, call, ended):
-            effects.rename(call, keys)
         _finish_check(tx, job, call, outcome, ended.taken_over)
-    lifecycle.settle(tx, job)
     return True
 
 
@@ -246,14 +190,16 @@ def _finish_check(tx: Transaction, job: Job, call: Call, verdict: Verdict, taken
     if isinstance(verdict, Failure):
         call.update(check_failures=call.check_failures + 1)
         if verdict.retry and call.check_failures <= call.policy.retries:
-            _retry(tx, job, call, verdict, 0 if taken_over else _backoff(call.policy, call.check_failures))
+            retries.schedule(tx, job, call, verdict, call.check_failures, at_once=taken_over)
         else:
             lifecycle.end(tx, job, call, verdict)
         return
     if isinstance(verdict, NeedsApproval):
-        approvals.require(call, Terms(verdict.reason, verdict.role, verdict.approvals))
+        approval.require(call, Terms(verdict.reason, verdict.role, verdict.approvals))
+    if keys := _keys_from_check(call, verdict):
+        effects.rename(call, keys)
     call.update(checked=True, check_failures=0)
-    route.dispatch(tx, job, call)
+    gates.dispatch(tx, job, call)
 
 
 def _finish_attempt(
@@ -277,9 +223,9 @@ def _finish_attempt(
 
     if isinstance(outcome, Deferral):
         if not call.status.final:
-            lifecycle.await_action(tx, job, call, CallStatus.AWAITING_RESULT)
+            lifecycle.wait(tx, job, call, WaitsFor.DEFERRED, until=tx.now + job.action_timeout)
     elif call.status.final:
-        _settle_with(tx, job, call, outcome)
+        _settle_if_known(tx, job, call, outcome)
     elif isinstance(outcome, Success):
         if policy.cache_ttl:
             cache.put(tx, job, call, policy.cache_ttl)
@@ -288,17 +234,15 @@ def _finish_attempt(
         outcome.retry
         and len(call.attempts) <= policy.retries
         and not policy.at_most_once
-        and _may_repeat(call)
+        and retries.is_safe(call)
     ):
-        _retry(tx, job, call, outcome, 0 if taken_over else _backoff(policy, len(call.attempts)))
+        retries.schedule(tx, job, call, outcome, len(call.attempts), at_once=taken_over)
     else:
-        lifecycle.end(
-            tx, job, call, _unrepeated(call, outcome) if outcome.effect == Effect.UNKNOWN else outcome
-        )
+        lifecycle.end(tx, job, call, retries.last_word(call, outcome))
 
 
 def _finish_late(tx: Transaction, job: Job, call: Call, token: str, outcome: Outcome) -> bool:
-    """The real outcome of an attempt that was taken over. It matters where a person has to check."""
+    """Store the real outcome of an attempt that was taken over, if the call's outcome is or was unknown."""
     lost = next(
         (each for each in call.attempts if each.get("token") == token and each.get("taken_over")), None
     )
@@ -308,7 +252,7 @@ def _finish_late(tx: Transaction, job: Job, call: Call, token: str, outcome: Out
     known = lost | {"effect": effect, "taken_over": False}
     call.update(attempts=[known if each is lost else each for each in call.attempts])
     if call.resolvable:
-        _settle_with(tx, job, call, outcome)
+        _settle_if_known(tx, job, call, outcome)
     elif isinstance(outcome, Success):
         call.update(late_result=outcome.value)
     if effect == Effect.DONE and call.resolution and call.error and effects.is_holder(call):
@@ -316,21 +260,7 @@ def _finish_late(tx: Transaction, job: Job, call: Call, token: str, outcome: Out
     return True
 
 
-def _settle_with(tx: Transaction, job: Job, call: Call, outcome: Outcome) -> None:
+def _settle_if_known(tx: Transaction, job: Job, call: Call, outcome: Outcome) -> None:
     """Settle a call that ended with no known outcome, if its attempts now give one."""
     if call.resolvable and (isinstance(outcome, Success) or not effects.may_have_happened(call)):
         lifecycle.end(tx, job, call, outcome)
-
-
-def _backoff(policy: Policy, failures: int) -> float:
-    doubled: float = policy.backoff * 2 ** min(failures - 1, 32)
-    return min(doubled, max(policy.backoff, _LONGEST_BACKOFF)) * random.uniform(1, 1.25)
-
-
-def _retry(tx: Transaction, job: Job, call: Call, failure: Failure, delay: float) -> None:
-    lifecycle.move(tx, job, call, CallStatus.QUEUED, error=failure.error, retry_at=tx.now + delay)
-    if delay:
-        call.update(waits_for=WaitsFor.BACKOFF, due_at=tx.now + delay)
-        tx.announce("due", delay)
-    else:
-        route.publish(tx, call)

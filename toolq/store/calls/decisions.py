@@ -13,8 +13,8 @@ from toolq.core.outcome import Effect, Failure, Outcome, Success
 from toolq.core.route import Route
 from toolq.core.statuses import CallStatus
 from toolq.store import audit
-from toolq.store.calls import approvals, cache, lifecycle
-from toolq.store.calls.routes import worker
+from toolq.store.calls import cache, gates, lifecycle
+from toolq.store.calls.gates import approval as approval_gate
 from toolq.store.engine.locks import lock_call
 from toolq.store.engine.rows import Call, Job
 from toolq.store.engine.transaction import Transaction
@@ -36,7 +36,7 @@ def approve(
     """
     job, call = _lock_own(tx, tenant, call_id, "arguments")
     approval, arguments = Approval.from_stored(call.approval), tx.large(call, "arguments")
-    approvals.require_approver(job, approval.terms, decider)
+    approval_gate.require_approver(job, approval.terms, decider)
     is_edit = edited is not None and jsontext.fingerprint(edited) != jsontext.fingerprint(arguments)
     is_as_seen = seen == approval.id_for(call.signature)
     if edited is not None and not is_edit:
@@ -45,7 +45,7 @@ def approve(
         if is_resent or (call.is_approved and call.duplicate_of is None):
             return
     decision = _record(tx, "approve", edited if is_edit else None, decider)
-    if _first(tx, call, CallStatus.AWAITING_APPROVAL, decision) is None:
+    if _unless_decided(tx, call, CallStatus.AWAITING_APPROVAL, decision) is None:
         return
     if seen is not None and not is_as_seen:
         message = "The call's arguments or reason have changed since you saw it. Read it again, then decide."
@@ -53,7 +53,7 @@ def approve(
     if is_edit:
         assert tool is not None and edited is not None
         _edit(call, decider, tool, arguments, edited)
-    if not approvals.count(tx, call, decider, decision):
+    if not approval_gate.count(tx, call, decider, decision):
         return
 
     approval = Approval.from_stored(call.approval)
@@ -68,8 +68,7 @@ def approve(
         # Days may have passed, and a deploy that took the check away has left nobody who could run it.
         call.update(options=replace(call.policy, check=tool.policy.check).to_stored())
     call.update(decision=decision, checked=False)
-    worker.dispatch(tx, job, call)
-    lifecycle.settle(tx, job)
+    gates.dispatch(tx, job, call)
 
 
 def _edit(
@@ -93,13 +92,14 @@ def _edit(
 def reject(tx: Transaction, tenant: str, call_id: str, decider: Decider, reason: str | None) -> None:
     job, call = _lock_own(tx, tenant, call_id)
     approval = Approval.from_stored(call.approval)
-    approvals.require_approver(job, approval.terms, decider)
-    if decision := _first(tx, call, CallStatus.AWAITING_APPROVAL, _record(tx, "reject", reason, decider)):
+    approval_gate.require_approver(job, approval.terms, decider)
+    if decision := _unless_decided(
+        tx, call, CallStatus.AWAITING_APPROVAL, _record(tx, "reject", reason, decider)
+    ):
         call.update(decision=decision | {"reason": reason, "original_arguments": approval.original_arguments})
         audit.record_call(tx, call, "call.rejected", decider, reason=reason or approval.terms.reason)
         message = f"A person rejected this call{f': {reason}' if reason else '.'}"
         lifecycle.end(tx, job, call, Failure(Code.REJECTED, message))
-        lifecycle.settle(tx, job)
 
 
 class StillRunning(Exception):
@@ -112,26 +112,25 @@ class StillRunning(Exception):
 def give_result(
     tx: Transaction, tenant: str, call_id: str, decider: Decider, outcome: Outcome, attempt: int | None = None
 ) -> None:
-    """The outcome of a client's call, or of a worker's whose tool has deferred."""
+    """Store the outcome of a client's call, or of a worker's call whose tool has deferred."""
     job, call = _lock_own(tx, tenant, call_id)
     if attempt not in (None, len(call.attempts)):
         raise Refused(409, "not_awaiting", "The attempt that was running when this came did not defer.")
     if call.status == CallStatus.IN_PROGRESS and call.attempt_is_open:
         raise StillRunning(len(call.attempts))
-    column = "decision" if call.route == Route.CLIENT else "callback"
-    given = _first(
-        tx, call, CallStatus.AWAITING_RESULT, _record(tx, "result", _content(outcome), decider), column
+    field = "decision" if call.route == Route.CLIENT else "callback"
+    given = _unless_decided(
+        tx, call, CallStatus.AWAITING_RESULT, _record(tx, "result", _content(outcome), decider), field
     )
     if given is None:
         return
-    call.update(**{column: given})
+    call.update(**{field: given})
     if call.attempts and isinstance(outcome, Failure):
         # An error from whoever took the work on says, as a `ToolError` does, that it was not done.
         call.update(attempts=[*call.attempts[:-1], call.attempts[-1] | {"effect": Effect.NONE}])
     elif call.policy.cache_ttl:
         cache.put(tx, job, call, call.policy.cache_ttl)
     lifecycle.end(tx, job, call, outcome)
-    lifecycle.settle(tx, job)
 
 
 def resolve(tx: Transaction, tenant: str, call_id: str, decider: Decider, outcome: Outcome) -> None:
@@ -161,11 +160,11 @@ def _lock_own(tx: Transaction, tenant: str, call_id: str, *large: str) -> tuple[
     return found
 
 
-def _first(
-    tx: Transaction, call: Call, status: CallStatus, decision: dict[str, Any], column: str = "decision"
+def _unless_decided(
+    tx: Transaction, call: Call, status: CallStatus, decision: dict[str, Any], field: str = "decision"
 ) -> dict[str, Any] | None:
-    """The decision to store in that column, or None where the same one is already there."""
-    if call.duplicate_of is None and _repeats(getattr(call, column), decision):
+    """The decision to store in that field, or None where the same one is already there."""
+    if call.duplicate_of is None and _repeats(getattr(call, field), decision):
         return None
     # An expiry that the sweeper has not yet stored counts, so that its timing decides nothing.
     overdue = call.status == status and (call.due_at or 0) <= tx.now

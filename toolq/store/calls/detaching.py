@@ -17,4 +17,3 @@ def detach_when_due(tx: Transaction, call_id: str) -> None:
         job, call = found
         if call.detach_at is not None and call.detach_at <= tx.now:
             lifecycle.detach(tx, job, call)
-            lifecycle.settle(tx, job)

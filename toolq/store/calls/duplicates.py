@@ -1,11 +1,11 @@
 """Keeps duplicates in step with the call that holds their effect."""
 
-from sqlalchemy import case, func, select, text, true, update
+from sqlalchemy import case, func, select, text, update
 
-from toolq.core.statuses import AWAITING, CallStatus, WaitsFor
+from toolq.core.statuses import STOPS_CLOCK, CallStatus, WaitsFor
 from toolq.database.sql import Among, Arg, Sql
-from toolq.store.calls import effects, lifecycle
-from toolq.store.calls.routes import worker
+from toolq.store.calls import effects, gates
+from toolq.store.calls.gates import check, hold
 from toolq.store.engine.locks import lock_calls
 from toolq.store.engine.rows import Call, Job
 from toolq.store.engine.tables import FOLLOWS_HOLDER, calls
@@ -13,24 +13,22 @@ from toolq.store.engine.transaction import Transaction
 from toolq.store.engine.work import BATCH, Work
 
 _holder = calls.alias("holder")
-_holder_state = select(
+_wait_by_holder = select(
     case(
-        (_holder.c.status.in_(AWAITING), "awaiting"),
-        (_holder.c.finished_at.is_(None), "open"),
-        (_holder.c.resolvable == true(), "unsettled"),
+        (_holder.c.waits_for.in_(STOPS_CLOCK), WaitsFor.PAUSED_HOLDER.value),
+        (_holder.c.finished_at.is_(None), WaitsFor.HOLDER.value),
+        (_holder.c.waits_for == WaitsFor.SETTLEMENT, WaitsFor.HOLDERS_SETTLEMENT.value),
     )
 ).where(_holder.c.id == calls.c.duplicate_of)
-_last_seen = case(
-    (calls.c.provisional == true(), "unsettled"), (calls.c.paused == true(), "awaiting"), else_="open"
-)
-_outdated = (text(FOLLOWS_HOLDER), func.coalesce(_holder_state.scalar_subquery(), "ended") != _last_seen)
+# A duplicate is outdated if its wait is no longer the one that its holder's state calls for.
+_outdated = (text(FOLLOWS_HOLDER), func.coalesce(_wait_by_holder.scalar_subquery(), "") != calls.c.waits_for)
 _of_holder = calls.c.duplicate_of == Arg("holder")
 
 HOLDERS_AHEAD = Sql(select(calls.c.duplicate_of.label("id")).distinct().where(*_outdated).limit(BATCH))
 _OUTDATED = Sql(select(calls.c.id).where(*_outdated, _of_holder).order_by(calls.c.id).limit(BATCH))
-# One that is locked is passed over, and follows in its own time.
+# A locked duplicate is skipped here, and a later round finds it still behind the old holder.
 _unlocked = (
-    select(calls.c.id).where(text(FOLLOWS_HOLDER), _of_holder, calls.c.provisional != true()).correlate(None)
+    select(calls.c.id).where(text(FOLLOWS_HOLDER), _of_holder, calls.c.finished_at.is_(None)).correlate(None)
 )
 _HAND_OVER = Sql(
     update(calls)
@@ -44,26 +42,26 @@ def update_duplicates(tx: Transaction, holder_id: str) -> None:
         return
     found = [pair for pair in lock_calls(tx, ids) if pair[1].duplicate_of == holder_id]
     holder = effects.read_holder(tx, holder_id)
-    # That its job was stopped says nothing of the duplicates, one of which may now do the work.
-    abandoned = holder is None or (holder["status"] == CallStatus.CANCELLED and not holder["resolvable"])
+    # A holder that was cancelled before it acted has no outcome to share, so a duplicate does the work.
+    abandoned = holder is None or (holder.status == CallStatus.CANCELLED and not holder.resolvable)
     for job, call in sorted(found, key=lambda pair: pair[1].id):
+        is_unsettled = call.waits_for == WaitsFor.HOLDERS_SETTLEMENT
         if holder is None or abandoned:
-            if call.waits_for == WaitsFor.DUPLICATE:
+            if not call.status.final:
                 _take_over(tx, job, call, holder_id)
                 break
-            call.update(provisional=False)
-        elif call.waits_for == WaitsFor.DUPLICATE or (call.provisional and not holder["resolvable"]):
-            worker.follow(tx, job, call, holder)
-            lifecycle.settle(tx, job)
+            if is_unsettled:
+                call.update(waits_for=None)
+        elif not call.status.final or (is_unsettled and not holder.resolvable):
+            hold.follow(tx, job, call, holder)
     if abandoned or len(ids) == BATCH:
         tx.then(Work.UPDATE_DUPLICATES, holder_id)
 
 
 def _take_over(tx: Transaction, job: Job, call: Call, holder_id: str) -> None:
     call.update(duplicate_of=None)
-    worker.dispatch(tx, job, call)
-    lifecycle.settle(tx, job)
-    if effects.is_holder(call) and not worker.needs_check(call):
+    gates.dispatch(tx, job, call)
+    if effects.is_holder(call) and not check.is_needed(call):
         # The others asked for the same, so one statement moves them all behind it.
         tx.read(_HAND_OVER(holder=holder_id, heir=call.id))
         tx.then(Work.UPDATE_DUPLICATES, call.id)

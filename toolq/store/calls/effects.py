@@ -2,24 +2,42 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from decimal import MAX_PREC, Context, Decimal
 from itertools import chain
 from typing import Any, NamedTuple
 from uuid import UUID
 
-from sqlalchemy import delete, select, text, update
+from sqlalchemy import delete, func, or_, select, text, update
 
 from toolq.core import jsontext
 from toolq.core.definition import Policy, ToolDefinition
 from toolq.core.outcome import Effect
-from toolq.core.statuses import FINAL, CallStatus
+from toolq.core.statuses import FINAL, CallStatus, WaitsFor
 from toolq.core.values import comparable
 from toolq.database.sql import Among, Arg, Record, Sql, arguments_for, unindexed
 from toolq.store.engine.rows import Call, Job
 from toolq.store.engine.tables import calls, effects, jobs
-from toolq.store.engine.tables.call_tables import OUTCOME_IS_UNKNOWN
+from toolq.store.engine.tables.call_tables import OUTCOME_MAY_BE_UNKNOWN, RESOLVABLE
 from toolq.store.engine.transaction import Transaction
+
+
+@dataclass(frozen=True, slots=True)
+class Holder:
+    """What a duplicate needs to know of the call that runs in its place."""
+
+    id: str
+    status: str
+    waits_for: str | None
+    result: Any
+    error: dict[str, Any] | None
+    decision: dict[str, Any] | None
+
+    @property
+    def resolvable(self) -> bool:
+        return self.waits_for == WaitsFor.SETTLEMENT
+
 
 # The update changes nothing. It is there to lock and return a row that already exists.
 _LOCK = Sql(
@@ -38,27 +56,29 @@ _TAKE_OVER = Sql(
 _mine = (Among(effects.c.key, "keys"), effects.c.call_id == Arg("call_id"))
 _KEEP = Sql(update(effects).where(*_mine).values(arguments_for(effects, "expires_at")))
 _FREE = Sql(delete(effects).where(*_mine))
-_holders = select(*calls.c["id", "status", "result", "error", "resolvable", "decision"])
-_HOLDER = Sql(_holders.where(calls.c.id == Arg("id")))
+_holders = select(*calls.c["id", "status", "waits_for", "result", "error", "decision"])
+_HOLDER = Sql(_holders.where(calls.c.id == Arg("id")), Holder)
 _its_user = select(jobs.c.user).where(jobs.c.id == calls.c.job_id).scalar_subquery()
 _EQUAL_AND_UNKNOWN = Sql(
-    _holders.add_columns(_its_user.label("user"))
-    .where(
-        text(OUTCOME_IS_UNKNOWN),
+    _holders.where(
+        text(OUTCOME_MAY_BE_UNKNOWN),
+        # A detached call also has its answer while it runs, but the model was told that it is pending.
+        or_(text(RESOLVABLE), calls.c.unreported_in.is_(None)),
         calls.c.signature == Arg("signature"),
         unindexed(calls.c.tenant) == Arg("tenant"),
-    )
-    .order_by(calls.c.duplicate_of.is_not(None))
+        func.coalesce(_its_user, "") == func.coalesce(Arg("user", jobs.c.user.type), ""),
+    ).limit(1),
+    Holder,
 )
 _FORMER = Sql(select(effects).where(Among(effects.c.key, "keys")).order_by(effects.c.key))
 _NOBODY = ""
-"""Has the rows that only carry a lock, none of which is committed."""
+"""The `call_id` of a row that is inserted only to be locked. Such a row is deleted before the commit."""
 
 
 class Held(NamedTuple):
     call_id: str
-    holder: Record | None
-    """That call's row, if it asked for the same and so has an outcome to share."""
+    holder: Holder | None
+    """That call, if it asked for the same and so has an outcome to share."""
 
 
 def may_have_happened(call: Call) -> bool:
@@ -127,22 +147,25 @@ def _typed(value: Any, schema: Any) -> Any:
 
 
 def find_obstacle(tx: Transaction, job: Job, call: Call) -> Held | None:
-    """The call that stops this one: an equal one with an unknown outcome, or the holder of its effect."""
+    """Return an equal call whose outcome is unknown, or the holder of this call's effect.
+
+    If there is neither, the call now holds its effect.
+    """
     if (call.at_most_once or call.effect or call.policy.check) and not may_have_happened(call):
-        for other in tx.rows(_EQUAL_AND_UNKNOWN(signature=call.signature, tenant=call.tenant)):
-            if other["user"] == job.user:
-                return Held(other["id"], other)
+        equal = tx.first(_EQUAL_AND_UNKNOWN(signature=call.signature, tenant=call.tenant, user=job.user))
+        if equal:
+            return Held(equal.id, equal)
     return take(tx, job, call) if call.effect else None
 
 
 def lock(tx: Transaction, of_calls: Iterable[Call], *more: str) -> None:
-    """Lock the calls' effects and `more`, before the transaction touches any other.
+    """Lock the calls' effects and `more` in order, before the transaction touches any of them.
 
-    Where each call has one key it takes no lock, as going through the calls by `effect` keeps the order.
+    A single key needs no order, so it is locked only when it is used.
     """
-    keys = [_keys(call) for call in of_calls if call.effect]
-    if more or any(len(own) > 1 for own in keys):
-        for key in sorted({*more, *chain(*keys)} - tx.locked_effects):
+    keys = {*more, *(key for call in of_calls if call.effect for key in _keys(call))}
+    if len(keys) > 1:
+        for key in sorted(keys - tx.locked_effects):
             tx.write(_LOCK(key=key, call_id=_NOBODY, fingerprint="", expires_at=None))
             tx.write_last(f"effect {key}", _FREE(keys=[key], call_id=_NOBODY))
             tx.locked_effects.add(key)
@@ -168,9 +191,9 @@ def take(tx: Transaction, job: Job, call: Call) -> Held | None:
 
 
 def hold_again(tx: Transaction, call: Call) -> None:
-    """For an effect that happened after all, though a person had freed it. Its outcome is not shared.
+    """Take the hold back for a call that succeeded after a person had said that it did not happen.
 
-    A call that has taken the hold since loses it, and finds that out before its next attempt.
+    Later calls get `duplicate_call`. One that has taken the hold since finds out before its next attempt.
     """
     mine = _hold(tx, call, fingerprint="")
     tx.write(_LOCK(**mine))
@@ -191,13 +214,13 @@ def _held_by_another(tx: Transaction, hold: Record, mine: Record) -> Held | None
         return None
     holder = read_holder(tx, hold["call_id"])
     expired = hold["expires_at"] is not None and hold["expires_at"] <= tx.now
-    if expired and (holder is None or holder["status"] in FINAL):
+    if expired and (holder is None or holder.status in FINAL):
         return None
     return Held(hold["call_id"], holder if hold["fingerprint"] == mine["fingerprint"] else None)
 
 
-def read_holder(tx: Transaction, call_id: str) -> Record | None:
-    return next(iter(tx.rows(_HOLDER(id=call_id))), None)
+def read_holder(tx: Transaction, call_id: str) -> Holder | None:
+    return tx.first(_HOLDER(id=call_id))
 
 
 def keep(tx: Transaction, call: Call) -> None:

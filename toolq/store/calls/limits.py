@@ -1,7 +1,7 @@
 """`max_concurrency` and `rate_limit`, over all workers.
 
 A limited call waits in SQL, where it holds up no other tool, and `release` publishes it when there is
-room. That is only a forecast: `Room` decides, under the tool's lock, as an attempt starts.
+room. That is only a forecast: `take_room` decides, under the tool's lock, as an attempt starts.
 """
 
 import math
@@ -15,7 +15,6 @@ from toolq.database.sql import (
     Among,
     Arg,
     Now,
-    Record,
     Sql,
     arguments_for,
     insert_into,
@@ -40,7 +39,9 @@ _USE = Sql(
     select(
         select(func.count())
         .where(
-            calls.c.worker.is_not(None), calls.c.waits_for.is_(None), unindexed(calls.c.name) == Arg("name")
+            calls.c.worker.is_not(None),
+            func.coalesce(calls.c.waits_for, "") != WaitsFor.VERDICT.value,
+            unindexed(calls.c.name) == Arg("name"),
         )
         .scalar_subquery()
         .label("running"),
@@ -57,7 +58,7 @@ _USE = Sql(
     )
 )
 _ADD_START = insert_into(starts)
-# In the order of the one index that holds only waiting calls, so that their number does not matter.
+# These follow the order of the index of waiting calls, so they cost the same however many calls wait.
 _tenant = unindexed(calls.c.tenant)
 _waiting = (
     select(calls.c.id).where(calls.c.waits_for == WaitsFor.LIMIT, _of_tool).order_by(_tenant, calls.c.id)
@@ -81,34 +82,25 @@ _PUBLISH = Sql(
 _BATCH = 1000
 
 
-class Room:
-    """What is left of each tool's limits, for the attempts that one transaction starts."""
-
-    def __init__(self, tx: Transaction) -> None:
-        self._tx = tx
-        self._use: dict[str, Record] = {}
-
-    def take(self, call: Call) -> bool:
-        """Whether there is room for one more attempt, which is then counted."""
-        name, policy = call.name, call.policy
-        if name not in self._use:
-            *_, [self._use[name]] = self._tx.read(
-                _LOCK(name=name), _FORGET_STARTS(name=name), _USE(name=name)
-            )
-        use = self._use[name]
-        if _room(policy, use["running"], use["started"]) < 1:
-            return False
-        use["running"] += 1
-        if policy.rate:
-            use["started"] += 1
-            self._tx.write(_ADD_START(id=new_id("start"), name=name, expires_at=use["now"] + policy.rate[1]))
-        return True
+def take_room(tx: Transaction, call: Call) -> bool:
+    """Count one more attempt of the call's tool, or return False if its limits have no room for one."""
+    name, policy = call.name, call.policy
+    if name not in tx.limits_in_use:
+        *_, [tx.limits_in_use[name]] = tx.read(_LOCK(name=name), _FORGET_STARTS(name=name), _USE(name=name))
+    use = tx.limits_in_use[name]
+    if _room(policy, use["running"], use["started"]) < 1:
+        return False
+    use["running"] += 1
+    if policy.rate:
+        use["started"] += 1
+        tx.write(_ADD_START(id=new_id("start"), name=name, expires_at=use["now"] + policy.rate[1]))
+    return True
 
 
 def release(tx: Transaction, name: str, offered: Policy | None = None) -> None:
     """Publish as many of the tool's waiting calls as it has room for. Tenants take turns, each oldest first.
 
-    It goes by the next call's policy, unless it is given the one that a deploy may have changed since.
+    `offered` is the tool's policy today, which a deploy may have changed. Without it, the next call's counts.
     """
     [limit], _, [use], waiting = tx.read(
         _LOCK(name=name), _FORGET_STARTS(name=name), _USE(name=name), _NEXT_OPTIONS(name=name)

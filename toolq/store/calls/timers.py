@@ -1,9 +1,8 @@
-"""A call's backoff or expiry is only a time on its row."""
+"""Wakes the calls whose waits are over. A backoff or an expiry is only a time on the call's row."""
 
 from sqlalchemy import select
 
 from toolq.database.sql import Now, Sql
-from toolq.store.calls import lifecycle
 from toolq.store.calls.routes import ROUTES
 from toolq.store.engine.locks import lock_call
 from toolq.store.engine.tables import calls
@@ -24,4 +23,3 @@ def wake(tx: Transaction, call_id: str) -> None:
         job, call = found
         if call.due_at is not None and call.due_at <= tx.now:
             ROUTES[call.route].wake(tx, job, call)
-            lifecycle.settle(tx, job)

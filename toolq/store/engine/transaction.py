@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from sqlalchemy import Table, select
 
 from toolq.broker.messages import Delivery, Notice
-from toolq.core.statuses import FINAL, JobStatus
+from toolq.core.statuses import FINAL, JOB_MOVES, JobStatus
 from toolq.database.connection import Connection
 from toolq.database.reader import Reader
 from toolq.database.sql import CLOCK, Arg, Query, Record, Sql, insert_into, update_by_id
 from toolq.store.engine import tables
+from toolq.store.engine.alignment import align_jobs
 from toolq.store.engine.lanes import Lanes
 from toolq.store.engine.rows import Job, Row, new_id
 from toolq.store.engine.work import Work
@@ -25,7 +26,7 @@ R = TypeVar("R", bound=Row)
 _ADD_EVENTS = insert_into(tables.events, "job_id", "last", "at", "items")
 _ADD_FACTS = insert_into(tables.facts)
 _ADD_WEBHOOK = insert_into(tables.webhooks, "id", "job_id", "event", "created_at", "due_at", "tries")
-_SETTLED = frozenset(f"job.{status}" for status in (JobStatus.REQUIRES_ACTION, *FINAL))
+_ENDS_OR_NEEDS_ACTION = frozenset(f"job.{status}" for status in (JobStatus.REQUIRES_ACTION, *FINAL))
 
 
 class Transaction(Reader):
@@ -40,6 +41,8 @@ class Transaction(Reader):
         self.spans: list[Span] = []
         self.follow_ups: dict[tuple[Work, str], None] = {}
         self.locked_effects: set[str] = set()
+        self.limits_in_use: dict[str, Record] = {}
+        """For each limited tool that this transaction has locked, how much of its limits is taken."""
         self._connection = connection
         self._writes: list[Query] = []
         self._last_writes: dict[str, Query] = {}
@@ -94,11 +97,24 @@ class Transaction(Reader):
         item = {"event": event, **data}
         self._events.setdefault(job, []).append(item)
         # A sub-agent's job ends into its parent's, so only its need for action is of interest outside.
-        notable = webhook or (event == "job.requires_action" if job.parent_call_id else event in _SETTLED)
+        notable = webhook or (
+            event == "job.requires_action" if job.parent_call_id else event in _ENDS_OR_NEEDS_ACTION
+        )
         if job.webhooks and notable:
             due = {"created_at": self.now, "due_at": self.now, "tries": 0}
             self.write(_ADD_WEBHOOK(id=new_id("msg"), job_id=job.id, event=item, **due))
             self.announce("webhook")
+
+    def move_job(self, job: Job, status: JobStatus, **data: Any) -> None:
+        assert (job.status, status) in JOB_MOVES, (job.status, status)
+        job.update(status=status)
+        self.emit(job, f"job.{status}", **data)
+
+    def tell_parent(self, job: Job) -> None:
+        """Have a sub-agent's call hear that its job has used more, has ended, or waits for something else."""
+        if job.parent_call_id:
+            job.update(has_news=True)
+            self.then(Work.HEAR_FROM_CHILD, job.parent_call_id)
 
     def measure(self, *fact: Any) -> None:
         """Note a fact for the metrics. All of them are one new row, for which no one else waits."""
@@ -113,9 +129,10 @@ class Transaction(Reader):
         self.follow_ups[work, key] = None
 
     def commit(self) -> None:
+        align_jobs(self, self._rows.values())
         for job, items in self._events.items():
             self.write(_ADD_EVENTS(job_id=job.id, last=job.event_count, at=self.now, items=items))
-            if job.watched or any(item["event"] in _SETTLED for item in items):
+            if job.watched or any(item["event"] in _ENDS_OR_NEEDS_ACTION for item in items):
                 self.announce("job", job.id, job.status)
             if job.watched:
                 self.announce("conversation", job.conversation_key)

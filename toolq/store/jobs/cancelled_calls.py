@@ -6,7 +6,6 @@ from toolq.core.codes import Code
 from toolq.core.errors import Refused, not_found
 from toolq.core.outcome import Failure
 from toolq.database.sql import Arg, Sql
-from toolq.store.calls import lifecycle
 from toolq.store.calls.routes import ROUTES, worker
 from toolq.store.engine.locks import lock_calls, locked_conversations
 from toolq.store.engine.rows import Call, Conversation
@@ -61,7 +60,6 @@ def cancel(tx: Transaction, tenant: str, call_id: str) -> None:
             # Until its step's answers join the history, the cancel simply replaces "pending" among them.
             if call.detached and not (job.unanswered and job.steps == call.step):
                 inputs.leave_notice(tx, job, _notice(call))
-            lifecycle.settle(tx, job)
 
 
 def _notice(call: Call) -> str:

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 from toolq.core.usage import Payment
-from toolq.store.calls import lifecycle
 from toolq.store.engine.locks import lock_job
 from toolq.store.engine.rows import Job
 from toolq.store.engine.transaction import Transaction
@@ -43,5 +42,5 @@ def _charge(tx: Transaction, job: Job, payment: Payment, paid: list[Step]) -> bo
     is_models_first = all(step.model != payment.model for step in paid)
     facts.paid(tx, job, payment, job.user, is_first=not paid, is_models_first=is_models_first)
     job.add_usage(payment.usage)
-    lifecycle.tell_parent(tx, job)
+    tx.tell_parent(job)
     return True

@@ -9,10 +9,10 @@ from sqlalchemy import or_, select, text
 from toolq.core.codes import Code
 from toolq.core.outcome import Failure, Success
 from toolq.core.spec import JobSpec
-from toolq.core.statuses import CallStatus, ChildState, JobStatus
+from toolq.core.statuses import CallStatus, JobStatus, JobWaitsFor, WaitsFor
 from toolq.core.text import clip
 from toolq.core.usage import Usage
-from toolq.database.sql import Among, Arg, Sql, unindexed
+from toolq.database.sql import Among, Arg, Sql
 from toolq.store.calls import lifecycle
 from toolq.store.engine.locks import locked_conversations, locked_jobs
 from toolq.store.engine.rows import Call, Conversation, Job
@@ -34,18 +34,6 @@ _LOCK_CONVERSATIONS = Sql(
 )
 _LOCK_JOBS = Sql(locked_jobs(_both, large=("settings",)))
 _CALL = Sql(select(*Call.columns()).where(_given))
-_ANY_APPROVAL = Sql(
-    select(calls.c.id)
-    .where(
-        calls.c.job_id == Arg("id"),
-        calls.c.step == Arg("step"),
-        or_(
-            unindexed(calls.c.status) == CallStatus.AWAITING_APPROVAL.value,
-            calls.c.child_state == ChildState.AWAITING_APPROVAL.value,
-        ),
-    )
-    .limit(1)
-)
 
 
 def reconcile(tx: Transaction, call_id: str) -> None:
@@ -74,7 +62,6 @@ def reconcile(tx: Transaction, call_id: str) -> None:
     # A parent that is not waiting for calls checks its budget itself, at its next step.
     if over_budget and parent.unanswered:
         _stop(tx, parent, over_budget)
-    lifecycle.settle(tx, parent)
 
 
 def _bring_usage_up(tx: Transaction, parent: Job, call: Call, child: Job) -> None:
@@ -82,19 +69,19 @@ def _bring_usage_up(tx: Transaction, parent: Job, call: Call, child: Job) -> Non
     if now != before:
         call.update(child_usage=now.to_list())
         parent.add_usage(now - before)
-        lifecycle.tell_parent(tx, parent)
+        tx.tell_parent(parent)
 
 
 def _stop(tx: Transaction, job: Job, cause: Failure) -> None:
     if job.status == JobStatus.REQUIRES_ACTION and cause.code != Code.CANCELLED:
-        lifecycle.move_job(tx, job, JobStatus.IN_PROGRESS)  # only from there can a job fail
+        tx.move_job(job, JobStatus.IN_PROGRESS)  # only from there can a job fail
     if not job.status.final:
         turns.end(tx, job, cause)
 
 
 def _bring_outcome_up(tx: Transaction, parent: Job, call: Call, child: Job) -> None:
-    lifecycle.update_counted(parent, call, child_state=None)
     if call.status.final:
+        call.update(waits_for=None)
         return
     if child.error:
         acted = " Calls that the agent had made may have taken effect, so do not just ask it again."
@@ -115,14 +102,15 @@ def _bring_outcome_up(tx: Transaction, parent: Job, call: Call, child: Job) -> N
 
 
 def _bring_wait_up(tx: Transaction, parent: Job, call: Call, child: Job) -> None:
-    if child.awaiting_calls:
-        for_approval = tx.rows(_ANY_APPROVAL(id=child.id, step=child.steps))
-        state = ChildState.AWAITING_APPROVAL if for_approval else ChildState.AWAITING_RESULT
+    if JobWaitsFor.APPROVAL in (child.waits_for or ()):
+        reason = WaitsFor.AGENTS_APPROVAL
+    elif child.needs_action:
+        reason = WaitsFor.AGENTS_RESULT
     else:
-        state = ChildState.PAUSED if child.paused_calls else ChildState.RUNNING
-    if state != call.child_state:
-        lifecycle.update_counted(parent, call, child_state=state, paused=False)
-        if state != ChildState.RUNNING:
-            lifecycle.pause(tx, parent, call, state == ChildState.AWAITING_APPROVAL)
-        if child.awaiting_calls:  # the parent may require action already, and then has no event of its own
+        reason = WaitsFor.PAUSED_AGENT if child.is_paused else WaitsFor.AGENT
+    if reason != call.waits_for:
+        lifecycle.wait(tx, parent, call, reason)
+        if reason == WaitsFor.AGENTS_APPROVAL:
+            lifecycle.detach_for_approval(tx, parent, call)
+        if child.needs_action:  # the parent may require action already, and then has no event of its own
             lifecycle.note(tx, parent, call, "awaiting_child")

@@ -13,7 +13,6 @@ from toolq.core.outcome import Failure
 from toolq.core.spec import JobSpec
 from toolq.core.statuses import JobStatus
 from toolq.database.sql import Arg, Now, Query, Sql, unindexed
-from toolq.store.calls import lifecycle
 from toolq.store.engine.locks import lock_job
 from toolq.store.engine.rows import Job
 from toolq.store.engine.tables import calls, jobs
@@ -88,7 +87,7 @@ def claim(tx: Transaction, owner: str, ready_jobs: list[Job], known: Known) -> l
         inputs.drain(tx, job)
         job.update(owner=owner, claim=job.claim + 1, claimed_at=tx.now, ready_at=None)
         if job.status == JobStatus.QUEUED:
-            lifecycle.move_job(tx, job, JobStatus.IN_PROGRESS)
+            tx.move_job(job, JobStatus.IN_PROGRESS)
         spec = JobSpec.from_stored(tx.large(job, "settings"))
         claims.append(Claim(job, spec, messages, step_log.fallen_back_from(failed)))
     return claims

@@ -1,25 +1,21 @@
 """A call that no model asked for. It is a job of one call, so all that serves jobs serves it too."""
 
-from sqlalchemy import select
+from sqlalchemy import select, text
 
 from toolq.core import jsontext
 from toolq.core.message import Message, Origin
 from toolq.core.plan import Plan, PlannedCall
 from toolq.core.statuses import JobStatus
 from toolq.database.sql import Sql
-from toolq.store.calls import lifecycle
 from toolq.store.engine.locks import calls_of_step, lock_job
 from toolq.store.engine.tables import jobs
+from toolq.store.engine.tables.job_tables import DIRECT_AND_ANSWERED
 from toolq.store.engine.transaction import Transaction
 from toolq.store.engine.work import BATCH
 from toolq.store.jobs import history, steps, submission, turns
 from toolq.store.jobs.creation import Submission
 
-ANSWERED = Sql(
-    select(jobs.c.id)
-    .where(jobs.c.driver.is_not(None), jobs.c.finished_at.is_(None), jobs.c.open_calls == 0)
-    .limit(BATCH)
-)
+ANSWERED = Sql(select(jobs.c.id).where(text(DIRECT_AND_ANSWERED)).limit(BATCH))
 
 
 def submit(tx: Transaction, asked: Submission, call: PlannedCall) -> str:
@@ -32,16 +28,15 @@ def submit(tx: Transaction, asked: Submission, call: PlannedCall) -> str:
     plan = Plan(message={"role": "assistant", "content": None, "tool_calls": asking}, calls=[call])
     history.append(tx, job, Message(plan.message, Origin.TOOLQ))
     job.update(ready_at=None)
-    lifecycle.move_job(tx, job, JobStatus.IN_PROGRESS)
+    tx.move_job(job, JobStatus.IN_PROGRESS)
     steps.open_calls(tx, job, plan)
-    lifecycle.settle(tx, job)
     return job.id
 
 
 def complete(tx: Transaction, job_id: str) -> None:
     """As in any job, a call that fails is an answer too."""
     job = lock_job(tx, job_id, with_conversation=True)
-    if job and not job.status.final and not job.open_calls:
+    if job and not job.status.final and not job.waits_for:
         [call] = calls_of_step(tx, job, job.steps)
         job.update(output=tx.large(call, "answer"))
         turns.end(tx, job)

@@ -9,7 +9,6 @@ from toolq.core.message import Message, Origin
 from toolq.core.outcome import Failure
 from toolq.core.plan import Plan, PlannedCall
 from toolq.core.route import Route
-from toolq.core.statuses import WaitsFor
 from toolq.core.usage import Payment
 from toolq.database.sql import Query
 from toolq.store.calls import effects, lifecycle
@@ -88,7 +87,7 @@ def _complete(tx: Transaction, answered: Answered, last_paid: list[Step]) -> boo
     charges.charge_step(tx, job, payment, last_paid)
     step_log.add_answer(tx, job, payment, position)
     history.append(tx, job, Message(plan.message, Origin.MODEL, plan.raw))
-    job.update(steps=job.steps + 1, owner=None, model_failures=0, paused_calls=0, **plan.answer)
+    job.update(steps=job.steps + 1, owner=None, model_failures=0, **plan.answer)
     tx.emit(job, "step.completed", step=job.steps, claim=token, position=position)
 
     if plan.calls:
@@ -99,7 +98,6 @@ def _complete(tx: Transaction, answered: Answered, last_paid: list[Step]) -> boo
         job.update(repairs=job.repairs + 1, ready_at=tx.now, streaks=None)
     if plan.ends_job:
         turns.end(tx, job, plan.failure)
-    lifecycle.settle(tx, job)
     return True
 
 
@@ -155,11 +153,11 @@ def _ask_again(
 
 
 def open_calls(tx: Transaction, job: Job, plan: Plan) -> None:
-    job.update(call_count=job.call_count + len(plan.calls), open_calls=len(plan.calls), unanswered=True)
+    job.update(call_count=job.call_count + len(plan.calls), unanswered=True)
     opened = [tx.add(_new_call(tx, job, position, planned)) for position, planned in enumerate(plan.calls)]
     # Effects are locked in one order, whatever the model's was.
     effects.lock(tx, opened)
-    for call in sorted(opened, key=lambda call: call.effect or ""):
+    for call in opened:
         if failure := plan.calls[call.position].failure:
             lifecycle.end(tx, job, call, failure)
         elif not plan.ends_job:  # or the job's end answers it
@@ -178,7 +176,6 @@ def _new_call(tx: Transaction, job: Job, position: int, planned: PlannedCall) ->
         tenant=job.tenant,
         step=job.steps,
         position=position,
-        waits_for=WaitsFor.WORKER,
         created_at=tx.now,
         model_call_id=planned.model_call_id,
         name=planned.name,

@@ -14,7 +14,7 @@ from toolq.core.outcome import Failure
 from toolq.core.spec import JobSpec, Setup
 from toolq.core.statuses import JobStatus
 from toolq.database.sql import Arg, Now, Sql
-from toolq.store.calls import effects, lifecycle
+from toolq.store.calls import effects
 from toolq.store.calls.routes import ROUTES
 from toolq.store.engine.locks import calls_of_step, conversation_of, lock_job
 from toolq.store.engine.rows import Job
@@ -53,7 +53,7 @@ def end(
         cause = failure or Failure(Code.CANCELLED, "The job has ended.")
         waited = [call for call in calls_of_step(tx, job, job.steps) if not call.answered]
         effects.lock(tx, waited)
-        for call in sorted(waited, key=lambda call: call.effect or ""):
+        for call in waited:
             ROUTES[call.route].cancel(tx, job, call, cause)
         history.append_answers(tx, job, tx.rows(history.answers_of(job)))
     inputs.drain(tx, job)
@@ -67,12 +67,12 @@ def end(
     waited_for, was_asking = job.blocked_by, job.owner is not None
     job.update(error=error, finished_at=tx.now, blocked_by=None, streaks=None)
     job.update(ready_at=None, owner=None, deadline=None, time_left=None)
-    lifecycle.move_job(tx, job, status, error=error, step=job.steps + 1)
+    tx.move_job(job, status, error=error, step=job.steps + 1)
     if was_asking and failure:
         step_log.add_failure(tx, job, failure, model)
         facts.request_failed(tx, job, failure)
     facts.job_ended(tx, job, failure)
-    lifecycle.tell_parent(tx, job)
+    tx.tell_parent(job)
     if job.detached_calls:
         tx.then(Work.REPORT_OUTCOMES, job.id)
 
@@ -131,7 +131,7 @@ def retry(tx: Transaction, tenant: str, job_id: str, setup: Setup | None = None)
     job.update(error=None, finished_at=None, model_failures=0)
     job.update(retried_at=tx.now, ready_at=tx.now, deadline=tx.now + timeout)
     conversation.update(open_jobs=conversation.open_jobs + 1)
-    lifecycle.move_job(tx, job, JobStatus.QUEUED)
+    tx.move_job(job, JobStatus.QUEUED)
 
 
 def _lock_own(tx: Transaction, tenant: str, job_id: str) -> Job:

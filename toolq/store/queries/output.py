@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import select, true
+from sqlalchemy import select
 
 from toolq.core.errors import not_found
 from toolq.core.statuses import CallStatus, JobStatus
@@ -94,10 +94,10 @@ _TRANSITIONS = Sql(
     into=Transition,
 )
 CALLS_OF_STEPS = Sql(
-    select(*calls.c[*OutputCall.__dataclass_fields__])
+    select(*calls.c["id", "step", "name", "route", "arguments", "model_call_id", "details"])
     .where(calls.c.job_id == Arg("id"), calls.c.step >= Arg("first"), calls.c.step <= Arg("last"))
     .order_by(calls.c.step, calls.c.position),
-    into=OutputCall,
+    into=lambda details, **columns: OutputCall(**columns, child_usage=(details or {}).get("child_usage")),
 )
 _LARGE_ANSWER = LargeColumns(calls.c.answer)
 _ANSWERS = Sql(select(calls.c.id, *_LARGE_ANSWER.selected()).where(Among(calls.c.id, "ids")))
@@ -106,7 +106,7 @@ APPROVALS = Sql(
     .where(
         Among(calls.c.job_id, JOBS_OF_TREE),
         unindexed(calls.c.status) == CallStatus.AWAITING_APPROVAL.value,
-        calls.c.answered != true(),
+        calls.c.answer.is_(None),
     )
     .order_by(calls.c.id)
 )

@@ -19,6 +19,7 @@ from toolq.store.engine.rows.conversation import Ownership
 from toolq.store.engine.rows.row import id_prefix
 from toolq.store.engine.store import Store
 from toolq.store.engine.tables import calls, conversations, events, jobs, messages
+from toolq.store.engine.tables.call_tables import RESOLVABLE
 from toolq.store.engine.transaction import Transaction
 from toolq.store.jobs.children import JOBS_OF_TREE
 from toolq.store.jobs.creation import lookup_of
@@ -53,15 +54,19 @@ JOBS_OF_OWNER = (
 
 _JOB = Sql(select(*_JOB_COLUMNS).where(*_own_job))
 _JOB_WITH_ANSWER = Sql(select(*_SMALL_OF_JOB, *jobs.c["metadata", "output", "parsed"]).where(*_own_job))
-_CALLS_OF_JOB = Sql(select(*_CALL_COLUMNS).where(calls.c.job_id == Arg("id")).order_by(*_in_order))
-_CALLS_WITH_ARGUMENTS = Sql(select(*Call.columns("arguments")).where(Among(calls.c.id, "ids")))
+_CALLS_OF_JOB = Sql(
+    select(*_CALL_COLUMNS).where(calls.c.job_id == Arg("id")).order_by(*_in_order), Call.record
+)
+_CALLS_WITH_ARGUMENTS = Sql(select(*Call.columns("arguments")).where(Among(calls.c.id, "ids")), Call.record)
 _MESSAGE_IF_SMALL = Sql(
     select(*_MESSAGE_COLUMNS).where(
         messages.c.conversation_key == Arg("key"), messages.c.position == Arg("position")
     )
 )
-_CALLS_OF_JOBS = Sql(select(*_CALL_COLUMNS).where(Among(calls.c.job_id, "ids")).order_by(*_in_order))
-_CALLS = Sql(select(*_CALL_COLUMNS).where(Among(calls.c.id, "ids")))
+_CALLS_OF_JOBS = Sql(
+    select(*_CALL_COLUMNS).where(Among(calls.c.job_id, "ids")).order_by(*_in_order), Call.record
+)
+_CALLS = Sql(select(*_CALL_COLUMNS).where(Among(calls.c.id, "ids")), Call.record)
 _EVENTS = Sql(
     select(*events.c["last", "at", "items"])
     .where(events.c.job_id == Arg("id"), events.c.last > Arg("after"))
@@ -93,7 +98,7 @@ _rejected = and_(
 )
 _TROUBLES: dict[str, list[Any]] = {
     "failed": [calls.c.status == CallStatus.FAILED, ~_rejected],
-    "resolvable": [text("resolvable = true")],
+    "resolvable": [text(RESOLVABLE)],
 }
 _HAS_MANY_CALLS = Sql(select(calls.c.job_id).where(*_of_tool).order_by(calls.c.job_id).offset(2000).limit(1))
 _of_version = (unindexed(jobs.c.tenant) == Arg("tenant"), jobs.c.agent_version == Arg("agent_version"))
@@ -316,8 +321,10 @@ def _call_list(filters: frozenset[str], paged: bool, oldest_first: bool, rare_ve
         version = select(jobs.c.agent_version).where(jobs.c.id == calls.c.job_id).scalar_subquery()
         statement = statement.where(version == Arg("agent_version"))
     if "resolvable" in filters:
-        statement = statement.where(text("resolvable = true"))  # SQLite needs the index's own words
-    return Sql(_page(statement, unindexed(calls.c.id) if of_jobs else calls.c.id, paged, oldest_first))
+        statement = statement.where(text(RESOLVABLE))  # SQLite needs the index's own words
+    return Sql(
+        _page(statement, unindexed(calls.c.id) if of_jobs else calls.c.id, paged, oldest_first), Call.record
+    )
 
 
 def _in_period(statement: Select[Any], table: Table, filters: frozenset[str]) -> Select[Any]:

@@ -7,11 +7,12 @@ from dataclasses import dataclass
 
 from sqlalchemy import Double, case, delete, func, select, text
 
-from toolq.core.statuses import AWAITING, OPEN_JOB
+from toolq.core.statuses import AWAITING, OPEN_JOB, CallStatus
 from toolq.core.usage import NANODOLLARS, Usage
 from toolq.database.sql import CLOCK, Among, Arg, Now, Record, Sql, arguments_for
 from toolq.store.engine.store import Store
 from toolq.store.engine.tables import calls, facts, jobs, tool_minutes, tools, totals
+from toolq.store.engine.tables.call_tables import RESOLVABLE
 from toolq.store.engine.transaction import Transaction
 from toolq.store.telemetry import spending
 from toolq.store.telemetry.facts import OTHER_TOOL
@@ -77,7 +78,7 @@ _DROP_OLD_MINUTES = Sql(delete(tool_minutes).where(_minutes.at < Now() - 60 * MI
 _count = func.count().label("count")
 _QUEUED = Sql(
     select(calls.c.waits_for, calls.c.name, _count, (Now() - func.min(calls.c.published_at)).label("oldest"))
-    .where(calls.c.waits_for.is_not(None))
+    .where(calls.c.status == CallStatus.QUEUED)
     .group_by(calls.c.waits_for, calls.c.name)
 )
 _tool = case((calls.c.options.is_(None), OTHER_TOOL), else_=calls.c.name).label("tool")
@@ -85,8 +86,7 @@ _AWAITING = Sql(
     select(calls.c.status, _tool, _count).where(calls.c.status.in_(AWAITING)).group_by(calls.c.status, _tool)
 )
 _RUNNING = Sql(select(_tool, _count).where(calls.c.worker.is_not(None)).group_by(_tool))
-# Spelt as in its partial index, which SQLite would not match to SQLAlchemy's `= 1`.
-_UNRESOLVED = Sql(select(_tool, _count).where(text("resolvable = true")).group_by(_tool))
+_UNRESOLVED = Sql(select(_tool, _count).where(text(RESOLVABLE)).group_by(_tool))
 _OPEN_JOBS = Sql(select(jobs.c.status, _count).where(jobs.c.status.in_(OPEN_JOB)).group_by(jobs.c.status))
 _READY_JOBS = Sql(
     select(_count, (Now() - func.min(jobs.c.ready_at)).label("oldest")).where(jobs.c.ready_at <= Now())

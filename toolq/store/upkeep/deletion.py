@@ -1,11 +1,13 @@
 """Removing content for good. Holds on effects stay: they are only hashes."""
 
-from sqlalchemy import delete, false, or_, select, true
+from sqlalchemy import delete, false, or_, select
 
 from toolq.core.errors import Refused, not_found
-from toolq.database.sql import Among, Arg, Record, Sql
+from toolq.core.statuses import WaitsFor
+from toolq.database.sql import Among, Arg, Record, Sql, unindexed
 from toolq.store import audit
 from toolq.store.engine.locks import locked_conversations
+from toolq.store.engine.rows import Call
 from toolq.store.engine.tables import (
     calls,
     conversations,
@@ -38,18 +40,13 @@ _children = select(jobs.c.conversation_key).where(
 )
 _LOCK_CHILDRENS_CONVERSATIONS = Sql(locked_conversations(Among(conversations.c.key, _children)))
 OUTLIVES_JOB = or_(
-    calls.c.finished_at.is_(None), calls.c.unreported_in.is_not(None), calls.c.child_state.is_not(None)
+    calls.c.finished_at.is_(None),
+    calls.c.unreported_in.is_not(None),
+    calls.c.waits_for == WaitsFor.AGENTS_END,
 )
-_STILL_RUNNING = Sql(
-    select(*calls.c["id", "detached", "child_state"])
-    .where(Among(calls.c.job_id, "ids"), OUTLIVES_JOB)
-    .limit(1)
-)
-_UNSETTLED_HOLDER = Sql(
-    select(calls.c.id)
-    .where(Among(calls.c.job_id, "ids"), calls.c.resolvable == true(), calls.c.effect.is_not(None))
-    .limit(1)
-)
+_calls_of_jobs = select(*calls.c["id", "child_job_id", "details"]).where(Among(calls.c.job_id, "ids"))
+_STILL_RUNNING = Sql(_calls_of_jobs.where(OUTLIVES_JOB).limit(1), Call.record)
+_UNSETTLED = Sql(_calls_of_jobs.where(unindexed(calls.c.waits_for) == WaitsFor.SETTLEMENT.value), Call.record)
 _DELETE_JOBS = [
     Sql(delete(column.table).where(Among(column, "ids")))
     for column in (
@@ -93,10 +90,11 @@ def delete_locked(tx: Transaction, conversation: Record) -> None:
         message = f"It is a sub-agent's conversation, and is deleted with that of the job {root}."
         raise Refused(409, "child_job", message)
     job_ids = [job["id"] for job in found]
-    running, unsettled = tx.read(_STILL_RUNNING(ids=job_ids), _UNSETTLED_HOLDER(ids=job_ids))
+    running, unsettled = tx.read(_STILL_RUNNING(ids=job_ids), _UNSETTLED(ids=job_ids))
+    unsettled = [call for call in unsettled if call["effect"]]
     if running:
         advice = "Cancel it, or wait for" if running[0]["detached"] else "It is `at_most_once`, so wait for"
-        if running[0]["child_state"] and not running[0]["detached"]:
+        if running[0]["child_job_id"] and not running[0]["detached"]:
             advice = "It is a sub-agent's, so wait for"
         message = f"The conversation's call {running[0]['id']} is still open. {advice} its outcome."
         raise Refused(409, "conversation_busy", message)

@@ -1,13 +1,14 @@
 """What a test stack forgets between one test and the next."""
 
-from sqlalchemy import delete, update
+from sqlalchemy import delete, text, update
 
 from toolq.database.sql import Sql
 from toolq.store.engine.tables import cache, calls, effects
+from toolq.store.engine.tables.call_tables import RESOLVABLE
 from toolq.store.engine.transaction import Transaction
 
 # A signature of its own keeps a call with an unknown outcome from stopping an equal one.
-_UNMATCH = Sql(update(calls).where(calls.c.resolvable).values(signature=calls.c.id))
+_UNMATCH = Sql(update(calls).where(text(RESOLVABLE)).values(signature=calls.c.id))
 
 
 def forget_effects(tx: Transaction) -> None:

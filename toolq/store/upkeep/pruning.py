@@ -9,11 +9,12 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from sqlalchemy import ColumnElement, Double, FromClause, case, delete, exists, func, or_, select, text, true
+from sqlalchemy import ColumnElement, Double, FromClause, case, delete, exists, func, or_, select, text
 
 from toolq.database.sql import CLOCK, Among, Arg, Record, Sql
 from toolq.store.engine.store import Store
 from toolq.store.engine.tables import calls, conversations, jobs, openai_requests, webhooks
+from toolq.store.engine.tables.call_tables import RESOLVABLE
 from toolq.store.engine.transaction import Transaction
 from toolq.store.jobs import writers
 from toolq.store.jobs.history import delete_histories
@@ -28,7 +29,7 @@ def _needed_for(job: FromClause) -> ColumnElement[str]:
     return case(
         (exists().where(its_call, calls.c.worker.is_not(None)), "open_attempt"),
         (exists().where(its_call, OUTLIVES_JOB), "open_call"),
-        (exists().where(its_call, calls.c.resolvable == true()), "unresolved_call"),
+        (exists().where(its_call, text(RESOLVABLE)), "unresolved_call"),
         (exists().where(webhooks.c.job_id == job.c.id), "undelivered_webhook"),
     )
 

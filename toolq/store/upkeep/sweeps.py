@@ -13,10 +13,11 @@ from sqlalchemy import Double, case, column, delete, exists, func, select, table
 from toolq.broker.messages import Delivery
 from toolq.core.codes import Code
 from toolq.core.outcome import Failure
-from toolq.core.statuses import PUBLISHED, WaitsFor
+from toolq.core.statuses import NEEDS_A_WORKER, PUBLISHED, WaitsFor
 from toolq.database.sql import CLOCK, Among, Arg, Now, Record, Sql
 from toolq.store.calls import lifecycle, timers
 from toolq.store.engine.locks import lock_call
+from toolq.store.engine.rows import Call
 from toolq.store.engine.store import Store
 from toolq.store.engine.tables import cache, calls, effects, jobs, processes
 from toolq.store.engine.transaction import Transaction
@@ -35,9 +36,10 @@ _WITNESS = Sql(
 )
 _PROCESSES = Sql(select(processes.c.id, processes.c.tools, processes.c.broker, alive.label("alive")))
 _ORPHANED_ATTEMPTS = Sql(
-    select(*calls.c["id", "job_id", "token", "worker", "attempts", "published_at"]).where(
+    select(*calls.c["id", "job_id", "details", "worker", "attempts", "published_at"]).where(
         calls.c.worker.is_not(None), calls.c.worker.not_in(_living)
-    )
+    ),
+    Call.record,
 )
 _ORPHANED_STEPS = Sql(
     select(jobs.c.id, jobs.c.claim).where(
@@ -48,7 +50,7 @@ _BACKLOG = Sql(
     select(
         *calls.c["waits_for", "name", "queue", "tenant"], func.count().label("count"), _oldest.label("oldest")
     )
-    .where(calls.c.waits_for.is_not(None))
+    .where(calls.c.waits_for.in_(NEEDS_A_WORKER))
     .group_by(*calls.c["waits_for", "name", "queue", "tenant"])
 )
 _PENDING = {work: each.pending() for work, each in FOLLOW_UPS.items() if each.pending}
@@ -139,14 +141,13 @@ WAITING_SINCE = Sql(
 
 
 def give_up_on_worker(tx: Transaction, call_id: str, seconds: float) -> None:
-    if (found := lock_call(tx, call_id)) and found[1].waits_for in (*PUBLISHED, WaitsFor.LIMIT):
+    if (found := lock_call(tx, call_id)) and found[1].waits_for in NEEDS_A_WORKER:
         job, call = found
         seconds = job.action_timeout if call.is_approved else seconds
         what = f"the check of `{call.name}`" if call.waits_for == WaitsFor.CHECK else f"`{call.name}`"
         lifecycle.end(
             tx, job, call, Failure(Code.UNAVAILABLE, f"No worker has served {what} for {seconds:g} seconds.")
         )
-        lifecycle.settle(tx, job)
 
 
 _LOST = Sql(

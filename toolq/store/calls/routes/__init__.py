@@ -10,16 +10,16 @@ from toolq.store.engine.transaction import Transaction
 
 
 class Fulfiller(Protocol):
-    """A job's clock stops while a route has its call `awaiting` someone, or `paused`."""
+    """Each function leaves the call either ended or with a wait."""
 
     def dispatch(self, tx: Transaction, job: Job, call: Call) -> None:
         """Send a valid call on its way."""
 
     def cancel(self, tx: Transaction, job: Job, call: Call, cause: Failure) -> None:
-        """Its job is ending, so the call must have its answer now."""
+        """Give the call its answer now, because its job is ending."""
 
     def wake(self, tx: Transaction, job: Job, call: Call) -> None:
-        """Its `due_at` has come: it expires, or its backoff is over."""
+        """Let the call expire or go on, because its `due_at` has come."""
 
 
 ROUTES: dict[Route, Fulfiller] = {

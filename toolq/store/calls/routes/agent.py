@@ -8,7 +8,7 @@ from toolq.core.codes import Code
 from toolq.core.message import Message, Origin
 from toolq.core.outcome import Failure
 from toolq.core.spec import JobSpec
-from toolq.core.statuses import CallStatus, ChildState
+from toolq.core.statuses import WaitsFor
 from toolq.store.calls import lifecycle
 from toolq.store.engine.rows import Call, Conversation, Job, new_id
 from toolq.store.engine.rows.conversation import Ownership
@@ -56,18 +56,19 @@ def dispatch(tx: Transaction, job: Job, call: Call) -> None:
         message_count=0,
     )
     creation.add_job(tx, tx.add(conversation), child)
-    call.update(child_job_id=child.job_id, child_state=ChildState.RUNNING)
-    lifecycle.move(tx, job, call, CallStatus.IN_PROGRESS)
+    call.update(child_job_id=child.job_id)
+    lifecycle.wait(tx, job, call, WaitsFor.AGENT)
 
 
 def cancel(tx: Transaction, job: Job, call: Call, cause: Failure) -> None:
     lifecycle.cancel(tx, job, call, cause)
-    if call.child_state:
+    if call.child_job_id:
+        call.update(waits_for=WaitsFor.AGENTS_END)
         tx.then(Work.STOP_CHILD, call.id)
 
 
 def wake(tx: Transaction, job: Job, call: Call) -> None:
-    """Nothing of it is ever due: the child has its own timeout."""
+    """The call is never due, because its child job has a timeout of its own."""
 
 
 def _spec_below(job: Job, spec: JobSpec, own: JobSpec) -> JobSpec:

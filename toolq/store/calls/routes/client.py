@@ -2,7 +2,7 @@
 
 from toolq.core.outcome import Failure
 from toolq.core.spec import JobSpec
-from toolq.core.statuses import CallStatus
+from toolq.core.statuses import WaitsFor
 from toolq.store.calls import lifecycle
 from toolq.store.engine.rows import Call, Job
 from toolq.store.engine.transaction import Transaction
@@ -10,7 +10,7 @@ from toolq.store.engine.work import Work
 
 
 def dispatch(tx: Transaction, job: Job, call: Call) -> None:
-    lifecycle.await_action(tx, job, call, CallStatus.AWAITING_RESULT)
+    lifecycle.wait(tx, job, call, WaitsFor.RESULT, until=tx.now + job.action_timeout)
 
 
 def cancel(tx: Transaction, job: Job, call: Call, cause: Failure) -> None:

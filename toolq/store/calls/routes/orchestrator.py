@@ -15,4 +15,4 @@ def cancel(tx: Transaction, job: Job, call: Call, cause: Failure) -> None:
 
 
 def wake(tx: Transaction, job: Job, call: Call) -> None:
-    """Nothing of it is ever due."""
+    """The call ends as it is made, so it is never due."""

@@ -1,6 +1,6 @@
 """A call of a replay. Nothing runs: it gets the outcome of an equal call of the job that is replayed."""
 
-from sqlalchemy import func, select, true
+from sqlalchemy import func, select
 
 from toolq.core import jsontext
 from toolq.core.codes import Code
@@ -19,10 +19,12 @@ _RECORDED = Sql(
 )
 _TIMES_ASKED = Sql(
     select(func.count().label("count")).where(
-        _of_job, calls.c.signature == Arg("signature"), calls.c.answered == true()
+        _of_job, calls.c.signature == Arg("signature"), calls.c.answer.is_not(None)
     )
 )
-_OUTCOME = Sql(select(*calls.c["result", "error", "answer", "detached"]).where(calls.c.id == Arg("id")))
+_OUTCOME = Sql(
+    select(*calls.c["result", "error", "answer", "details"]).where(calls.c.id == Arg("id")), Call.record
+)
 _NOT_RECORDED = Failure(Code.NOT_RECORDED, "This call has no result. Go on without it.")
 
 
@@ -38,7 +40,7 @@ def dispatch(tx: Transaction, job: Job, call: Call) -> None:
     [first] = found
     lifecycle.end(tx, job, call, Failure(**first["error"]) if first["error"] else Success(first["result"]))
     if not first["detached"]:
-        call.update(answer=first["answer"])  # to the letter, with any cut and any word of an edit
+        call.update(answer=first["answer"])  # the same text, with any note of a cut or an edit
     return None
 
 
@@ -47,11 +49,11 @@ def cancel(tx: Transaction, job: Job, call: Call, cause: Failure) -> None:
 
 
 def wake(tx: Transaction, job: Job, call: Call) -> None:
-    """Nothing of it is ever due."""
+    """The call ends as it is made, so it is never due."""
 
 
 def _asked_the_same(tx: Transaction, call: Call, recorded: Record) -> bool:
-    """Where a person edited the arguments, it is the model's own that count."""
+    """Where a person edited the arguments, the model's original ones are compared."""
     original = (recorded["decision"] or {}).get("original_arguments")
     if original is None:
         return bool(recorded["signature"] == call.signature)

@@ -1,19 +1,37 @@
 """A call, as a transition holds it."""
 
-from typing import Any
+from typing import Any, Generic, TypeVar
+
+from sqlalchemy import ColumnElement
 
 from toolq.core.definition import Policy
 from toolq.core.route import Route
-from toolq.core.statuses import CallStatus
+from toolq.core.statuses import OPEN_WAITS, CallStatus, JobWaitsFor, WaitsFor
 from toolq.database.sql import Record
 from toolq.store.engine import tables
 from toolq.store.engine.rows.row import Row
+
+T = TypeVar("T")
+
+
+class Detail(Generic[T]):
+    """A value that no query searches by. It is stored in the call's `details`, unless it has its default."""
+
+    def __init__(self, default: T) -> None:
+        self.default = default
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, call: "Call", owner: type) -> T:
+        value: T = (call.details or {}).get(self._name, self.default)
+        return value
 
 
 class Call(Row):
     """Large: `arguments`, `raw_arguments`, `result`, `late_result`, and `answer`, which the model is told."""
 
-    __slots__ = ()
+    __slots__ = ("counted_as",)
     table = tables.calls
 
     id: str
@@ -30,68 +48,106 @@ class Call(Row):
     """Its tool's policy, if a worker is to run it."""
     status: CallStatus
     error: dict[str, str] | None
-    cached: bool
     answered: bool
-    """Whether the model has its answer. That joins the history when the step's last call has one."""
+    """Whether it has an `answer`. The answers join the history when the step's last call has one."""
+    details: dict[str, Any] | None
+    created_at: float
+    finished_at: float | None
 
-    waits_for: str | None
-    paused: bool
-    """Whether it stops its job's clock: it is approved and queued, or what it waits for awaits someone."""
+    waits_for: WaitsFor | None
+    waits = Detail[list[tuple[str | None, float]]]([])
+    """Why and when each of its waits began. An entry with no reason is the end of the wait before it."""
     due_at: float | None
     """When its backoff is over, or its wait for an action expires."""
     queue: str | None
     queued_at: float | None
     published_at: float | None
     """When it was last announced to the workers or, while it awaits approval, to people."""
+
     worker: str | None
-    """Set while an attempt or a check is open, which can be a moment longer than the call is."""
-    token: str | None
-    """Of that attempt or check."""
+    """The worker of its open attempt or check, which can stay open a moment longer than the call does."""
+    token = Detail[str | None](None)
+    """The token of that attempt or check."""
     attempts: list[dict[str, Any]]
-    progress: dict[str, Any] | None
-    callback: dict[str, Any] | None
+    progress = Detail[dict[str, Any] | None](None)
+    callback = Detail[dict[str, Any] | None](None)
     """Who brought its outcome, after its tool deferred."""
+    resolution = Detail[dict[str, Any] | None](None)
+    """Who settled its unknown outcome."""
 
-    detach_at: float | None
-    detached: bool
-    """Whether the model was told that it is pending. Its `report` then has what the model hears later."""
-    unreported_in: str | None
-    """The key of its conversation, from when it is detached until its outcome has started a job there."""
-    followed_by: str | None
-
-    child_job_id: str | None
-    child_state: str | None
-    """A `ChildState`, until the child's end has come up."""
-    child_usage: list[int] | None
-    """How much of the child's usage its own job has been given."""
-
-    checked: bool
+    checked = Detail(False)
     """Whether its tool's check has let it through, with the arguments that it has now."""
-    check_failures: int
-    approval: dict[str, Any] | None
+    check_failures = Detail(0)
+    effect = Detail[str | None](None)
+    """The key of its `once_per` hold."""
+    former_effects = Detail[list[str] | None](None)
+    """Other keys under which the same effect may be held, such as those from before its tools shared it."""
+    duplicate_of: str | None
+    approval = Detail[dict[str, Any] | None](None)
     """An `Approval`, from when it is known to need one."""
     decision: dict[str, Any] | None
+    cached = Detail(False)
 
-    effect: str | None
-    """The key of its `once_per` hold."""
-    former_effects: list[str] | None
-    """The keys that the same effect may have been held under before its tools shared it."""
-    duplicate_of: str | None
-    provisional: bool
-    """Whether it is a duplicate that was given an outcome which has yet to be settled."""
-    resolvable: bool
-    resolution: dict[str, Any] | None
+    detach_at: float | None
+    detached = Detail(False)
+    """Whether the model was told that it is pending."""
+    detached_at = Detail[float | None](None)
+    unreported_in: str | None
+    """The key of its conversation, from when it is detached until its outcome has started a job there."""
+    report = Detail[str | None](None)
+    """What that job will be told of its outcome."""
+    followed_by = Detail[str | None](None)
 
-    created_at: float
-    finished_at: float | None
+    child_job_id: str | None
+    child_usage = Detail[list[int] | None](None)
+    """How much of the child's usage its own job has been given."""
 
     def __init__(self, record: Record, stored: bool = True) -> None:
         record["status"] = CallStatus(record["status"])
+        record.setdefault("answered", False)
+        details = {name: record.pop(name) for name in record.keys() & _DETAILS.keys()}
         super().__init__(record, stored)
+        self.counted_as: JobWaitsFor | None
+        """What `holds_job_for` was when the row was read, which is how its job has counted it."""
+        object.__setattr__(self, "counted_as", self.holds_job_for if stored else None)
+        if details:
+            self.update(**details)
+
+    def update(self, **values: Any) -> None:
+        if changed := {name: values.pop(name) for name in values.keys() & _DETAILS.keys()}:
+            merged = (self.details or {}) | changed
+            values["details"] = {name: value for name, value in merged.items() if value != _DETAILS[name]}
+        if "answer" in values:
+            vars(self)["answered"] = True
+        super().update(**values)
+
+    def record_wait(self, reason: str | None, at: float) -> None:
+        if reason != (self.waits[-1][0] if self.waits else None):
+            self.update(waits=[*(each for each in self.waits if each[1] != at), (reason, at)])
+
+    @classmethod
+    def columns(cls, *large: str) -> list[ColumnElement[Any]]:
+        stored = [cls.table.c[name] for name in (*cls.small, *large) if name != "answered"]
+        return [*stored, cls.table.c.answer.is_not(None).label("answered")]
+
+    @staticmethod
+    def record(**columns: Any) -> Record:
+        """A query's row with each detail under its own name, for a reader that takes no lock."""
+        resolvable = columns.get("waits_for") == WaitsFor.SETTLEMENT
+        return _DETAILS | (columns.pop("details") or {}) | columns | {"resolvable": resolvable}
 
     @property
     def policy(self) -> Policy:
         return Policy.from_stored(self.options) if self.options else _DEFAULT_POLICY
+
+    @property
+    def holds_job_for(self) -> JobWaitsFor | None:
+        if self.answered:
+            return None
+        # An approved call stops the clock until it starts, or the job's timeout could waste the approval.
+        if self.is_approved and self.status == CallStatus.QUEUED and not (self.attempts or self.duplicate_of):
+            return JobWaitsFor.PAUSED
+        return OPEN_WAITS[self.waits_for].job_waits_for if self.waits_for else JobWaitsFor.TOOL
 
     @property
     def at_most_once(self) -> bool:
@@ -100,6 +156,10 @@ class Call(Row):
     @property
     def is_approved(self) -> bool:
         return (self.decision or {}).get("action") == "approve"
+
+    @property
+    def resolvable(self) -> bool:
+        return self.waits_for == WaitsFor.SETTLEMENT
 
     @property
     def outcome_is_unknown(self) -> bool:
@@ -111,4 +171,5 @@ class Call(Row):
         return bool(self.attempts) and "finished_at" not in self.attempts[-1]
 
 
+_DETAILS = {name: each.default for name, each in vars(Call).items() if isinstance(each, Detail)}
 _DEFAULT_POLICY = Policy()

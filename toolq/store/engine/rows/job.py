@@ -3,7 +3,7 @@
 from typing import Any
 
 from toolq.core.allowance import Allowance, Amounts
-from toolq.core.statuses import JobStatus
+from toolq.core.statuses import JobStatus, JobWaitsFor
 from toolq.core.usage import Usage
 from toolq.database.sql import Record
 from toolq.store.engine import tables
@@ -59,10 +59,8 @@ class Job(Row):
     steps: int
     repairs: int
     call_count: int
-    open_calls: int
-    """How many of the last step's calls have no answer yet. The call that makes it 0 resumes the job."""
-    awaiting_calls: int
-    paused_calls: int
+    waits_for: dict[str, int] | None
+    """How many of the last step's calls hold it up, by `JobWaitsFor`. The commit keeps it up to date."""
     detached_calls: int
     """Of all its steps."""
     unanswered: bool
@@ -97,6 +95,15 @@ class Job(Row):
     def __init__(self, record: Record, stored: bool = True) -> None:
         record["status"] = JobStatus(record["status"])
         super().__init__(record, stored)
+
+    @property
+    def needs_action(self) -> bool:
+        return any(reason in (JobWaitsFor.APPROVAL, JobWaitsFor.RESULT) for reason in self.waits_for or ())
+
+    @property
+    def is_paused(self) -> bool:
+        """Whether one of its calls stops its clock."""
+        return any(reason != JobWaitsFor.TOOL for reason in self.waits_for or ())
 
     @property
     def usage(self) -> Usage:

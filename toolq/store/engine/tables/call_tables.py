@@ -1,7 +1,6 @@
 """Calls, and what their gates keep: holds, the cache and limits."""
 
 from sqlalchemy import (
-    Boolean,
     CheckConstraint,
     Column,
     Double,
@@ -17,11 +16,13 @@ from toolq.database.sql import Json
 from toolq.store.engine.tables.columns import Key, metadata, one_of, partial_index, required
 
 # SQLite uses a partial index only for a query that repeats its words.
-FOLLOWS_HOLDER = "(waits_for = 'duplicate' OR provisional = true)"
-OUTCOME_IS_UNKNOWN = "(resolvable = true OR (answered = true AND detached = false AND finished_at IS NULL))"
+FOLLOWS_HOLDER = "waits_for IN ('duplicate', 'paused_duplicate', 'holders_settlement')"
+RESOLVABLE = "waits_for = 'settlement'"
+OUTCOME_MAY_BE_UNKNOWN = f"({RESOLVABLE} OR (answer IS NOT NULL AND finished_at IS NULL))"
 AWAITS_APPROVAL = "status = 'awaiting_approval'"
-CHILD_OUTLIVES_CALL = "child_state IS NOT NULL AND finished_at IS NOT NULL"
+CHILD_OUTLIVES_CALL = "waits_for = 'agents_end'"
 
+# A value has a column if a query searches by it, or if it may be large. The others are in `details`.
 calls = Table(
     "toolq_calls",
     metadata,
@@ -30,7 +31,11 @@ calls = Table(
     required("tenant", Key),
     required("step", Integer),
     required("position", Integer),
+    required("model_call_id", Json),
     required("name", Key),
+    required("route", Key),
+    required("signature", Text),
+    Column("options", Json),
     required("status", Key, "queued"),
     Column("waits_for", Key),
     Column("due_at", Double),
@@ -38,46 +43,23 @@ calls = Table(
     Column("queued_at", Double),
     Column("published_at", Double),
     Column("worker", Key),
-    Column("token", Text),
     required("attempts", Json, []),
-    Column("options", Json),
-    required("signature", Text),
-    Column("effect", Key),
-    Column("duplicate_of", Key),
     Column("decision", Json),
-    required("answered", Boolean, False),
-    required("resolvable", Boolean, False),
-    Column("error", Json),
+    Column("duplicate_of", Key),
+    Column("child_job_id", Key),
+    Column("detach_at", Double),
+    Column("unreported_in", Key),
+    Column("details", Json),
     required("created_at", Double),
     Column("finished_at", Double),
-    required("cached", Boolean, False),
-    required("model_call_id", Json),
     required("arguments", Json),
     Column("raw_arguments", Json),
-    Column("resolution", Json),
     Column("result", Json),
-    Column("answer", Json),
-    required("route", Key),
-    required("paused", Boolean, False),
-    required("provisional", Boolean, False),
-    required("checked", Boolean, False),
-    required("check_failures", Integer, 0),
-    Column("approval", Json),
-    Column("former_effects", Json),
     Column("late_result", Json),
-    Column("detach_at", Double),
-    required("detached", Boolean, False),
-    Column("unreported_in", Key),
-    Column("followed_by", Key),
-    Column("report", Json),
-    Column("callback", Json),
-    Column("progress", Json),
-    Column("child_job_id", Key),
-    Column("child_state", Key),
-    Column("child_usage", Json),
+    Column("error", Json),
+    Column("answer", Json),
     CheckConstraint(one_of("status", CallStatus), name="toolq_calls_status"),
     CheckConstraint(f"({one_of('status', FINAL)}) = (finished_at IS NOT NULL)", name="toolq_calls_end"),
-    CheckConstraint("(status = 'queued') = (waits_for IS NOT NULL)", name="toolq_calls_waiting"),
     Index("toolq_calls_by_job", "job_id", "step", "position"),
     Index("toolq_calls_by_tenant", "tenant", "id"),
     Index("toolq_calls_by_name", "tenant", "name", "job_id"),
@@ -86,7 +68,8 @@ calls = Table(
     partial_index("toolq_calls_running", "worker", where="worker IS NOT NULL"),
     partial_index("toolq_calls_to_remind", "published_at", where=AWAITS_APPROVAL),
     partial_index("toolq_calls_due", "due_at", where="due_at IS NOT NULL"),
-    partial_index("toolq_calls_resolvable", "tenant", "id", where="resolvable = true"),
+    partial_index("toolq_calls_resolvable", "tenant", "id", where=RESOLVABLE),
+    partial_index("toolq_calls_unknown", "signature", where=OUTCOME_MAY_BE_UNKNOWN),
     partial_index("toolq_calls_detaching", "detach_at", where="detach_at IS NOT NULL"),
     partial_index("toolq_calls_unreported", "unreported_in", where="unreported_in IS NOT NULL"),
     partial_index("toolq_calls_leaving_child", "id", where=CHILD_OUTLIVES_CALL),

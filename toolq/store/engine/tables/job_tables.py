@@ -16,6 +16,8 @@ from toolq.core.statuses import FINAL, JobStatus
 from toolq.database.sql import Json
 from toolq.store.engine.tables.columns import Key, metadata, one_of, partial_index, required
 
+DIRECT_AND_ANSWERED = "driver IS NOT NULL AND finished_at IS NULL AND waits_for IS NULL"
+
 jobs = Table(
     "toolq_jobs",
     metadata,
@@ -34,8 +36,7 @@ jobs = Table(
     Column("time_left", Double),
     required("steps", Integer, 0),
     required("call_count", Integer, 0),
-    required("open_calls", Integer, 0),
-    required("awaiting_calls", Integer, 0),
+    Column("waits_for", Json),
     required("unanswered", Boolean, False),
     required("message_count", Integer, 0),
     required("event_count", Integer, 0),
@@ -61,7 +62,6 @@ jobs = Table(
     Column("output", Json),
     Column("parsed", Json),
     required("truncated", Boolean, False),
-    required("paused_calls", Integer, 0),
     required("detached_calls", Integer, 0),
     Column("follows", Key),
     Column("driver", Key),
@@ -95,7 +95,7 @@ jobs = Table(
         text("""(substr("user", 1, 200) || '')"""),
         where='"user" IS NOT NULL AND finished_at IS NULL',
     ),
-    partial_index("toolq_jobs_direct", "open_calls", where="driver IS NOT NULL AND finished_at IS NULL"),
+    partial_index("toolq_jobs_direct", "id", where=DIRECT_AND_ANSWERED),
     partial_index("toolq_jobs_by_agent", text("(tenant || '')"), "agent", "id", where="agent IS NOT NULL"),
     partial_index(
         "toolq_jobs_by_version",

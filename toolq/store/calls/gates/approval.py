@@ -8,7 +8,7 @@ from sqlalchemy import Double, select, text
 from toolq.core.approval import Approval, Terms
 from toolq.core.decider import Decider
 from toolq.core.errors import Refused
-from toolq.core.statuses import CallStatus
+from toolq.core.statuses import CallStatus, WaitsFor
 from toolq.database.sql import Arg, Now, Sql
 from toolq.store import audit
 from toolq.store.calls import lifecycle
@@ -27,8 +27,13 @@ TO_REMIND = Sql(
 )
 
 
-def is_needed(call: Call) -> bool:
-    return (call.policy.approval or call.approval is not None) and call.decision is None
+def passes(tx: Transaction, job: Job, call: Call, *, starting: bool) -> bool:
+    if call.decision is not None or not (call.policy.approval or call.approval):
+        return True
+    call.update(approval=Approval.from_stored(call.approval).to_stored(), published_at=tx.now)
+    lifecycle.detach_for_approval(tx, job, call)
+    lifecycle.wait(tx, job, call, WaitsFor.APPROVAL, until=tx.now + job.action_timeout, webhook=True)
+    return False
 
 
 def require(call: Call, terms: Terms) -> None:
@@ -36,11 +41,6 @@ def require(call: Call, terms: Terms) -> None:
     approval = Approval.from_stored(call.approval)
     if not approval.covers(terms):
         call.update(approval=replace(approval, terms=terms, given=[]).to_stored(), decision=None)
-
-
-def ask(tx: Transaction, job: Job, call: Call) -> None:
-    call.update(approval=Approval.from_stored(call.approval).to_stored(), published_at=tx.now)
-    lifecycle.await_action(tx, job, call, CallStatus.AWAITING_APPROVAL)
 
 
 def remind(tx: Transaction, call_id: str, seconds: float) -> None:

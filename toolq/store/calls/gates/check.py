@@ -1,0 +1,24 @@
+"""The gate at which a worker runs the tool's check, and works out the value that names its effect."""
+
+from toolq.core.definition import Policy
+from toolq.core.statuses import WaitsFor
+from toolq.store.calls import lifecycle
+from toolq.store.engine.rows import Call, Job
+from toolq.store.engine.transaction import Transaction
+
+
+def passes(tx: Transaction, job: Job, call: Call, *, starting: bool) -> bool:
+    if not is_needed(call):
+        return True
+    lifecycle.publish(tx, job, call, WaitsFor.CHECK)
+    return False
+
+
+def is_needed(call: Call) -> bool:
+    return call.policy.checked_by_worker and not call.checked
+
+
+def can_run(served: Policy, call: Call) -> bool:
+    """Whether a worker's version of the tool has all that the call needs. In a deploy it may not."""
+    needed = call.policy
+    return served.check == needed.check and needed.once_by in ("arguments", served.once_by)
