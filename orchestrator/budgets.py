@@ -62,20 +62,19 @@ class Budgets:
             # The `openai` SDK would try a 429 again.
             raise Refused(429, "budget_exceeded", message, {"x-should-retry": "false"})
 
-    def require_prices(self, tenant: str, model: str, spec: JobSpec) -> None:
+    def require_prices(self, tenant: str, spec: JobSpec) -> None:
         """Of each model that the job's tree could ask under a budget. It may block, as `Prices.of` does."""
-        pending, seen = [(model, spec, False)], set()
+        pending, seen = [(spec, False)], set()
         while pending:
-            name, own, bound_above = pending.pop()
+            own, bound_above = pending.pop()
             bound = bound_above or self.applies_to(tenant, own)
-            for entry in self._models.with_fallbacks(name) if bound else ():
+            for entry in self._models.with_fallbacks(own.model) if bound else ():
                 if self._prices.of(entry) is None:
                     raise Refused(422, "unknown_price", no_price(entry.name))
             for child in own.sub_agents:
                 if (child, bound) not in seen:
                     seen.add((child, bound))
-                    member = spec.team[child]
-                    pending.append((member["model"], JobSpec.from_stored(member["spec"]), bound))
+                    pending.append((spec.team[child].spec, bound))
 
 
 def no_price(model: str) -> str:

@@ -22,6 +22,8 @@ class Catalog:
         self._store = store
         self._definitions: dict[tuple[str, str], ToolDefinition] = {}
         self._agents: dict[str, AgentDefinition] = {}
+        self._narrowed: dict[str, tuple[Fleet, Fleet]] = {}
+        self._stamp: object = None
         self._lock = threading.Lock()
         self._read_at = self._changed_at = self._access_read_at = float("-inf")
         self.fleet = Fleet({}, Counter())
@@ -29,9 +31,15 @@ class Catalog:
         self.access = Access()
 
     def offered_to(self, tenant: str, fleet: Fleet | None = None) -> Fleet:
-        """The tools and agents that exist for a tenant."""
+        """The tools and agents that exist for a tenant. It is the same object until they change."""
         fleet, patterns = fleet or self.fleet, self.access.tenant(tenant).tools
-        return fleet if patterns is None else fleet.narrowed_to(patterns)
+        if patterns is None:
+            return fleet
+        whole, narrowed = self._narrowed.get(tenant, (None, fleet))
+        if whole is not fleet or narrowed.patterns != patterns:
+            narrowed = fleet.narrowed_to(patterns)
+            self._narrowed[tenant] = fleet, narrowed
+        return narrowed
 
     @property
     def access_age(self) -> float:
@@ -48,10 +56,14 @@ class Catalog:
     def refresh(self) -> Fleet:
         self.refresh_access(_ACCESS_INTERVAL)
         started = time.monotonic()
-        fleet = registry.read_fleet(self._store, self._definitions, self._agents)
+        stamp = registry.fleet_stamp(self._store)  # It is read first, so the fleet is at least as new.
+        with self._lock:
+            fleet, is_current = self.fleet, stamp == self._stamp
+        if not is_current:
+            fleet = registry.read_fleet(self._store, self._definitions, self._agents)
         with self._lock:
             if started > self._read_at:
-                self.fleet, self._read_at = fleet, started
+                self.fleet, self._stamp, self._read_at = fleet, stamp, started
         return fleet
 
     def invalidate(self) -> None:

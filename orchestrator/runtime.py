@@ -10,6 +10,7 @@ from typing import Concatenate, ParamSpec, TypeVar
 
 from toolq.broker.publishers import Broker, open_broker
 from toolq.core.errors import DatabaseUnavailable
+from toolq.orchestrator.admission.admit import Admission
 from toolq.orchestrator.budgets import Budgets
 from toolq.orchestrator.catalog import Catalog
 from toolq.orchestrator.notices import Notices
@@ -70,6 +71,7 @@ class Runtime:
         self.store = Store(settings.database_url, settings.database_pool_size, self.broker, FOLLOW_UPS)
         self.catalog = Catalog(self.store)
         self.budgets = Budgets(lambda: self.catalog.access.monthly_budgets, self.models, self.prices)
+        self.admission = Admission(settings, self.store, self.catalog, self.budgets, self.notices)
         # There is a connection for each thread, and one for the heartbeat's, so none ever waits for one.
         shared = settings.database_pool_size - 2
         self.for_api = StoreThreads(self.store, "api", shared // 2)

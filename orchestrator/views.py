@@ -30,6 +30,7 @@ def job(row: Record, calls: list[Record], fleet: Fleet, results: bool = True) ->
         "waiting": _waiting(waiting.of_job(row, calls, fleet)),
         "agent": row["agent"],
         "agent_version": row["agent_version"],
+        "overrides": reads.overrides_of(row),
         "model": row["model"],
         "preview": row["preview"],
         "input_position": row["turn_start"] if row["message_count"] else None,

@@ -176,6 +176,8 @@ class Job(Model):
     agent: str | None = None
     agent_version: str | None = None
     """A hash of that agent's definition and its sub-agents'. The job keeps it to its end."""
+    overrides: list[str] = []
+    """The settings in which the job differs from its agent, apart from `stream`."""
     model: str = Field(examples=["gpt-6.2-sol"])
     preview: str = Field("", examples=["How cold is it in Oslo?"])
     """The start of the input's last user message."""

@@ -15,4 +15,5 @@ PARTS: tuple[str, ...] = (
     "users",
     "openai",
     "calls",
+    "settings",
 )

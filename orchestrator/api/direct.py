@@ -2,26 +2,15 @@
 
 from collections.abc import Awaitable, Callable
 from contextlib import aclosing, suppress
-from dataclasses import replace
 from functools import partial
 
-from toolq.core.errors import DatabaseUnavailable, Refused, not_found
-from toolq.core.message import Message
-from toolq.core.plan import PlannedCall
-from toolq.core.route import Route
-from toolq.core.spec import Driver, JobSpec
+from toolq.core.errors import DatabaseUnavailable, not_found
 from toolq.core.statuses import AWAITING, FINAL
 from toolq.database.sql import Record
-from toolq.orchestrator.api.bodies import CallRequest, JobSettings
-from toolq.orchestrator.api.parsing import check_reread_fields
-from toolq.orchestrator.api.service import Idempotency, Service
+from toolq.orchestrator.admission.draft import DirectCall, Idempotency, JobDraft
+from toolq.orchestrator.api.bodies import CallRequest
+from toolq.orchestrator.api.service import Service
 from toolq.orchestrator.api.watches import Tick
-from toolq.schemas import schema_for
-from toolq.store.calls import effects
-from toolq.store.engine.rows import new_id
-from toolq.store.engine.store import Store
-from toolq.store.jobs import direct
-from toolq.store.jobs.creation import Submission
 from toolq.store.queries import reads
 
 
@@ -33,56 +22,17 @@ async def submit_call(
     traceparent: str | None,
 ) -> tuple[str, bool]:
     """The call's id, and whether it is new: a key that has been used gives its earlier call."""
-    fresh_id = new_id("job")
-
-    def store_job(store: Store, key: str | None, request_hash: str | None) -> str:
-        job, call = _prepare(service, tenant, fresh_id, asked)
-        service.count_against_limit(store, tenant)
-        job = replace(job, idempotency_key=key, request_hash=request_hash, traceparent=traceparent)
-        return store.run(direct.submit, job, call)
-
-    def submit(store: Store) -> tuple[str, bool]:
-        job_id = service.once(store, tenant, idempotency, store_job)
-        if not (found := store.rows(reads.CALL_IDS(id=job_id))):
-            raise not_found("job", job_id)
-        return found[0]["id"], job_id == fresh_id
-
-    return await service.threads.call(submit)
-
-
-def _prepare(
-    service: Service, tenant: str, job_id: str, asked: CallRequest
-) -> tuple[Submission, PlannedCall]:
-    check_reread_fields({"arguments": asked.arguments, "metadata": asked.metadata}, service.settings)
-    tool = service.tool(tenant, asked.name)
-    if problems := schema_for(tool.parameters).problems(asked.arguments):
-        raise Refused(422, "invalid_arguments", " ".join(["arguments:", *problems]))
-    # The job's own clock only ends a call that no worker gets to, so the tool's attempts come on top.
-    timeout = JobSpec().timeout + tool.policy.timeout * (tool.policy.retries + 1)
-    job = Submission(
-        job_id=job_id,
-        driver=Driver.DIRECT,
-        tenant=tenant,
-        conversation_id=new_id("conv"),
-        messages=[Message.prompt(f"Call {tool.name}.")],
-        preview=f"Call {tool.name}.",
-        model="",
-        spec=JobSpec(tools=[tool.name], timeout=timeout),
-        action_timeout=JobSettings().action_timeout,
+    draft = JobDraft(
+        call=DirectCall(asked.name, asked.arguments),
         user=asked.user,
         metadata=asked.metadata,
-        webhooks=service.settings.webhook_url is not None,
+        idempotency=idempotency,
+        traceparent=traceparent,
     )
-    call = PlannedCall(
-        model_call_id=new_id("call"),
-        name=tool.name,
-        arguments=asked.arguments,
-        signature=tool.signature(asked.arguments),
-        route=Route.WORKER,
-        options=tool.policy.to_stored(),
-        effects=effects.keys_of(tenant, tool, asked.arguments),
-    )
-    return job, call
+    job_id = await service.admit(draft, tenant)
+    if not (found := await service.threads.call(lambda store: store.rows(reads.CALL_IDS(id=job_id)))):
+        raise not_found("job", job_id)
+    return found[0]["id"], job_id == draft.job_id
 
 
 async def read_call(service: Service, tenant: str, call_id: str) -> Record:

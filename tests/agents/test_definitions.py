@@ -3,7 +3,7 @@
 import pytest
 
 from toolq.core.errors import SetupError
-from toolq.orchestrator.api.bodies import JobSettings
+from toolq.orchestrator.admission.bodies import JobSettings
 from toolq.tools.agent import Agent, AgentSettings
 from toolq.workers.sources.agents import load_agents
 from toolq.workers.sources.loading import load_tools

@@ -12,7 +12,7 @@ import pytest
 from tests.clients.gateway import Gateway
 from toolq import ApiError, AsyncClient, Client
 from toolq.client.fields import JobFields
-from toolq.orchestrator.api.bodies import JobRequest
+from toolq.orchestrator.admission.bodies import JobRequest
 
 NO_TOOLS = (200, '{"data": []}')
 

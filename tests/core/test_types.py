@@ -23,7 +23,7 @@ def test_the_manual_draws_the_legal_moves(name, moves):
 def test_a_spec_is_stored_without_its_defaults():
     spec = JobSpec(instructions="Be brief.", max_steps=3)
     assert spec.to_stored() == {"instructions": "Be brief.", "max_steps": 3}
-    assert JobSpec.from_stored(spec.to_stored()) == spec
+    assert JobSpec.from_stored(spec.to_stored(), dict) == spec
 
 
 def test_all_work_has_a_follow_up():

@@ -12,7 +12,7 @@ from tests.docs.pages import PAGES, ROOT, blocks, quoted, source_files_in, table
 from toolq import models
 from toolq.cli import app
 from toolq.core.definition import Policy
-from toolq.orchestrator.api.bodies import JobRequest
+from toolq.orchestrator.admission.bodies import JobRequest
 from toolq.settings import Settings, variable_of
 
 COMMANDS = {

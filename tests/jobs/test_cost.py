@@ -21,7 +21,7 @@ from toolq.store.jobs import creation, steps, submission
 from toolq.store.queries import reads
 
 ADD = ToolDefinition("add", "Add.", {"type": "object"})
-SPEC = JobSpec(timeout=60)
+SPEC = JobSpec(model="m", timeout=60)
 
 
 class Meter(Counter):
@@ -64,10 +64,10 @@ def run_jobs(store, meter, count):
     """Jobs of four steps and six calls, in step with each other, as the loop and a worker take them."""
     ids, known = [new_id("job") for _ in range(count)], Counter()
     for job_id in ids:
-        given = {"conversation_id": job_id, "messages": [{"role": "user", "content": "Go."}], "model": "m"}
+        given = {"conversation_id": job_id, "messages": [{"role": "user", "content": "Go."}]}
         store.run(
             submission.submit,
-            creation.Submission(job_id=job_id, tenant="t", spec=SPEC, action_timeout=60, **given),
+            creation.Submission(job_id=job_id, tenant="t", spec=SPEC, **given),
         )
     for step in range(4):
         _, claims = store.run(steps.complete_and_claim, [], "loop", count, "", lambda job: known[job.id])

@@ -10,16 +10,16 @@ from sqlalchemy import Double, delete, select, update
 
 from tests.harness import unique
 from toolq.broker.publishers import Broker
-from toolq.core.agent import TeamMember, as_tool
+from toolq.core.agent import as_tool
 from toolq.core.decider import Decider
 from toolq.core.definition import Policy, ToolDefinition
 from toolq.core.message import Message, Origin
 from toolq.core.outcome import Effect, Failure, Success
-from toolq.core.spec import JobSpec
+from toolq.core.spec import AgentVersion, JobSpec
 from toolq.core.usage import Usage
 from toolq.database.connection import Conflict
 from toolq.database.postgres import PostgresConnection
-from toolq.database.sql import Among, Arg, Sql, update_by_id
+from toolq.database.sql import Among, Arg, Sql, insert_into, update_by_id
 from toolq.orchestrator.catalog import Catalog
 from toolq.orchestrator.loop.decision import Offer, decide
 from toolq.orchestrator.providers.types import Reply, RequestedCall
@@ -69,12 +69,17 @@ OFFER = Offer(TOOLS, {"ask": ToolDefinition("ask", "", _PARAMETERS)})
 # As a loop knew the tools before a deploy gave them their safeguards.
 OUTDATED_OFFER = Offer({name: replace(TOOLS["plain"], name=name) for name in TOOLS}, OFFER.clients)
 
-_HELPER = TeamMember(
-    description="",
-    version="1",
-    model="scripted",
-    action_timeout=ACTION_TIMEOUT,
-    spec=JobSpec(timeout=LIFETIME, max_steps=3, max_repeats=2, sub_agents=["helper"]).to_stored(),
+_HELPER = AgentVersion.of(
+    "",
+    "1",
+    JobSpec(
+        model="scripted",
+        action_timeout=ACTION_TIMEOUT,
+        timeout=LIFETIME,
+        max_steps=3,
+        max_repeats=2,
+        sub_agents=["helper"],
+    ),
 )
 _TEAM = {"sub_agents": ["helper"], "team": {"helper": _HELPER}, "levels_below": 2}
 
@@ -97,6 +102,7 @@ _KEYS = {
 }
 _READ_ALL = [Sql(select(t).order_by(*t.primary_key))() for t in (getattr(tables, name) for name in _KEYS)]
 _EMPTY_ALL = [Sql(delete(table))() for table in tables.metadata.sorted_tables]
+_EMPTY_ALL.append(insert_into(tables.agent_versions)(id=_HELPER.id, content=_HELPER.to_stored()))
 _seconds = Arg("seconds", Double())
 _SHIFTS = [
     Sql(update(table).values({c.name: c - _seconds for c in times}))
@@ -183,6 +189,10 @@ def reply(*calls, text="Done."):
     return Reply(message, text="" if calls else text, calls=asked, usage=Usage(3, 2))
 
 
+def spec_of(job):
+    return JobSpec.from_stored(job.large["settings"] | {"model": job.model}, lambda _: {_HELPER.id: _HELPER})
+
+
 def submission_of(
     conversation=None,
     tenant=TENANT,
@@ -199,8 +209,9 @@ def submission_of(
         tenant=tenant,
         conversation_id=conversation or unique(),
         messages=[Message.prompt(job_id, Origin.USER)],
-        model="scripted",
         spec=JobSpec(
+            model="scripted",
+            action_timeout=ACTION_TIMEOUT,
             timeout=timeout,
             max_steps=6,
             max_tool_calls=100,
@@ -210,13 +221,12 @@ def submission_of(
             max_total_tokens=budget,
             **_TEAM if agents else {},
         ),
-        action_timeout=ACTION_TIMEOUT,
         **fields,
     )
 
 
 def plan_for(job, answer, outdated=False):
-    spec = JobSpec.from_stored(job.large["settings"])
+    spec = spec_of(job)
     agents = {name: as_tool(name, spec.team[name]) for name in spec.sub_agents}
     return decide(job, spec, replace(OUTDATED_OFFER if outdated else OFFER, agents=agents), answer, 128)
 

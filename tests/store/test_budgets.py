@@ -4,17 +4,12 @@ from dataclasses import replace
 
 import pytest
 
-from tests.store.rig import plan_for, reply, submission_of
+from tests.store.rig import plan_for, reply, spec_of, submission_of
 from tests.store.test_charges import A_DIME, answer, submit
 from tests.store.test_races import checked, race
 from tests.store.test_trees import still_open
-from toolq.core.spec import JobSpec
 from toolq.core.usage import Usage
 from toolq.store.jobs import steps, submission
-
-
-def spec_of(job):
-    return JobSpec.from_stored(job.large["settings"])
 
 
 def detach_and_end(rig, *calls):

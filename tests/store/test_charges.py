@@ -121,9 +121,9 @@ def test_a_tree_shares_one_max_cost_and_a_child_counts_once(rig):
 def test_a_months_budget_counts_other_processes_and_needs_the_childrens_prices(rig):
     models = Models(listed={"paid": ModelEntry("paid", "any", "paid", price=Price(input=1, output=1))})
     budgets = Budgets(lambda: {TENANT: 2 * 10**8}, models, Prices(Settings.model_construct(), models))
-    budgets.require_prices(TENANT, "paid", submission_of().spec)
+    budgets.require_prices(TENANT, replace(submission_of().spec, model="paid"))
     with pytest.raises(Refused, match="'scripted' has no known price"):
-        budgets.require_prices(TENANT, "paid", submission_of(agents=True).spec)
+        budgets.require_prices(TENANT, replace(submission_of(agents=True).spec, model="paid"))
 
     old = ["usage", TENANT, None, None, "paid", True, True, A_DIME.to_list()]
     rig.run(spending.add_up, [{"at": time.time() - 31.5 * 86400, "items": [old] * 5}])

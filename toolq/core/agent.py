@@ -1,10 +1,11 @@
-"""What a worker publishes about an agent, and what a job keeps of the agents that it may call."""
+"""What a worker publishes about an agent, and how one is offered to a model as a tool."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any, TypedDict
+from typing import Any
 
 from toolq.core.definition import ToolDefinition
+from toolq.core.spec import AgentVersion
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,19 +20,8 @@ class AgentDefinition:
         return [tool for tool in self.settings.get("tools", ()) if isinstance(tool, str)]
 
 
-class TeamMember(TypedDict):
-    """All that starting an agent's job takes. It is fixed when the tree's first job is submitted."""
-
-    description: str
-    version: str
-    model: str
-    action_timeout: float
-    spec: dict[str, Any]
-    """A stored `JobSpec`, with no `team` of its own."""
-
-
-def as_tool(name: str, member: TeamMember) -> ToolDefinition:
-    return ToolDefinition(name, member["description"] or f"Gives a task to the agent {name}.", _PARAMETERS)
+def as_tool(name: str, member: AgentVersion) -> ToolDefinition:
+    return ToolDefinition(name, member.description or f"Gives a task to the agent {name}.", _PARAMETERS)
 
 
 def reachable(first: Iterable[str], called_by: Callable[[str], Iterable[str]]) -> list[str]:

@@ -1,14 +1,15 @@
 """`Agent`: a name for a job's settings. It stays light: the worker that loads one builds its schema."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Literal, TypedDict, Unpack
+from typing import Any, TypedDict, Unpack
 
+from toolq.core.job_settings import IfBusy
 from toolq.tools.decorator import MODULE_TOOLS, call_site, declaration_of
 from toolq.tools.options import VALID_NAME, InvalidTool, check_agent_settings
 
 
 class CommonSettings(TypedDict, total=False):
-    """What both a job and an agent can set."""
+    """The fields of `RunSettings`, as keywords that an editor can check."""
 
     instructions: str | None
     model: str | None
@@ -30,7 +31,7 @@ class CommonSettings(TypedDict, total=False):
 
 
 class AgentSettings(CommonSettings, total=False):
-    if_busy: Literal["enqueue", "reject", "interrupt", "steer"] | None
+    if_busy: IfBusy | None
 
 
 class Agent:

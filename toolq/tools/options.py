@@ -5,9 +5,10 @@ import math
 import re
 import warnings
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from typing import Any, get_args
 
 from toolq.core.definition import Policy, ToolDefinition
+from toolq.core.job_settings import RULES, IfBusy
 
 VALID_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
@@ -60,32 +61,12 @@ POLICY_RULES: dict[str, _Rule] = {
     "rate_limit": (_rate, 'a count for each second, minute or hour, such as "10/s", "100/m" or "1000/h"'),
 }
 
-_TEXT: _Rule = (lambda value: isinstance(value, str), "a string")
-_AGENT_RULES: dict[str, _Rule] = {
-    "instructions": _TEXT,
-    "model": (lambda value: isinstance(value, str) and bool(value), "a model's name"),
-    "model_params": (lambda value: isinstance(value, dict), 'a dict, such as {"temperature": 0}'),
+_AGENT_RULES: dict[str, _Rule] = {name: (rule.accepts, rule.wanted) for name, rule in RULES.items()} | {
     "tool_choice": (
         lambda value: value in ("auto", "none", "required") or _forced(value) is not None,
-        '"auto", "none", "required" or {"type": "function", "function": {"name": ...}}',
+        RULES["tool_choice"].wanted,
     ),
-    "parallel_tool_calls": _FLAG,
-    "output_schema": (lambda value: isinstance(value, dict), "a JSON Schema in a dict, or use output_type"),
-    "max_steps": _AT_LEAST_ONE,
-    "max_tool_calls": POLICY_RULES["retries"],
-    "max_repeats": _AT_LEAST_ONE,
-    "max_total_tokens": _AT_LEAST_ONE,
-    "max_cost": (_DURATION[0], "a number of dollars above 0"),
-    "max_context_tokens": _AT_LEAST_ONE,
-    "compact": _FLAG,
-    "timeout": _DURATION,
-    "detach_after": POLICY_RULES["backoff"],
-    "action_timeout": _DURATION,
-    "stream": _FLAG,
-    "if_busy": (
-        lambda value: value in ("enqueue", "reject", "interrupt", "steer"),
-        '"enqueue", "reject", "interrupt" or "steer"',
-    ),
+    "if_busy": (lambda value: value in get_args(IfBusy), '"enqueue", "reject", "interrupt" or "steer"'),
 }
 
 

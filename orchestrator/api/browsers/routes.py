@@ -19,7 +19,6 @@ from toolq.orchestrator.api.native import conversations, streams
 from toolq.orchestrator.api.parameters import After, Limit, Order, Wait, check_wait
 from toolq.orchestrator.api.routing import ApiRequest
 from toolq.orchestrator.api.sending import send_page, send_view
-from toolq.store.engine.rows import new_id
 from toolq.store.engine.store import Store
 from toolq.store.jobs import turns
 from toolq.store.queries import end_users, reads
@@ -35,9 +34,9 @@ async def submit_job(
     idempotency_key: Annotated[str | None, Header()] = None,
 ) -> Response:
     check_wait(request.service.settings, wait)
-    fresh_id = new_id("job")
-    job_id = await submitting.submit(request, fresh_id, body, idempotency_key)
-    return await _send_job(request, job_id, wait, 201 if job_id == fresh_id else 200)
+    draft = body.draft()
+    job_id = await submitting.submit(request, draft, idempotency_key)
+    return await _send_job(request, job_id, wait, 201 if job_id == draft.job_id else 200)
 
 
 @router.get("/jobs")

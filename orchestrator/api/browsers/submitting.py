@@ -1,20 +1,21 @@
 """What a token may submit."""
 
 import re
+from dataclasses import replace
 from typing import Any, Self
 
 from pydantic import model_validator
 
 from toolq.core import jsontext
 from toolq.core.errors import Refused, not_found
-from toolq.orchestrator.api.bodies import JobRequest
+from toolq.orchestrator.admission.bodies import JobRequest
+from toolq.orchestrator.admission.draft import Idempotency, JobDraft
 from toolq.orchestrator.api.browsers import shown
 from toolq.orchestrator.api.browsers.guard import holder_of
 from toolq.orchestrator.api.routing import ApiRequest
-from toolq.orchestrator.api.service import Idempotency
 from toolq.store.engine.store import Store
 from toolq.store.jobs.submission import BY_IDEMPOTENCY_KEY
-from toolq.store.queries import end_users
+from toolq.store.queries import end_users, reads
 from toolq.store.queries.end_users import EndUser
 
 _FIELDS = {"input", "conversation_id", "stream", "if_busy"}
@@ -49,38 +50,43 @@ class EndUserRequest(JobRequest):
         return self
 
 
-async def submit(request: ApiRequest, job_id: str, body: EndUserRequest, key: str | None) -> str:
+async def submit(request: ApiRequest, draft: JobDraft, key: str | None) -> str:
+    """Admit what a token's holder has said, as a job of their agent in a private conversation of theirs."""
     service, holder = request.service, holder_of(request)
     who = holder.who
-    asked = body.model_copy(update={"agent": who.agent, "user": who.user, "private": True})
     # No header holds a line break, so a key's own requests can never use one of these.
     idempotency = (
         Idempotency("\n" + jsontext.dumps([who.user, who.agent, key]), request.sent) if key else None
     )
+    draft = replace(
+        draft, agent=who.agent, user=who.user, private=True, by_token=True, idempotency=idempotency
+    )
     async with holder.requests.submitting:
         # Another orchestrator may have just erased the user, and this job would bring their data back.
         await request.app.state.gate.admit_token(request.headers, age=0)
-        await service.threads.call(_check, who, asked, idempotency, service.settings.max_user_jobs)
+        await service.threads.call(_check, who, draft, service.settings.max_user_jobs)
         try:
-            return await service.submit(who.tenant, job_id, asked, idempotency, None)
+            return await service.admit(draft, who.tenant)
         except Refused as refused:
             raise shown.refusal(refused) from None
 
 
-def _check(store: Store, who: EndUser, asked: JobRequest, idempotency: Idempotency | None, most: int) -> None:
-    if idempotency and store.rows(BY_IDEMPOTENCY_KEY(key=jsontext.fingerprint(who.tenant, idempotency.key))):
-        return  # it adds no job
-    if asked.conversation_id is not None:
-        if not end_users.reaches_conversation(store, who, asked.conversation_id):
-            raise not_found("conversation", asked.conversation_id)
-        if asked.if_busy in ("steer", "interrupt"):
-            reached = end_users.open_jobs_in(store, who, asked.conversation_id)
-            if reached and all(reached):
-                return  # it joins or replaces what is open
-            if reached and asked.if_busy == "interrupt":
+def _check(store: Store, who: EndUser, draft: JobDraft, most: int) -> None:
+    key = draft.idempotency and jsontext.fingerprint(who.tenant, draft.idempotency.key)
+    if key and store.rows(BY_IDEMPOTENCY_KEY(key=key)):
+        return  # It adds no job.
+    if draft.conversation_id is not None:
+        if not end_users.reaches_conversation(store, who, draft.conversation_id):
+            raise not_found("conversation", draft.conversation_id)
+        joins_or_replaces = draft.if_busy in ("steer", "interrupt")
+        if joins_or_replaces and (found := end_users.open_jobs_in(store, who, draft.conversation_id)):
+            all_reached = all(job["agent"] == who.agent for job in found)
+            if draft.if_busy == "interrupt" and not all_reached:
                 raise Refused(
                     409, "conversation_busy", "The conversation has a job that you cannot interrupt."
                 )
+            if all_reached and (draft.if_busy == "interrupt" or not reads.overrides_of(found[0])):
+                return  # The user is left with no more open jobs than before.
     if end_users.count_open_jobs(store, who) >= most:
         message = f"The user has TOOLQ_MAX_USER_JOBS ({most}) open jobs. Wait for one, or cancel it."
         raise Refused(429, "too_many_jobs", message, {"retry-after": "5"})

@@ -11,12 +11,12 @@ from toolq.core.errors import DatabaseUnavailable, Refused, not_found
 from toolq.core.outcome import Failure, Success
 from toolq.core.statuses import FINAL, CallStatus, WaitsFor
 from toolq.database.sql import Record
+from toolq.orchestrator.admission.draft import Idempotency
 from toolq.orchestrator.api.access import unauthorized
 from toolq.orchestrator.api.bodies import CallRequest
 from toolq.orchestrator.api.direct import await_call, submit_call
 from toolq.orchestrator.api.mcp.listing import GET_CALL
 from toolq.orchestrator.api.routing import ApiRequest
-from toolq.orchestrator.api.service import Idempotency
 from toolq.orchestrator.documents import Document
 from toolq.schemas import schema_for
 from toolq.store.calls import answers

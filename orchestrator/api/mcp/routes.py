@@ -9,8 +9,8 @@ from fastapi import APIRouter, Request, Response
 from pydantic import RootModel, ValidationInfo, model_validator
 
 from toolq.core.errors import Refused, not_found
+from toolq.orchestrator.admission.limits import check_reread_fields
 from toolq.orchestrator.api.access import Caller, Gate
-from toolq.orchestrator.api.parsing import check_reread_fields
 from toolq.orchestrator.api.routing import ApiRequest, GuardedRoute, needs, new_router, reply
 
 _METADATA = "/.well-known/oauth-protected-resource"

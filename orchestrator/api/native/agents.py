@@ -6,9 +6,8 @@ from fastapi import Response
 
 from toolq import models
 from toolq.core.errors import not_found
-from toolq.core.spec import JobSpec
+from toolq.core.job_settings import RULES
 from toolq.orchestrator import views
-from toolq.orchestrator.api.bodies import JobRequest
 from toolq.orchestrator.api.parameters import Limit
 from toolq.orchestrator.api.routing import ApiRequest, needs, new_router
 from toolq.orchestrator.api.sending import send_page, send_view
@@ -17,8 +16,6 @@ from toolq.store.fleet import agents
 from toolq.store.queries import reads
 
 router = new_router("agents")
-
-_SETTINGS = [name for name in JobRequest.model_fields if name in JobSpec.__dataclass_fields__]
 
 
 @router.get("/agents", response_model=models.Page[models.PublishedAgent])
@@ -49,12 +46,11 @@ async def remove_agent(request: ApiRequest, name: str) -> Response:
 @router.get("/jobs/{job_id}/settings", response_model=models.ResolvedSettings)
 async def get_job_settings(request: ApiRequest, job_id: str) -> Response:
     """What the job runs with: its own fields, its agent's, and the defaults."""
-    job = await request.service.threads.call(reads.settings_of, request.caller.tenant, job_id)
-    if job is None:
-        raise not_found("job", job_id)
-    spec = JobSpec.from_stored(job.pop("settings"))
+    setup = await request.service.threads.call(reads.setup_of, request.caller.tenant, job_id)
+    spec = setup.spec
     clients = [{"type": "function", "function": function} for function in spec.client_tools]
-    view = job | {name: getattr(spec, name) for name in _SETTINGS}
+    view: views.View = {"agent": setup.agent, "agent_version": setup.agent_version}
+    view |= {name: getattr(spec, name) for name in RULES}
     view["tools"] = [*spec.tools, *spec.sub_agents, *clients]
-    view["sub_agents"] = {name: member["version"] for name, member in spec.team.items()}
+    view["sub_agents"] = {name: member.version for name, member in spec.team.items()}
     return await send_view(request.service, view)

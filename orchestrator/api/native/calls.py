@@ -13,6 +13,8 @@ from toolq.core.errors import Refused, not_found
 from toolq.core.outcome import Outcome
 from toolq.core.statuses import CallStatus
 from toolq.orchestrator import views
+from toolq.orchestrator.admission.draft import Idempotency
+from toolq.orchestrator.admission.limits import check_reread_fields
 from toolq.orchestrator.api.bodies import Approval, CallRequest, GivenOutcome, Rejection
 from toolq.orchestrator.api.direct import await_call, read_call, submit_call
 from toolq.orchestrator.api.parameters import (
@@ -28,10 +30,8 @@ from toolq.orchestrator.api.parameters import (
     check_wait,
     given_filters,
 )
-from toolq.orchestrator.api.parsing import check_reread_fields
 from toolq.orchestrator.api.routing import ApiRequest, needs, new_router
 from toolq.orchestrator.api.sending import send_page, send_view
-from toolq.orchestrator.api.service import Idempotency
 from toolq.schemas import schema_for
 from toolq.store.calls import decisions
 from toolq.store.engine.large import LargeValue

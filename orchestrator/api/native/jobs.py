@@ -7,10 +7,13 @@ from fastapi import Header, Query, Response
 
 from toolq import models
 from toolq.core.errors import not_found
+from toolq.core.spec import Setup
 from toolq.core.statuses import JobStatus
 from toolq.orchestrator import views
+from toolq.orchestrator.admission.bodies import JobRequest, JobSettings
+from toolq.orchestrator.admission.draft import Idempotency, JobDraft
 from toolq.orchestrator.api import replays
-from toolq.orchestrator.api.bodies import JobRequest, JobSettings, ReplayRequest
+from toolq.orchestrator.api.bodies import ReplayRequest
 from toolq.orchestrator.api.events import EventStream
 from toolq.orchestrator.api.native import streams
 from toolq.orchestrator.api.parameters import (
@@ -28,8 +31,6 @@ from toolq.orchestrator.api.parameters import (
 )
 from toolq.orchestrator.api.routing import ApiRequest, needs, new_router
 from toolq.orchestrator.api.sending import send_page, send_view
-from toolq.orchestrator.api.service import Idempotency
-from toolq.store.engine.rows import new_id
 from toolq.store.engine.store import Store
 from toolq.store.jobs import step_log, turns
 from toolq.store.queries import reads
@@ -53,12 +54,13 @@ async def submit_job(
     idempotency_key: Annotated[str | None, Header(description="The same key gives the same job.")] = None,
 ) -> Response:
     """Answers once the job is committed. From then on it will reach an end."""
-    service, tenant, fresh_id = request.service, request.caller.tenant, new_id("job")
+    service, tenant = request.service, request.caller.tenant
     check_wait(service.settings, wait)
     idempotency = Idempotency(idempotency_key, request.sent) if idempotency_key else None
-    with service.watches.watch(fresh_id) as watch:
-        job_id = await service.submit(tenant, fresh_id, body, idempotency, request.headers.get("traceparent"))
-        if job_id == fresh_id:
+    draft = body.draft(idempotency, request.headers.get("traceparent"))
+    with service.watches.watch(draft.job_id) as watch:
+        job_id = await service.admit(draft, tenant)
+        if job_id == draft.job_id:
             watch.seen = 1  # it is known to be queued, so there is nothing to read yet
             return await send_view(service, await service.settled(tenant, job_id, wait, watch), 201)
     return await get_job(request, job_id, wait)
@@ -151,10 +153,15 @@ async def cancel_job(request: ApiRequest, job_id: str) -> Response:
 @router.post("/jobs/{job_id}/retry", response_model=models.Job, openapi_extra=needs("submit"))
 async def retry_job(request: ApiRequest, job_id: str, body: JobSettings) -> Response:
     """A failed job goes on from its last stored step, with fresh limits and any settings given."""
-    service, tenant, setup = request.service, request.caller.tenant, None
+    service, tenant = request.service, request.caller.tenant
+
+    def changed(store: Store) -> Setup:
+        earlier = reads.setup_of(store, tenant, job_id)
+        draft = JobDraft(agent=earlier.agent, earlier=earlier, settings=body.given())
+        return service.runtime.admission.resolve(draft, tenant)
+
     service.runtime.budgets.require_funds(tenant)
-    if request.sent:
-        setup = await service.threads.call(service.changed_setup, tenant, job_id, body, request.sent)
+    setup = await service.threads.call(changed) if request.sent else None
     await service.threads.run(turns.retry, tenant, job_id, setup)
     return await get_job(request, job_id)
 
@@ -165,7 +172,7 @@ async def retry_job(request: ApiRequest, job_id: str, body: JobSettings) -> Resp
 async def replay_job(request: ApiRequest, job_id: str, body: ReplayRequest) -> Response:
     """A new job on the same input, in a fork. No tool runs: each call gets an equal call's outcome."""
     service, tenant = request.service, request.caller.tenant
-    made = await replays.replay(service, tenant, job_id, body, request.sent or ())
+    made = await replays.replay(service, tenant, job_id, body)
     return await send_view(service, await service.job(tenant, made), 201)
 
 

@@ -8,8 +8,8 @@ from pydantic import Field
 from toolq import models
 from toolq.core.errors import Refused
 from toolq.orchestrator import views
-from toolq.orchestrator.api import teams
-from toolq.orchestrator.api.bodies import Body, JobRequest, Label, Seconds
+from toolq.orchestrator.admission.bodies import Body, Label, Seconds
+from toolq.orchestrator.admission.draft import JobDraft
 from toolq.orchestrator.api.routing import ApiRequest, needs, new_router, reply
 from toolq.orchestrator.api.tokens import Token
 
@@ -31,9 +31,10 @@ async def create_token(request: ApiRequest, body: TokenRequest) -> Response:
     service, caller = request.service, request.caller
     if body.ttl > (most := service.settings.max_token_seconds):
         raise Refused(422, "invalid_request", f"ttl: at most TOOLQ_MAX_TOKEN_SECONDS ({most:g}).")
-    asked = JobRequest.model_validate({"input": body.agent, "agent": body.agent})
-    fleet = await service.threads.call(lambda _: service.fleet_for(caller.tenant, asked))
-    teams.with_agent(asked, fleet)
+    specs_for = service.runtime.admission.specs_for
+    await service.threads.call(
+        lambda _: specs_for(JobDraft(agent=body.agent), caller.tenant).agent(body.agent)
+    )
     # With an older copy, a token for a user who was erased a moment ago would have ended already.
     await service.threads.call(lambda _: service.runtime.catalog.refresh_access(0))
     access, key_id = service.runtime.catalog.access, request.app.state.gate.key_id(caller.digest)

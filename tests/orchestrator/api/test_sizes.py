@@ -6,14 +6,14 @@ from contextlib import ExitStack
 
 import psutil
 import pytest
-from fastapi.exceptions import RequestValidationError
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from pydantic import ValidationError
 
 from tests.harness import unique
 from toolq import Client
-from toolq.orchestrator.api.bodies import JobRequest
-from toolq.orchestrator.api.parsing import count_values, has_more_values, parse_body
+from toolq.orchestrator.admission.bodies import JobRequest
+from toolq.orchestrator.admission.limits import count_values, has_more_values
 from toolq.orchestrator.api.protocols.chat.request import ChatCompletionRequest
 from toolq.settings import MIB, Settings
 from toolq.testing import call
@@ -52,9 +52,9 @@ def test_values_are_counted_whatever_their_strings_hold(value):
     ],
 )
 def test_validation_stops_at_the_first_errors(model, body):
-    with pytest.raises(RequestValidationError) as raised:
-        parse_body(bytearray(json.dumps(body).encode()), model, Settings())
-    assert len(raised.value.errors()) <= 10
+    with pytest.raises(ValidationError) as raised:
+        model.model_validate(body, context=Settings())
+    assert raised.value.error_count() <= 10
 
 
 @pytest.mark.parametrize("path", ["jobs", "chat/completions", "tool-calls/x/result"])

@@ -13,7 +13,7 @@ import pytest
 from tests.harness import Stack, free_port, told, unique, until
 from tests.orchestrator.api.test_stored_keys import make_key, succeed, using
 from toolq import Client
-from toolq.testing import RESULTS, HttpError, call, delegate
+from toolq.testing import RESULTS, HttpError, Turn, call, delegate
 
 AGENTS = Path(__file__).with_name("token_agents.py")
 PAGE = "https://shop.example"
@@ -65,7 +65,7 @@ class Visitor:
     def everything(self, job):
         own, conversation = f"/v1/jobs/{job['id']}", f"/v1/conversations/{job['conversation_id']}"
         paths = "/v1/jobs", own, f"{own}/events", f"{conversation}/messages", f"{conversation}/events"
-        replies = [self.get(path, timeout=0.2, results=True) for path in paths]
+        replies = [self.get(path, **{"timeout": 0.2} if path.endswith("events") else {}) for path in paths]
         assert [reply.status_code for reply in replies] == [200] * 5
         return "".join(reply.text for reply in replies)
 
@@ -132,6 +132,32 @@ def test_it_sees_what_it_steered_with_and_not_the_backends_system_message(site):
     site.post(f"/v1/jobs/{job['id']}/cancel")
     assert visitor.messages(job)[-1]["content"] == "And hurry."
     assert "classified" not in visitor.everything(job)
+
+
+def test_it_steers_only_a_job_that_changed_none_of_its_agents_settings(site):
+    visitor = Visitor(site)
+    same = {"agent": "support", "user": visitor.user, "private": True, "stream": True, "max_steps": 25}
+    plain, staff = site.run(PAY, **same), site.run(PAY, tools=["pay"], max_cost=None, timeout=99, **same)
+    assert (plain["overrides"], staff["overrides"]) == ([], ["timeout", "tools"])
+
+    def steer(job):
+        return visitor.send("Own.", conversation_id=job["conversation_id"], if_busy="steer", wait=0)
+
+    assert steer(plain).json()["id"] == plain["id"]
+    assert site.job(steer(staff).json())["blocked_by"] == staff["id"]
+    assert steer(staff).json()["error"]["code"] == "too_many_jobs"
+
+
+def test_null_in_a_retry_is_the_agents_value(site):
+    def retried(**changes):
+        job = site.wait(site.post(f"/v1/jobs/{first['id']}/retry", **changes))
+        settings = site.get(f"/v1/jobs/{job['id']}/settings")
+        return job["overrides"], settings["instructions"], settings["tools"], settings["sub_agents"].keys()
+
+    first = site.run(Turn(text="No.", failures=[HttpError(400)] * 3), agent="support", tools=["pay"])
+    assert retried(instructions="Other.") == (["instructions", "tools"], "Other.", ["pay"], set())
+    own_tools = ["look_up", "pay", "unlisted", "clerk"]
+    assert retried(instructions=None, tools=None) == ([], "classified rules", own_tools, {"clerk"})
 
 
 def test_it_reaches_only_its_agents_top_level_jobs_in_its_users_conversations(site):

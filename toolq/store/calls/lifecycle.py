@@ -6,13 +6,13 @@ from typing import Any
 from toolq.broker.messages import Delivery
 from toolq.core.codes import Code
 from toolq.core.outcome import Failure, Outcome, Success
-from toolq.core.spec import JobSpec
 from toolq.core.statuses import CALL_MOVES, NEEDS_A_WORKER, OPEN_WAITS, STOPS_CLOCK, CallStatus, WaitsFor
 from toolq.store import audit
 from toolq.store.calls import answers, cache, effects
 from toolq.store.engine.rows import Call, Job
 from toolq.store.engine.transaction import Transaction
 from toolq.store.engine.work import Work
+from toolq.store.fleet.specs import spec_of
 from toolq.store.telemetry import facts
 
 # A call that goes from one of these waits to another has nothing new to tell in an event.
@@ -110,7 +110,7 @@ def end(
         move(tx, job, call, failed, error=call.error)
 
     def may_read_on() -> bool:
-        return JobSpec.from_stored(tx.large(job, "settings")).reads_results
+        return spec_of(tx, job).reads_results
 
     if call.unreported_in:
         call.update(report=answers.text_of(call, outcome, may_read_on))

@@ -1,6 +1,6 @@
-"""The agents that workers have published. A job keeps its own copy, so only the current ones matter."""
+"""The agents that workers have published. Only the current ones matter: a job has an `AgentVersion`."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 
@@ -9,10 +9,11 @@ from sqlalchemy import delete, select
 from toolq.core import jsontext
 from toolq.core.agent import AgentDefinition, reachable
 from toolq.core.errors import Refused, not_found
-from toolq.database.sql import Arg, Now, Record, Sql, arguments_for
+from toolq.database.sql import Among, Arg, Now, Record, Sql, arguments_for
 from toolq.store.engine.store import Store
 from toolq.store.engine.tables import agents, processes
 from toolq.store.engine.transaction import Transaction
+from toolq.store.fleet import stamp
 
 _KEPT_SECONDS = 24 * 3600
 _VERSION_CHARS = 16
@@ -26,7 +27,7 @@ _PUBLISH = Sql(
     )
 )
 VERSIONS = Sql(select(*agents.c["name", "digest", "published_at"]).order_by(agents.c.name, agents.c.digest))
-_DEFINITION = Sql(select(agents.c.definition).where(*_given))
+_DEFINITIONS = Sql(select(agents.c.digest, agents.c.definition).where(Among(agents.c.digest, "digests")))
 _PUBLISHERS = Sql(
     select(processes.c.agents, (processes.c.seen_at + processes.c.lease > Now()).label("alive")).where(
         processes.c.agents.is_not(None)
@@ -52,12 +53,14 @@ def publish(tx: Transaction, served: Iterable[AgentDefinition]) -> dict[str, str
         return None
     digests = {name: jsontext.fingerprint(stored[name]) for name in sorted(stored)}
     versions, publishers = tx.read(VERSIONS(), _PUBLISHERS())
-    in_use = _served_by(publishers)
+    in_use, unused = _served_by(publishers), defaultdict(list)
+    for version in versions:
+        if not in_use[version["name"], version["digest"]]:
+            unused[version["name"]].append(version["digest"])
     for name, digest in digests.items():
         tx.write(_PUBLISH(name=name, digest=digest, definition=stored[name]))
-        for old in versions:
-            if old["name"] == name and not in_use[name, old["digest"]]:
-                tx.write(_DROP_OLD(name=name, digest=old["digest"]))
+        for old in unused.get(name, ()):
+            tx.write(_DROP_OLD(name=name, digest=old))
     return digests
 
 
@@ -68,7 +71,7 @@ def remove(tx: Transaction, name: str) -> None:
     if any(process["alive"] and name in process["agents"] for process in publishers):
         message = f"A live worker publishes `{name}`. Stop it, or deploy it without the agent, first."
         raise Refused(409, "agent_in_use", message)
-    tx.announce("tools")
+    stamp.renew(tx)
 
 
 def forget_others(tx: Transaction, kept: Iterable[str]) -> None:
@@ -86,10 +89,9 @@ def current(
     workers = _served_by(living)
     ranked = sorted(versions, key=lambda v: (workers[v["name"], v["digest"]] > 0, v["published_at"]))
     digests = {version["name"]: version["digest"] for version in ranked}
-    for name, digest in digests.items():
-        if digest not in definitions:
-            for row in store.rows(_DEFINITION(name=name, digest=digest)):
-                definitions[digest] = AgentDefinition(**row["definition"])
+    if missing := [digest for digest in digests.values() if digest not in definitions]:
+        for row in store.rows(_DEFINITIONS(digests=missing)):
+            definitions[row["digest"]] = AgentDefinition(**row["definition"])
     found = {name: definitions[digests[name]] for name in sorted(digests) if digests[name] in definitions}
 
     def version_of(name: str) -> str:

@@ -15,12 +15,12 @@ from toolq.core.agent import AgentDefinition
 from toolq.core.definition import Policy, ToolDefinition
 from toolq.core.errors import Refused, not_found
 from toolq.core.spec import READ_RESULT
-from toolq.database.sql import Arg, Now, Record, Sql, arguments_for
+from toolq.database.sql import Among, Arg, Now, Record, Sql, arguments_for
 from toolq.store.engine.store import Store
 from toolq.store.engine.tables import processes, tools
 from toolq.store.engine.transaction import Transaction
 from toolq.store.engine.version import REVISION, STORED
-from toolq.store.fleet import agents
+from toolq.store.fleet import agents, stamp
 from toolq.store.fleet.agents import RegisteredAgent
 
 STOPPING_FOR_MIGRATION = (
@@ -68,8 +68,9 @@ _TOOL_LAST_SEEN = Sql(
     .values(last_seen_at=Now())
 )
 _PROCESSES = Sql(select(*processes.c["role", "tools", "agents", "broker"], alive.label("alive")))
+_LIVING = Sql(select(processes.c.id).where(alive).order_by(processes.c.id))
 _VERSIONS = Sql(select(*tools.c["name", "digest", "first_seen_at", "last_seen_at"]).order_by(tools.c.name))
-_DEFINITION = Sql(select(tools).where(tools.c.name == Arg("name"), tools.c.digest == Arg("digest")))
+_DEFINITIONS = Sql(select(tools).where(Among(tools.c.name, "names"), Among(tools.c.digest, "digests")))
 _REMOVE_TOOL = Sql(delete(tools).where(tools.c.name == Arg("name")).returning(tools.c.name))
 
 
@@ -123,7 +124,7 @@ def serve(
         tx.write(_PUBLISH_TOOL(name=tool.name, digest=digests[tool.name], **stored))
     versions = agents.publish(tx, published)
     tx.write(_JOIN(id=process_id, role=role, tools=digests, agents=versions, lease=lease, broker=broker))
-    tx.announce("tools")
+    stamp.renew(tx)
 
 
 def is_reachable(store: Store, process: Record) -> bool:
@@ -136,7 +137,7 @@ def leave(tx: Transaction, process_id: str, *, only_if_dead: bool = False) -> No
     if found and not (only_if_dead and found[0]["alive"]):
         _note_last_seen(tx, found)
         tx.write(_LEAVE(id=process_id))
-        tx.announce("tools")
+        stamp.renew(tx)
 
 
 def remove_tool(tx: Transaction, name: str) -> None:
@@ -149,7 +150,7 @@ def remove_tool(tx: Transaction, name: str) -> None:
             "tool_in_use",
             f"A live worker serves `{name}`. Stop it, or deploy it without the tool, first.",
         )
-    tx.announce("tools")
+    stamp.renew(tx)
 
 
 def forget_others(tx: Transaction, kept: Iterable[str], kept_agents: Iterable[str]) -> None:
@@ -157,7 +158,7 @@ def forget_others(tx: Transaction, kept: Iterable[str], kept_agents: Iterable[st
     agents.forget_others(tx, kept_agents)
     for name in sorted({version["name"] for version in tx.rows(_VERSIONS())} - set(kept)):
         tx.write(_REMOVE_TOOL(name=name))
-    tx.announce("tools")
+    stamp.renew(tx)
 
 
 def _note_last_seen(tx: Transaction, found: list[Record]) -> None:
@@ -214,6 +215,11 @@ class Fleet:
         return agent is not None and (tool is None or (agent.workers > 0 and not tool.workers))
 
 
+def fleet_stamp(store: Store) -> object:
+    """Return a value that is cheap to read, and changes whenever `read_fleet` could give another fleet."""
+    return store.read(stamp.CURRENT(), _LIVING())
+
+
 def read_fleet(
     store: Store,
     definitions: dict[tuple[str, str], ToolDefinition],
@@ -228,18 +234,24 @@ def read_fleet(
     for version in versions:
         by_name[version["name"]].append(version)
 
-    offered = {}
+    wanted, last_seen_at = {}, {}
     for name, known in by_name.items():
         live = sorted((v for v in known if workers[name, v["digest"]]), key=lambda v: v["first_seen_at"])
         latest = max(known, key=lambda v: (v["last_seen_at"], v["first_seen_at"]))
-        keys = [(name, version["digest"]) for version in live or [latest]]
-        for key in set(keys) - definitions.keys():
-            for row in store.rows(_DEFINITION(name=name, digest=key[1])):
-                policy = Policy.from_stored(row["options"])
-                definitions[key] = ToolDefinition(name, row["description"], row["parameters"], policy)
+        wanted[name] = [(name, version["digest"]) for version in live or [latest]]
+        last_seen_at[name] = latest["last_seen_at"]
+    if missing := [key for keys in wanted.values() for key in keys if key not in definitions]:
+        names, digests = zip(*missing, strict=True)
+        for row in store.rows(_DEFINITIONS(names=names, digests=digests)):
+            policy = Policy.from_stored(row["options"])
+            tool = ToolDefinition(row["name"], row["description"], row["parameters"], policy)
+            definitions[row["name"], row["digest"]] = tool
+
+    offered = {}
+    for name, keys in wanted.items():
         if found := [definitions[key] for key in keys if key in definitions]:
             offered[name] = RegisteredTool(
-                _strictest(found), sum(workers[key] for key in keys), latest["last_seen_at"]
+                _strictest(found), sum(workers[key] for key in keys), last_seen_at[name]
             )
     current = agents.current(
         store, agent_versions, living, {} if agent_definitions is None else agent_definitions

@@ -8,7 +8,6 @@ from sqlalchemy import or_, select, text
 
 from toolq.core.codes import Code
 from toolq.core.outcome import Failure, Success
-from toolq.core.spec import JobSpec
 from toolq.core.statuses import CallStatus, JobStatus, JobWaitsFor, WaitsFor
 from toolq.core.text import clip
 from toolq.core.usage import Usage
@@ -19,6 +18,7 @@ from toolq.store.engine.rows import Call, Conversation, Job
 from toolq.store.engine.tables import CHILD_OUTLIVES_CALL, calls, conversations, jobs
 from toolq.store.engine.transaction import Transaction
 from toolq.store.engine.work import BATCH
+from toolq.store.fleet.specs import spec_of
 from toolq.store.jobs import turns
 
 JOBS_OF_TREE = select(jobs.c.id).where(or_(jobs.c.id == Arg("tree"), jobs.c.root_job_id == Arg("tree")))
@@ -51,7 +51,7 @@ def reconcile(tx: Transaction, call_id: str) -> None:
         return
 
     _bring_usage_up(tx, parent, call, child)
-    over_budget = parent.allowance.overspent(JobSpec.from_stored(tx.large(parent, "settings")))
+    over_budget = parent.allowance.overspent(spec_of(tx, parent))
     if cause := turns.CANCELLED if call.status.final else over_budget:
         _stop(tx, child, cause)
     if child.status.final:
@@ -97,7 +97,7 @@ def _bring_outcome_up(tx: Transaction, parent: Job, call: Call, child: Job) -> N
         )
         lifecycle.end(tx, parent, call, Failure(Code.TRUNCATED, clip(message, 32_000)))
     else:
-        has_schema = JobSpec.from_stored(tx.large(child, "settings")).output_schema is not None
+        has_schema = spec_of(tx, child).output_schema is not None
         lifecycle.end(tx, parent, call, Success(tx.large(child, "parsed" if has_schema else "output")))
 
 

@@ -17,6 +17,7 @@ from toolq.store.engine.locks import lock_job
 from toolq.store.engine.rows import Job
 from toolq.store.engine.tables import calls, jobs
 from toolq.store.engine.transaction import Transaction
+from toolq.store.fleet.specs import spec_of
 from toolq.store.jobs import history, inputs, step_log, turns
 
 _TRIES = 3
@@ -88,7 +89,7 @@ def claim(tx: Transaction, owner: str, ready_jobs: list[Job], known: Known) -> l
         job.update(owner=owner, claim=job.claim + 1, claimed_at=tx.now, ready_at=None)
         if job.status == JobStatus.QUEUED:
             tx.move_job(job, JobStatus.IN_PROGRESS)
-        spec = JobSpec.from_stored(tx.large(job, "settings"))
+        spec = spec_of(tx, job)
         claims.append(Claim(job, spec, messages, step_log.fallen_back_from(failed)))
     return claims
 

@@ -1,5 +1,6 @@
 """Adding a job to its conversation, whether a client, a sub-agent's call or a detached one asks for it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -28,17 +29,18 @@ class Submission:
     tenant: str
     conversation_id: str
     messages: list[Message]
-    model: str
     spec: JobSpec
-    action_timeout: float
     preview: str = ""
     user: str | None = None
     private: bool | None = None
+    by_token: bool = False
+    """Whether a browser token sent it, which may steer only a job that has no overrides."""
     driver: Driver | None = None
     replay_of: str | None = None
     follows: str | None = None
     agent: str | None = None
     agent_version: str | None = None
+    overrides: Sequence[str] = ()
     parent_call_id: str | None = None
     root_job_id: str | None = None
     metadata: dict[str, Any] = field(default_factory=dict)
@@ -79,12 +81,18 @@ def add_job(tx: Transaction, conversation: Conversation, asked: Submission) -> J
         id=asked.job_id,
         conversation_key=conversation.key,
         turn=conversation.turns,
-        settings=asked.spec.to_stored(),
+        **asked.spec.to_columns(),
         time_left=asked.spec.timeout,
         created_at=tx.now,
     )
+    noted = {
+        "traceparent": valid_traceparent(asked.traceparent),
+        "webhooks": asked.webhooks,
+        "overrides": list(asked.overrides),
+    }
     job.update(
-        traceparent=valid_traceparent(asked.traceparent), watched=asked.watched or conversation.watched
+        submitted_with={name: value for name, value in noted.items() if value} or None,
+        watched=asked.watched or conversation.watched,
     )
     tx.emit(tx.add(job), "job.queued")
     given = asked.as_input(InputKind.FOLLOW_UP if asked.follows else InputKind.JOB)

@@ -12,13 +12,13 @@ from typing import Any
 from sqlalchemy import ColumnElement, Select, func, select, text, update
 
 from toolq.core.errors import not_found
-from toolq.core.spec import JobSpec
 from toolq.database.sql import Among, Arg, Record, Sql, arguments_for, unindexed
 from toolq.store.engine.locks import lock_jobs, locked_conversations
 from toolq.store.engine.rows import Conversation, Job
 from toolq.store.engine.store import Store
 from toolq.store.engine.tables import conversations, events, jobs
 from toolq.store.engine.transaction import Transaction
+from toolq.store.fleet.specs import SPEC_COLUMNS, read_spec
 from toolq.store.jobs.creation import lookup_of
 
 JOBS_AT_ONCE = 50
@@ -74,7 +74,7 @@ _FIRST_OF_JOB = Sql(
     .order_by(events.c.last)
     .limit(1)
 )
-_JOB = Sql(select(*jobs.c["conversation_key", "settings"]).where(jobs.c.id == Arg("id")))
+_JOB = Sql(select(jobs.c.conversation_key, *SPEC_COLUMNS).where(jobs.c.id == Arg("id")))
 _open = select(*jobs.c["id", "steps", "owner"], _has_news.label("has_news")).where(
     jobs.c.finished_at.is_(None)
 )
@@ -141,7 +141,7 @@ def read(store: Store, key: str, after: int, count: int) -> Page | None:
 
 
 def streams_text(store: Store, job_id: str) -> bool:
-    return any(JobSpec.from_stored(job["settings"]).stream for job in store.rows(_JOB(id=job_id)))
+    return any(read_spec(store, job).stream for job in store.rows(_JOB(id=job_id)))
 
 
 def progress(store: Store, keys: list[str]) -> dict[str, int]:

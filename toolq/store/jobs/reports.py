@@ -15,6 +15,7 @@ from toolq.store.engine.rows import Call, Job, new_id
 from toolq.store.engine.tables import calls, jobs
 from toolq.store.engine.transaction import Transaction
 from toolq.store.engine.work import BATCH, Work
+from toolq.store.fleet.specs import spec_of
 from toolq.store.jobs import creation
 from toolq.store.jobs.cancelled_calls import SAME_REQUEST
 from toolq.store.jobs.creation import Submission
@@ -78,9 +79,8 @@ def _follow_up(tx: Transaction, job: Job, call: Call) -> Submission:
         preview=f"The outcome of {call.name}",
         agent=job.agent,
         agent_version=job.agent_version,
-        model=job.model,
-        spec=_what_is_left(job, JobSpec.from_stored(tx.large(job, "settings"))),
-        action_timeout=job.action_timeout,
+        overrides=job.overrides,
+        spec=_what_is_left(job, spec_of(tx, job)),
         user=job.user,
         metadata=tx.large(job, "metadata"),
         webhooks=job.webhooks,

@@ -14,6 +14,7 @@ from toolq.store.engine.rows.conversation import Ownership
 from toolq.store.engine.tables import conversations
 from toolq.store.engine.transaction import Transaction
 from toolq.store.engine.work import BATCH
+from toolq.store.fleet.specs import spec_of
 from toolq.store.jobs import creation, inputs, reports, turns, writers
 from toolq.store.jobs.creation import Submission, add_job, lookup_of
 from toolq.store.jobs.inputs import InputKind
@@ -90,7 +91,8 @@ def submit(tx: Transaction, asked: Submission) -> str | None:
     elif conversation.open_jobs and asked.if_busy == "steer":
         [record] = tx.rows(_LOCK_RUNNING_JOB(key=conversation.key, behind=conversation.open_jobs - 1))
         running = tx.load(Job, record)
-        if (running.user, running.agent, running.driver) == (asked.user, asked.agent, None):
+        is_alike = (running.user, running.agent, running.driver) == (asked.user, asked.agent, None)
+        if is_alike and not (asked.by_token and running.overrides):
             return _steer(tx, running, asked)
     return add_job(tx, conversation, asked).id
 
@@ -138,14 +140,14 @@ def _steer(tx: Transaction, job: Job, asked: Submission) -> str:
 def _give_limits(tx: Transaction, follow_up: Job, own: JobSpec) -> None:
     """It has only what another job left, so a message brings the limits that its own job would have had."""
     spec = replace(
-        JobSpec.from_stored(tx.large(follow_up, "settings")),
+        spec_of(tx, follow_up),
         max_steps=own.max_steps,
         max_tool_calls=own.max_tool_calls,
         max_total_tokens=own.max_total_tokens,
         max_cost=own.max_cost,
         tool_choice="none" if own.tool_choice == "none" else None,
     )
-    follow_up.update(settings=spec.to_stored())
+    follow_up.update(**spec.to_columns())
     follow_up.renew_allowance()
 
 

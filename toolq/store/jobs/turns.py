@@ -11,7 +11,7 @@ from toolq.core.codes import Code
 from toolq.core.errors import Refused, not_found
 from toolq.core.message import Message
 from toolq.core.outcome import Failure
-from toolq.core.spec import JobSpec, Setup
+from toolq.core.spec import Setup
 from toolq.core.statuses import JobStatus
 from toolq.database.sql import Arg, Now, Sql
 from toolq.store.calls import effects
@@ -21,6 +21,7 @@ from toolq.store.engine.rows import Job
 from toolq.store.engine.tables import jobs
 from toolq.store.engine.transaction import Transaction
 from toolq.store.engine.work import BATCH, Work
+from toolq.store.fleet.specs import spec_of
 from toolq.store.jobs import history, inputs, step_log
 from toolq.store.jobs.creation import OPEN_IN_CONVERSATION, begin_turn
 from toolq.store.telemetry import facts
@@ -123,11 +124,12 @@ def retry(tx: Transaction, tenant: str, job_id: str, setup: Setup | None = None)
         history.append(tx, job, Message.prompt(f"Please try again. {job.error['message']}"))
     if setup:
         spec = setup.spec
-        if spec.tool_choice != tx.large(job, "settings").get("tool_choice"):
+        if spec.tool_choice != spec_of(tx, job).tool_choice:
             spec = replace(spec, first_step=job.steps)  # so that the next step is forced
-        job.update(model=setup.model, action_timeout=setup.action_timeout, settings=spec.to_stored())
+        submitted_with = (job.submitted_with or {}) | {"overrides": list(setup.overrides)}
+        job.update(**spec.to_columns(), submitted_with=submitted_with)
     job.renew_allowance()
-    timeout = JobSpec.from_stored(tx.large(job, "settings")).timeout
+    timeout = spec_of(tx, job).timeout
     job.update(error=None, finished_at=None, model_failures=0)
     job.update(retried_at=tx.now, ready_at=tx.now, deadline=tx.now + timeout)
     conversation.update(open_jobs=conversation.open_jobs + 1)

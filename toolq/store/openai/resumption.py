@@ -61,8 +61,6 @@ class Resumption:
     remarks: list[dict[str, Any]]
     """The messages that follow the results."""
     agent: str | None
-    model: str | None
-    """None keeps the job's."""
     spec: JobSpec
     request: requests.Request
 
@@ -106,7 +104,7 @@ def resume(tx: Transaction, asked: Resumption) -> Cursor:
 
 def _continue(tx: Transaction, job: Job, asked: Resumption) -> None:
     """From here the job runs as this request says, and with fresh limits: the client's loop has its own."""
-    job.update(model=asked.model or job.model, settings=asked.spec.to_stored())
+    job.update(**asked.spec.to_columns())
     job.renew_allowance()
     if job.deadline is None:
         job.update(time_left=asked.spec.timeout)

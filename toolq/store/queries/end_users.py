@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from sqlalchemy import Text, and_, case, func, or_, select
+from sqlalchemy import Text, and_, func, or_, select
 
 from toolq.core.message import Origin
 from toolq.database.sql import Arg, Record, Sql, unindexed
@@ -33,9 +33,9 @@ _JOB = Sql(select(jobs.c.id).where(jobs.c.id == Arg("id"), *_reached))
 _ANY_JOB_IN = Sql(select(jobs.c.id).where(jobs.c.conversation_key == _conversation, *_reached).limit(1))
 _COUNT_OPEN = Sql(select(func.count().label("count")).where(*_open_of_user, *_reached))
 _OPEN_IN = Sql(
-    select(jobs.c.id, case((jobs.c.agent == Arg("agent"), 1), else_=0).label("reached")).where(
-        *_open_of_user, unindexed(jobs.c.conversation_key) == _conversation
-    )
+    select(*jobs.c["agent", "submitted_with"])
+    .where(*_open_of_user, unindexed(jobs.c.conversation_key) == _conversation)
+    .order_by(jobs.c.turn)
 )
 _LARGE = LargeColumns(messages.c.message)
 _MESSAGES = Sql(
@@ -82,10 +82,9 @@ def count_open_jobs(store: Store, who: EndUser) -> int:
     return int(store.rows(_COUNT_OPEN(tenant=who.tenant, **who.filters))[0]["count"])
 
 
-def open_jobs_in(store: Store, who: EndUser, conversation_id: str) -> list[bool]:
-    """For each open job of a conversation that the user reaches, whether they reach that job."""
-    found = store.rows(_OPEN_IN(lookup=lookup_of(who.tenant, conversation_id), **who.filters))
-    return [bool(job["reached"]) for job in found]
+def open_jobs_in(store: Store, who: EndUser, conversation_id: str) -> list[Record]:
+    """The open jobs of a conversation that the user reaches, with the running one first."""
+    return store.rows(_OPEN_IN(lookup=lookup_of(who.tenant, conversation_id), user=who.user))
 
 
 def dialogue(store: Store, who: EndUser, conversation_id: str, after: int) -> Iterator[Record]:

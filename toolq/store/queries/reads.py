@@ -10,6 +10,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, Double, Select, Table, Text, and_, cast, func, select, text, update
 
 from toolq.core.codes import Code
+from toolq.core.errors import not_found
 from toolq.core.spec import JobSpec, Setup
 from toolq.core.statuses import CallStatus, JobStatus
 from toolq.database.sql import Among, Arg, Query, Record, Sql, unindexed
@@ -21,6 +22,7 @@ from toolq.store.engine.store import Store
 from toolq.store.engine.tables import calls, conversations, events, jobs, messages
 from toolq.store.engine.tables.call_tables import RESOLVABLE
 from toolq.store.engine.transaction import Transaction
+from toolq.store.fleet.specs import SPEC_COLUMNS, read_spec
 from toolq.store.jobs.children import JOBS_OF_TREE
 from toolq.store.jobs.creation import lookup_of
 from toolq.store.jobs.step_log import MODEL_ERROR
@@ -103,11 +105,8 @@ _TROUBLES: dict[str, list[Any]] = {
 _HAS_MANY_CALLS = Sql(select(calls.c.job_id).where(*_of_tool).order_by(calls.c.job_id).offset(2000).limit(1))
 _of_version = (unindexed(jobs.c.tenant) == Arg("tenant"), jobs.c.agent_version == Arg("agent_version"))
 _HAS_MANY_JOBS = Sql(select(jobs.c.id).where(*_of_version).offset(2000).limit(1))
-_SETUP = Sql(select(*jobs.c["model", "action_timeout", "settings"]).where(*_own_job))
-_RAN_WITH = Sql(
-    select(*jobs.c["agent", "agent_version", "model", "action_timeout", "settings"]).where(*_own_job)
-)
-_SETTINGS = Sql(select(*jobs.c["settings", "watched", "status"]).where(*_own_job))
+_SETUP = Sql(select(*SPEC_COLUMNS, *jobs.c["agent", "agent_version", "submitted_with"]).where(*_own_job))
+_SETTINGS = Sql(select(*SPEC_COLUMNS, *jobs.c["watched", "status"]).where(*_own_job))
 _WATCH = Sql(update(jobs).where(jobs.c.id == Arg("id")).values(watched=True))
 CALL_IDS = Sql(select(calls.c.id).where(calls.c.job_id == Arg("id")))
 PING = Sql(select(func.count().label("count")).where(jobs.c.id == ""))
@@ -175,14 +174,14 @@ def progress(store: Store, job_ids: list[str]) -> list[Record]:
     return store.rows(_PROGRESS(ids=job_ids))
 
 
-def setup_of(store: Store, tenant: str, job_id: str) -> Setup | None:
-    for job in store.rows(_SETUP(id=job_id, tenant=tenant)):
-        return Setup(job["model"], job["action_timeout"], JobSpec.from_stored(job["settings"]))
-    return None
+def setup_of(store: Store, tenant: str, job_id: str) -> Setup:
+    if not (job := store.first(_SETUP(id=job_id, tenant=tenant))):
+        raise not_found("job", job_id)
+    return Setup(read_spec(store, job), job["agent"], job["agent_version"], overrides_of(job))
 
 
-def settings_of(store: Store, tenant: str, job_id: str) -> Record | None:
-    return next(iter(store.rows(_RAN_WITH(id=job_id, tenant=tenant))), None)
+def overrides_of(job: Record) -> list[str]:
+    return list((job["submitted_with"] or {}).get("overrides", ()))
 
 
 def start_watching(store: Store, tenant: str, job_id: str) -> JobSpec | None:
@@ -190,7 +189,7 @@ def start_watching(store: Store, tenant: str, job_id: str) -> JobSpec | None:
     found = store.rows(_SETTINGS(id=job_id, tenant=tenant))
     if found and not found[0]["watched"] and found[0]["status"] != JobStatus.COMPLETED:
         store.run(_watch, job_id)
-    return JobSpec.from_stored(found[0]["settings"]) if found else None
+    return read_spec(store, found[0]) if found else None
 
 
 def _watch(tx: Transaction, job_id: str) -> None:

@@ -5,8 +5,8 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field, field_validator, model_validator
 
 from toolq.core import jsontext
-from toolq.orchestrator.api.messages import Content, Message, PastCall, check_answers
-from toolq.orchestrator.api.parsing import Items
+from toolq.orchestrator.admission.limits import Items
+from toolq.orchestrator.admission.messages import Content, Message, PastCall, check_answers
 
 
 class FunctionCall(BaseModel):
@@ -85,7 +85,7 @@ def last_answers(messages: list[Message]) -> tuple[list[Message], list[Message]]
 
 def _message(given: ChatMessage, calls: list[PastCall]) -> Message:
     fields = {name: getattr(given, name) for name in ("role", "content", "name", "refusal", "tool_call_id")}
-    return Message.model_construct(tool_calls=calls, **fields)
+    return Message(tool_calls=calls, **fields)
 
 
 def _call(call_id: str, function: FunctionCall) -> PastCall:

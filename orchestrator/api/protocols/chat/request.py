@@ -6,15 +6,12 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Discriminator, Field, Tag, field_validator, model_validator
 
 from toolq.core.spec import ClientLoop
-from toolq.orchestrator.api.bodies import (
-    ForcedChoice,
-    ForcedFunction,
-    Function,
-)
-from toolq.orchestrator.api.messages import Message
-from toolq.orchestrator.api.parsing import Items, at_most
+from toolq.orchestrator.admission.bodies import ForcedChoice, ForcedFunction, Function
+from toolq.orchestrator.admission.draft import ClientAdditions, JobDraft
+from toolq.orchestrator.admission.limits import Items, at_most
+from toolq.orchestrator.admission.messages import Message
 from toolq.orchestrator.api.protocols.chat.messages import ChatMessage, modernized
-from toolq.orchestrator.api.protocols.openai.request import CompatJob, CompatRequest, invalid
+from toolq.orchestrator.api.protocols.openai.request import CompatRequest, invalid
 
 
 class ChatFunction(Function):
@@ -131,24 +128,27 @@ class ChatCompletionRequest(CompatRequest):
         """JSON is held back until it is whole: a repair, or a word before a call, would spoil it."""
         return self.stream and (self.response_format is None or self.response_format.type == "text")
 
-    def job(self, worker_tools: list[str] | None, first_step: int = 0) -> CompatJob:
+    def job(self, worker_tools: list[str] | None, first_step: int = 0) -> JobDraft:
         """With the default tools if `worker_tools` is None."""
         self._check()
-        # The client keeps the history, so it has to hear when that is too long.
-        more: dict[str, Any] = {"first_step": first_step, "compact": False}
-        if self.legacy:
-            worker_tools, more["protocol"] = [], ClientLoop.FUNCTIONS
-        if isinstance(self.tool_choice, NarrowedChoice):
-            more["allowed_tools"] = [tool.function.name for tool in self.tool_choice.allowed_tools.tools]
         instructions, messages = self._instructions()
-        return self.job_with(
-            self._functions(),
-            worker_tools,
-            more,
-            input=messages,
+        narrowed = self.tool_choice.allowed_tools if isinstance(self.tool_choice, NarrowedChoice) else None
+        additions = ClientAdditions(
             instructions=instructions,
             model_params=self._model_params(),
-            tool_choice=self._choice(),
+            functions=[function.definition() for function in self._functions()],
+            allowed_tools=[tool.function.name for tool in narrowed.tools] if narrowed else None,
+            protocol=ClientLoop.FUNCTIONS if self.legacy else ClientLoop.TOOLS,
+            first_step=first_step,
+            defaults={
+                "compact": False
+            },  # The client keeps the history, so it has to hear when that is too long.
+        )
+        return self.draft_with(
+            messages,
+            [] if self.legacy else worker_tools,
+            additions,
+            self._choice(),
             output_schema=self._output_schema(),
             stream=self.streams_text,
         )

@@ -12,13 +12,12 @@ from toolq.core import jsontext
 from toolq.core.errors import DatabaseUnavailable, Refused
 from toolq.core.spec import READ_RESULT
 from toolq.database.sql import Record
-from toolq.orchestrator.api.messages import Message
+from toolq.orchestrator.admission.draft import Idempotency, JobDraft
+from toolq.orchestrator.admission.messages import Message
 from toolq.orchestrator.api.protocols.openai.delivery import Delivery
 from toolq.orchestrator.api.protocols.openai.errors import error_reply, job_headers
-from toolq.orchestrator.api.protocols.openai.request import CompatJob, CompatRequest, invalid
+from toolq.orchestrator.api.protocols.openai.request import CompatRequest, invalid
 from toolq.orchestrator.api.routing import ApiRequest
-from toolq.orchestrator.api.service import Idempotency
-from toolq.store.engine.rows import new_id
 from toolq.store.engine.store import Store
 from toolq.store.openai import requests, resumption
 from toolq.store.openai.resumption import Resumption
@@ -60,31 +59,30 @@ class Handler(ABC):
         return response
 
     @abstractmethod
-    def _resume_or_prepare(self, store: Store) -> Cursor | CompatJob:
+    def _resume_or_prepare(self, store: Store) -> Cursor | JobDraft:
         """Return where the output of the job that the request has resumed begins, or else the new job."""
 
     @abstractmethod
-    def _job(self, worker_tools: list[str], first_step: int) -> CompatJob:
+    def _job(self, worker_tools: list[str], first_step: int) -> JobDraft:
         """Return the settings with which the request resumes a job."""
 
     @abstractmethod
     async def _reply(self, cursor: Cursor) -> Response: ...
 
-    def _identify_and_prepare(self, store: Store) -> Cursor | CompatJob:
+    def _identify_and_prepare(self, store: Store) -> Cursor | JobDraft:
         request = self._request
         same = (self._tenant, request.headers.get("authorization"), request.url.path, request.sent)
         stored = self._delivery.as_stored(jsontext.fingerprint(*same))
         self._stored = replace(stored, unstored=not self._common.store)
         return self._resume_or_prepare(store)
 
-    async def _start_or_join(self, asked: CompatJob) -> str:
+    async def _start_or_join(self, asked: JobDraft) -> str:
         if not self._idempotency and await self._request.is_disconnected():
             raise invalid("The client has disconnected.")
-        fresh_id = new_id("job")
         try:
-            return await self._submit(fresh_id, asked)
+            return await self._submit(asked)
         except DatabaseUnavailable:
-            self._delivery.abandon(fresh_id)  # The commit may have landed.
+            self._delivery.abandon(asked.job_id)  # The commit may have landed.
             raise
         except Refused:
             # A job is joined even if a new one would be refused, as at the tenant's limit.
@@ -92,12 +90,10 @@ class Handler(ABC):
                 return earlier
             raise
 
-    async def _submit(self, job_id: str, asked: CompatJob) -> str:
+    async def _submit(self, asked: JobDraft) -> str:
         traceparent = self._request.headers.get("traceparent")
-        store_job = partial(requests.submit, request=self._stored)
-        return await self._service.submit(
-            self._tenant, job_id, asked, self._idempotency, traceparent, store_job
-        )
+        draft = replace(asked, idempotency=self._idempotency, traceparent=traceparent)
+        return await self._service.admit(draft, self._tenant, partial(requests.submit, request=self._stored))
 
     def _client_calls(self, store: Store, results: list[Message]) -> list[Record]:
         ids = [message.tool_call_id or "" for message in results]
@@ -123,7 +119,8 @@ class Handler(ABC):
             names = [name for name in before.tools if name in offered or name == READ_RESULT]
             names += [name for name in before.sub_agents if name in fleet.agents]
         job = self._job(names, step)
-        spec = self._service.spec_for(job, self._service.fleet_for(self._tenant, job))
+        own = replace(job, agent=None, settings={**job.settings, "model": before.model}) if job.agent else job
+        spec = self._service.runtime.admission.resolve(own, self._tenant).spec
         if job.agent is not None:  # The job keeps its agent's version, and only the client's part changes.
             spec = replace(
                 before,
@@ -144,12 +141,9 @@ class Handler(ABC):
             results={call_id: self._result_text(message) for call_id, message in texts.items()},
             remarks=[message.stored() for message in remarks],
             agent=job.agent,
-            model=None if job.agent is not None else job.model or self._service.settings.model,
             spec=replace(spec, protocol=before.protocol),
             request=self._stored,
         )
-        if asked.model:
-            self._service.check_models(asked.tenant, asked.model, asked.spec)
         try:
             return store.run(resumption.resume, asked)
         except Refused as refused:

@@ -1,46 +1,18 @@
 """The fields that both endpoints' requests have, and the job that such a request stands for."""
 
-from collections.abc import Sequence
-from typing import Annotated, Any, Self
+from collections import Counter
+from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, model_validator
 
 from toolq.core.errors import Refused
 from toolq.core.spec import ClientLoop
-from toolq.orchestrator.api.bodies import ClientTool, Function, JobRequest, Label
-from toolq.orchestrator.api.parsing import Items, at_most
+from toolq.orchestrator.admission.bodies import ForcedChoice, Label
+from toolq.orchestrator.admission.draft import ClientAdditions, JobDraft
+from toolq.orchestrator.admission.limits import Items, at_most
+from toolq.orchestrator.admission.messages import Message, as_input
 
 AGENT_PREFIX = "agent/"
-
-
-class CompatJob(JobRequest):
-    default_tools: bool
-    more_settings: dict[str, Any]
-
-    def offers_default_tools(self) -> bool:
-        return self.default_tools
-
-    def spec_fields(self) -> dict[str, Any]:
-        return super().spec_fields() | self.more_settings
-
-    def over(self, defaults: JobRequest) -> Self:
-        """The client's instructions, tools and parameters add to the agent's, and do not replace them."""
-        given = {name for name in self.model_fields_set if getattr(self, name) is not None}
-        merged = {name: getattr(defaults, name) for name in defaults.model_fields_set - given}
-        merged["instructions"] = "\n\n".join(filter(None, (defaults.instructions, self.instructions))) or None
-        merged["model_params"] = defaults.model_params | self.model_params
-        merged["more_settings"] = {
-            name: value for name, value in self.more_settings.items() if name not in defaults.model_fields_set
-        }
-        if self.default_tools:
-            own = {function["name"] for function in self.client_tools()}
-            tools = [
-                t for t in defaults.tools or () if (t if isinstance(t, str) else t.function.name) not in own
-            ]
-            merged |= {"tools": [*tools, *(self.tools or ())], "default_tools": False}
-        if defaults.output_schema is not None:
-            merged["stream"] = False
-        return self.model_copy(update=merged)
 
 
 class CompatRequest(BaseModel):
@@ -83,33 +55,32 @@ class CompatRequest(BaseModel):
             else None
         )
 
-    def job_with(
+    def draft_with(
         self,
-        functions: Sequence[Function],
+        messages: list[Message],
         worker_tools: list[str] | None,
-        more: dict[str, Any],
-        **fields: Any,
-    ) -> CompatJob:
-        """With the default tools if `worker_tools` is None. `more` has fields that only its spec has."""
-        own: dict[str, Function] = {}
-        for function in functions:
-            if own.setdefault(function.name, function) is not function:
-                field = "functions" if more.get("protocol") == ClientLoop.FUNCTIONS else "tools"
-                raise invalid(f"{field}: two are called {function.name!r}.")
-        # Every part has been validated as a part of this request.
-        return CompatJob.model_construct(
+        additions: ClientAdditions,
+        tool_choice: str | ForcedChoice | None,
+        **settings: Any,
+    ) -> JobDraft:
+        """If `worker_tools` is None, the job has its agent's tools, or the default ones."""
+        names = Counter(function["name"] for function in additions.functions)
+        if repeated := [name for name, count in names.items() if count > 1]:
+            field = "functions" if additions.protocol == ClientLoop.FUNCTIONS else "tools"
+            raise invalid(f"{field}: two are called {repeated[0]!r}.")
+        settings |= {
+            "model": self.model if self.agent is None else None,
+            "tools": worker_tools,
+            "tool_choice": tool_choice.model_dump() if isinstance(tool_choice, ForcedChoice) else tool_choice,
+            "parallel_tool_calls": self.parallel_tool_calls,
+        }
+        return JobDraft(
+            messages=as_input(messages),
             agent=self.agent,
-            model=self.model if self.agent is None else None,
             user=self.end_user,
             metadata=self.metadata,
-            tools=[
-                *(name for name in worker_tools or () if name not in own),
-                *(ClientTool(function=function) for function in own.values()),
-            ],
-            default_tools=worker_tools is None,
-            parallel_tool_calls=self.parallel_tool_calls,
-            more_settings={"protocol": ClientLoop.TOOLS} | more,
-            **fields,
+            settings=settings,
+            additions=additions,
         )
 
 

@@ -7,17 +7,17 @@ from fastapi import Response
 
 from toolq.core import jsontext
 from toolq.core.errors import Refused
-from toolq.orchestrator.api.messages import Message, PastCall, check_answers
+from toolq.orchestrator.admission.draft import Idempotency, JobDraft
+from toolq.orchestrator.admission.messages import Message, PastCall, check_answers
 from toolq.orchestrator.api.protocols.items import CalledClient
 from toolq.orchestrator.api.protocols.openai.handler import PAST_RESUMING, Handler
-from toolq.orchestrator.api.protocols.openai.request import CompatJob, invalid
+from toolq.orchestrator.api.protocols.openai.request import invalid
 from toolq.orchestrator.api.protocols.output import JobOutput
 from toolq.orchestrator.api.protocols.responses.input_items import as_messages, since_model_spoke
 from toolq.orchestrator.api.protocols.responses.renderer import WORDING, ResponseRenderer
 from toolq.orchestrator.api.protocols.responses.request import CreateResponseRequest
 from toolq.orchestrator.api.protocols.responses.sending import send_response
 from toolq.orchestrator.api.routing import ApiRequest
-from toolq.orchestrator.api.service import Idempotency
 from toolq.orchestrator.documents import Document
 from toolq.store.engine.rows import new_id
 from toolq.store.engine.store import Store
@@ -52,7 +52,7 @@ class Creation(Handler):
             await self._delivery.answered(cursor.job_id)
         return await send_response(self._service, response, self._body.stream)
 
-    def _resume_or_prepare(self, store: Store) -> Cursor | CompatJob:
+    def _resume_or_prepare(self, store: Store) -> Cursor | JobDraft:
         body, previous = self._body, self._previous(store)
         self._stored = replace(self._stored, response=body.to_stored(self._service.settings.model))
         last = since_model_spoke(body.input)
@@ -88,14 +88,13 @@ class Creation(Handler):
         asked = body.job(messages, body.toolq_tools)
         if asked.conversation_id and not body.store:  # It reads the conversation, and adds nothing to it.
             self._branch_unless_after(_NO_TURN, asked.conversation_id)
-        asked.conversation_id = asked.conversation_id or new_id(_CHAIN)
-        return asked
+        return replace(asked, conversation_id=asked.conversation_id or new_id(_CHAIN))
 
-    def _after(self, previous: JobOutput, messages: list[Message], before: int | None = None) -> CompatJob:
+    def _after(self, previous: JobOutput, messages: list[Message], before: int | None = None) -> JobDraft:
         """Return a job that goes on from a response: in its chain if that is free, and else in a branch."""
         asked, job = self._body.job(messages, self._body.toolq_tools), previous.job
-        asked.conversation_id = job.conversation_id
-        asked.if_busy = "enqueue"  # It waits behind follow-ups, since any other job makes this a branch.
+        # It waits behind follow-ups, since any other job makes this a branch.
+        asked = replace(asked, conversation_id=job.conversation_id, if_busy="enqueue")
         # Many users may go on from one response that has none, so each gets a branch of their own.
         is_own_chain = job.conversation_id.startswith(f"{_CHAIN}_") and job.user == asked.user
         turn = job.turn if is_own_chain and before is None and self._body.store else _NO_TURN
@@ -114,21 +113,21 @@ class Creation(Handler):
             before_position=before_position,
         )
 
-    async def _submit(self, job_id: str, asked: CompatJob) -> str:
+    async def _submit(self, asked: JobDraft) -> str:
         """A history is copied only for a branch, and only once the request is known to be new and sound."""
         try:
-            return await super()._submit(job_id, asked)
+            return await super()._submit(asked)
         except Overtaken:
-            asked.conversation_id = self._branch.conversation_id
+            asked = replace(asked, conversation_id=self._branch.conversation_id)
             self._stored = replace(self._stored, after_turn=None)
         try:
             await self._service.in_batches(forks.fork(self._service.runtime.store, self._branch))
         except Refused as refused:
             if refused.status != 404 or not self._body.conversation:  # A `conversation` may be new.
                 raise
-        return await super()._submit(job_id, asked)
+        return await super()._submit(asked)
 
-    def _job(self, worker_tools: list[str], first_step: int) -> CompatJob:
+    def _job(self, worker_tools: list[str], first_step: int) -> JobDraft:
         return self._body.job([], worker_tools, first_step)
 
     def _previous(self, store: Store) -> JobOutput | None:
@@ -177,7 +176,7 @@ class Creation(Handler):
         texts = self._answers(store, [call.id for call in calls if call.id not in given]) | given
         made = [PastCall.as_made(call["id"], **call["function"]) for call in said["tool_calls"]]
         return [
-            Message.model_construct(role="assistant", content=said["content"], tool_calls=made),
+            Message(role="assistant", content=said["content"], tool_calls=made),
             *(
                 Message(role="tool", tool_call_id=call.model_call_id, content=texts[call.id])
                 for call in calls

@@ -6,8 +6,8 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, BeforeValidator, Field, model_validator
 
 from toolq.core import jsontext
-from toolq.orchestrator.api.messages import Message, PastCall
-from toolq.orchestrator.api.parsing import Items
+from toolq.orchestrator.admission.limits import Items
+from toolq.orchestrator.admission.messages import Message, PastCall
 
 _NEEDED = {
     "message": ("role", "content"),
@@ -154,7 +154,7 @@ def since_model_spoke(items: list[InputItem]) -> list[InputItem]:
 def _said(item: InputItem) -> Message:
     parts = [part.stored() for part in item.content or ()]
     is_text = len(parts) <= 1 and all(part["type"] == "text" for part in parts)
-    return Message.model_construct(role=item.role, content=_text(item.content) if is_text else parts)
+    return Message(role=item.role or "user", content=_text(item.content) if is_text else parts)
 
 
 def _outcome(item: InputItem) -> str:
@@ -166,7 +166,7 @@ def _outcome(item: InputItem) -> str:
 
 
 def _result(call_id: str | None, text: str) -> Message:
-    return Message.model_construct(role="tool", tool_call_id=call_id, content=text)
+    return Message(role="tool", tool_call_id=call_id, content=text)
 
 
 def _text(parts: list[ContentPart] | None) -> str:

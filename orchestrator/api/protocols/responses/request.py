@@ -1,21 +1,22 @@
 """A Responses request, and the job that it stands for."""
 
+from dataclasses import replace
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, ConfigDict, Field, model_validator
 
-from toolq.orchestrator.api.bodies import (
+from toolq.orchestrator.admission.bodies import (
     Body,
     Count,
     ForcedChoice,
     ForcedFunction,
-    Function,
     Label,
     text_as_messages,
 )
-from toolq.orchestrator.api.messages import Message, ToolName
-from toolq.orchestrator.api.parsing import Items, at_most
-from toolq.orchestrator.api.protocols.openai.request import CompatJob, CompatRequest, invalid
+from toolq.orchestrator.admission.draft import ClientAdditions, JobDraft
+from toolq.orchestrator.admission.limits import Items, at_most
+from toolq.orchestrator.admission.messages import Message, ToolName
+from toolq.orchestrator.api.protocols.openai.request import CompatRequest, invalid
 from toolq.orchestrator.api.protocols.responses.input_items import InputItem, only
 from toolq.store.openai.responses import ResponseRequest
 
@@ -174,7 +175,7 @@ class CreateResponseRequest(CompatRequest):
             raise invalid("store: a response in the `background` must be stored, or nobody could read it.")
         return self
 
-    def job(self, messages: list[Message], worker_tools: list[str] | None, first_step: int = 0) -> CompatJob:
+    def job(self, messages: list[Message], worker_tools: list[str] | None, first_step: int = 0) -> JobDraft:
         choice, wanted = self.tool_choice, self.text.format
         params = {name: getattr(self, name) for name in _FOR_THE_PROVIDER} | {
             "max_completion_tokens": self.max_output_tokens,
@@ -184,26 +185,26 @@ class CreateResponseRequest(CompatRequest):
             "response_format": {"type": "json_object"} if wanted.type == "json_object" else None,
         }
         described = {"description": wanted.description} if wanted.description else {}
-        limits = {} if self.max_tool_calls is None else {"max_tool_calls": self.max_tool_calls}
-        return self.job_with(
-            [Function.model_construct(**{k: v for k, v in tool if k != "type"}) for tool in self.tools],
-            worker_tools,
-            {"first_step": first_step}
-            | (
-                {"allowed_tools": [t.name for t in choice.tools]}
-                if choice and choice.tools is not None
-                else {}
-            ),
-            input=messages,
+        additions = ClientAdditions(
             instructions=self.instructions,
-            conversation_id=self.conversation.id if self.conversation else None,
-            if_busy="enqueue" if self.background else "reject",
             model_params={name: value for name, value in params.items() if value is not None},
-            tool_choice=choice.for_job() if choice else None,
+            functions=[{k: v for k, v in tool if k != "type" and v is not None} for tool in self.tools],
+            allowed_tools=[t.name for t in choice.tools] if choice and choice.tools is not None else None,
+            first_step=first_step,
+        )
+        draft = self.draft_with(
+            messages,
+            worker_tools,
+            additions,
+            choice.for_job() if choice else None,
             output_schema=None if wanted.definition is None else described | wanted.definition,
             # Deltas are not stored, so they cannot be in a stream that must be the same each time.
             stream=self.stream and not self.background and wanted.type == "text",
-            **limits,
+            max_tool_calls=self.max_tool_calls,
+        )
+        conversation_id = self.conversation.id if self.conversation else None
+        return replace(
+            draft, conversation_id=conversation_id, if_busy="enqueue" if self.background else "reject"
         )
 
     def to_stored(self, default_model: str) -> ResponseRequest:

@@ -14,6 +14,7 @@ from toolq.store.engine.rows import Call, Conversation, Job, new_id
 from toolq.store.engine.rows.conversation import Ownership
 from toolq.store.engine.transaction import Transaction
 from toolq.store.engine.work import Work
+from toolq.store.fleet.specs import spec_of
 from toolq.store.jobs import creation
 from toolq.store.telemetry import spans
 
@@ -22,7 +23,7 @@ _PREVIEW_CHARS = 200
 
 def dispatch(tx: Transaction, job: Job, call: Call) -> None:
     """The child's rows are new, so it can be made here without a lock of its own."""
-    spec = JobSpec.from_stored(tx.large(job, "settings"))
+    spec = spec_of(tx, job)
     if spec.levels_below < 1:
         message = "Agents are nested as deep as TOOLQ_MAX_AGENT_DEPTH allows. Do this task yourself."
         lifecycle.end(tx, job, call, Failure(Code.TOO_DEEP, message))
@@ -35,12 +36,10 @@ def dispatch(tx: Transaction, job: Job, call: Call) -> None:
         messages=[Message.prompt(task, Origin.MODEL)],
         preview=task[:_PREVIEW_CHARS],
         agent=call.name,
-        agent_version=member["version"],
+        agent_version=member.version,
         parent_call_id=call.id,
         root_job_id=job.root_job_id or job.id,
-        model=member["model"],
-        spec=_spec_below(job, spec, JobSpec.from_stored(member["spec"])),
-        action_timeout=member["action_timeout"],
+        spec=_spec_below(job, spec, replace(member.spec, agent=member)),
         user=job.user,
         metadata=tx.large(job, "metadata"),
         webhooks=job.webhooks,
@@ -73,6 +72,6 @@ def wake(tx: Transaction, job: Job, call: Call) -> None:
 
 def _spec_below(job: Job, spec: JobSpec, own: JobSpec) -> JobSpec:
     """It gets what is left of its parent's budget, so it stops before it runs a call that is past that."""
-    team = reachable(own.sub_agents, lambda name: spec.team[name]["spec"].get("sub_agents", ()))
+    team = reachable(own.sub_agents, lambda name: spec.team[name].spec.sub_agents)
     own = replace(own, team={name: spec.team[name] for name in team}, levels_below=spec.levels_below - 1)
     return job.allowance.bound(spec, own)

@@ -85,8 +85,8 @@ class Job(Row):
     """Whether some have, and more are there or expected. An index on the counts would slow every event."""
     watched: bool
     """Whether anyone has opened its events. If not, only its end and its need for action are announced."""
-    webhooks: bool
-    traceparent: str | None
+    submitted_with: dict[str, Any] | None
+    """Its `traceparent`, `webhooks` and `overrides`, where it has them. No query filters by these."""
 
     created_at: float
     retried_at: float | None
@@ -95,6 +95,19 @@ class Job(Row):
     def __init__(self, record: Record, stored: bool = True) -> None:
         record["status"] = JobStatus(record["status"])
         super().__init__(record, stored)
+
+    @property
+    def traceparent(self) -> str | None:
+        return (self.submitted_with or {}).get("traceparent")
+
+    @property
+    def webhooks(self) -> bool:
+        return "webhooks" in (self.submitted_with or {})
+
+    @property
+    def overrides(self) -> list[str]:
+        """The settings in which it differs from its agent."""
+        return list((self.submitted_with or {}).get("overrides", ()))
 
     @property
     def needs_action(self) -> bool:

@@ -23,7 +23,7 @@ from toolq.store.engine.tables.conversation_tables import (
     omissions,
     writers,
 )
-from toolq.store.engine.tables.fleet_tables import agents, processes, tools
+from toolq.store.engine.tables.fleet_tables import agent_versions, agents, catalog, processes, tools
 from toolq.store.engine.tables.job_tables import events, jobs, steps, webhooks
 from toolq.store.engine.tables.openai_tables import openai_requests, responses
 from toolq.store.engine.tables.telemetry_tables import facts, tool_minutes, totals, usage
@@ -34,9 +34,11 @@ __all__ = [
     "INSTRUCTS",
     "REVISION",
     "access",
+    "agent_versions",
     "agents",
     "cache",
     "calls",
+    "catalog",
     "conversations",
     "effects",
     "erased_users",

@@ -45,3 +45,19 @@ agents = Table(
     required("definition", Json),
     required("published_at", Double),
 )
+
+# Jobs point to these. A row is written once and is never removed.
+agent_versions = Table(
+    "toolq_agent_versions",
+    metadata,
+    Column("id", Key, primary_key=True),
+    required("content", Json),
+)
+
+# Its one row gets a new stamp whenever a tool or an agent is published or removed.
+catalog = Table(
+    "toolq_catalog",
+    metadata,
+    Column("id", Key, primary_key=True),
+    required("stamp", Key),
+)

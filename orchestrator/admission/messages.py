@@ -1,19 +1,37 @@
 """Chat Completions messages as clients send them, checked so that any provider will take the history."""
 
 import json
+from collections.abc import Iterable
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
 from toolq.core import jsontext
-from toolq.orchestrator.api.parsing import Items, has_more_values
+from toolq.core import message as core
+from toolq.orchestrator.admission.limits import Items, has_more_values
 
 ToolName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,64}$")]
 
 
 class CalledFunction(BaseModel):
-    name: ToolName
+    name: str
     arguments: str = "{}"
+
+
+class PastCall(BaseModel):
+    """A call as some model once wrote it, valid or not. It is mended when it is sent on."""
+
+    id: str
+    type: Literal["function"] = "function"
+    function: CalledFunction
+
+    @classmethod
+    def as_made(cls, call_id: str, name: str, arguments: str) -> Self:
+        return cls(id=call_id, function=CalledFunction(name=name, arguments=arguments))
+
+
+class InputFunction(CalledFunction):
+    name: ToolName
 
     @field_validator("arguments", mode="before")
     @classmethod
@@ -31,17 +49,9 @@ class CalledFunction(BaseModel):
         return arguments or "{}"
 
 
-class PastCall(BaseModel):
+class InputCall(PastCall):
     id: str = Field(min_length=1)
-    type: Literal["function"] = "function"
-    function: CalledFunction
-
-    @classmethod
-    def as_made(cls, call_id: str, name: str, arguments: str) -> Self:
-        """As some model once wrote it, valid or not. It is mended when it is sent on."""
-        return cls.model_construct(
-            id=call_id, function=CalledFunction.model_construct(name=name, arguments=arguments)
-        )
+    function: InputFunction
 
 
 def _check_content(content: Any) -> Any:
@@ -63,24 +73,14 @@ Content = Annotated[str | list[dict[str, Any]] | None, BeforeValidator(_check_co
 
 
 class Message(BaseModel):
-    """Other fields are passed over, so a reply of the `openai` SDK can be sent back as it is."""
+    """A message in the Chat Completions form, which a door has checked by the rules of its own protocol."""
 
     role: Literal["system", "developer", "user", "assistant", "tool"]
-    content: Content = None
+    content: str | list[dict[str, Any]] | None = None
     name: str | None = None
     refusal: str | None = Field(default=None, exclude=True)
     tool_calls: Items[PastCall] | None = None
     tool_call_id: str | None = None
-
-    @model_validator(mode="after")
-    def _fits_its_role(self) -> Self:
-        if self.tool_calls and self.role != "assistant":
-            raise ValueError("only an assistant's message has `tool_calls`")
-        if self.content is None and self.role != "assistant":
-            raise ValueError(f"a {self.role} message needs `content`")
-        if self.role == "tool" and not self.tool_call_id:
-            raise ValueError("a tool message needs `tool_call_id`")
-        return self
 
     def stored(self) -> dict[str, Any]:
         message: dict[str, Any] = {"role": self.role, "content": self.content}
@@ -96,6 +96,27 @@ class Message(BaseModel):
         if isinstance(self.content, list):
             return " ".join(part["text"] for part in self.content if part["type"] == "text")
         return self.content or ""
+
+
+class InputMessage(Message):
+    """Other fields are passed over, so a reply of the `openai` SDK can be sent back as it is."""
+
+    content: Content = None
+    tool_calls: Items[InputCall] | None = None  # type: ignore[assignment]
+
+    @model_validator(mode="after")
+    def _fits_its_role(self) -> Self:
+        if self.tool_calls and self.role != "assistant":
+            raise ValueError("only an assistant's message has `tool_calls`")
+        if self.content is None and self.role != "assistant":
+            raise ValueError(f"a {self.role} message needs `content`")
+        if self.role == "tool" and not self.tool_call_id:
+            raise ValueError("a tool message needs `tool_call_id`")
+        return self
+
+
+def as_input(messages: Iterable[Message]) -> list[core.Message]:
+    return core.Message.from_client(message.stored() for message in messages)
 
 
 def check_answers(messages: list[Message]) -> list[Message]:

@@ -1,0 +1,23 @@
+"""One row says when tools or agents have changed, so that an orchestrator reads them again only then."""
+
+from sqlalchemy import select
+
+from toolq.database.sql import Sql, arguments_for
+from toolq.store.engine.rows import new_id
+from toolq.store.engine.tables import catalog
+from toolq.store.engine.transaction import Transaction
+
+CURRENT = Sql(select(catalog.c.stamp))
+_stamp = arguments_for(catalog, "stamp")
+_RENEW = Sql(
+    lambda dialect: (
+        dialect.insert(catalog)
+        .values(id="fleet", **_stamp)
+        .on_conflict_do_update(index_elements=["id"], set_=_stamp)
+    )
+)
+
+
+def renew(tx: Transaction) -> None:
+    tx.write_last("catalog", _RENEW(stamp=new_id("stamp")))
+    tx.announce("tools")
