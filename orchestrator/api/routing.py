@@ -106,6 +106,8 @@ class GuardedRoute(APIRoute):
 class NativeRoute(GuardedRoute):
     """Refuses a query name that it does not know, because a filter that is ignored gives a wrong list."""
 
+    harmless_names: tuple[str, ...] = ("_",)  # browsers' libraries add this one to get past caches
+
     async def admit(self, gate: Gate, request: ApiRequest) -> Caller:
         caller = await super().admit(gate, request)
         self.refuse_unknown_names(request)
@@ -114,7 +116,7 @@ class NativeRoute(GuardedRoute):
     def refuse_unknown_names(self, request: Request) -> None:
         known = [parameter.alias for parameter in self.dependant.query_params]
         for name in request.query_params:
-            if name not in known and name != "_":  # which browsers' libraries add to get past caches
+            if name not in known and name not in self.harmless_names:
                 meant = get_close_matches(name[:50].lower(), known, n=1, cutoff=0.65)
                 hint = f"Did you mean `{meant[0]}`?" if meant else f"It takes {', '.join(known) or 'none'}."
                 message = f"{name[:50]}: this route has no such query parameter. {hint}"

@@ -3,7 +3,6 @@
 import json
 import re
 import shlex
-from dataclasses import fields
 
 import pytest
 import typer
@@ -11,9 +10,9 @@ import typer
 from tests.docs.pages import PAGES, ROOT, blocks, quoted, source_files_in, table_rows
 from toolq import models
 from toolq.cli import app
-from toolq.core.definition import Policy
 from toolq.orchestrator.admission.bodies import JobRequest
 from toolq.settings import Settings, variable_of
+from toolq.tools.decorator import ToolOptions
 
 COMMANDS = {
     f"{name} {below}".strip(): each
@@ -77,7 +76,7 @@ def test_every_field_of_an_object_is_listed(heading, model):
 
 def test_every_option_of_a_tool_is_listed():
     listed = {name for row in table_rows("tools.md", "Options") for name in quoted(row[0])}
-    assert listed == {"name", "description", "parameters", *(option.name for option in fields(Policy))}
+    assert listed == ToolOptions.__annotations__.keys()
 
 
 def test_every_error_code_is_listed():

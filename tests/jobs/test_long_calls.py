@@ -85,7 +85,18 @@ def test_only_a_detached_call_is_cancelled_alone_and_that_starts_nothing(stack):
         call("refund", key=key), "Sent.", detach_after=600, conversation_id=first["conversation_id"]
     )
     assert [stack.post(path(job, "/cancel"))["status"] for job in (first, again)] == ["cancelled"] * 2
+    later = stack.run("Noted.", conversation_id=first["conversation_id"])
+    assert "was cancelled before it ran" in str(stack.requests(later)[0].body)
     assert stack.api.delete(f"/v1/conversations/{first['conversation_id']}").status_code == 204
+
+
+def test_a_running_at_most_once_call_outlives_its_cancel_and_starts_its_follow_up(stack):
+    job = stack.run(call("charge", key=(key := unique()), hold=True), "Sent.", detach_after=0)
+    stack.started(key)
+    assert stack.post(path(job, "/cancel"))["status"] == "in_progress"
+    stack.open_gate(key)
+    follow_up = stack.wait({"id": until(lambda: stack.get(path(job))["followed_by"])})
+    assert follow_up["follows"] == job["tool_calls"][0]["id"]
 
 
 @pytest.mark.parametrize(("ending", "status", "result"), [("defer", 200, "film.mp4"), ("ok", 409, "{}:1")])

@@ -18,7 +18,7 @@ class Watched(Stack):
     """Two orchestrators and two workers. The second of each logs JSON."""
 
     def __init__(self, folder, database_url, **settings):
-        keys = f"acme:{KEY},globex:{OTHER_KEY}:read"
+        keys = f"acme:{KEY}:submit+approve+admin+operate,globex:{OTHER_KEY}:read"
         super().__init__(folder, database_url, TOOLQ_API_KEYS=keys, **settings)
         self.second_port = free_port()
 

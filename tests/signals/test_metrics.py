@@ -186,10 +186,11 @@ def start_of_minute(moment: datetime):
     return moment.replace(second=0, microsecond=0)
 
 
-def test_a_scrape_needs_any_key_and_names_no_tenant(traced):
+def test_with_several_tenants_a_scrape_needs_operate_and_names_no_tenant(traced):
     traced.run(call("add", a=1, b=2), "Done.")
     assert traced.api.get("/metrics", headers={"authorization": "Bearer wrong"}).status_code == 401
-    reply = traced.api.get("/metrics", headers={"authorization": f"Bearer {OTHER_KEY}"})
+    assert traced.api.get("/metrics", headers={"authorization": f"Bearer {OTHER_KEY}"}).status_code == 403
+    reply = traced.api.get("/metrics")
     assert reply.status_code == 200
     assert "acme" not in reply.text
 

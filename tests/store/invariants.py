@@ -11,6 +11,7 @@ def check(rows):
     """`rows` is a `Rig.snapshot()`."""
     nothing_is_orphaned(rows)
     an_effect_has_one_holder(rows)
+    each_effect_and_decision_is_in_the_audit_log(rows)
     for conversation in rows.conversations.values():
         jobs = [job for job in rows.jobs.values() if job["conversation_key"] == conversation["key"]]
         jobs.sort(key=lambda job: job["turn"])
@@ -34,6 +35,9 @@ def check(rows):
 
 
 def check_change(before, after):
+    blank = dict.fromkeys(("user", "arguments", "reason", "conversation"))
+    for key, entry in before.audit.items():
+        assert after.audit[key] in (entry, entry | blank), "an audit entry changed"
     for key in before.messages.keys() & after.conversations.keys():
         assert after.messages[key][: len(before.messages[key])] == before.messages[key], "a history changed"
     for key in before.omissions.keys() & after.conversations.keys():
@@ -76,6 +80,15 @@ def an_effect_has_one_holder(rows):
             continue  # a call that has lost the hold learns so only before its next attempt
         elif call["effect"] and call["status"] not in FINAL and not _awaits_first_check(call):
             assert rows.effects[call["effect"]]["call_id"] == call["id"], "an effect has two holders"
+
+
+def each_effect_and_decision_is_in_the_audit_log(rows):
+    logged = Counter((entry["call_id"], entry["kind"]) for entry in rows.audit.values())
+    for call in rows.calls.values():
+        if call["effect"] or call["approval"] or (call["options"] or {}).get("at_most_once"):
+            assert bool(logged[call["id"], "call.ended"]) == (call["status"] in FINAL)
+        assert logged[call["id"], "call.approved"] >= len((call["approval"] or {}).get("given", ()))
+        assert logged[call["id"], "call.resolved"] == bool(call["resolution"])
 
 
 def one_job_is_active(conversation, jobs):
@@ -159,7 +172,10 @@ def no_job_ends_with_a_message_unread(job, inputs, unread, history):
     assert [row["position"] for row in unread] == waiting == list(range(job["unread"]))
     assert not (job["unread"] and job["status"] in FINAL and job["message_count"])
     if len(inputs) > 1 and job["status"] == "completed":
-        assert history[-1]["role"] == "assistant"
+        said = [
+            each for each in history if "was cancelled" not in str(each["content"]) or each["role"] != "user"
+        ]
+        assert said[-1]["role"] == "assistant"  # only the notice of a cancelled call may follow its answer
 
 
 def a_step_happens_once(job, events, history):

@@ -15,7 +15,9 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, rule
 from tests.store.rig import (
     ANN,
     BACKOFF,
+    BOB,
     CRASH,
+    CY,
     DONE,
     FOR_EVER,
     TOOL_ERROR,
@@ -24,6 +26,7 @@ from tests.store.rig import (
     submission_of,
 )
 from tests.store.world import LOOPS, WORKERS, World
+from toolq.core.decider import Decider
 from toolq.core.errors import Refused
 from toolq.core.outcome import Deferral, Effect, Failure
 from toolq.core.statuses import AWAITING
@@ -209,11 +212,16 @@ class Moves(RuleBasedStateMachine):
         pick=PICKS,
         action=["approve", "approve", "edit", "edit the effect", "reject", "result", "error"],
         late=[False, False, False, True],
+        people=[[ANN], [BOB], [BOB, CY], [CY, CY, BOB], [Decider("dee", "dee"), ANN, BOB]],
     )
-    def decide(self, pick, action, late):
+    def decide(self, pick, action, late, people):
+        for number, person in enumerate(people):
+            self._decide(pick, "approve" if number and action == "edit" else action, late, person)
+
+    def _decide(self, pick, action, late, person):
         wanted = "awaiting_result" if action in ("result", "error") else "awaiting_approval"
         for call in one_of(self.world.calls() if late else self.world.calls(wanted), pick):
-            who, arguments = (call["tenant"], call["id"], ANN), call["arguments"]
+            who, arguments = (call["tenant"], call["id"], person), call["arguments"]
             inert = call["status"] != wanted
             if action == "reject":
                 self.world.run(decisions.reject, *who, "No.", inert=inert)
@@ -231,7 +239,7 @@ class Moves(RuleBasedStateMachine):
                 edit = () if action == "approve" else (TOOLS.get(call["name"], TOOLS["plain"]), arguments)
                 if self.world.run(decisions.approve, *who, *edit, inert=inert) is None and not inert:
                     assert action != "edit the effect" or not call["effect"]
-                    self.world.approved[call["id"]] = arguments
+                    self.world.note_approval(call["id"], person, arguments)
 
     @move(2, pick=PICKS)
     def cancel_a_detached_call(self, pick):
@@ -475,6 +483,7 @@ class Moves(RuleBasedStateMachine):
         return next((key for key, row in rows.conversations.items() if row["lookup"] == lookup), None)
 
     def _note_what_was_reached(self):
+        self.seen["approved by several"] += self.world.approved_by_several
         self.seen["checked"] += len(self.world.passed)
         for job in self.world.rows.jobs.values():
             self.seen[f"child {job['status']}"] += bool(job["root_job_id"])

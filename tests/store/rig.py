@@ -94,6 +94,7 @@ _KEYS = {
     "calls": "id",
     "effects": "key",
     "webhooks": "id",
+    "audit": "id",
     "messages": "conversation_key",
     "events": "job_id",
     "steps": "job_id",

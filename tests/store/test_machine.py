@@ -18,6 +18,7 @@ MUST_REACH = {
     *("job completed", "job cancelled", "job model_error", "pruned", "retried"),
     *("call completed", "call cancelled", "call expired", "call duplicate_call"),
     *("duplicate_of", "resolution", "decision", "checked", "followed_by", "settled late"),
+    "approved by several",
     *("a claim overtaken", "an attempt overtaken", "a message lost", "summarized"),
     *("steered in mid-step", "steered before results", "forked"),
 }

@@ -94,7 +94,7 @@ class World:
         self.starts, self.metered_starts = Counter(), []
         self.steered = {}
         """The job of each message that steered one, by the message's text."""
-        self.summarizing = set()
+        self.summarizing, self.approved_by_several = set(), 0
         self.loses_follow_ups = False
         self.followed, self.cancelled_calls = set(), set()
         self.revive("witness", *LOOPS, *WORKERS)
@@ -279,6 +279,12 @@ class World:
         outcome = failure or Success(attempt.result)
         if attempt.check and not failure and attempt.result[-1].get("amount") == 6:
             outcome = NeedsApproval("That is much.")
+        elif (
+            attempt.check
+            and not failure
+            and (attempt.result[-1].get("amount") == 7 or attempt.result[-1]["order"] == 2)
+        ):
+            outcome = NeedsApproval("That is more.", role="finance", approvals=2)
         if attempt.check and not failure:
             outcome = replace(outcome, value={"order": -attempt.result[-1]["order"]})  # as a validator would
         if not taken_over:
@@ -304,7 +310,7 @@ class World:
         checked, verdict = self.passed.get(call["id"], (None, None))
         assert not policy.check or checked == started.arguments, "it started without its check"
         if policy.approval or isinstance(verdict, NeedsApproval):
-            assert self.approved.get(call["id"]) == started.arguments, "it started without approval"
+            self._require_approvers(call, started.arguments, verdict)
         if policy.once_per:
             effect = call["tenant"], tool.effect, started.arguments["order"]
             self.outside.begin(effect, attempt, self.clock, policy.once_ttl)
@@ -312,6 +318,24 @@ class World:
             self.metered_starts.append(self.clock)
             assert sum(self.clock - at < 3600 for at in self.metered_starts) <= 2, "past rate_limit"
         return attempt
+
+    def note_approval(self, call_id, person, arguments):
+        """With the reason that the check had last given, which is the one that the person saw."""
+        reason = getattr(self.passed.get(call_id, (None, None))[1], "reason", None)
+        self.approved.setdefault(call_id, []).append((person, arguments, reason))
+
+    def _require_approvers(self, call, arguments, verdict):
+        asked = verdict if isinstance(verdict, NeedsApproval) else None
+        people = {
+            person
+            for person, seen, reason in self.approved.get(call["id"], ())
+            if seen == arguments and (asked is None or reason == asked.reason)
+        }
+        if asked and asked.role:
+            user = self.rows.jobs[call["job_id"]]["user"]
+            people = {each for each in people if asked.role in each.roles and each.person != user}
+            self.approved_by_several += 1
+        assert len(people) >= (asked.approvals if asked else 1), "it started with too few approvers"
 
     def _result(self, call):
         return [call["tenant"], self.rows.jobs[call["job_id"]]["user"], call["name"], call["arguments"]]

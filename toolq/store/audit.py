@@ -17,8 +17,7 @@ from toolq.store.engine.large import LargeColumns
 from toolq.store.engine.rows import Call
 from toolq.store.engine.rows.row import id_prefix
 from toolq.store.engine.store import Store
-from toolq.store.engine.tables import calls, conversations, jobs
-from toolq.store.engine.tables.access_tables import audit
+from toolq.store.engine.tables import audit, calls, conversations, jobs
 from toolq.store.engine.transaction import Transaction
 
 _BATCH = 1000

@@ -46,6 +46,8 @@ def holder_of(request: ApiRequest) -> TokenHolder:
 class TokenRoute(NativeRoute):
     """It stands before the route that has the same path, and lets requests with no token pass on to that."""
 
+    harmless_names = ("_", "results")  # a token never gets results, whatever it asks
+
     def matches(self, scope: Scope) -> tuple[Match, Scope]:
         match, found = super().matches(scope)
         if match == Match.FULL and scope["app"].state.gate.bears_token(Headers(scope=scope)):

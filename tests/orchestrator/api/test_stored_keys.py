@@ -28,7 +28,7 @@ def site(postgres, tmp_path_factory):
     with closing(Stack(tmp_path_factory.mktemp("keys"), postgres.new_database())) as stack:
         stack.start()
         assert stack.get("/v1/me")["keys_required"] is False
-        stack.api.headers.update(make_key(stack, "backend", "acme"))
+        stack.api.headers.update(make_key(stack, "backend", "acme", "--scope", "submit,approve,admin"))
         yield stack
 
 
@@ -46,6 +46,21 @@ def test_a_key_works_at_once_has_its_scopes_and_signs_decisions(site):
     assert site.api.get("/v1/jobs", headers={"authorization": ""}).status_code == 401
     listed = succeed(site, "keys", "list") + succeed(site, "keys", "list", "--json")
     assert "Ada Lovelace" in listed and lead["authorization"][-20:] not in listed
+
+
+def test_a_new_key_only_submits_and_each_change_of_access_is_in_the_audit_log(site):
+    plain = make_key(site, "plain", "acme")
+    make_key(site, "cfo", "acme", "--scope", "approve", "--role", "finance")
+    assert site.api.get("/v1/me", headers=plain).json()["scopes"] == ["submit"]
+    assert site.command("keys", "create", "idle", "--tenant", "acme", "--role", "finance").returncode == 2
+    for _ in range(2):
+        succeed(site, "keys", "revoke", "cfo")
+    assert [(entry["kind"], entry["arguments"]) for entry in site.get("/v1/audit", limit=2)["data"]] == [
+        ("key.revoked", {"name": "cfo"}),
+        ("key.created", {"name": "cfo", "scopes": ["approve"], "roles": ["finance"]}),
+    ]
+    removed = json.loads(succeed(site, "prune", "--audit-older-than", "0s", "--json"))["removed"]
+    assert removed["audit_entries"] >= 4 and site.get("/v1/audit")["data"] == []
 
 
 def test_a_revoked_key_ends_with_its_streams_and_frees_its_name(site):
@@ -77,7 +92,8 @@ def test_a_tool_outside_the_patterns_does_not_exist_even_for_a_running_job(site)
     offered = site.requests(site.run("Hello."))[0].body["tools"]
     assert {tool["function"]["name"] for tool in offered} == {"add", "work"}
     assert site.api.post(f"/v1/tool-calls/{waiting['id']}/approve").status_code == 409
-    assert site.api.delete("/v1/tools/ship").status_code == 404
+    operator = make_key(site, "operator", "acme", "--scope", "operate")
+    assert site.api.delete("/v1/tools/ship", headers=operator).status_code == 404
     assert site.api.get("/metrics").status_code == 403
     limit_tools(site, "*", lambda names: "ship" in names)
 

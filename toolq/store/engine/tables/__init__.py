@@ -4,7 +4,7 @@
 would add a look-up and a row lock to every transition, and rows are only deleted a whole job at a time.
 """
 
-from toolq.store.engine.tables.access_tables import access, erased_users, keys, tenants
+from toolq.store.engine.tables.access_tables import access, audit, erased_users, keys, tenants
 from toolq.store.engine.tables.call_tables import (
     CHILD_OUTLIVES_CALL,
     FOLLOWS_HOLDER,
@@ -36,6 +36,7 @@ __all__ = [
     "access",
     "agent_versions",
     "agents",
+    "audit",
     "cache",
     "calls",
     "catalog",
