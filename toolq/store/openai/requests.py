@@ -5,7 +5,6 @@ awaits a person, or the request is an SDK's retry and that job's reply has reach
 """
 
 import time
-from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -45,8 +44,6 @@ class Request:
     response: ResponseRequest | None = None
     history_hash: str | None = None
     """Lets the next request of a loop with the legacy `functions` find this one's job."""
-    states: Mapping[int, dict[str, Any]] = field(default_factory=dict)
-    """What toolq kept of some of its messages that the client cannot send back, by their index."""
     after_turn: int | None = None
 
 
@@ -105,8 +102,7 @@ def submit(tx: Transaction, asked: Submission, request: Request) -> str | None:
     """Do as `submission.submit`, unless the request joins an earlier job."""
     if earlier := join(tx, request):
         return earlier
-    messages = [replace(each, state=request.states.get(index)) for index, each in enumerate(asked.messages)]
-    job_id = submission.submit(tx, replace(asked, messages=messages, after_turn=request.after_turn))
+    job_id = submission.submit(tx, replace(asked, after_turn=request.after_turn))
     # The key's job is not stored, or the line above would have raised `AlreadySubmitted`.
     if asked.idempotency_key and (gone := tx.first(_UNSTORED_WITH_KEY(key=asked.idempotency_key))):
         message = (

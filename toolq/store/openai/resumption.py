@@ -25,7 +25,8 @@ from toolq.store.openai import requests
 from toolq.store.queries.output import Cursor
 
 CLIENT_CALLS = Sql(
-    select(calls.c.id, calls.c.job_id, calls.c.step).where(
+    select(calls.c.job_id, calls.c.step, jobs.c.conversation_id).where(
+        jobs.c.id == calls.c.job_id,
         Among(calls.c.id, "ids"),
         unindexed(calls.c.tenant) == Arg("tenant"),
         calls.c.route == Route.CLIENT.value,

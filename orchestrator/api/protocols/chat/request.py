@@ -118,6 +118,13 @@ class ChatCompletionRequest(CompatRequest):
             raise invalid(f"messages: {problem}.") from None
 
     @property
+    def instructions(self) -> str | None:
+        """An opening system message is kept out of the history, so that a later request can change it."""
+        first = self.history[0]
+        is_opening = len(self.history) > 1 and first.role == "system" and not first.name
+        return first.content if is_opening and isinstance(first.content, str) else None
+
+    @property
     def legacy(self) -> bool:
         return not self.tools and bool(
             self.functions or self.function_call or any(message.legacy for message in self.messages)
@@ -129,23 +136,21 @@ class ChatCompletionRequest(CompatRequest):
         return self.stream and (self.response_format is None or self.response_format.type == "text")
 
     def job(self, worker_tools: list[str] | None, first_step: int = 0) -> JobDraft:
-        """With the default tools if `worker_tools` is None."""
         self._check()
-        instructions, messages = self._instructions()
         narrowed = self.tool_choice.allowed_tools if isinstance(self.tool_choice, NarrowedChoice) else None
         additions = ClientAdditions(
-            instructions=instructions,
+            instructions=self.instructions,
             model_params=self._model_params(),
-            functions=[function.definition() for function in self._functions()],
+            functions=[
+                function.definition() for function in self.functions or [t.function for t in self.tools]
+            ],
             allowed_tools=[tool.function.name for tool in narrowed.tools] if narrowed else None,
             protocol=ClientLoop.FUNCTIONS if self.legacy else ClientLoop.TOOLS,
             first_step=first_step,
-            defaults={
-                "compact": False
-            },  # The client keeps the history, so it has to hear when that is too long.
+            # The client keeps the history, so it has to hear when that is too long.
+            defaults={"compact": False},
         )
         return self.draft_with(
-            messages,
             [] if self.legacy else worker_tools,
             additions,
             self._choice(),
@@ -162,21 +167,11 @@ class ChatCompletionRequest(CompatRequest):
             if name.startswith("toolq_"):
                 raise invalid(f"{name[:100]}: there is no such field. toolq adds only `toolq_tools`.")
 
-    def _functions(self) -> list[ChatFunction]:
-        return self.functions or [tool.function for tool in self.tools]
-
     def _choice(self) -> Literal["auto", "none", "required"] | ForcedChoice | None:
         choice = self.tool_choice or self.function_call
         if isinstance(choice, NarrowedChoice):
             return choice.allowed_tools.mode
         return ForcedChoice(function=choice) if isinstance(choice, ForcedFunction) else choice
-
-    def _instructions(self) -> tuple[str | None, list[Message]]:
-        """An opening system message is kept out of the history, so that a later request can change it."""
-        first, *rest = self.history
-        if rest and first.role == "system" and isinstance(first.content, str) and not first.name:
-            return first.content, rest
-        return None, self.history
 
     def _model_params(self) -> dict[str, Any]:
         params = dict(self.model_extra or {})

@@ -2,6 +2,8 @@
 
 from fastapi import Response
 
+from toolq.orchestrator.admission.draft import Idempotency
+from toolq.orchestrator.api.native.streams import RESPONSES
 from toolq.orchestrator.api.protocols.chat import listing, shapes
 from toolq.orchestrator.api.protocols.chat.completion import Completion
 from toolq.orchestrator.api.protocols.chat.request import ChatCompletionRequest
@@ -33,18 +35,15 @@ async def get_model(request: ApiRequest, model: str) -> Response:
 @router.post(
     "/chat/completions",
     response_model=shapes.ChatCompletion,
-    responses={
-        200: {
-            "content": {"text/event-stream": {"schema": {"type": "string"}}},
-            "headers": {
-                "x-toolq-job-id": {"schema": {"type": "string"}, "description": "The request's job."}
-            },
-        }
-    },
+    responses=RESPONSES,
     openapi_extra=needs("submit"),
 )
 async def create_chat_completion(
     request: ApiRequest, body: ChatCompletionRequest, idempotency_key: IdempotencyKey = None
 ) -> Response:
-    """Runs a job, with the workers' tools. A request that answers its `tool_calls` resumes it."""
-    return await Completion(request, body, idempotency_key).respond()
+    """Runs a job, with the workers' tools. A request that answers its `tool_calls` resumes it.
+
+    The header `x-toolq-job-id` names the job.
+    """
+    idempotency = Idempotency(idempotency_key, request.sent) if idempotency_key else None
+    return await Completion(request, body, idempotency).respond()

@@ -1,17 +1,16 @@
 """One request's part in a job: it starts, joins or resumes the job, and then replies."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
-from typing import Annotated, ClassVar
+from typing import Annotated, ClassVar, Generic, TypeVar
 
 from fastapi import Header, Response
 
 from toolq.core import jsontext
 from toolq.core.errors import DatabaseUnavailable, Refused
 from toolq.core.spec import READ_RESULT
-from toolq.database.sql import Record
 from toolq.orchestrator.admission.draft import Idempotency, JobDraft
 from toolq.orchestrator.admission.messages import Message
 from toolq.orchestrator.api.protocols.openai.delivery import Delivery
@@ -26,21 +25,22 @@ from toolq.store.queries.output import Cursor
 
 PAST_RESUMING = ("already_decided", "expired", "job_ended", "not_awaiting")
 
+Body = TypeVar("Body", bound=CompatRequest)
 IdempotencyKey = Annotated[
     str | None, Header(description="The same key gives the same job, which outlives a disconnect.")
 ]
 
 
-class Handler(ABC):
+class Handler(ABC, Generic[Body]):
     wording: ClassVar[Mapping[str, str]]
     keeps_instructions: ClassVar[bool] = True
     """Whether a job keeps them when a request that has none resumes it."""
     _stored: requests.Request
     """What is stored of this request with its job."""
 
-    def __init__(self, request: ApiRequest, body: CompatRequest, idempotency: Idempotency | None) -> None:
+    def __init__(self, request: ApiRequest, body: Body, idempotency: Idempotency | None) -> None:
         self._request, self._service, self._tenant = request, request.service, request.caller.tenant
-        self._common, self._idempotency = body, idempotency
+        self._body, self._idempotency = body, idempotency
         self._delivery = Delivery(request, has_key=idempotency is not None)
         self._job_id: str | None = None
         """The request's job, once that is known. Its errors name it."""
@@ -63,17 +63,13 @@ class Handler(ABC):
         """Return where the output of the job that the request has resumed begins, or else the new job."""
 
     @abstractmethod
-    def _job(self, worker_tools: list[str], first_step: int) -> JobDraft:
-        """Return the settings with which the request resumes a job."""
-
-    @abstractmethod
     async def _reply(self, cursor: Cursor) -> Response: ...
 
     def _identify_and_prepare(self, store: Store) -> Cursor | JobDraft:
         request = self._request
         same = (self._tenant, request.headers.get("authorization"), request.url.path, request.sent)
         stored = self._delivery.as_stored(jsontext.fingerprint(*same))
-        self._stored = replace(stored, unstored=not self._common.store)
+        self._stored = replace(stored, unstored=not self._body.store)
         return self._resume_or_prepare(store)
 
     async def _start_or_join(self, asked: JobDraft) -> str:
@@ -95,30 +91,32 @@ class Handler(ABC):
         draft = replace(asked, idempotency=self._idempotency, traceparent=traceparent)
         return await self._service.admit(draft, self._tenant, partial(requests.submit, request=self._stored))
 
-    def _client_calls(self, store: Store, results: list[Message]) -> list[Record]:
-        ids = [message.tool_call_id or "" for message in results]
-        possible = [each for each in ids if each.isascii() and each.isidentifier()]
-        return store.rows(resumption.CLIENT_CALLS(tenant=self._tenant, ids=possible)) if possible else []
-
-    def _resume(self, store: Store, results: list[Message], remarks: list[Message]) -> Cursor | None:
+    def _resume(
+        self,
+        store: Store,
+        results: list[Message],
+        remarks: list[Message],
+        is_its_conversation: Callable[[str], bool] = lambda _: True,
+    ) -> Cursor | None:
         """Return None if the results are only history, for a new job."""
         texts = {message.tool_call_id or "": message for message in results}
-        known = self._client_calls(store, results)
+        ids = [each for each in texts if each.isascii() and each.isidentifier()]
+        known = store.rows(resumption.CLIENT_CALLS(tenant=self._tenant, ids=ids)) if ids else []
         setup = reads.setup_of(store, self._tenant, known[0]["job_id"]) if known else None
-        if setup is None or not setup.spec.resumable:
+        if not (setup and setup.spec.resumable and is_its_conversation(known[0]["conversation_id"])):
             return None
         before, job_id, step = setup.spec, known[0]["job_id"], known[0]["step"]
         self._job_id = job_id
         if sum((call["job_id"], call["step"]) == (job_id, step) for call in known) < len(texts):
             raise invalid("messages: the last tool messages answer calls of different replies.")
 
-        names, catalog = self._common.toolq_tools, self._service.runtime.catalog
+        names, catalog = self._body.toolq_tools, self._service.runtime.catalog
         if names is None:
             fleet = catalog.fleet if catalog.knows(before.tools) else catalog.refresh()
             offered = catalog.offered_to(self._tenant, fleet).tools
             names = [name for name in before.tools if name in offered or name == READ_RESULT]
             names += [name for name in before.sub_agents if name in fleet.agents]
-        job = self._job(names, step)
+        job = self._body.job(names, step)
         own = replace(job, agent=None, settings={**job.settings, "model": before.model}) if job.agent else job
         spec = self._service.runtime.admission.resolve(own, self._tenant).spec
         if job.agent is not None:  # The job keeps its agent's version, and only the client's part changes.

@@ -1,5 +1,6 @@
 """The fields that both endpoints' requests have, and the job that such a request stands for."""
 
+from abc import abstractmethod
 from collections import Counter
 from typing import Annotated, Any
 
@@ -10,7 +11,6 @@ from toolq.core.spec import ClientLoop
 from toolq.orchestrator.admission.bodies import ForcedChoice, Label
 from toolq.orchestrator.admission.draft import ClientAdditions, JobDraft
 from toolq.orchestrator.admission.limits import Items, at_most
-from toolq.orchestrator.admission.messages import Message, as_input
 
 AGENT_PREFIX = "agent/"
 
@@ -49,21 +49,20 @@ class CompatRequest(BaseModel):
 
     @property
     def agent(self) -> str | None:
-        return (
-            self.model.removeprefix(AGENT_PREFIX)
-            if self.model and self.model.startswith(AGENT_PREFIX)
-            else None
-        )
+        model = self.model or ""
+        return model.removeprefix(AGENT_PREFIX) if model.startswith(AGENT_PREFIX) else None
+
+    @abstractmethod
+    def job(self, worker_tools: list[str] | None, first_step: int = 0) -> JobDraft:
+        """Return the job without its messages. If `worker_tools` is None, it has the usual ones."""
 
     def draft_with(
         self,
-        messages: list[Message],
         worker_tools: list[str] | None,
         additions: ClientAdditions,
         tool_choice: str | ForcedChoice | None,
         **settings: Any,
     ) -> JobDraft:
-        """If `worker_tools` is None, the job has its agent's tools, or the default ones."""
         names = Counter(function["name"] for function in additions.functions)
         if repeated := [name for name, count in names.items() if count > 1]:
             field = "functions" if additions.protocol == ClientLoop.FUNCTIONS else "tools"
@@ -75,7 +74,6 @@ class CompatRequest(BaseModel):
             "parallel_tool_calls": self.parallel_tool_calls,
         }
         return JobDraft(
-            messages=as_input(messages),
             agent=self.agent,
             user=self.end_user,
             metadata=self.metadata,

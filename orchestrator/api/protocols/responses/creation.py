@@ -1,14 +1,14 @@
 """A request for a response: which job it begins or resumes, and on what history."""
 
 from dataclasses import replace
-from typing import Any
 
 from fastapi import Response
 
 from toolq.core import jsontext
+from toolq.core import message as core
 from toolq.core.errors import Refused
-from toolq.orchestrator.admission.draft import Idempotency, JobDraft
-from toolq.orchestrator.admission.messages import Message, PastCall, check_answers
+from toolq.orchestrator.admission.draft import JobDraft
+from toolq.orchestrator.admission.messages import Message, as_input, check_answers
 from toolq.orchestrator.api.protocols.items import CalledClient
 from toolq.orchestrator.api.protocols.openai.handler import PAST_RESUMING, Handler
 from toolq.orchestrator.api.protocols.openai.request import invalid
@@ -17,14 +17,12 @@ from toolq.orchestrator.api.protocols.responses.input_items import as_messages, 
 from toolq.orchestrator.api.protocols.responses.renderer import WORDING, ResponseRenderer
 from toolq.orchestrator.api.protocols.responses.request import CreateResponseRequest
 from toolq.orchestrator.api.protocols.responses.sending import send_response
-from toolq.orchestrator.api.routing import ApiRequest
 from toolq.orchestrator.documents import Document
 from toolq.store.engine.rows import new_id
 from toolq.store.engine.store import Store
 from toolq.store.jobs import forks, writers
 from toolq.store.jobs.submission import Overtaken
 from toolq.store.openai import responses
-from toolq.store.queries import reads
 from toolq.store.queries.output import CALLS_OF_STEPS, Cursor, answers_of
 
 _CHAIN = "chain"
@@ -33,15 +31,10 @@ _NO_TURN = 0
 """No job has this turn, so a job that must follow it always gets a branch."""
 
 
-class Creation(Handler):
+class Creation(Handler[CreateResponseRequest]):
     wording = WORDING
     keeps_instructions = False
     _branch: forks.Fork
-
-    def __init__(self, request: ApiRequest, body: CreateResponseRequest, key: str | None) -> None:
-        # The same body can be sent to /v1/jobs, whose job has no response.
-        super().__init__(request, body, Idempotency(key, ["response", request.sent]) if key else None)
-        self._body = body
 
     async def _reply(self, cursor: Cursor) -> Response:
         threads = self._service.threads
@@ -69,12 +62,11 @@ class Creation(Handler):
                     raise
                 self._job_id = None
             # These results begin a branch, which needs the whole step that made the calls.
-            messages, state = self._step_with(store, previous, called, results)
-            self._stored = replace(self._stored, states={0: state})
-            return self._after(previous, messages + remarks, called.position)
+            step = self._step_with(store, previous, called, results, remarks)
+            return self._after(previous, step, called.position)
 
-        only_answers = len(last) == len(body.input) and self._in_conversation(store, results)
-        if only_answers and (resumed := self._resume(store, results, remarks)):
+        only_answers = body.conversation and len(last) == len(body.input)
+        if only_answers and (resumed := self._resume(store, results, remarks, self._is_its_conversation)):
             return resumed
         messages = as_messages(body.input, self._outcomes(store))
         try:
@@ -82,24 +74,25 @@ class Creation(Handler):
         except ValueError as problem:
             raise invalid(f"input: {problem}.") from None
         if previous:
-            return self._after(previous, messages)
+            return self._after(previous, as_input(messages))
         if not body.conversation and (resumed := self._resume(store, results, remarks)):
             return resumed
-        asked = body.job(messages, body.toolq_tools)
+        asked = replace(body.job(body.toolq_tools), messages=as_input(messages))
         if asked.conversation_id and not body.store:  # It reads the conversation, and adds nothing to it.
             self._branch_unless_after(_NO_TURN, asked.conversation_id)
         return replace(asked, conversation_id=asked.conversation_id or new_id(_CHAIN))
 
-    def _after(self, previous: JobOutput, messages: list[Message], before: int | None = None) -> JobDraft:
+    def _after(
+        self, previous: JobOutput, messages: list[core.Message], before: int | None = None
+    ) -> JobDraft:
         """Return a job that goes on from a response: in its chain if that is free, and else in a branch."""
-        asked, job = self._body.job(messages, self._body.toolq_tools), previous.job
-        # It waits behind follow-ups, since any other job makes this a branch.
-        asked = replace(asked, conversation_id=job.conversation_id, if_busy="enqueue")
+        asked, job = self._body.job(self._body.toolq_tools), previous.job
         # Many users may go on from one response that has none, so each gets a branch of their own.
         is_own_chain = job.conversation_id.startswith(f"{_CHAIN}_") and job.user == asked.user
         turn = job.turn if is_own_chain and before is None and self._body.store else _NO_TURN
         self._branch_unless_after(turn, job.conversation_id, previous.cursor.job_id, before)
-        return asked
+        # It waits behind follow-ups, since any other job makes this a branch.
+        return replace(asked, messages=messages, conversation_id=job.conversation_id, if_busy="enqueue")
 
     def _branch_unless_after(
         self, turn: int, source_id: str, after_job: str | None = None, before_position: int | None = None
@@ -127,9 +120,6 @@ class Creation(Handler):
                 raise
         return await super()._submit(asked)
 
-    def _job(self, worker_tools: list[str], first_step: int) -> JobDraft:
-        return self._body.job([], worker_tools, first_step)
-
     def _previous(self, store: Store) -> JobOutput | None:
         if (given := self._body.previous_response_id) is None:
             return None
@@ -153,35 +143,31 @@ class Creation(Handler):
                 f"{', '.join(asked)}, and may have only new messages beside them."
             )
 
-    def _in_conversation(self, store: Store, results: list[Message]) -> bool:
-        """Whether they answer calls of the request's conversation, or of its branch that is not stored."""
-        if not (self._body.conversation and (known := self._client_calls(store, results))):
-            return False
-        found = reads.job_with_events(store, self._tenant, known[0]["job_id"], 0, 0)
-        its_id = found[0]["conversation_id"] if found else ""
-        return its_id == self._body.conversation.id if self._body.store else its_id.startswith(f"{_CHAIN}_")
+    def _is_its_conversation(self, conversation_id: str) -> bool:
+        if not self._body.store:  # Each such request has run in a branch.
+            return conversation_id.startswith(f"{_CHAIN}_")
+        return self._body.conversation is not None and conversation_id == self._body.conversation.id
 
     def _step_with(
-        self, store: Store, previous: JobOutput, called: CalledClient, results: list[Message]
-    ) -> tuple[list[Message], dict[str, Any]]:
-        """Return a response's last step with these results in it, and the model's state for that step."""
+        self,
+        store: Store,
+        previous: JobOutput,
+        called: CalledClient,
+        results: list[Message],
+        remarks: list[Message],
+    ) -> list[core.Message]:
+        """Return a response's last step with these results in it, and the remarks after it."""
         found, calls = store.read(
             responses.MESSAGE_WITH_STATE(key=previous.job.conversation_key, position=called.position),
             CALLS_OF_STEPS(id=previous.cursor.job_id, first=previous.cursor.step, last=previous.cursor.step),
         )
         if not found:
             raise Refused(400, "previous_response_not_found", "previous_response_id: it has been deleted.")
-        said = found[0]["message"]
         given = {result.tool_call_id or "": self._result_text(result) for result in results}
         texts = self._answers(store, [call.id for call in calls if call.id not in given]) | given
-        made = [PastCall.as_made(call["id"], **call["function"]) for call in said["tool_calls"]]
-        return [
-            Message(role="assistant", content=said["content"], tool_calls=made),
-            *(
-                Message(role="tool", tool_call_id=call.model_call_id, content=texts[call.id])
-                for call in calls
-            ),
-        ], found[0]["raw"]
+        answers = (Message(role="tool", tool_call_id=c.model_call_id, content=texts[c.id]) for c in calls)
+        bodies = [found[0]["message"], *(message.stored() for message in (*answers, *remarks))]
+        return core.Message.from_client(bodies, {0: found[0]["raw"]})
 
     def _outcomes(self, store: Store) -> dict[str, str]:
         ids = [item.id or "" for item in self._body.input if item.lacks_outcome]

@@ -15,7 +15,7 @@ from toolq.orchestrator.admission.bodies import (
 )
 from toolq.orchestrator.admission.draft import ClientAdditions, JobDraft
 from toolq.orchestrator.admission.limits import Items, at_most
-from toolq.orchestrator.admission.messages import Message, ToolName
+from toolq.orchestrator.admission.messages import ToolName
 from toolq.orchestrator.api.protocols.openai.request import CompatRequest, invalid
 from toolq.orchestrator.api.protocols.responses.input_items import InputItem, only
 from toolq.store.openai.responses import ResponseRequest
@@ -175,7 +175,7 @@ class CreateResponseRequest(CompatRequest):
             raise invalid("store: a response in the `background` must be stored, or nobody could read it.")
         return self
 
-    def job(self, messages: list[Message], worker_tools: list[str] | None, first_step: int = 0) -> JobDraft:
+    def job(self, worker_tools: list[str] | None, first_step: int = 0) -> JobDraft:
         choice, wanted = self.tool_choice, self.text.format
         params = {name: getattr(self, name) for name in _FOR_THE_PROVIDER} | {
             "max_completion_tokens": self.max_output_tokens,
@@ -193,7 +193,6 @@ class CreateResponseRequest(CompatRequest):
             first_step=first_step,
         )
         draft = self.draft_with(
-            messages,
             worker_tools,
             additions,
             choice.for_job() if choice else None,

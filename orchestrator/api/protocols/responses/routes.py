@@ -6,6 +6,7 @@ from fastapi import Query, Response
 from pydantic import BaseModel, ConfigDict
 
 from toolq.core.errors import not_found
+from toolq.orchestrator.admission.draft import Idempotency
 from toolq.orchestrator.api.native.streams import RESPONSES
 from toolq.orchestrator.api.parameters import Order
 from toolq.orchestrator.api.protocols.openai.errors import openai_router
@@ -52,7 +53,9 @@ async def create_response(
     request: ApiRequest, body: CreateResponseRequest, idempotency_key: IdempotencyKey = None
 ) -> Response:
     """Runs a job, with the workers' tools. A request that answers its function calls resumes it."""
-    return await Creation(request, body, idempotency_key).respond()
+    # The same body can be sent to /v1/jobs, whose job has no response.
+    idempotency = Idempotency(idempotency_key, ["response", request.sent]) if idempotency_key else None
+    return await Creation(request, body, idempotency).respond()
 
 
 @router.get("/responses/{response_id}", response_model=ResponseObject, responses=RESPONSES)
