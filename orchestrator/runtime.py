@@ -20,7 +20,7 @@ from toolq.settings import Settings
 from toolq.store.engine.store import Store
 from toolq.store.engine.transaction import Transaction
 from toolq.store.fleet import registry
-from toolq.store.follow_ups import FOLLOW_UPS
+from toolq.store.work_handlers import WORK_HANDLERS
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -68,7 +68,7 @@ class Runtime:
         self.id = registry.new_process_id()
         self.broker = broker or open_broker(settings.broker_url)
         self.notices = Notices(self.broker)
-        self.store = Store(settings.database_url, settings.database_pool_size, self.broker, FOLLOW_UPS)
+        self.store = Store(settings.database_url, settings.database_pool_size, self.broker, WORK_HANDLERS)
         self.catalog = Catalog(self.store)
         self.budgets = Budgets(lambda: self.catalog.access.monthly_budgets, self.models, self.prices)
         self.admission = Admission(settings, self.store, self.catalog, self.budgets, self.notices)

@@ -20,13 +20,13 @@ from toolq.store.engine.transaction import Transaction
 from toolq.store.engine.work import BATCH, Work
 from toolq.store.fleet import registry
 from toolq.store.fleet.registry import Fleet
-from toolq.store.follow_ups import FOLLOW_UPS
 from toolq.store.jobs import steps
 from toolq.store.openai import unstored
 from toolq.store.queries import reads
 from toolq.store.telemetry import metrics
 from toolq.store.upkeep import sweeps
 from toolq.store.upkeep.sweeps import Survey
+from toolq.store.work_handlers import WORK_HANDLERS
 
 log = logging.getLogger("toolq.sweeper")
 
@@ -44,7 +44,7 @@ class Sweeper:
         self._runtime, self._settings = runtime, runtime.settings
         self._tenants_in_settings = {key.tenant for key in self._settings.keys}
         self._alarm = Alarm()
-        self._transitions = {work: each.transition for work, each in FOLLOW_UPS.items()}
+        self._transitions = {work: each.transition for work, each in WORK_HANDLERS.items()}
         self._transitions[Work.RELEASE_LIMIT] = self._release_limit
         self._set_aside: dict[str, float] = {}
         self._tidied_at = self._reminded_at = self._drained_at = self._unstalled_at = time.monotonic()

@@ -16,7 +16,7 @@ from toolq.settings import Settings
 from toolq.store.engine.store import Store
 from toolq.store.engine.version import require_current_schema
 from toolq.store.fleet import registry
-from toolq.store.follow_ups import FOLLOW_UPS
+from toolq.store.work_handlers import WORK_HANDLERS
 from toolq.tools.options import InvalidTool, check_shared_effects
 from toolq.workers.consumer import CeleryWorker
 from toolq.workers.process.messages import Loaded, Options
@@ -103,7 +103,7 @@ class Worker:
     def _start(self, loaded: Loaded) -> None:
         settings, options, worker_id = self._settings, self._options, registry.new_process_id()
         store = Store(
-            settings.database_url, Recorder.CONNECTIONS + Supervisor.CONNECTIONS, self._broker, FOLLOW_UPS
+            settings.database_url, Recorder.CONNECTIONS + Supervisor.CONNECTIONS, self._broker, WORK_HANDLERS
         )
         _require_matching_effects(store, loaded.tools)
         self._celery = celery = CeleryWorker(settings.broker_url, worker_id)

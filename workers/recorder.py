@@ -160,7 +160,7 @@ class Recorder:
         ending, claiming = [each for each in batch if each.ended], [each for each in batch if not each.ended]
         ended = [each.ended for each in ending if each.ended]
         wanted = [
-            attempts.Wanted(each.call.delivery.call_id, each.call.tool, each.token) for each in claiming
+            attempts.ClaimRequest(each.call.delivery.call_id, each.call.tool, each.token) for each in claiming
         ]
         self._commit_began = time.monotonic()
         stored, claims = await self._threads.run(

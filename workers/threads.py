@@ -43,14 +43,14 @@ class Threads:
 
     def _do(self, inbox: _Inbox, work: Callable[[], Any], future: asyncio.Future[Any]) -> None:
         try:
-            settle = partial(future.set_result, work())
+            set_outcome = partial(future.set_result, work())
         except Exception as error:
-            settle = partial(future.set_exception, error)
+            set_outcome = partial(future.set_exception, error)
         with suppress(RuntimeError):  # the loop has closed
-            future.get_loop().call_soon_threadsafe(self._settle, inbox, future, settle)
+            future.get_loop().call_soon_threadsafe(self._finish, inbox, future, set_outcome)
 
-    def _settle(self, inbox: _Inbox, future: asyncio.Future[Any], settle: Callable[[], None]) -> None:
+    def _finish(self, inbox: _Inbox, future: asyncio.Future[Any], set_outcome: Callable[[], None]) -> None:
         self._idle.append(inbox)
         self._busy.remove(future)
         if not future.cancelled():
-            settle()
+            set_outcome()

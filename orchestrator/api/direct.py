@@ -51,7 +51,7 @@ async def await_call(
 ) -> Record:
     """The call once it has ended or awaits someone, or as it is when the time is up or `on_look` says so."""
     call = await read_call(service, tenant, call_id)
-    if not seconds or _is_settled(call):
+    if not seconds or _has_ended_or_awaits(call):
         return call
     # A 503 would leave a new call's client without its id.
     with service.watches.watch(call["job_id"], every_event=True) as watch, suppress(DatabaseUnavailable):
@@ -63,10 +63,10 @@ async def await_call(
                     raise not_found("tool call", call_id)
                 if not isinstance(found, Tick):
                     call = found
-                    if (on_look and await on_look(call)) or _is_settled(call):
+                    if (on_look and await on_look(call)) or _has_ended_or_awaits(call):
                         break
     return call
 
 
-def _is_settled(call: Record) -> bool:
+def _has_ended_or_awaits(call: Record) -> bool:
     return call["status"] in (*FINAL, *AWAITING)

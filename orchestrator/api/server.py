@@ -19,7 +19,7 @@ from toolq.settings import Settings
 from toolq.store.access import keys
 from toolq.store.engine.store import Store
 from toolq.store.engine.version import require_current_schema
-from toolq.store.follow_ups import FOLLOW_UPS
+from toolq.store.work_handlers import WORK_HANDLERS
 
 log = logging.getLogger("toolq.api")
 
@@ -35,7 +35,7 @@ def listen(settings: Settings, host: str, port: int) -> socket.socket:
 
 def _has_made_keys(settings: Settings) -> bool:
     require_current_schema(settings.database_url)
-    with closing(Store(settings.database_url, 1, open_broker(settings.broker_url), FOLLOW_UPS)) as store:
+    with closing(Store(settings.database_url, 1, open_broker(settings.broker_url), WORK_HANDLERS)) as store:
         return bool(store.rows(keys.ANY()))
 
 

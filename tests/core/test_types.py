@@ -7,7 +7,7 @@ from toolq.core.spec import JobSpec
 from toolq.core.statuses import CALL_MOVES, JOB_MOVES
 from toolq.store.engine.rows import Job
 from toolq.store.engine.work import Work
-from toolq.store.follow_ups import FOLLOW_UPS
+from toolq.store.work_handlers import WORK_HANDLERS
 
 ARCHITECTURE = (Path(__file__).parents[2] / "docs/architecture.md").read_text()
 
@@ -27,7 +27,7 @@ def test_a_spec_is_stored_without_its_defaults():
 
 
 def test_all_work_has_a_follow_up():
-    assert FOLLOW_UPS.keys() == set(Work)
+    assert WORK_HANDLERS.keys() == set(Work)
 
 
 def test_a_row_refuses_a_plain_assignment():

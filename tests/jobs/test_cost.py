@@ -16,9 +16,9 @@ from toolq.store.calls import attempts
 from toolq.store.engine.rows import new_id
 from toolq.store.engine.store import Store
 from toolq.store.engine.version import migrate
-from toolq.store.follow_ups import FOLLOW_UPS
 from toolq.store.jobs import creation, steps, submission
 from toolq.store.queries import reads
+from toolq.store.work_handlers import WORK_HANDLERS
 
 ADD = ToolDefinition("add", "Add.", {"type": "object"})
 SPEC = JobSpec(model="m", timeout=60)
@@ -49,7 +49,7 @@ def metered(postgres, monkeypatch):
 
     monkeypatch.setattr(PostgresConnection, "exchange", counted)
     migrate(url)
-    with closing(Store(url, 1, meter, FOLLOW_UPS)) as store:
+    with closing(Store(url, 1, meter, WORK_HANDLERS)) as store:
         yield store, meter
 
 

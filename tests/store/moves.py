@@ -427,8 +427,8 @@ class Moves(RuleBasedStateMachine):
             self.seen["an attempt overtaken"] += bool(overtaken)
 
     @move(2)
-    def die_before_the_next_follow_up(self):
-        self.world.loses_follow_ups = True
+    def die_before_the_work_after_a_commit(self):
+        self.world.loses_next_work = True
 
     # Time and the sweepers
 

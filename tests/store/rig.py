@@ -29,8 +29,8 @@ from toolq.store.calls import attempts
 from toolq.store.engine import tables
 from toolq.store.engine.rows import Call, new_id
 from toolq.store.engine.store import Store
-from toolq.store.follow_ups import FOLLOW_UPS
 from toolq.store.jobs import creation, steps, submission
+from toolq.store.work_handlers import WORK_HANDLERS
 
 # Every span of time is many minutes, so that only `pass_time` ever ends one.
 LEASE, BACKOFF, LIFETIME, ACTION_TIMEOUT, FOR_EVER = 1000, 400, 5000, 3000, 10**9
@@ -235,7 +235,7 @@ def plan_for(job, answer, outdated=False):
 class Rig:
     def __init__(self, url):
         self.url, self.queues = url, Queues()
-        self.store = Store(url, 32, self.queues, FOLLOW_UPS)
+        self.store = Store(url, 32, self.queues, WORK_HANDLERS)
         self.run = self.store.run
 
     def close(self):

@@ -241,7 +241,7 @@ def test_effects_that_are_locked_under_two_names_and_under_one_do_not_deadlock(r
     for number in range(4):
         rig.reset()
         job_id, *call_ids = rig.job_calling(*(("reserve", order) for order in orders))
-        wanted = [attempts.Wanted(each, SHARING, each) for each in call_ids]
+        wanted = [attempts.ClaimRequest(each, SHARING, each) for each in call_ids]
         if rival == "cancel":  # of calls that hold both names
             rig.run(attempts.finish_and_start, "worker", [], wanted)
         rivals = {
@@ -394,7 +394,9 @@ def test_workers_whose_batches_meet_in_opposite_orders_do_not_deadlock(rig):
             for n in range(4)
         ]
         calls = rig.snapshot().calls
-        wanted = [attempts.Wanted(each, TOOLS[calls[each]["name"]], each) for job in jobs for each in job]
+        wanted = [
+            attempts.ClaimRequest(each, TOOLS[calls[each]["name"]], each) for job in jobs for each in job
+        ]
         ended = [attempts.Ended(each.call_id, each.token, DONE) for each in wanted]
         for _ in range(2):
             race(rig, *[(attempts.finish_and_start, "w", [], wanted[n::3][:: (-1) ** n]) for n in range(3)])

@@ -29,7 +29,7 @@ def storing(job, *calls):
 def dying_after(transition, *arguments):
     def run(tx):
         transition(tx, *arguments)
-        tx.follow_ups.clear()
+        tx.work_after_commit.clear()
 
     return run
 
@@ -46,7 +46,7 @@ def test_a_cancel_leaves_nothing_running_while_children_end_or_begin(rig):
         ]
         _, rows = race(rig, *in_turn(number, (turns.cancel, TENANT, top), *stepping))
         assert not still_open(rows)
-        assert rows.jobs[top]["input_tokens"] == 3 * sum(
+        assert rows.jobs[top]["usage_counts"][0] == 3 * sum(
             j["steps"] for j in rows.jobs.values() if top in (j["id"], j["root_job_id"])
         )
 
@@ -56,7 +56,7 @@ def test_children_that_end_at_once_resume_each_parent_once(rig):
     race(rig, *map(storing, leaves))
     race(rig, *map(storing, rig.claim()))
     [resumed] = rig.claim()
-    assert (resumed.id, resumed.input_tokens) == (top, 3 * 9)
+    assert (resumed.id, resumed.usage.input_tokens) == (top, 3 * 9)
 
 
 def test_children_that_spend_the_budget_at_once_end_the_tree(rig):
@@ -77,7 +77,7 @@ def test_a_deletion_takes_the_whole_tree_or_none_of_it(rig):
         assert not (rows.jobs or rows.conversations)
 
 
-def test_an_approval_stops_every_clock_above_it_though_its_follow_up_is_lost(rig):
+def test_an_approval_stops_every_clock_above_it_though_its_process_dies_at_the_commit(rig):
     top, [asking, *others] = tree(rig, timeout=ACTION_TIMEOUT / 3)
     for job in others:
         rig.complete(job)
@@ -88,8 +88,9 @@ def test_an_approval_stops_every_clock_above_it_though_its_follow_up_is_lost(rig
     assert checked(rig).jobs[top]["status"] == "requires_action"
     [call_id] = [call["id"] for call in rig.snapshot().calls.values() if call["name"] == "wire"]
     rig.run(decisions.approve, TENANT, call_id, ANN)
-    resumed = checked(rig).jobs[top]
-    assert resumed["status"] == "in_progress" and resumed["deadline"]
+    approved = checked(rig).jobs[top]
+    assert (approved["status"], approved["deadline"]) == ("in_progress", None)
+    assert rig.start(call_id, "wire") and checked(rig).jobs[top]["deadline"]
 
 
 def test_a_tree_is_kept_while_a_call_in_it_runs_and_then_pruned_whole(rig):
@@ -111,7 +112,7 @@ def test_a_tree_is_kept_while_a_call_in_it_runs_and_then_pruned_whole(rig):
     assert not checked(rig).jobs
 
 
-def test_a_childs_only_webhook_asks_for_action(rig):
+def test_a_childs_webhooks_only_ask_for_action(rig):
     top, [asking, *others] = tree(rig, webhooks=True)
     rig.complete(asking, ("wire", 1))
     for job in others:
@@ -122,6 +123,7 @@ def test_a_childs_only_webhook_asks_for_action(rig):
     )
     assert sent == [
         *[(False, "job.requires_action")] * 2,
+        (False, "tool_call.awaiting_approval"),
         (True, "job.cancelled"),
         (True, "job.requires_action"),
     ]

@@ -95,7 +95,7 @@ class World:
         self.steered = {}
         """The job of each message that steered one, by the message's text."""
         self.summarizing, self.approved_by_several = set(), 0
-        self.loses_follow_ups = False
+        self.loses_next_work = False
         self.followed, self.cancelled_calls = set(), set()
         self.revive("witness", *LOOPS, *WORKERS)
 
@@ -104,9 +104,9 @@ class World:
 
         def perhaps_dying_after_it(tx):
             result = transition(tx, *arguments, **options)
-            if self.loses_follow_ups and tx.follow_ups:
-                self.loses_follow_ups = False
-                tx.follow_ups.clear()
+            if self.loses_next_work and tx.work_after_commit:
+                self.loses_next_work = False
+                tx.work_after_commit.clear()
             return result
 
         before = self.rows
@@ -253,7 +253,9 @@ class World:
         """Store outcomes and claim calls in one transaction. Gives the attempts and checks that began."""
         self.delivered += messages
         ended = [self._ended(attempt, failure, taken_over) for attempt, failure in endings]
-        wanted = [attempts.Wanted(message.call_id, TOOLS[message.tool], unique()) for message in messages]
+        wanted = [
+            attempts.ClaimRequest(message.call_id, TOOLS[message.tool], unique()) for message in messages
+        ]
         are_open = [self.is_open(attempt) for attempt, _ in endings]
         inert = not wanted and not any(are_open) and not any(self._may_settle(each) for each, _ in endings)
         stored, claims = self.run(attempts.finish_and_start, worker, ended, wanted, inert=inert)
@@ -348,7 +350,7 @@ class World:
         Jobs' clocks stand still, as a job's `timeout` would hide whatever had left it stuck.
         """
         loop, worker = LOOPS[1], WORKERS[1]
-        self.loses_follow_ups = False
+        self.loses_next_work = False
         self.revive(*{*LOOPS, *WORKERS} - {*dead})
         for _ in range(40):
             self.claim(loop, 100)

@@ -191,13 +191,15 @@ def _store() -> Iterator["Store"]:
     from toolq.settings import load_settings
     from toolq.store.engine.store import Store
     from toolq.store.engine.version import require_current_schema
-    from toolq.store.follow_ups import FOLLOW_UPS
+    from toolq.store.work_handlers import WORK_HANDLERS
 
     follow_dev()
     settings = load_settings()
     require_current_schema(settings.database_url, patience=0)
     try:
-        with closing(Store(settings.database_url, 1, open_broker(settings.broker_url), FOLLOW_UPS)) as store:
+        with closing(
+            Store(settings.database_url, 1, open_broker(settings.broker_url), WORK_HANDLERS)
+        ) as store:
             yield store
     except Refused as refused:
         raise ValueError(refused.message) from None

@@ -101,8 +101,8 @@ def prune(
     from toolq.store import audit
     from toolq.store.engine import version
     from toolq.store.engine.store import Store
-    from toolq.store.follow_ups import FOLLOW_UPS
     from toolq.store.upkeep import pruning
+    from toolq.store.work_handlers import WORK_HANDLERS
 
     follow_dev()
     settings = load_settings()
@@ -111,7 +111,7 @@ def prune(
     logging.getLogger("toolq.broker").setLevel(logging.ERROR)
     tally, shown_at = None, time.monotonic()
     status, error, entries = 0, None, 0
-    with closing(Store(settings.database_url, 1, open_broker(settings.broker_url), FOLLOW_UPS)) as store:
+    with closing(Store(settings.database_url, 1, open_broker(settings.broker_url), WORK_HANDLERS)) as store:
         try:
             for tally in () if age is None else pruning.prune(store, age, dry_run=dry_run):
                 if tally.reached and time.monotonic() - shown_at >= (1 if sys.stderr.isatty() else 5):

@@ -15,7 +15,15 @@ from toolq.models import AuditEntry, Decision, Error, Job, PublishedAgent, Tool,
 
 Subject = TypeVar("Subject")
 
-_SHOWN_POLICIES = ("approval", "at_most_once", "once_per", "cache_ttl", "max_concurrency", "rate_limit")
+_SHOWN_POLICIES = (
+    "read_only",
+    "approval",
+    "at_most_once",
+    "once_per",
+    "cache_ttl",
+    "max_concurrency",
+    "rate_limit",
+)
 
 
 def report(subject: Subject, view: Callable[[Subject], RenderableType], as_json: bool) -> None:

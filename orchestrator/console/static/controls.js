@@ -2,7 +2,7 @@
 
 import { h } from "./dom.js";
 import { act } from "./live.js";
-import { isDirect } from "./outcomes.js";
+import { isAtMostOnce, isDirect } from "./outcomes.js";
 import { address, button, lacks, notice, problem, sentence } from "./parts.js";
 import { isFinal } from "./words.js";
 
@@ -36,7 +36,7 @@ export class Controls {
 
   notices({ job, policies }) {
     const unstoppable = job.tool_calls.filter(
-      (call) => call.status === "in_progress" && policies.get(call.name)?.at_most_once,
+      (call) => call.status === "in_progress" && isAtMostOnce(call, policies.get(call.name)),
     );
     const warning = ({ name }) =>
       notice(

@@ -4,7 +4,7 @@ import { progressOf } from "./details.js";
 import { h } from "./dom.js";
 import { LiveList } from "./list.js";
 import { act } from "./live.js";
-import { argumentsOf, outcomeOf } from "./outcomes.js";
+import { argumentsOf, isAtMostOnce, outcomeOf } from "./outcomes.js";
 import { address, button, lacks, notice, problem, sentence, status } from "./parts.js";
 import { glimpse } from "./value.js";
 import { isFinal } from "./words.js";
@@ -19,7 +19,8 @@ export function detachedPane({ api, refresh }) {
         await api.post(`tool-calls/${call.id}/cancel`).finally(refresh);
         state.asking = false;
       });
-    const unstoppable = policy?.at_most_once && ["in_progress", "awaiting_result"].includes(call.status);
+    const unstoppable =
+      isAtMostOnce(call, policy) && ["in_progress", "awaiting_result"].includes(call.status);
     return [
       h(
         "div.actions",

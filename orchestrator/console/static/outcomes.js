@@ -73,3 +73,7 @@ export function decided(call, { action, by, person, key, at, original_arguments 
   const sender = known && known !== by && [" (", h("bdi", {}, known), ")"];
   return [verb, by && [" by ", h("bdi", {}, by)], sender, way, ", ", when(at, now), "."];
 }
+
+/** Whether a cancel leaves the call running. `policy` is its tool's, if a worker serves it. */
+export const isAtMostOnce = (call, policy) =>
+  Boolean(policy && (policy.at_most_once || (call.decision?.action === "approve" && !policy.idempotent)));

@@ -1,7 +1,6 @@
-// Works out from stored times what each step and call was doing when. A span is {kind, start, end}, in ms.
+// Lays out what each step and call was doing when. A span is {kind, start, end}, in ms.
 
 import { isDirect } from "./outcomes.js";
-import { isFinal } from "./words.js";
 
 /** Each kind's label and bar. One with a `wait` is also named beside its row. */
 export const KINDS = {
@@ -19,10 +18,14 @@ export const KINDS = {
     turn: "an earlier job",
     loop: "an orchestrator",
     worker: "a worker",
-    limit: "its limit or a worker",
+    check: "its check",
+    limit: "its limit",
     duplicate: "the same call",
   }),
+  unknown: { label: "Waiting", bar: "waiting" },
 };
+
+const KIND_OF_WAIT = { approval: "person", result: "client" };
 
 function waitingFor(reasons) {
   const kind = (reason) => ({ label: `Waiting for ${reason}`, bar: "waiting", wait: `for ${reason}` });
@@ -32,12 +35,8 @@ function waitingFor(reasons) {
 const BEFORE_A_STEP = ["conversation", "loop", "no_loop", "model"];
 
 /** Rows of {step, spans} and {call, spans}, in the order in which they happened. */
-export function rowsOf({ job, steps, policies, turnAt }, now) {
-  // No worker has a replay's calls.
-  const callRow = (call) => ({
-    call,
-    spans: job.replay_of ? [] : callSpans(call, policies.get(call.name), now),
-  });
+export function rowsOf({ job, steps, turnAt }, now) {
+  const callRow = (call) => ({ call, spans: callSpans(call, now) });
   if (isDirect(job)) return job.tool_calls.map(callRow);
   const known = new Map(steps.map((step) => [step.number, step]));
   const numbers = new Set([...known.keys(), ...job.tool_calls.map((call) => call.step)]);
@@ -52,11 +51,9 @@ export function rowsOf({ job, steps, policies, turnAt }, now) {
       ...calls.map(callRow),
     ];
     rows.push(...ofStep);
-    const awaited = ofStep.filter(({ call }) => !call?.detached);
-    ready = Math.max(ready, ...awaited.map(({ spans }) => spans.at(-1)?.end ?? 0));
-    // When a call was detached is not stored, so that wait cannot be told from one for an orchestrator.
-    if (awaited.length < ofStep.length)
-      ready = firstTryOf(known.get(number + 1)) || time(job.finished_at ?? now);
+    // The job goes on when its last call has ended or has been detached.
+    const freedAt = ({ call, spans }) => (call?.detached ? Date.parse(call.detached_at) : spans.at(-1)?.end) || 0;
+    ready = Math.max(ready, ...ofStep.map(freedAt));
   }
   return rows;
 }
@@ -102,27 +99,22 @@ function stepSpans(step, ready, turnAt, now) {
   return spans;
 }
 
-/** A settlement is no part of it: the job did not wait for that. `policy` is a worker's tool's. */
-function callSpans(call, policy, now) {
+/** A call's stored waits and attempts. A settlement is left out, since the job did not wait for it. */
+function callSpans(call, now) {
   const { spans, until } = track(Date.parse(call.created_at));
-  const limited = policy?.rate_limit || policy?.max_concurrency;
-  const queued = call.duplicate_of ? "duplicate" : limited ? "limit" : "worker";
-  if (call.decision) until(call.decision.action === "result" ? "client" : "person", call.decision.at);
-  for (const attempt of call.attempts) {
-    if (attempt.number > 1) until("backoff", attempt.queued_at);
-    until(queued, attempt.started_at);
+  const waits = call.waits.map((wait) => ({ ...wait, kind: KIND_OF_WAIT[wait.reason] ?? wait.reason }));
+  const attempts = call.attempts.map((attempt) => {
     // A call can end before its worker has stopped the attempt.
     const error = attempt.finished_at ? attempt.error : call.error;
-    until(error ? kindOfFailure(error) : "running", attempt.finished_at ?? call.finished_at ?? now);
+    return { ...attempt, kind: error ? kindOfFailure(error) : "running" };
+  });
+  // The times are compared as text, which keeps their microseconds.
+  const inOrder = [...waits, ...attempts].sort((a, b) => (a.started_at < b.started_at ? -1 : 1));
+  for (const { kind, started_at, finished_at } of inOrder) {
+    // Calls from before toolq 0.3.0 have no stored waits.
+    until("unknown", started_at);
+    until(kind in KINDS ? kind : "unknown", finished_at ?? call.finished_at ?? now);
   }
-  if (call.child_job_id) until("agent", call.finished_at ?? now);
-  else if (call.callback) until("deferred", call.callback.at);
-  else if (call.status === "awaiting_approval") until("person", now);
-  else if (call.status === "awaiting_result") until(call.attempts.length ? "deferred" : "client", now);
-  else if (call.status === "queued") until(call.waiting?.reason === "backoff" ? "backoff" : queued, now);
-  else if (isFinal(call) && !call.attempts.length && !call.resolution) {
-    const undecided = policy?.approval && !call.decision && !call.duplicate_of;
-    until(!policy ? "client" : undecided ? "person" : queued, call.finished_at);
-  }
+  if (!inOrder.length && !call.duplicate_of) until("unknown", call.finished_at);
   return spans;
 }

@@ -124,9 +124,10 @@ export function toolsPage({ api, signal, query }) {
 
 function highlights(policy) {
   return [
+    policy.read_only && "Read-only",
     policy.approval && "Needs approval",
     policy.at_most_once && "At most once",
-    policy.once_per && `Once per ${policy.once_per.join(", ")}`,
+    policy.once_per && `Once per ${policy.once_per.join(", ") || "effect"}`,
     policy.rate_limit && `Rate limit ${policy.rate_limit}`,
     policy.max_concurrency && `${policy.max_concurrency} at a time`,
     policy.cache_ttl && `Cached for ${duration(1000 * policy.cache_ttl)}`,

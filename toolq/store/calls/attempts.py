@@ -29,7 +29,7 @@ OPEN_ON_WORKER = Sql(
 
 
 @dataclass(frozen=True, slots=True)
-class Wanted:
+class ClaimRequest:
     """A worker asks to check or run a call. If it loses the reply, it can ask again with the same token."""
 
     call_id: str
@@ -59,7 +59,7 @@ class Ended:
 
 
 def finish_and_start(
-    tx: Transaction, worker: str, ended: Sequence[Ended], wanted: Sequence[Wanted]
+    tx: Transaction, worker: str, ended: Sequence[Ended], wanted: Sequence[ClaimRequest]
 ) -> tuple[list[bool], list[Started | None]]:
     """Store many outcomes and claim many calls in one commit.
 
@@ -83,7 +83,7 @@ def finish_and_start(
 
 
 def start(tx: Transaction, call_id: str, tool: ToolDefinition, worker: str, token: str) -> Started | None:
-    return finish_and_start(tx, worker, [], [Wanted(call_id, tool, token)])[1][0]
+    return finish_and_start(tx, worker, [], [ClaimRequest(call_id, tool, token)])[1][0]
 
 
 def finish(tx: Transaction, call_id: str, token: str, outcome: Verdict, *, taken_over: bool = False) -> bool:
@@ -103,7 +103,7 @@ def _note_progress(tx: Transaction, job: Job, call: Call, progress: Progress | N
 
 
 def _claim(
-    tx: Transaction, worker: str, requests: list[tuple[Wanted, Job, Call]]
+    tx: Transaction, worker: str, requests: list[tuple[ClaimRequest, Job, Call]]
 ) -> dict[tuple[str, str], Started]:
     """Begin the checks and attempts that can begin. Returns them by the call's id and the token."""
     to_start: list[tuple[Job, Call]] = []

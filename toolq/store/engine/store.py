@@ -13,7 +13,7 @@ from toolq.database.reader import Reader
 from toolq.database.sql import Query
 from toolq.store.engine.lanes import Lanes
 from toolq.store.engine.transaction import Transaction
-from toolq.store.engine.work import FollowUp, Work
+from toolq.store.engine.work import Work, WorkHandler
 from toolq.tracing import open_tracer
 
 P = ParamSpec("P")
@@ -35,7 +35,7 @@ class Store(Reader):
         url: str,
         connections: int,
         publisher: Publisher,
-        follow_ups: Mapping[Work, FollowUp],
+        handlers: Mapping[Work, WorkHandler],
     ) -> None:
         self.pool = Pool(url, connections)
         self.broker: str | None = getattr(publisher, "name", None)
@@ -43,23 +43,23 @@ class Store(Reader):
         self.lanes = Lanes()
         self.tracer = open_tracer()
         self._connections = connections
-        self._publisher, self._follow_ups = publisher, follow_ups
+        self._publisher, self._handlers = publisher, handlers
 
     def run(
         self, transition: Callable[Concatenate[Transaction, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
         """Run a transition in one transaction. An exception from it undoes all that it did."""
         result, tx = self._commit(transition, *args, **kwargs)
-        pending = tx.follow_ups
+        pending = tx.work_after_commit
         try:
             while pending:
                 work, key = next(iter(pending))
                 del pending[work, key]
-                pending |= self._commit(self._follow_ups[work].transition, key)[1].follow_ups
+                pending |= self._commit(self._handlers[work].transition, key)[1].work_after_commit
         except DatabaseUnavailable as error:
             log.warning("Left to the sweeper, as the database is away: %s", error)
         except Exception:  # the transition itself has committed, and its caller must hear so
-            log.exception("A follow-up failed, and is left to the sweeper.")
+            log.exception("Work after a commit failed, and is left to the sweeper.")
         return result
 
     def read_all(self, queries: Sequence[Query[Any]]) -> list[list[Any]]:

@@ -39,7 +39,7 @@ class Transaction(Reader):
         self.deliveries: list[Delivery] = []
         self.notices: dict[Notice, None] = {}
         self.spans: list[Span] = []
-        self.follow_ups: dict[tuple[Work, str], None] = {}
+        self.work_after_commit: dict[tuple[Work, str], None] = {}
         self.locked_effects: set[str] = set()
         self.limits_in_use: dict[str, Record] = {}
         """For each limited tool that this transaction has locked, how much of its limits is taken."""
@@ -125,8 +125,8 @@ class Transaction(Reader):
         self.notices[notice] = None
 
     def then(self, work: Work, key: str) -> None:
-        """Run a follow-up after the commit, once however often it is asked for."""
-        self.follow_ups[work, key] = None
+        """Run this work after the commit, once however often it is asked for."""
+        self.work_after_commit[work, key] = None
 
     def commit(self) -> None:
         align_jobs(self, self._rows.values())

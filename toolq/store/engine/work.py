@@ -12,7 +12,7 @@ BATCH = 200
 
 
 class Work(Enum):
-    """`toolq/store/follow_ups.py` says what each one runs, so any transition may ask for any other."""
+    """`toolq/store/work_handlers.py` says what each one runs, so any transition may ask for any other."""
 
     TIME_OUT_JOB = auto()
     CANCEL_JOB = auto()
@@ -27,7 +27,7 @@ class Work(Enum):
 
 
 @dataclass(frozen=True, slots=True)
-class FollowUp:
+class WorkHandler:
     transition: Callable[[Any, str], object]
     """Takes a `Transaction` and an id. It looks again under its locks, so running it twice does no harm."""
     pending: Sql | None

@@ -23,7 +23,7 @@ from toolq.store.engine.tables import cache, calls, effects, jobs, processes
 from toolq.store.engine.transaction import Transaction
 from toolq.store.engine.work import BATCH, Work
 from toolq.store.fleet.registry import alive, is_reachable, steady
-from toolq.store.follow_ups import FOLLOW_UPS
+from toolq.store.work_handlers import WORK_HANDLERS
 
 _lease = Arg("lease", Double())
 _living = select(processes.c.id).where(alive)
@@ -53,7 +53,7 @@ _BACKLOG = Sql(
     .where(calls.c.waits_for.in_(NEEDS_A_WORKER))
     .group_by(*calls.c["waits_for", "name", "queue", "tenant"])
 )
-_PENDING = {work: each.pending() for work, each in FOLLOW_UPS.items() if each.pending}
+_PENDING = {work: each.pending() for work, each in WORK_HANDLERS.items() if each.pending}
 
 
 @dataclass(frozen=True, slots=True)
