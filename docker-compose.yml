@@ -114,6 +114,7 @@ services:
       - *broker
       - TOOLQ_LEASE_SECONDS
       - TOOLQ_SHUTDOWN_SECONDS
+      - TOOLQ_MAX_FILE_BYTES
       - TOOLQ_MAX_RESULT_BYTES
       - TOOLQ_LOG_FORMAT
       - TOOLQ_LOG_LEVEL

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Self
 
-from toolq.store.engine.large import LargeValue, read_texts
+from toolq.store.engine.large import LargeText, LargeValue, read_texts
 from toolq.store.engine.store import Store
 
 Part = str | LargeValue
@@ -21,12 +21,15 @@ class Document:
 
     @classmethod
     def of(cls, view: Any) -> Self:
-        large: list[LargeValue] = []
+        large: list[list[Part]] = []
 
         def hole_for(value: object) -> str:
-            if not isinstance(value, LargeValue):
+            if isinstance(value, LargeText):
+                large.append([json.dumps(value.opening)[:-1], value.rest, '"'])
+            elif isinstance(value, LargeValue):
+                large.append([value])
+            else:
                 raise TypeError(f"{type(value).__name__} is not JSON")
-            large.append(value)
             return _HOLE
 
         text = json.dumps(
@@ -35,7 +38,7 @@ class Document:
         first, *rest = text.split(f'"{_HOLE}"') if large else [text]
         parts: list[Part] = [first]
         for value, following in zip(large, rest, strict=True):
-            parts += [value, following]
+            parts += [*value, following]
         return cls(parts)
 
     @property

@@ -31,13 +31,13 @@ class StoreThreads:
     """The store, for coroutines. Each part has threads of its own, so that none waits behind another."""
 
     def __init__(self, store: Store, name: str, count: int) -> None:
-        self._store, self._threads = store, ThreadPoolExecutor(count, name)
+        self.store, self._threads = store, ThreadPoolExecutor(count, name)
 
     def call(
         self, function: Callable[Concatenate[Store, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> Awaitable[T]:
         return asyncio.get_running_loop().run_in_executor(
-            self._threads, partial(function, self._store, *args, **kwargs)
+            self._threads, partial(function, self.store, *args, **kwargs)
         )
 
     def run(

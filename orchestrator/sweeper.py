@@ -13,6 +13,7 @@ from toolq.core.errors import DatabaseUnavailable
 from toolq.core.outcome import Effect, Failure
 from toolq.core.statuses import PUBLISHED, WaitsFor
 from toolq.orchestrator.runtime import Alarm, Runtime, repeat
+from toolq.store import files
 from toolq.store.calls import attempts, limits
 from toolq.store.calls.gates import approval
 from toolq.store.engine.store import Store
@@ -85,6 +86,7 @@ class Sweeper:
         if time.monotonic() - self._tidied_at > _TIDY_INTERVAL:
             store.run(sweeps.drop_expired)
             store.run(metrics.drop_old_minutes)
+            store.run(files.drop_expired)
             self._tidied_at = time.monotonic()
 
         more = any(

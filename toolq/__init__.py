@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from toolq.core.files import File
 from toolq.tools.agent import Agent
 from toolq.tools.decorator import ApprovalRequired, Deferred, ToolContext, ToolError, tool
 
@@ -18,6 +19,7 @@ __all__ = [
     "Client",
     "Deferred",
     "Event",
+    "File",
     "Job",
     "ToolCall",
     "ToolContext",

@@ -367,6 +367,29 @@ class Caller(Model):
     flower_url: str | None = None
 
 
+class FileInfo(Model):
+    """A stored file, with the fields of OpenAI's."""
+
+    id: str = Field(examples=["file_9c1f0a7be2d44c58a1b36e07"])
+    object: str = Field("file", examples=["file"])
+    filename: str = Field(examples=["invoice.pdf"])
+    media_type: str = Field(examples=["application/pdf"])
+    bytes: int
+    purpose: str = Field(examples=["user_data"])
+    """`assistants_output` for a tool's file."""
+    status: str = Field(examples=["processed"])
+    created_at: int
+    """In seconds since 1970."""
+    expires_at: int | None = None
+    """When an upload goes unless something has used it."""
+
+
+class DeletedFile(Model):
+    id: str
+    object: str = Field("file", examples=["file"])
+    deleted: bool
+
+
 class Token(Model):
     """A bearer token for one end user's page."""
 

@@ -112,6 +112,8 @@ class Settings(BaseSettings):
     max_settings_values: Count = 50_000
     max_nesting: Annotated[int, Field(gt=0, le=200)] = 64
     max_input_messages: Count = 10_000
+    max_message_parts: Count = 10_000
+    max_file_bytes: Annotated[int, Field(gt=0, le=512 * MIB)] = 32 * MIB
     max_history_messages: Count = 100_000
     max_history_bytes: Count = 64 * MIB
     max_tools: Count = 128

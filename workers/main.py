@@ -19,6 +19,7 @@ from toolq.store.fleet import registry
 from toolq.store.work_handlers import WORK_HANDLERS
 from toolq.tools.options import InvalidTool, check_shared_effects
 from toolq.workers.consumer import CeleryWorker
+from toolq.workers.files import FileTransfers
 from toolq.workers.process.messages import Loaded, Options
 from toolq.workers.recorder import Recorder
 from toolq.workers.runners.isolated import IsolatedRunner
@@ -103,7 +104,10 @@ class Worker:
     def _start(self, loaded: Loaded) -> None:
         settings, options, worker_id = self._settings, self._options, registry.new_process_id()
         store = Store(
-            settings.database_url, Recorder.CONNECTIONS + Supervisor.CONNECTIONS, self._broker, WORK_HANDLERS
+            settings.database_url,
+            Recorder.CONNECTIONS + FileTransfers.CONNECTIONS + Supervisor.CONNECTIONS,
+            self._broker,
+            WORK_HANDLERS,
         )
         _require_matching_effects(store, loaded.tools)
         self._celery = celery = CeleryWorker(settings.broker_url, worker_id)

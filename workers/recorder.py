@@ -13,9 +13,11 @@ from functools import partial
 from toolq import logs
 from toolq.core.codes import Code
 from toolq.core.errors import DatabaseUnavailable
-from toolq.core.outcome import Failure, Progress, Verdict
+from toolq.core.files import File
+from toolq.core.outcome import Failure, Progress, Success, Verdict
 from toolq.store.calls import attempts
 from toolq.store.engine.store import Store
+from toolq.workers.files import FileTransfers
 from toolq.workers.tasks import Call
 from toolq.workers.threads import Threads
 
@@ -34,6 +36,8 @@ class Attempt:
     on_claim: Callable[["Attempt"], None]
     token: str = field(default_factory=lambda: os.urandom(8).hex())
     started: attempts.Started | None = None
+    files: dict[str, File] = field(default_factory=dict)
+    """Those that its arguments name, until they are sent to its process."""
     claimed_at: float = 0
     timer: asyncio.TimerHandle | None = None
     cause: Failure | None = None
@@ -58,6 +62,7 @@ class Recorder:
         self.leaving = False
         """Whether the worker is shutting down. The attempts that this ends are retried with no backoff."""
         self._loop, self._threads = asyncio.get_running_loop(), Threads()
+        self._files = FileTransfers(store)
         self._pending: deque[Attempt] = deque()
         self._running_by_job: Counter[str] = Counter()
         self._writers: set[asyncio.Task[None]] = set()
@@ -73,13 +78,16 @@ class Recorder:
         self._write_soon()
 
     def finish(self, attempt: Attempt, outcome: Verdict) -> None:
+        assert attempt.started
+        job_id = attempt.started.context.job_id
+        if isinstance(outcome, Success) and outcome.unstored:
+            self._files.save(job_id, outcome, then=partial(self.finish, attempt))
+            return
         taken_over = self.leaving and isinstance(outcome, Failure) and outcome.code == Code.WORKER_LOST
         attempt.ended = attempts.Ended(
             attempt.call.delivery.call_id, attempt.token, outcome, taken_over, attempt.progress
         )
         self._pending.append(attempt)
-        assert attempt.started
-        job_id = attempt.started.context.job_id
         self._running_by_job[job_id] -= 1
         if self._running_by_job[job_id]:
             self._loop.call_later(_SIBLING_WAIT, self._write_soon)
@@ -180,8 +188,16 @@ class Recorder:
         else:
             del self.held[attempt.token]
             attempt.call.outcome.set_result(attempt.ended.outcome if attempt.ended else None)
-        if not attempt.ended:
-            try:
-                attempt.on_claim(attempt)
-            except Exception:  # or its batch would be claimed again, and those that have started run twice
-                log.exception("Call %s could not be started.", attempt.call.delivery.call_id)
+        if attempt.ended:
+            return
+        if attempt.started and attempt.call.tool.policy.takes_files:
+            self._files.load(attempt.started, then=partial(self._hand_over, attempt))
+        else:
+            self._hand_over(attempt, {})
+
+    def _hand_over(self, attempt: Attempt, files: dict[str, File]) -> None:
+        attempt.files = files
+        try:
+            attempt.on_claim(attempt)
+        except Exception:  # or its batch would be claimed again, and those that have started run twice
+            log.exception("Call %s could not be started.", attempt.call.delivery.call_id)

@@ -14,6 +14,7 @@ PARTS: tuple[str, ...] = (
     "approvals",
     "users",
     "openai",
+    "files",
     "calls",
     "settings",
 )

@@ -9,6 +9,7 @@ from toolq.core.errors import Refused
 from toolq.core.spec import Driver, Setup
 from toolq.orchestrator.admission.direct import plan_call
 from toolq.orchestrator.admission.draft import JobDraft
+from toolq.orchestrator.admission.limits import check_files
 from toolq.orchestrator.admission.specs import Specs
 from toolq.orchestrator.budgets import Budgets
 from toolq.orchestrator.catalog import Catalog
@@ -100,6 +101,7 @@ class Admission:
         request_hash: str | None = None,
     ) -> str:
         if_busy, settings = draft.if_busy, self._settings
+        check_files(draft.messages, settings)
         if draft.call:
             draft, setup, call = plan_call(draft, tenant, self.specs_for(draft, tenant).fleet, settings)
             store_job = partial(direct.submit, call=call)

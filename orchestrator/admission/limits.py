@@ -1,12 +1,13 @@
 """Limits on the size of a body's parts. Each is checked before the work that it bounds."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, TypeVar
 
 from pydantic import BeforeValidator, Field, ValidationInfo
 
-from toolq.core import jsontext
+from toolq.core import file_parts, jsontext
 from toolq.core.errors import Refused
+from toolq.core.message import Message
 from toolq.settings import Settings, variable_of
 
 T = TypeVar("T")
@@ -37,6 +38,16 @@ def check_reread_fields(fields: Mapping[str, Any], settings: Settings) -> None:
                 f"step or attempt come to {total:,}, past {variable_of(setting)} ({most:,})."
             )
             raise Refused(422, "invalid_request", message)
+
+
+def check_files(messages: Sequence[Message], settings: Settings) -> None:
+    files = [part for message in messages for part in message.parts if part["type"] != "text"]
+    if len(files) > (most := settings.max_message_parts):
+        message = f"input: it has {len(files):,} files, past TOOLQ_MAX_MESSAGE_PARTS ({most:,})."
+        raise Refused(422, "invalid_request", message)
+    encoded = ((file_parts.data_of(part) or "").rpartition(",")[2].rstrip("=") for part in files)
+    if max(map(len, encoded), default=0) * 3 // 4 > (most := settings.max_file_bytes):
+        raise Refused(413, "file_too_large", f"input: a file is over TOOLQ_MAX_FILE_BYTES ({most:,}).")
 
 
 def count_values(text: str) -> int:

@@ -8,7 +8,7 @@ from pydantic import BaseModel, BeforeValidator, Field, ValidationInfo, field_va
 
 from toolq.core import jsontext
 from toolq.core import message as core
-from toolq.orchestrator.admission.limits import Items, has_more_values
+from toolq.orchestrator.admission.limits import Items, at_most, has_more_values
 
 ToolName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,64}$")]
 
@@ -69,7 +69,9 @@ def _check_content(content: Any) -> Any:
     return content
 
 
-Content = Annotated[str | list[dict[str, Any]] | None, BeforeValidator(_check_content)]
+Content = Annotated[
+    str | list[dict[str, Any]] | None, BeforeValidator(_check_content), at_most("max_message_parts")
+]
 
 
 class Message(BaseModel):

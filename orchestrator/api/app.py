@@ -18,6 +18,7 @@ from toolq.orchestrator.api.native import (
     audit,
     calls,
     conversations,
+    files,
     health,
     jobs,
     metrics,
@@ -56,6 +57,7 @@ def create_app(service: Service) -> FastAPI:
         jobs,
         calls,
         conversations,
+        files,
         metrics,
         usage,
         audit,
@@ -78,7 +80,7 @@ def create_app(service: Service) -> FastAPI:
             allow_origins=service.settings.origins,
             allow_methods=["GET", "POST", "DELETE"],
             allow_headers=["*"],
-            expose_headers=["retry-after"],
+            expose_headers=["content-disposition", "retry-after"],
         )
     return app
 

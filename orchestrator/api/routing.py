@@ -1,7 +1,7 @@
 """What every `/v1` route does first: check the key, and read the body within the limits."""
 
 import asyncio
-from collections.abc import Callable, Coroutine
+from collections.abc import AsyncGenerator, Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from difflib import get_close_matches
 from functools import partial
@@ -33,6 +33,8 @@ class ApiRequest(Request):
     service: Service
     sent: Any
     """The body as plain data."""
+    label: str
+    """The content type that the client gave its body."""
     _validated: BaseModel
 
     async def offered(self) -> Fleet:
@@ -60,16 +62,20 @@ class ApiRequest(Request):
     async def _receive_body(self) -> bytearray:
         most, body = self.service.settings.max_body_bytes, bytearray()
         too_large = Refused(413, "body_too_large", f"The body is over TOOLQ_MAX_BODY_BYTES ({most:,}).")
+        async for chunk in self.chunks(most, too_large):
+            body += chunk
+        return body
+
+    async def chunks(self, most: int, too_large: Refused) -> AsyncGenerator[bytes]:
         if int(self.headers.get("content-length", 0)) > most:
             raise too_large
         try:
             async for chunk in self.stream():
-                body += chunk
-                if len(body) > most:
+                if (most := most - len(chunk)) < 0:
                     raise too_large
+                yield chunk
         except ClientDisconnect:
             raise Refused(400, "invalid_json", "The body was cut off.") from None
-        return body
 
 
 class GuardedRoute(APIRoute):
@@ -84,9 +90,11 @@ class GuardedRoute(APIRoute):
 
         async def guarded(plain: Request) -> Response:
             # A body is JSON whatever its label says: `curl -d` calls it a form.
+            label = plain.headers.get("content-type", "")
             others = [(name, value) for name, value in plain.scope["headers"] if name != b"content-type"]
             plain.scope["headers"] = [*others, (b"content-type", b"application/json")]
             request, state = ApiRequest(plain.scope, plain.receive), plain.app.state
+            request.label = label
             request.service, request.caller = state.service, await self.admit(state.gate, request)
             if scope:
                 state.gate.require(request.caller, scope)

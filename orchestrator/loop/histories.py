@@ -17,7 +17,6 @@ from toolq.store.engine.rows import Job
 BYTES_PER_TOKEN = 4
 _CAPACITY_BYTES = 32 * 1024 * 1024
 _ENTRY_BYTES = 250
-_ATTACHMENT_TOKENS = 1000
 
 
 @dataclass(slots=True)
@@ -50,6 +49,19 @@ class History:
         """The system messages before `first`, or None until they have been read."""
         self.kept: Entry | None = None
         """The user's message of a turn that begins before `first`."""
+        self.names_files = False
+        """Whether each file that came inline has its id beside it."""
+
+    @property
+    def api(self) -> str:
+        return self._provider.api
+
+    def name_files(self, wanted: bool) -> None:
+        """Only a model that can pass a file on needs its id. Messages in the other form are read again."""
+        if wanted != self.names_files:
+            self.names_files = wanted
+            if any(each and each.attached for each in (*self.entries, *(self.instructions or ()), self.kept)):
+                self.first, self.entries, self.instructions, self.kept = 0, [], [], None
 
     @property
     def end(self) -> int:
@@ -63,14 +75,14 @@ class History:
         elif calls := body.get("tool_calls"):
             entry.call_ids = tuple(call["id"] for call in calls)
         if isinstance(body.get("content"), list) and (found := attachments.found_in(body)):
-            # There is no tokenizer that fits every model, so text goes by size and the rest by count.
+            # There is no tokenizer that fits every model, so text goes by size and a picture by its area.
             without = self._provider.encode(replace(message, body=found.without), self.model)
-            entry.attached, entry.tokens = found, tokens_in(len(without)) + found.count * _ATTACHMENT_TOKENS
+            entry.attached, entry.tokens = found, tokens_in(len(without)) + found.tokens
         return entry
 
     def add(self, position: int, job_id: str, message: Message) -> None:
-        """Passes over a message that it has, or that would leave a gap."""
-        if position == self.end:
+        """Passes over a message that it has, that would leave a gap, or whose files have yet to be read."""
+        if position == self.end and not message.file_bytes:
             self.entries.append(self.entry(position, job_id, message))
 
     def prepend(self, entries: list[Entry]) -> None:
@@ -89,6 +101,7 @@ class History:
 
     def copy(self, end: int) -> "History":
         copied = History(self._provider, self.model)
+        copied.names_files = self.names_files
         if self.first <= end:
             copied.first, copied.entries = self.first, self.entries[: end - self.first]
             copied.instructions, copied.kept = self.instructions, self.kept

@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator, Callable
 from typing import TypeVar
 
 from toolq.core.model_failure import FailureKind
+from toolq.orchestrator.loop import files
 from toolq.orchestrator.loop.histories import BYTES_PER_TOKEN, Entry, History
 from toolq.orchestrator.loop.window import Window
 from toolq.orchestrator.providers.types import ModelFailure
@@ -105,7 +106,11 @@ class Reader:
             raise TooLarge("TOOLQ_MAX_HISTORY_BYTES", most)
 
     def _entry(self, stored: StoredMessage) -> Entry:
-        return self._history.entry(stored.position, stored.job_id, stored.message)
+        history, message = self._history, stored.message
+        if message.file_bytes:
+            room = self._settings.max_history_bytes * 3 // 4
+            message = files.for_model(self._threads.store, message, history.api, room, history.names_files)
+        return history.entry(stored.position, stored.job_id, message)
 
     async def _page(
         self, start: int, end: int, convert: Callable[[StoredMessage], T], size: int = pages.PAGE_BYTES

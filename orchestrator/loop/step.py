@@ -70,11 +70,14 @@ class Stepper:
             self._budgets.note(claim.job.tenant, reply.usage.nanodollars)
             return reply
 
-        for entry in claim.new_messages:
-            history.add(entry.position, entry.job_id, entry.message)
         if not self._catalog.knows(claim.spec.tools):
             await until_stored(lambda: asyncio.to_thread(self._catalog.refresh))
-        request = request_for(claim.job, claim.spec, self._catalog.offered_to(claim.job.tenant))
+        fleet = self._catalog.offered_to(claim.job.tenant)
+        tools = (fleet.tools[name].definition for name in claim.spec.tools if name in fleet.tools)
+        history.name_files(bool(claim.spec.sub_agents) or any(tool.policy.takes_files for tool in tools))
+        for entry in claim.new_messages:
+            history.add(entry.position, entry.job_id, entry.message)
+        request = request_for(claim.job, claim.spec, fleet)
         fitting = Fitting(self._threads, self._settings, claim, history, ask_and_note, choice.is_fallback)
         try:
             return await fitting.ask(request, on_text)

@@ -67,12 +67,15 @@ class Window:
         return self._history.first > self.start or self.weight(self.messages()) > self.room * share
 
     def attachments(self, *, own: bool) -> dict[int, Attached]:
-        """Those that the request carries, of this job's messages or of earlier jobs'."""
+        """Those that the request carries, of this job's input or else of earlier jobs and of tools."""
         return {
             entry.position: entry.attached
             for entry in self.messages()
-            if entry.attached and (entry.job_id == self._job.id) == own
+            if entry.attached and self._is_own_input(entry) == own
         }
+
+    def _is_own_input(self, entry: Entry) -> bool:
+        return entry.job_id == self._job.id and entry.role != "tool"
 
     def next_clearing(self) -> Omission | None:
         """Old results go first where it is the job's own turn that is long. Its last step's always stay."""
@@ -127,7 +130,7 @@ class Window:
         if entry.role == "tool" and entry.position < self._cleared:
             return min(entry, self._without_result(entry), key=lambda each: each.tokens)
         # A job that is retried sends its own again: the cause may have been mended.
-        if entry.attached and entry.position in self._refused and entry.job_id != self._job.id:
+        if entry.attached and entry.position in self._refused and not self._is_own_input(entry):
             noted = Message(entry.attached.without, Origin.TOOLQ, tool_name=entry.tool_name)
             return self._history.entry(entry.position, entry.job_id, noted)
         return entry

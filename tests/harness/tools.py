@@ -9,7 +9,7 @@ import sys
 import time
 from pathlib import Path
 
-from toolq import Deferred, ToolContext, ToolError, tool
+from toolq import Deferred, File, ToolContext, ToolError, tool
 
 FOLDER = Path(os.environ["TEST_FOLDER"])
 
@@ -136,3 +136,8 @@ def hold_the_gil(key: str, seconds: int, ctx: ToolContext) -> str:
     note(key, "start", ctx)
     ctypes.PyDLL(None).sleep(seconds)
     return f"{key}:{ctx.attempt}"
+
+
+@tool(read_only=True)
+def mirror(picture: File) -> File:
+    return File(picture.data[::-1], "image/png", "mirrored.png")

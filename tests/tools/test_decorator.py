@@ -74,7 +74,12 @@ def test_rates_are_normalised(typed, kept):
 
 
 def test_every_option_of_a_policy_is_typed_and_checked():
-    options = {option.name for option in fields(Policy)} - {"idempotent", "once_by", "former_effects"}
+    options = {option.name for option in fields(Policy)} - {
+        "idempotent",
+        "once_by",
+        "former_effects",
+        "takes_files",
+    }
     assert options == POLICY_RULES.keys() | {"check"}  # a function, which no MCP file can give
     assert options == ToolOptions.__annotations__.keys() - {"name", "description", "parameters"}
 

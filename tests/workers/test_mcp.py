@@ -130,7 +130,8 @@ def test_calls_share_one_server_which_sees_only_the_environment_that_it_was_give
     assert "hunter2" not in str(seen) and Path(seen["cwd"]).samefile(Path(SERVER).parent)
 
     assert child.run("echo", text="東京\0\ud800") == Success("東京\0\ufffd")
-    assert child.run("picture").value.startswith("A dot.\n[Left out: image/png")
+    caption, picture = child.run("picture").value
+    assert (caption, picture["type"], picture["media_type"]) == ("A dot.", "file", "image/png")
     refusal, crash = child.run("fail", on_purpose=True), child.run("fail", on_purpose=False)
     assert "no such order" in refusal.message and (refusal.code, refusal.retry) == ("tool_failed", False)
     assert (crash.code, crash.retry, crash.effect) == ("tool_failed", True, Effect.UNKNOWN)

@@ -1,7 +1,9 @@
 """The commands for tools, and for the calls that wait for a person."""
 
+import sys
 from functools import partial
 from itertools import chain, islice
+from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Exit, Option
@@ -71,6 +73,9 @@ def call(
     arguments: Annotated[
         str, Argument(metavar="[JSON]", help="Its arguments, or - to read standard input.")
     ] = "{}",
+    files: Annotated[
+        list[str] | None, Option("--file", metavar="NAME=PATH", help="Upload a file for this parameter.")
+    ] = None,
     user: Annotated[str | None, Option(metavar="ID", help="The end user that the tool sees.")] = None,
     idempotency_key: Annotated[
         str | None, Option(metavar="KEY", help="The same key gives the same call.")
@@ -85,10 +90,31 @@ def call(
     from toolq.cli import views
 
     given = values.json_object(values.text_of(arguments), "The argument JSON")
+    for parameter, _, path in (each.partition("=") for each in files or ()):
+        if not path:
+            raise ValueError("Give --file a parameter's name and a path, as in --file invoice=march.pdf.")
+        given[parameter] = values.file_at(Path(path))
     with connect() as client:
         made = client.call(name, given, user=user, idempotency_key=idempotency_key)
     views.report(made, views.call_details, as_json)
     raise Exit({"completed": 0, "failed": 1, "cancelled": 1}.get(made.status, 3))
+
+
+def download(
+    file_id: Annotated[str, Argument(metavar="FILE_ID", help="The file's id, from a call's result.")],
+    path: Annotated[str, Argument(metavar="PATH", help="Where to save it, or - for standard output.")],
+) -> None:
+    """Save a file that a tool returned, or that was uploaded.
+
+    Examples:
+      toolq download file_9c1f0a7be2d44c58a1b36e07 page.png
+    """
+    with connect() as client:
+        data = client.download(file_id).data
+    try:
+        sys.stdout.buffer.write(data) if path == "-" else Path(path).write_bytes(data)
+    except OSError as error:
+        raise ValueError(f"{path} cannot be written: {error.strerror}.") from None
 
 
 def calls(

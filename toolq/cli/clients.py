@@ -34,6 +34,7 @@ def register(app: typer.Typer) -> None:
             call_commands.agents,
             call_commands.call,
             call_commands.calls,
+            call_commands.download,
             call_commands.approve,
             call_commands.reject,
             call_commands.result,

@@ -59,6 +59,9 @@ OfUser = Annotated[str | None, Option("--user", metavar="ID", help="Only this en
 
 def run(
     prompt: Annotated[str, Argument(metavar="PROMPT", help="What to ask, or - to read standard input.")],
+    files: Annotated[
+        list[Path] | None, Option("--file", metavar="PATH", help="Send this file too. Can be repeated.")
+    ] = None,
     agent: AgentName = None,
     conversation: Conversation = None,
     instructions: Instructions = None,
@@ -87,13 +90,14 @@ def run(
 
     Examples:
       toolq run "How cold is it in Oslo?"
+      toolq run "What is due?" --file invoice.pdf
       toolq run - --schema order.json --json < mail.txt
     """
     from toolq.cli.following import follow_job, is_watched
 
     with connect() as client:
         job = client.submit(
-            values.text_of(prompt),
+            [values.text_of(prompt), *map(values.file_at, files)] if files else values.text_of(prompt),
             agent=agent,
             conversation_id=conversation,
             instructions=instructions,

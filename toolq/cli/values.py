@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from toolq.core import jsontext
+from toolq.core.files import File
 
 
 def text_of(given: str) -> str:
@@ -24,6 +25,13 @@ def json_object(text: str, what: str) -> dict[str, Any]:
 def json_file(path: Path) -> dict[str, Any]:
     try:
         return json_object(decode(path.read_bytes(), str(path)), str(path))
+    except OSError as error:
+        raise ValueError(f"{path} cannot be read: {error.strerror}.") from None
+
+
+def file_at(path: Path) -> File:
+    try:
+        return File.from_path(path)
     except OSError as error:
         raise ValueError(f"{path} cannot be read: {error.strerror}.") from None
 

@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import AsyncGenerator, Mapping, Sequence
 from datetime import date
+from functools import partial
 from typing import Any, ClassVar, Literal, Self, Unpack
 from uuid import UUID
 
@@ -23,12 +24,15 @@ from toolq.client.fields import (
     output_type_of,
     with_output,
 )
+from toolq.client.files import arguments_with_ids, input_with_ids
 from toolq.client.stream import ConversationEvents, JobEvents
 from toolq.client.transport import AsyncTransport, Transport
+from toolq.core.files import File
 from toolq.models import (
     AuditEntry,
     Conversation,
     Event,
+    FileInfo,
     Job,
     Page,
     PublishedAgent,
@@ -90,8 +94,12 @@ class AsyncClient:
         idempotency_key: str | int | UUID | None = None,
         **fields: Unpack[JobFields],
     ) -> Job:
-        """Store a job and return at once. The schema of `output_type` is its `output_schema`."""
+        """Store a job and return at once. The schema of `output_type` is its `output_schema`.
+
+        `input` is a text, a list of messages, or a list of texts and files. Each `File` is uploaded.
+        """
         body, headers = job_body(input, output_type, fields), idempotency_header(idempotency_key)
+        body["input"] = await input_with_ids(input, partial(self.upload, user=fields.get("user")))
         return await self._api.fetch(Job, "POST", "jobs", body=body, headers=headers)
 
     async def get(self, job: Job | str) -> Job:
@@ -270,6 +278,7 @@ class AsyncClient:
         idempotency_key: str | int | UUID | None = None,
     ) -> ToolCall:
         """Run one tool with no model, and wait as `get_tool_call` does. A failed call has its `error`."""
+        arguments = await arguments_with_ids(arguments, partial(self.upload, user=user))
         body = given({"name": name, "arguments": arguments, "user": user, "metadata": metadata})
         made = await self._api.fetch(
             ToolCall, "POST", "tool-calls", body=body, headers=idempotency_header(idempotency_key)
@@ -286,6 +295,17 @@ class AsyncClient:
             if call.status not in ("queued", "in_progress") or time.monotonic() >= until:
                 return call
             await self._api.transport.sleep(0.05)  # a server that is stopping answers at once
+
+    async def upload(self, file: File, *, user: str | int | UUID | None = None) -> FileInfo:
+        """Store a file for inputs and calls to name. With `user`, only that user's jobs may."""
+        form = {} if user is None else {"user": str(user)}
+        return await self._api.fetch(FileInfo, "POST", "files", body=form, file=file)
+
+    async def download(self, file: FileInfo | Mapping[str, Any] | str) -> File:
+        """The file with this id, or the one that this part of a call's `result` stands for."""
+        file_id = file["file_id"] if isinstance(file, Mapping) else file if isinstance(file, str) else file.id
+        info = await self._api.fetch(FileInfo, "GET", path := f"files/{segment(file_id)}")
+        return File((await self._api.send("GET", f"{path}/content")).content, info.media_type, info.filename)
 
     async def steps(self, job: Job | str) -> list[Step]:
         """The job's model calls, with their tokens and failed tries."""

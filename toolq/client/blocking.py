@@ -95,6 +95,8 @@ class Client:
     tool_calls = _iterate(AsyncClient.tool_calls)
     call = _call(AsyncClient.call)
     get_tool_call = _call(AsyncClient.get_tool_call)
+    upload = _call(AsyncClient.upload)
+    download = _call(AsyncClient.download)
     steps = _call(AsyncClient.steps)
     messages = _call(AsyncClient.messages)
     summaries = _call(AsyncClient.summaries)

@@ -18,6 +18,7 @@ from pydantic_core import to_jsonable_python
 
 from toolq.client.errors import ApiError
 from toolq.client.transport import Transport
+from toolq.core.files import File
 from toolq.models import ErrorReply, Page
 
 DEFAULT_URL = "http://127.0.0.1:8000"
@@ -72,6 +73,7 @@ class Connection:
         *,
         query: Mapping[str, Any] | None = None,
         body: Mapping[str, Any] | None = None,
+        file: File | None = None,
         headers: Mapping[str, str] | None = None,
         wait_until: float | None = None,
         deadline: float = math.inf,
@@ -85,7 +87,7 @@ class Connection:
         failing_since, pause = None, 0.1
         while True:
             wait = None if wait_until is None else min(self._longest_wait, wait_until - time.monotonic())
-            request = self._request(method, path, query or {}, body, headers or {}, wait, deadline)
+            request = self._request(method, path, query or {}, body, file, headers or {}, wait, deadline)
             try:
                 response = await self.transport.send(request, stream)
             except httpx2.RequestError as cause:
@@ -124,6 +126,7 @@ class Connection:
         path: str,
         query: Mapping[str, Any],
         body: Mapping[str, Any] | None,
+        file: File | None,
         headers: Mapping[str, str],
         wait: float | None,
         deadline: float,
@@ -134,7 +137,10 @@ class Connection:
             import_module("opentelemetry.propagate").inject(sent)
         if self._key:
             sent["Authorization"] = f"Bearer {self._key}"
-        if body is not None:
+        form: dict[str, Any] = {}
+        if file is not None:  # the body is then the form's other fields
+            form = {"data": body, "files": {"file": (file.name or "file", file.data, file.media_type)}}
+        elif body is not None:
             sent["Content-Type"] = "application/json"
             content = json.dumps(body, allow_nan=False, default=_jsonable)
         left = max(deadline - time.monotonic(), 0) + _GRACE_SECONDS
@@ -145,6 +151,7 @@ class Connection:
             params=given({**query, "wait": wait or None}),
             headers=sent,
             content=content,
+            **form,
             extensions={"timeout": timeout.as_dict()},
         )
 
@@ -183,6 +190,8 @@ def segment(identifier: str) -> str:
 def _jsonable(value: object) -> Any:
     if (lazy := sys.modules.get("django.utils.functional")) and isinstance(value, lazy.Promise):
         return str(value)
+    if isinstance(value, File):
+        raise TypeError("A File can be sent only in a job's input, or in the arguments of `call`.")
     return to_jsonable_python(value)
 
 

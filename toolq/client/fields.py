@@ -9,10 +9,11 @@ from pydantic import TypeAdapter, ValidationError
 from toolq.client.connection import given
 from toolq.client.errors import ApiError
 from toolq.core import jsontext
+from toolq.core.files import File
 from toolq.models import Error, Job, ToolCall
 from toolq.tools.agent import Agent, CommonSettings
 
-Input = str | Sequence[Mapping[str, Any]]
+Input = str | File | Sequence[str | File | Mapping[str, Any]]
 Failure = str | Error | Mapping[str, str]
 
 

@@ -36,6 +36,7 @@ class Policy:
     isolated: bool = True
     check: bool = False
     """Whether it has one. The function itself stays with its worker."""
+    takes_files: bool = False
     max_concurrency: int | None = None
     rate_limit: str | None = None
 
@@ -65,6 +66,7 @@ class Policy:
             approval=self.approval or other.approval,
             at_most_once=self.at_most_once or other.at_most_once,
             check=self.check or other.check,
+            takes_files=self.takes_files or other.takes_files,
             once_per=once.once_per,
             once_by=once.once_by,
             once_ttl=once.once_ttl,

@@ -1,9 +1,12 @@
 """A message of a conversation."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import Any, Self
+
+from toolq.core import file_parts
+from toolq.core.files import base64_size
 
 
 class Origin(StrEnum):
@@ -24,6 +27,8 @@ class Message:
     """What only the model that wrote the message may be sent again, such as its reasoning."""
     tool_name: str | None = None
     """The tool whose result this is."""
+    file_bytes: int = 0
+    """What the stored files that it names would add to a request."""
 
     @classmethod
     def prompt(cls, text: str, origin: Origin = Origin.TOOLQ) -> Self:
@@ -49,6 +54,17 @@ class Message:
                 cls(body, Origin.USER, (states or {}).get(index), names.get(body.get("tool_call_id")))
             )
         return found
+
+    def with_files(self, sizes: Mapping[str, int] | None) -> Self:
+        """The message with parts that name these stored files, whose sizes are given by their ids."""
+        if not sizes:
+            return self
+        body = self.body | {"content": [*self.parts, *map(file_parts.naming, sizes)]}
+        return replace(self, body=body, file_bytes=sum(map(base64_size, sizes.values())))
+
+    @property
+    def file_ids(self) -> list[str]:
+        return file_parts.ids_of(self.parts) if self.file_bytes else []
 
     @property
     def role(self) -> str:

@@ -1,8 +1,10 @@
 """What one run of a tool comes to."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, NamedTuple
+
+from toolq.core.files import OwnedFile
 
 
 class Effect(StrEnum):
@@ -21,6 +23,10 @@ class Success:
     """Plain JSON data: dicts, lists, strings, finite numbers, booleans and None."""
     text: str | None = None
     """What the model is told, where that is more than the value."""
+    files: dict[str, int] | None = None
+    """The sizes of the files in it, by their ids. A value that only looks like a file is not among them."""
+    unstored: tuple[OwnedFile, ...] = field(default=(), repr=False)
+    """Those files, on their way from the tool to the store."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,5 +1,6 @@
 """When two values that a tool receives count as the same."""
 
+import hashlib
 from collections.abc import Mapping
 from dataclasses import fields, is_dataclass
 from datetime import UTC, datetime
@@ -11,6 +12,7 @@ from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
 from toolq.core import jsontext
+from toolq.core.files import File
 
 
 def comparable(value: Any, *, exact: bool = False) -> Any:
@@ -27,6 +29,8 @@ def comparable(value: Any, *, exact: bool = False) -> Any:
     match value:
         case str():
             return value if exact else value.strip().casefold()
+        case File():
+            return hashlib.sha256(value.data).hexdigest()
         case Decimal():
             return str(value.normalize(Context(prec=MAX_PREC)))
         case datetime() if value.tzinfo:

@@ -13,6 +13,8 @@ from pydantic.fields import FieldInfo
 from pydantic_core import to_jsonable_python
 from typing_extensions import Unpack
 
+from toolq.core.codes import Code
+from toolq.core.files import SCHEMA_FORMAT, UnknownFile
 from toolq.tools.annotations import is_context, keys_of, origin_of, resolved, support_typed_dicts, typed_dict
 from toolq.tools.decorator import Declaration, ToolContext
 from toolq.tools.docstrings import read_docstring
@@ -29,6 +31,10 @@ _PLAIN_TYPES = {"str", "int", "bool", "literal", "uuid", "decimal"}
 
 class InvalidArguments(Exception):
     """The arguments do not fit the function, which was not called."""
+
+    def __init__(self, message: str, code: Code = Code.INVALID_ARGUMENTS) -> None:
+        super().__init__(message)
+        self.code = code
 
 
 class Signature:
@@ -68,6 +74,10 @@ class Signature:
     @property
     def takes_context(self) -> bool:
         return bool(self._contexts)
+
+    @property
+    def takes_files(self) -> bool:
+        return f'"format": "{SCHEMA_FORMAT}"' in json.dumps(self.schema)
 
     def bind(self, arguments: dict[str, Any], context: ToolContext) -> Bound:
         """The positional and keyword arguments of the call."""
@@ -123,11 +133,13 @@ class Signature:
 
     def _validate(self, arguments: dict[str, Any]) -> dict[str, Any]:
         problems = [f"{name}: There is no such parameter" for name in arguments if name in self._reserved]
-        keywords = dict(arguments)
+        keywords, code = dict(arguments), Code.INVALID_ARGUMENTS
         if self._adapter is not None:
             try:
                 keywords = _validated(self._adapter, arguments)
             except ValidationError as error:
+                if any(isinstance(each.get("ctx", {}).get("error"), UnknownFile) for each in error.errors()):
+                    code = Code.NOT_FOUND
                 problems += [
                     f"{'.'.join(map(str, each['loc']))}: {each['msg']}"
                     for each in error.errors(include_url=False, include_input=False)
@@ -137,7 +149,7 @@ class Signature:
             if not self._takes_any_keyword:
                 problems += [f"{name}: There is no such parameter" for name in arguments.keys() - self._names]
         if problems:
-            raise InvalidArguments("; ".join(dict.fromkeys(problems)))
+            raise InvalidArguments("; ".join(dict.fromkeys(problems)), code)
         return keywords
 
     def _takes_context(self, parameter: Parameter, namespace: dict[str, Any]) -> bool:

@@ -14,7 +14,7 @@ from toolq.workers import monitoring
 from toolq.workers.process import family
 from toolq.workers.process.messages import Finished, Run, Setup
 from toolq.workers.process.progress import ProgressReporter
-from toolq.workers.sources.results import within_limit
+from toolq.workers.sources.results import with_files, within_limit
 from toolq.workers.sources.runnable import Runnable
 
 _MOST_ZOMBIES = 100
@@ -24,6 +24,7 @@ class Calls:
     def __init__(self, tools: dict[str, Runnable], setup: Setup) -> None:
         self.tools, self.options = tools, setup.options
         self._max_result_bytes = setup.settings.max_result_bytes
+        self._max_file_bytes = setup.settings.max_file_bytes
         self._process = psutil.Process()
         self.progress = ProgressReporter()
         self._tracer = open_tracer()
@@ -36,6 +37,7 @@ class Calls:
         with (
             logs.about(job_id=run.context.job_id, call_id=run.context.call_id),
             self.progress.listening(run),
+            run.files.in_use(),
             monitoring.sentry_scope(run.tool, run.context),
             self._tracer.inside(run.span) if self._tracer else nullcontext(),
         ):
@@ -44,6 +46,7 @@ class Calls:
     def finished(self, run: Run, outcome: Verdict | None) -> Finished:
         if os.getpid() != self._process.pid:
             os._exit(0)  # the tool forked, and this copy has no claim
+        outcome = outcome and with_files(outcome, run.files, self._max_file_bytes)
         return Finished(
             run.token,
             outcome and within_limit(outcome, self._max_result_bytes),

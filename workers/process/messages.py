@@ -10,6 +10,7 @@ from typing import Any, cast
 
 from toolq.core.agent import AgentDefinition
 from toolq.core.definition import ToolDefinition
+from toolq.core.files import CallFiles
 from toolq.core.outcome import Progress, Verdict
 from toolq.settings import Settings
 from toolq.tools.decorator import ToolContext
@@ -58,6 +59,7 @@ class Run:
     span: SpanAddress
     check: bool
     """Whether to run the tool's check, and not the tool."""
+    files: CallFiles
 
 
 @dataclass(frozen=True, slots=True)

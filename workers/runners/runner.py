@@ -10,6 +10,7 @@ from functools import partial
 
 from toolq.core.codes import Code
 from toolq.core.definition import ToolDefinition
+from toolq.core.files import CallFiles
 from toolq.core.outcome import Effect, Failure, Verdict
 from toolq.workers.consumer import CeleryWorker
 from toolq.workers.process.messages import Finished, Prepared, Progressed, Run
@@ -150,8 +151,9 @@ class Runner(ABC):
         self._running[process][attempt.token] = attempt
         if self._is_prepared(attempt):  # first, so that it ends even if it cannot be sent
             self._start_clock(process, attempt)
+        files, attempt.files = CallFiles(started.context.tenant, started.context.user, attempt.files), {}
         process.channel.send(
-            Run(attempt.token, name, started.arguments, started.context, started.span, started.check)
+            Run(attempt.token, name, started.arguments, started.context, started.span, started.check, files)
         )
 
     def _start_clock(self, process: ToolProcess, attempt: Attempt) -> None:

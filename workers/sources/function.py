@@ -57,7 +57,10 @@ class FunctionTool(Runnable):
         name, check, wrap = declaration.name, declaration.check, wrap or (lambda function: function)
         check_name(name)
         signature = Signature(function, declaration)
-        policy, once_per = declaration.policy, declaration.once_per
+        policy, once_per = (
+            replace(declaration.policy, takes_files=signature.takes_files),
+            declaration.once_per,
+        )
         if policy.cache_ttl and signature.takes_context:
             policy = replace(policy, cache_by_metadata=True)
         self._checks: list[_UsersCode] = []
@@ -231,5 +234,5 @@ class _OncePer(_UsersCode):
 
 def _failure(name: str, error: BaseException, context: ToolContext) -> Failure:
     if isinstance(error, InvalidArguments):
-        return Failure(Code.INVALID_ARGUMENTS, clip(str(error), 4000))
+        return Failure(error.code, clip(str(error), 4000))
     return failure_of(name, error, context)

@@ -13,6 +13,7 @@ from pydantic_core import to_jsonable_python
 
 from toolq.core import jsontext
 from toolq.core.codes import Code
+from toolq.core.files import CallFiles, File, describe_returned, ids_in
 from toolq.core.outcome import Effect, Failure, Outcome, Success, Verdict
 from toolq.workers.sources.failures import describe, type_of
 
@@ -51,6 +52,19 @@ def within_limit(outcome: Verdict, most: int) -> Verdict:
     return Failure(Code.TOOL_FAILED, message, effect=Effect.DONE)
 
 
+def with_files(outcome: Verdict, files: CallFiles, most: int) -> Verdict:
+    """Gives a success the files that are in it, or turns it into a failure if one is over `most` bytes."""
+    if not (isinstance(outcome, Success) and files.returned):
+        return outcome
+    shown = set(ids_in({"value": outcome.value, "text": outcome.text}))
+    returned = tuple(each for each in files.returned.values() if each.id in shown)
+    sizes = {each.id: len(each.file.data) for each in returned}
+    if (size := max(sizes.values(), default=0)) > most:
+        message = f"The tool ran, but its file of {size:,} bytes is over TOOLQ_MAX_FILE_BYTES ({most:,})."
+        return Failure(Code.TOOL_FAILED, message, effect=Effect.DONE)
+    return dataclasses.replace(outcome, files=sizes or None, unstored=returned)
+
+
 class _NoJsonForm(Exception):
     """toolq wrote its message, so unlike any other exception's it may reach the model."""
 
@@ -87,7 +101,7 @@ class _Converter:
             raise _BadResult(
                 f"its result, of type {type(value).__name__}, cannot be written as JSON ({reason}). "
                 "It should return text, numbers, lists, dicts, dataclasses or Pydantic models, "
-                "and binary data in base64."
+                "and binary data as a toolq.File."
             ) from cause
 
     def _plain(self, value: Any) -> Any:
@@ -142,6 +156,8 @@ def _as_builtin(value: Any) -> Any:
     """The value as one of Python's own types, or else itself."""
     if _has_serializer(value) or isinstance(value, type):
         return value
+    if isinstance(value, File):
+        return describe_returned(value)
     if isinstance(value, Mapping):
         return dict(value)
     if dataclasses.is_dataclass(value):

@@ -23,6 +23,8 @@ class UserRequests:
     count: int = 0
     submitting: asyncio.Lock = field(default_factory=asyncio.Lock)
     """Submissions take turns, so that each counts the jobs of those before it."""
+    uploading: asyncio.Lock = field(default_factory=asyncio.Lock)
+    """Uploads take turns too, since each is held in memory."""
 
 
 @dataclass(frozen=True, slots=True)

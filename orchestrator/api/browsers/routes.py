@@ -7,7 +7,8 @@ from typing import Annotated
 from cachetools import LRUCache
 from fastapi import APIRouter, Header, Query, Response
 
-from toolq.core.errors import not_found
+from toolq.core.errors import Refused, not_found
+from toolq.core.files import OwnedFile
 from toolq.core.statuses import JobStatus
 from toolq.orchestrator import views
 from toolq.orchestrator.api.browsers import shown, submitting
@@ -15,13 +16,14 @@ from toolq.orchestrator.api.browsers.guard import TokenRoute, holder_of
 from toolq.orchestrator.api.browsers.submitting import EndUserRequest
 from toolq.orchestrator.api.conversation_events import ConversationStream
 from toolq.orchestrator.api.events import PING, Event, EventStream
-from toolq.orchestrator.api.native import conversations, streams
+from toolq.orchestrator.api.native import conversations, files, streams
 from toolq.orchestrator.api.parameters import After, Limit, Order, Wait, check_wait
 from toolq.orchestrator.api.routing import ApiRequest
 from toolq.orchestrator.api.sending import send_page, send_view
 from toolq.store.engine.store import Store
 from toolq.store.jobs import turns
 from toolq.store.queries import end_users, reads
+from toolq.store.queries.files import StoredFile
 
 router = APIRouter(prefix="/v1", route_class=TokenRoute, include_in_schema=False)
 
@@ -124,6 +126,36 @@ async def stream_conversation_events(
         False,
     )
     return _send_events(request, stream.events, timeout)
+
+
+@router.post("/files")
+async def upload_file(request: ApiRequest) -> Response:
+    holder, settings = holder_of(request), request.service.settings
+    async with holder.requests.uploading:
+        file, user = await files.read_upload(request)
+        if user not in (None, holder.who.user):
+            raise Refused(403, "forbidden", "A browser token can upload only for its own user.")
+        # Another orchestrator may have just erased the user.
+        await request.app.state.gate.admit_token(request.headers, age=0)
+        new = OwnedFile(file, holder.who.tenant, holder.who.user)
+        return await files.store_upload(request, new, settings.max_user_jobs * settings.max_file_bytes)
+
+
+@router.get("/files/{file_id}")
+async def get_file(request: ApiRequest, file_id: str) -> Response:
+    return files.send_info(await _sent_file(request, file_id))
+
+
+@router.get("/files/{file_id}/content")
+async def download_file(request: ApiRequest, file_id: str) -> Response:
+    return files.send_content(request, await _sent_file(request, file_id))
+
+
+async def _sent_file(request: ApiRequest, file_id: str) -> StoredFile:
+    stored, who = await files.own_file(request, file_id), holder_of(request).who
+    if not stored.was_sent_by(who.tenant, who.user):
+        raise not_found("file", file_id)
+    return stored
 
 
 async def _require_job(request: ApiRequest, job_id: str) -> None:

@@ -6,16 +6,17 @@ from typing import Any, Self
 
 from pydantic import model_validator
 
-from toolq.core import jsontext
+from toolq.core import file_parts, jsontext
 from toolq.core.errors import Refused, not_found
 from toolq.orchestrator.admission.bodies import JobRequest
 from toolq.orchestrator.admission.draft import Idempotency, JobDraft
 from toolq.orchestrator.api.browsers import shown
 from toolq.orchestrator.api.browsers.guard import holder_of
 from toolq.orchestrator.api.routing import ApiRequest
+from toolq.store import files as storage
 from toolq.store.engine.store import Store
 from toolq.store.jobs.submission import BY_IDEMPOTENCY_KEY
-from toolq.store.queries import end_users, reads
+from toolq.store.queries import end_users, files, reads
 from toolq.store.queries.end_users import EndUser
 
 _FIELDS = {"input", "conversation_id", "stream", "if_busy"}
@@ -46,7 +47,7 @@ class EndUserRequest(JobRequest):
         """A provider would fetch any address, and an id could name any file that the deployment has there."""
         for message in self.input:
             if isinstance(message.content, list) and not all(map(_holds_its_content, message.content)):
-                raise _forbidden("can send only text, and images, audio and files as `data:` URLs")
+                raise _forbidden("can send only text, and images, audio and files as `data:` URLs or uploads")
         return self
 
 
@@ -75,6 +76,11 @@ def _check(store: Store, who: EndUser, draft: JobDraft, most: int) -> None:
     key = draft.idempotency and jsontext.fingerprint(who.tenant, draft.idempotency.key)
     if key and store.rows(BY_IDEMPOTENCY_KEY(key=key)):
         return  # It adds no job.
+    named = file_parts.ids_of(part for message in draft.messages for part in message.parts)
+    found = files.find(store, named)
+    for file_id in named:
+        if not (file_id in found and found[file_id].was_sent_by(who.tenant, who.user)):
+            raise storage.unknown(file_id)
     if draft.conversation_id is not None:
         if not end_users.reaches_conversation(store, who, draft.conversation_id):
             raise not_found("conversation", draft.conversation_id)
@@ -96,6 +102,8 @@ def _holds_its_content(part: dict[str, Any]) -> bool:
     kind = part["type"]
     if part.keys() != {"type", kind} or kind not in _ATTACHMENTS:
         return part.keys() == {"type", "text"} and kind == "text"
+    if kind == "file" and part[kind].keys() <= {"file_id", "filename"}:
+        return file_parts.id_of(part) is not None
     source, others = _ATTACHMENTS[kind]
     data = part[kind].get(source)
     if not isinstance(data, str) or not part[kind].keys() <= {source, *others}:

@@ -24,6 +24,7 @@ from toolq.store.engine.large import ValueGone
 from toolq.store.engine.rows import Call
 from toolq.store.engine.store import Store
 from toolq.store.jobs import writers
+from toolq.store.queries import files
 
 _KEY, _USER, _CALL_ID = "toolq/idempotency_key", "toolq/user", "toolq/call_id"
 
@@ -41,6 +42,7 @@ async def answer(
         if call["status"] not in FINAL:
             return _pending(call_id, _why_pending(call))
         text = await service.threads.call(_outcome_text, call)
+        blocks = await service.threads.call(_file_blocks, call) if call["files"] else []
     except Refused as refused:
         return _refusal(refused.code, refused.message)
     except DatabaseUnavailable:
@@ -49,7 +51,9 @@ async def answer(
         return _refusal("database_unavailable", "The database is away. The call may or may not be stored.")
     if asks_again:
         text = jsontext.for_model({"status": call["status"], "call_id": call_id, "outcome": text})
-    return _result(text, call_id, is_error=call["status"] != CallStatus.COMPLETED)
+    result = _result(text, call_id, is_error=call["status"] != CallStatus.COMPLETED)
+    result.content += blocks
+    return result
 
 
 async def _submit(request: ApiRequest, asked: types.CallToolRequestParams) -> str:
@@ -128,6 +132,21 @@ def _outcome_text(store: Store, call: Record) -> str:
     error = call["error"]
     outcome = Failure(error["code"], error["message"]) if error else Success(result)
     return answers.text_of(Call(dict(call), stored=True), outcome)
+
+
+def _file_blocks(store: Store, call: Record) -> list[types.ContentBlock]:
+    blocks: list[types.ContentBlock] = []
+    found = files.find(store, call["files"])
+    for stored in filter(None, map(found.get, call["files"])):
+        data, kind = files.base64_of(store, stored) or "", stored.media_type
+        if kind.startswith("image/"):
+            blocks.append(types.ImageContent(data=data, mime_type=kind))
+        elif kind.startswith("audio/"):
+            blocks.append(types.AudioContent(data=data, mime_type=kind))
+        else:
+            resource = types.BlobResourceContents(uri=f"toolq://files/{stored.id}", blob=data, mime_type=kind)
+            blocks.append(types.EmbeddedResource(resource=resource))
+    return blocks
 
 
 def _pending(call_id: str, state: str) -> types.CallToolResult:

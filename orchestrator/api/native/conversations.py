@@ -43,11 +43,11 @@ async def list_messages(
     """Oldest first, in the Chat Completions form."""
     start = -1 if after is None else after
 
-    def read(store: Store) -> list[tuple[int, Any]]:
+    def read(store: Store) -> Iterator[tuple[int, Any]]:
         found = reads.list_messages(store, request.caller.tenant, conversation_id, start, limit + 1)
         if found is None:
             raise not_found("conversation", conversation_id)
-        return [(entry["position"], entry["message"]) for entry in found]
+        return ((entry["position"], reads.message_as_sent(store, entry)) for entry in found)
 
     return await send_page(request.service, read, limit)
 

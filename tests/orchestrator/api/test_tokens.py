@@ -12,13 +12,16 @@ import pytest
 
 from tests.harness import Stack, free_port, told, unique, until
 from tests.orchestrator.api.test_stored_keys import make_key, succeed, using
-from toolq import Client
+from toolq import Client, File
 from toolq.testing import RESULTS, HttpError, Turn, call, delegate
 
 AGENTS = Path(__file__).with_name("token_agents.py")
 PAGE = "https://shop.example"
 OPEN_TO_TOKENS = {
     "post /v1/jobs",
+    "post /v1/files",
+    "get /v1/files/{file_id}",
+    "get /v1/files/{file_id}/content",
     "get /v1/jobs",
     "get /v1/jobs/{job_id}",
     "get /v1/jobs/{job_id}/events",
@@ -218,6 +221,22 @@ def test_it_sends_files_whole(site):
         attached("input_audio", data="QUJD", format="wav"),
     ):
         assert visitor.send("Unused.", **body).status_code == 201
+
+
+def test_it_uploads_and_reaches_only_its_own_users_files(site):
+    visitor, other = Visitor(site), Visitor(site)
+    form = {"files": {"file": ("a.pdf", b"%PDF-" + unique().encode())}}
+    own = visitor.request("POST", "/v1/files", **form).json()["id"]
+    with Client(site.url, "key-of-acme") as client:
+        tenants = client.upload(File(b"%PDF-prices")).id
+    assert visitor.get(f"/v1/files/{own}/content").content == form["files"]["file"][1]
+    assert visitor.send("Unused.", **attached("file", file_id=own)).status_code == 201
+    assert visitor.request("POST", "/v1/files", data={"user": other.user}, **form).status_code == 403
+    for file_id in (own, tenants):
+        assert other.get(f"/v1/files/{file_id}").status_code == 404
+        assert other.get(f"/v1/files/{file_id}/content").status_code == 404
+        assert other.send("Unused.", **attached("file", file_id=file_id)).status_code == 422
+    assert site.api.get(f"/v1/files/{own}", headers=using("key-of-bolt")).status_code == 404
 
 
 def test_it_ends_when_its_user_is_erased_and_a_new_one_works(site):

@@ -13,6 +13,7 @@ from toolq.core import jsontext
 from toolq.core.outcome import Success
 from toolq.core.route import Route
 from toolq.database.sql import Arg, Now, Sql, arguments_for
+from toolq.store import files
 from toolq.store.engine.rows import Call, Job
 from toolq.store.engine.tables import cache, calls
 from toolq.store.engine.transaction import Transaction
@@ -21,7 +22,7 @@ _SLOWEST_READ = 3600
 
 _mark = cache.alias("mark")
 _FIND = Sql(
-    select(calls.c.result, calls.c.finished_at)
+    select(*calls.c["result", "finished_at", "details"])
     .join_from(cache, calls, cache.c.call_id == calls.c.id)
     .where(
         cache.c.key == Arg("key"),
@@ -70,7 +71,9 @@ def find(tx: Transaction, job: Job, call: Call, lifetime: float) -> Success | No
     """Goes by today's lifetime, so that shortening a `cache_ttl` takes effect at once."""
     found = tx.rows(_FIND(key=_key(tx, job, call), scope=_scope(job)))
     if found and tx.now < found[0]["finished_at"] + lifetime:
-        return Success(found[0]["result"])
+        sizes = Call.record(**found[0])["files"]
+        if files.still_exist(tx, job.tenant, sizes or ()):
+            return Success(found[0]["result"], files=sizes)
     # This entry names no call, so it answers nothing. It makes a change during the read leave its mark.
     _put(tx, job, call, "", tx.now, lifetime + _SLOWEST_READ)
     return None

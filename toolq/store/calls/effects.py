@@ -33,6 +33,7 @@ class Holder:
     result: Any
     error: dict[str, Any] | None
     decision: dict[str, Any] | None
+    details: dict[str, Any] | None
 
     @property
     def resolvable(self) -> bool:
@@ -56,7 +57,7 @@ _TAKE_OVER = Sql(
 _mine = (Among(effects.c.key, "keys"), effects.c.call_id == Arg("call_id"))
 _KEEP = Sql(update(effects).where(*_mine).values(arguments_for(effects, "expires_at")))
 _FREE = Sql(delete(effects).where(*_mine))
-_holders = select(*calls.c["id", "status", "waits_for", "result", "error", "decision"])
+_holders = select(*calls.c["id", "status", "waits_for", "result", "error", "decision", "details"])
 _HOLDER = Sql(_holders.where(calls.c.id == Arg("id")), Holder)
 _its_user = select(jobs.c.user).where(jobs.c.id == calls.c.job_id).scalar_subquery()
 _EQUAL_AND_UNKNOWN = Sql(

@@ -7,7 +7,7 @@ from toolq.broker.messages import Delivery
 from toolq.core.codes import Code
 from toolq.core.outcome import Failure, Outcome, Success
 from toolq.core.statuses import CALL_MOVES, NEEDS_A_WORKER, OPEN_WAITS, STOPS_CLOCK, CallStatus, WaitsFor
-from toolq.store import audit
+from toolq.store import audit, files
 from toolq.store.calls import answers, cache, effects
 from toolq.store.engine.rows import Call, Job
 from toolq.store.engine.transaction import Transaction
@@ -104,6 +104,9 @@ def end(
         audit.record_call(tx, call, "call.ended", outcome="duplicate" if is_shared else code_of(outcome))
     if isinstance(outcome, Success):
         call.update(finished_at=tx.now, result=outcome.value, error=None)
+        if outcome.files:
+            call.update(files=outcome.files)
+            files.link(tx, job.conversation_key, outcome.files)  # they may be another call's
         move(tx, job, call, CallStatus.COMPLETED)
     else:
         call.update(finished_at=tx.now, result=None, error=outcome.error)

@@ -36,6 +36,14 @@ class LargeValue:
         return replace(self, start=self.start + start, end=self.start + end)
 
 
+@dataclass(frozen=True, slots=True)
+class LargeText:
+    """Stands in a view for a JSON string that ends in stored text. That text must need no escapes."""
+
+    opening: str
+    rest: LargeValue
+
+
 class LargeColumns:
     """Columns of one table whose values may be large."""
 

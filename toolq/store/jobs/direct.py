@@ -3,10 +3,12 @@
 from sqlalchemy import select, text
 
 from toolq.core import jsontext
+from toolq.core.files import ids_in
 from toolq.core.message import Message, Origin
 from toolq.core.plan import Plan, PlannedCall
 from toolq.core.statuses import JobStatus
 from toolq.database.sql import Sql
+from toolq.store import files
 from toolq.store.engine.locks import calls_of_step, lock_job
 from toolq.store.engine.tables import jobs
 from toolq.store.engine.tables.job_tables import DIRECT_AND_ANSWERED
@@ -22,6 +24,7 @@ def submit(tx: Transaction, asked: Submission, call: PlannedCall) -> str:
     """Store the job and send its call on its way, in one commit. Raises `AlreadySubmitted`."""
     job = lock_job(tx, submission.submit(tx, asked) or "")
     assert job, "Its conversation is new, so nothing is before it."
+    files.link(tx, job.conversation_key, files.usable_by(tx, job, ids_in(call.arguments or {})))
     # As a model would have asked, so that the history is one that a later job can go on from.
     function = {"name": call.name, "arguments": jsontext.for_model(call.arguments)}
     asking = [{"id": call.model_call_id, "type": "function", "function": function}]

@@ -14,6 +14,7 @@ from sqlalchemy import insert, select
 
 from toolq.core.errors import Refused, not_found
 from toolq.database.sql import Arg, Record, Sql
+from toolq.store import files
 from toolq.store.engine.locks import locked_conversations
 from toolq.store.engine.rows import Conversation, new_id
 from toolq.store.engine.store import Store
@@ -21,7 +22,7 @@ from toolq.store.engine.tables import conversations, jobs, messages
 from toolq.store.engine.transaction import Transaction
 from toolq.store.jobs import creation, omissions, reports, writers
 from toolq.store.jobs.creation import lookup_of
-from toolq.store.jobs.history import SIZE, delete_histories
+from toolq.store.jobs.history import SIZE, delete_histories, select_messages
 
 BATCH_MESSAGES = 1000
 _BATCH_BYTES = 4 * 1024 * 1024
@@ -57,6 +58,7 @@ _LAST_OF_ANOTHER_JOB = Sql(
 )
 _in_batch = (*_in_source, messages.c.position >= Arg("start"))
 _SIZES = Sql(select(SIZE.label("size")).where(*_in_batch).order_by(messages.c.position))
+_WITH_FILES = select_messages(*_in_batch, messages.c.file_bytes.is_not(None))
 _copied = [column for column in messages.c if column is not messages.c.conversation_key]
 _COPY = Sql(
     insert(messages).from_select(
@@ -134,6 +136,8 @@ def _copy_batch(tx: Transaction, asked: Fork, copying: _Copying, copy: Conversat
     sizes = [row["size"] for row in tx.rows(_SIZES(key=copying.source_key, start=start, end=most))]
     end = min(most, start + max(1, sum(total <= _BATCH_BYTES for total in accumulate(sizes))))
     tx.write(_COPY(key=copying.source_key, to=copy.key, start=start, end=end))
+    with_files = tx.rows(_WITH_FILES(key=copy.key, start=start, end=end))
+    files.link(tx, copy.key, (file_id for each in with_files for file_id in each.message.file_ids))
     if whole := end == copying.message_count:
         omissions.copy(tx, copying.source_key, copy.key, end)
 

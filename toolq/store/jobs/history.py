@@ -9,6 +9,7 @@ from toolq.core import jsontext
 from toolq.core.codes import Code
 from toolq.core.message import Message, Origin
 from toolq.database.sql import Among, Arg, Query, Size, Sql, insert_into
+from toolq.store import files
 from toolq.store.engine.rows import Job
 from toolq.store.engine.tables import calls, conversations, messages, omissions, writers
 from toolq.store.engine.transaction import Transaction
@@ -35,15 +36,21 @@ class Answer:
     signature: str
     answer: str
     error: dict[str, str] | None
+    details: dict[str, Any] | None
+
+    @property
+    def message(self) -> Message:
+        details = self.details or {}
+        sizes = None if details.get("detached") else details.get("files")  # a follow-up brings those
+        return Message.result(self.model_call_id, self.name, self.answer).with_files(sizes)
 
 
 def select_messages(*conditions: ColumnElement[bool]) -> Sql[StoredMessage]:
-    def stored(
-        position: int, job_id: str, message: dict[str, Any], origin: str, raw: Any, tool_name: str | None
-    ) -> StoredMessage:
-        return StoredMessage(position, job_id, Message(message, Origin(origin), raw, tool_name))
+    def stored(position: int, job_id: str, origin: str, file_bytes: int | None, **row: Any) -> StoredMessage:
+        message = Message(row["message"], Origin(origin), row["raw"], row["tool_name"], file_bytes or 0)
+        return StoredMessage(position, job_id, message)
 
-    columns = messages.c["position", "job_id", "message", "origin", "raw", "tool_name"]
+    columns = messages.c["position", "job_id", "message", "origin", "raw", "tool_name", "file_bytes"]
     return Sql(select(*columns).where(*conditions).order_by(messages.c.position), stored)
 
 
@@ -52,7 +59,7 @@ _since = (messages.c.conversation_key == Arg("key"), messages.c.position >= Arg(
 _SMALL_SINCE = select_messages(*_since, SIZE <= _SMALL_BYTES)
 _ROLES_SINCE = Sql(select(messages.c.role).where(*_since), lambda role: str(role))
 _ANSWERS = Sql(
-    select(*calls.c["model_call_id", "name", "signature", "answer", "error"])
+    select(*calls.c["model_call_id", "name", "signature", "answer", "error", "details"])
     .where(calls.c.job_id == Arg("job_id"), calls.c.step == Arg("step"))
     .order_by(calls.c.position),
     Answer,
@@ -85,6 +92,7 @@ def put(tx: Transaction, key: str, stored: StoredMessage) -> None:
             role=message.role,
             origin=message.origin.value,
             tool_name=message.tool_name,
+            file_bytes=message.file_bytes or None,
         )
     )
 
@@ -121,11 +129,12 @@ def append_answers(tx: Transaction, job: Job, answers: list[Answer]) -> list[Sto
         else:
             streaks[call.signature] = [digest, length + 1 if digest == previous else 1]
     job.update(streaks=streaks, unanswered=False)
-    return [append(tx, job, Message.result(call.model_call_id, call.name, call.answer)) for call in answers]
+    return [append(tx, job, call.message) for call in answers]
 
 
 def delete_histories(tx: Transaction, conversation_keys: list[str]) -> None:
     """Needs the locks of the conversations, which must have no job left."""
+    files.release(tx, conversation_keys)
     for statement in _DELETE_HISTORIES:
         tx.write(statement(keys=[*conversation_keys, *map(key_of_notices, conversation_keys)]))
     for key in conversation_keys:

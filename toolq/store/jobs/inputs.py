@@ -6,7 +6,7 @@ them, and a claim never reads or copies their content.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
 from sqlalchemy import Integer, false, func, select, update
@@ -14,6 +14,7 @@ from sqlalchemy import Integer, false, func, select, update
 from toolq.core import jsontext
 from toolq.core.message import Message
 from toolq.database.sql import Arg, Sql, insert_into
+from toolq.store import files
 from toolq.store.engine.locks import conversation_of
 from toolq.store.engine.rows import Conversation, Job
 from toolq.store.engine.tables import inputs, messages
@@ -39,7 +40,8 @@ class Input:
 
     @property
     def size(self) -> int:
-        return sum(len(jsontext.dumps(message.body)) for message in self.messages)
+        """With its files, once it is stored."""
+        return sum(len(jsontext.dumps(message.body)) + message.file_bytes for message in self.messages)
 
     @property
     def prompt(self) -> range:
@@ -73,6 +75,7 @@ _UNREAD_BYTES = Sql(
 
 
 def add(tx: Transaction, job: Job, given: Input, *, waits: bool) -> None:
+    given = replace(given, messages=files.take_in(tx, job, given.messages))
     conversation, prompt, count = conversation_of(tx, job), given.prompt, len(given.messages)
     conversation.update(input_count=conversation.input_count + 1)
     key, start = (job.id, job.unread) if waits else (conversation.key, job.message_count)

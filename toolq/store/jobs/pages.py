@@ -22,7 +22,8 @@ _TOTAL_SIZE = Sql(select(func.coalesce(func.sum(SIZE), 0).label("size")).where(*
 
 class _Pages:
     def __init__(self, *conditions: ColumnElement[bool]) -> None:
-        sizes = select(messages.c.position, SIZE.label("size")).where(*_between, *conditions)
+        size = SIZE + func.coalesce(messages.c.file_bytes, 0)
+        sizes = select(messages.c.position, size.label("size")).where(*_between, *conditions)
         self._sizes = Sql(sizes.order_by(messages.c.position.desc()).limit(_PAGE_MESSAGES))
         self._messages = select_messages(*_between, *conditions)
 

@@ -75,7 +75,7 @@ def _follow_up(tx: Transaction, job: Job, call: Call) -> Submission:
         follows=call.id,
         tenant=job.tenant,
         conversation_id=job.conversation_id,
-        messages=[Message.prompt(text)],
+        messages=[Message.prompt(text).with_files(call.files)],
         preview=f"The outcome of {call.name}",
         agent=job.agent,
         agent_version=job.agent_version,

@@ -125,13 +125,13 @@ def _steer(tx: Transaction, job: Job, asked: Submission) -> str:
         )
         raise Refused(409, "conversation_busy", message)
     given, unread = asked.as_input(InputKind.STEER), inputs.unread_bytes(tx, job)
-    if unread and asked.most_unread_bytes and unread + given.size > asked.most_unread_bytes:
+    inputs.steer(tx, job, given)  # first, since only then is the size of its files known
+    if unread and asked.most_unread_bytes and inputs.unread_bytes(tx, job) > asked.most_unread_bytes:
         message = (
             f"The job {job.id} has {unread:,} bytes of input unread, and TOOLQ_MAX_BODY_BYTES is "
             f"{asked.most_unread_bytes:,}. Wait for its next step, or cancel it."
         )
         raise Refused(409, "conversation_busy", message)
-    inputs.steer(tx, job, given)
     if job.follows:
         _give_limits(tx, job, asked.spec)
     return job.id

@@ -124,7 +124,7 @@ def _row_for(
     tx: Transaction, job: Job, step: int, event: int, request: Request, key: str | None = None
 ) -> Query[Record]:
     if request.response:
-        responses.add(tx, job.id, step, request.response)
+        responses.add(tx, job, step, request.response)
     return _ADD(
         job_id=job.id,
         step=step,

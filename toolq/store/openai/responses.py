@@ -8,7 +8,10 @@ from typing import Any
 
 from sqlalchemy import func, select
 
+from toolq.core.message import Message, Origin
 from toolq.database.sql import Arg, Sql, arguments_for, unindexed
+from toolq.store import files
+from toolq.store.engine.rows import Job
 from toolq.store.engine.store import Store
 from toolq.store.engine.tables import jobs, messages, openai_requests, responses
 from toolq.store.engine.transaction import Transaction
@@ -60,9 +63,12 @@ MESSAGE_WITH_STATE = Sql(
 _LATEST = Sql(select(func.max(responses.c.step).label("step")).where(_of_job))
 
 
-def add(tx: Transaction, job_id: str, step: int, asked: ResponseRequest) -> None:
+def add(tx: Transaction, job: Job, step: int, asked: ResponseRequest) -> None:
     """A repeated request keeps the response that it had."""
-    tx.write(_ADD(job_id=job_id, step=step, created_at=tx.now, request=asked.request, input=asked.input))
+    items = asked.input and [
+        each.body for each in files.take_in(tx, job, [Message(item, Origin.USER) for item in asked.input])
+    ]
+    tx.write(_ADD(job_id=job.id, step=step, created_at=tx.now, request=asked.request, input=items))
 
 
 def is_latest(store: Store, job_id: str, step: int) -> bool:

@@ -40,7 +40,7 @@ _OPEN_IN = Sql(
 _LARGE = LargeColumns(messages.c.message)
 _MESSAGES = Sql(
     select(
-        *messages.c["conversation_key", "position"],
+        *messages.c["conversation_key", "position", "file_bytes"],
         *_LARGE.selected(),
         jobs.c.id,
     )
@@ -97,5 +97,5 @@ def dialogue(store: Store, who: EndUser, conversation_id: str, after: int) -> It
                 if not whole:
                     return
                 entry = entry | whole[0]
-            yield entry
+            yield entry | {"message": reads.message_as_sent(store, entry)}
         after = found[-1]["position"]

@@ -14,7 +14,7 @@ from toolq.core.errors import not_found
 from toolq.core.spec import JobSpec, Setup
 from toolq.core.statuses import CallStatus, JobStatus
 from toolq.database.sql import Among, Arg, Query, Record, Sql, unindexed
-from toolq.store.engine.large import LargeColumns
+from toolq.store.engine.large import LargeColumns, LargeValue
 from toolq.store.engine.rows import Call, Job
 from toolq.store.engine.rows.conversation import Ownership
 from toolq.store.engine.rows.row import id_prefix
@@ -27,6 +27,7 @@ from toolq.store.jobs.children import JOBS_OF_TREE
 from toolq.store.jobs.creation import lookup_of
 from toolq.store.jobs.step_log import MODEL_ERROR
 from toolq.store.jobs.writers import JOBS_OF_USER
+from toolq.store.queries import files
 
 _CLOCK_SKEW = 3600
 _CALLS_AT_ONCE = 500
@@ -39,7 +40,7 @@ _SMALL_OF_JOB = [*Job.columns("preview"), MODEL_ERROR]
 _JOB_COLUMNS = [*_SMALL_OF_JOB, *_LARGE_OF_JOB.selected()]
 _user_of_call = select(jobs.c.user).where(jobs.c.id == calls.c.job_id).scalar_subquery().label("user")
 _CALL_COLUMNS = [*Call.columns(), *_LARGE_OF_CALL.selected(), _user_of_call]
-_MESSAGE_COLUMNS = [*messages.c["conversation_key", "position"], *_LARGE_OF_MESSAGE.selected()]
+_MESSAGE_COLUMNS = [*messages.c["conversation_key", "position", "file_bytes"], *_LARGE_OF_MESSAGE.selected()]
 _own_job = (jobs.c.id == Arg("id"), unindexed(jobs.c.tenant) == Arg("tenant"))
 _conversation = select(conversations.c.key).where(conversations.c.lookup == Arg("lookup")).scalar_subquery()
 _in_order = (calls.c.job_id, calls.c.step, calls.c.position)
@@ -251,6 +252,15 @@ def list_messages(
     lookup = lookup_of(tenant, conversation_id)
     found, page = store.read(_CONVERSATION(lookup=lookup), _MESSAGES(lookup=lookup, after=after, count=count))
     return _LARGE_OF_MESSAGE.marked(page) if found else None
+
+
+def message_as_sent(store: Store, entry: Record) -> Any:
+    """A listed message, with the files that came inline back in it."""
+    message = entry["message"]
+    if entry["file_bytes"] and isinstance(message, LargeValue):
+        whole = store.first(MESSAGE(key=entry["conversation_key"], position=entry["position"]))
+        message = whole["message"] if whole else {}
+    return files.as_sent(store, message) if entry["file_bytes"] else message
 
 
 def backlog(store: Store, tenant: str) -> dict[str, int]:

@@ -8,7 +8,7 @@ from sqlalchemy import select
 from toolq.core.decider import Decider
 from toolq.core.errors import Refused
 from toolq.database.sql import Arg, Sql
-from toolq.store import audit
+from toolq.store import audit, files
 from toolq.store.engine.store import Store
 from toolq.store.engine.tables import conversations, jobs, writers
 from toolq.store.engine.transaction import Transaction
@@ -51,6 +51,7 @@ def erase_user(
                     kept[key] = refused
             after = found[-1]["cursor"]
             yield True
+    store.run(files.drop_uploads, files.unused_uploads_of(store, tenant, user))
     while store.run(audit.blank_user, tenant, user, decider):
         yield True
     metrics.drain(store, wait_for_others=True)  # or a fact would bring the name back

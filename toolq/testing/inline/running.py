@@ -8,8 +8,10 @@ from typing import Any, Unpack
 
 from toolq.client import AsyncClient
 from toolq.client.fields import JobFields, output_type_of, with_output
+from toolq.core.files import File
 from toolq.core.statuses import JobStatus
-from toolq.models import Job
+from toolq.models import FileInfo, Job
+from toolq.testing.inline.files import turns_with_ids
 from toolq.testing.inline.loops import CallersLoop
 from toolq.testing.inline.named_tools import with_named_tools
 from toolq.testing.inline.orchestrator import InlineOrchestrator
@@ -34,6 +36,7 @@ def run_inline(
     Args:
         tools: Functions that have `@tool`, or the `Agent` whose job it is.
         turns: What the model plays. If the last is not a string, it then answers "Done."
+            A `File` in a call's arguments is sent with the job's input.
         approve: True or False answers every approval. A dict from people to their roles has each of them
             approve what they may. A job whose call still waits comes back as `requires_action`.
         tenant: The job's tenant.
@@ -56,7 +59,14 @@ def run_inline(
         )
         worker = InlineWorker(with_named_tools([*tools, *agents]), orchestrator.settings, orchestrator.store)
         client, model, people = orchestrator.client, orchestrator.model, People(approve)
-        job = wait(client.submit(model.script(*with_answer(turns)), **fields))
+        sent: list[File] = []
+
+        async def upload(file: File) -> FileInfo:
+            sent.append(file)
+            return await client.upload(file, user=fields.get("user"))
+
+        prompt = model.script(*wait(turns_with_ids(with_answer(turns), upload)))
+        job = wait(client.submit([prompt, *dict.fromkeys(sent)] if sent else prompt, **fields))
         while True:
             wait(orchestrator.take_steps())
             if model.script_error:

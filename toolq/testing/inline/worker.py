@@ -12,11 +12,14 @@ from typing import Any, TypeVar
 
 from toolq import logs
 from toolq.broker.messages import Delivery
-from toolq.core.outcome import Progress, Verdict
+from toolq.core.files import CallFiles, ids_in
+from toolq.core.outcome import Progress, Success, Verdict
 from toolq.settings import Settings
+from toolq.store import files
 from toolq.store.calls import attempts
 from toolq.store.engine.store import Store
 from toolq.store.fleet import registry
+from toolq.store.queries.files import load_for_job
 from toolq.testing.frameworks import uses_django
 from toolq.testing.inline.loops import loop_for_tools
 from toolq.tools.agent import Agent
@@ -24,7 +27,7 @@ from toolq.tools.decorator import PROGRESS_LISTENERS, declaration_of
 from toolq.workers.sources.agents import load_agents
 from toolq.workers.sources.function import ProcessLoop
 from toolq.workers.sources.loading import load_tools
-from toolq.workers.sources.results import within_limit
+from toolq.workers.sources.results import with_files, within_limit
 from toolq.workers.sources.runnable import Runnable
 
 T = TypeVar("T")
@@ -39,6 +42,7 @@ class InlineWorker(ProcessLoop):
         self, functions: Sequence[Callable[..., Any] | Agent], settings: Settings, store: Store
     ) -> None:
         self._store, self._max_bytes = store, settings.max_result_bytes
+        self._max_file_bytes = settings.max_file_bytes
         self._interruption: BaseException | None = None
         sources = [_module_of(functions)] if functions else []
         self._tools = load_tools(sources, max_result_bytes=self._max_bytes, wrap=self._wrap, loop=self)
@@ -62,9 +66,15 @@ class InlineWorker(ProcessLoop):
             self._store.run(attempts.finish_and_start, _ID, [ended], [])
 
     def _outcome_of(self, tool: Runnable, started: attempts.Started) -> Verdict:
-        if started.check:
-            return tool.check(started.arguments, started.context)
-        return within_limit(tool.run(started.arguments, started.context), self._max_bytes)
+        context = started.context
+        given = load_for_job(self._store, context.job_id, ids_in(started.arguments))
+        its_files = CallFiles(context.tenant, context.user, given)
+        with its_files.in_use():
+            outcome = (tool.check if started.check else tool.run)(started.arguments, context)
+        outcome = within_limit(with_files(outcome, its_files, self._max_file_bytes), self._max_bytes)
+        if isinstance(outcome, Success) and outcome.unstored:
+            self._store.run(files.add_returned, context.job_id, outcome.unstored)
+        return outcome
 
     def wait(self, awaitable: Awaitable[T]) -> T:
         with self._noting_interruptions():

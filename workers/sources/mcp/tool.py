@@ -1,14 +1,18 @@
 """Runs an MCP server's tool."""
 
+import base64
 import json
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 from mcp import Client, types
 from mcp.shared.exceptions import MCPError
 
 from toolq.core.codes import Code
 from toolq.core.definition import ToolDefinition
+from toolq.core.files import MEDIA_TYPE, File
 from toolq.core.jsontext import fingerprint, for_model
 from toolq.core.outcome import Effect, Failure, Outcome, Success
 from toolq.core.redaction import redacted, secrets_in
@@ -82,7 +86,8 @@ class McpTool(Runnable):
         return clip(redacted(error_text[:10_000], self._secrets), 4000)
 
     def _outcome(self, result: types.CallToolResult) -> Outcome:
-        blocks = [_as_text(block) for block in result.content]
+        content = [_read(block) for block in result.content]
+        blocks = [each for each in content if isinstance(each, str)]
         text = "\n".join(blocks)
         data = result.structured_content
         if result.is_error:
@@ -91,6 +96,9 @@ class McpTool(Runnable):
             crashed = text == f"Error executing tool {self._listed.name}"
             text = text or (for_model(data) if data else "The tool failed, and gave no reason.")
             return Failure(Code.TOOL_FAILED, self._for_model(text), retry=crashed, effect=Effect.UNKNOWN)
+        if len(blocks) < len(content):
+            content += [] if data is None else [data]
+            return outcome_of(content[0] if len(content) == 1 else content)
         if data is None:
             return outcome_of(text)
         outcome = outcome_of(data["result"] if self._is_wrapped(data) else data)
@@ -118,7 +126,7 @@ def _not_in(value: Any, blocks: list[str]) -> list[str]:
     return [block for block in blocks if block.strip() and not is_repeat(block)]
 
 
-def _as_text(block: types.ContentBlock) -> str:
+def _read(block: types.ContentBlock) -> str | File:
     if isinstance(block, types.TextContent):
         return block.text
     if isinstance(block, types.ResourceLink):
@@ -126,4 +134,10 @@ def _as_text(block: types.ContentBlock) -> str:
     content = block.resource if isinstance(block, types.EmbeddedResource) else block
     if isinstance(content, types.TextResourceContents):
         return content.text
-    return f"[Left out: {content.mime_type or 'binary'} content, which cannot be passed on as text.]"
+    media_type = given if MEDIA_TYPE.fullmatch(given := (content.mime_type or "").partition(";")[0]) else None
+    try:
+        if isinstance(content, types.BlobResourceContents):
+            return File(base64.b64decode(content.blob), media_type, Path(urlsplit(content.uri).path).name)
+        return File(base64.b64decode(content.data), media_type)
+    except ValueError:
+        return f"[Left out: {media_type or 'binary'} content that cannot be read.]"

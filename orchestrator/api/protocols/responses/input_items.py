@@ -6,7 +6,8 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, BeforeValidator, Field, model_validator
 
 from toolq.core import jsontext
-from toolq.orchestrator.admission.limits import Items
+from toolq.core.files import FILE_ID
+from toolq.orchestrator.admission.limits import Items, at_most
 from toolq.orchestrator.admission.messages import Message, PastCall
 
 _NEEDED = {
@@ -58,6 +59,14 @@ class ContentPart(_Typed):
     file_url: str | None = None
     filename: str | None = None
 
+    @model_validator(mode="before")
+    @classmethod
+    def _an_uploaded_image_is_a_file(cls, part: Any) -> Any:
+        match part:
+            case {"type": "input_image", "file_id": str(file_id)} if FILE_ID.fullmatch(file_id):
+                return {"type": "input_file", "file_id": file_id}
+        return part
+
     def stored(self) -> dict[str, Any]:
         if self.type == "input_image":
             return {
@@ -76,6 +85,7 @@ def _as_parts(content: Any) -> Any:
 Parts = Annotated[
     Items[ContentPart] | None,
     BeforeValidator(_as_parts, json_schema_input_type=str | list[ContentPart] | None),
+    at_most("max_message_parts"),
 ]
 
 

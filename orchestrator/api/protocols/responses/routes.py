@@ -22,6 +22,7 @@ from toolq.orchestrator.documents import Document
 from toolq.store.engine.store import Store
 from toolq.store.jobs import turns
 from toolq.store.openai import responses
+from toolq.store.queries import files
 
 
 class ResponseObject(BaseModel):
@@ -105,7 +106,7 @@ async def list_input_items(
         ids = [None, *(item["id"] for item in items)]
         if after not in ids:
             raise invalid("after: the response has no such input item.")
-        page = items[ids.index(after) :][:limit]
+        page = [files.as_sent(store, item) for item in items[ids.index(after) :][:limit]]
         first, last = (page[0]["id"], page[-1]["id"]) if page else (None, ids[-1])
         listed = {"object": "list", "data": page, "first_id": first, "last_id": last if page else None}
         return Document.of(listed | {"has_more": last != ids[-1]})

@@ -47,6 +47,7 @@ def follow(tx: Transaction, job: Job, call: Call, holder: Holder) -> None:
     if holder.status == CallStatus.CANCELLED:
         lifecycle.end(tx, job, call, answers.unknown("The same call was stopped while it ran."))
     else:
-        lifecycle.end(tx, job, call, Failure(**holder.error) if holder.error else Success(holder.result))
+        success = Success(holder.result, files=(holder.details or {}).get("files"))
+        lifecycle.end(tx, job, call, Failure(**holder.error) if holder.error else success)
     if holder.resolvable:
         call.update(waits_for=WaitsFor.HOLDERS_SETTLEMENT)

@@ -38,7 +38,8 @@ def dispatch(tx: Transaction, job: Job, call: Call) -> None:
     if not found:
         return lifecycle.end(tx, job, call, _NOT_RECORDED)
     [first] = found
-    lifecycle.end(tx, job, call, Failure(**first["error"]) if first["error"] else Success(first["result"]))
+    success = Success(first["result"], files=first["files"])
+    lifecycle.end(tx, job, call, Failure(**first["error"]) if first["error"] else success)
     if not first["detached"]:
         call.update(answer=first["answer"])  # the same text, with any note of a cut or an edit
     return None

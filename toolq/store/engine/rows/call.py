@@ -87,6 +87,8 @@ class Call(Row):
     """An `Approval`, from when it is known to need one."""
     decision: dict[str, Any] | None
     cached = Detail(False)
+    files = Detail[dict[str, int] | None](None)
+    """The sizes of the files in its result, by their ids."""
 
     detach_at: float | None
     detached = Detail(False)

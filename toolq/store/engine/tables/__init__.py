@@ -23,6 +23,7 @@ from toolq.store.engine.tables.conversation_tables import (
     omissions,
     writers,
 )
+from toolq.store.engine.tables.file_tables import file_contents, file_links, files
 from toolq.store.engine.tables.fleet_tables import agent_versions, agents, catalog, processes, tools
 from toolq.store.engine.tables.job_tables import events, jobs, steps, webhooks
 from toolq.store.engine.tables.openai_tables import openai_requests, responses
@@ -45,6 +46,9 @@ __all__ = [
     "erased_users",
     "events",
     "facts",
+    "file_contents",
+    "file_links",
+    "files",
     "inputs",
     "jobs",
     "keys",

@@ -1,6 +1,7 @@
 """Conversations and what they hold."""
 
 from sqlalchemy import (
+    BigInteger,
     Boolean,
     Column,
     Double,
@@ -55,6 +56,7 @@ messages = Table(
     required("role", Key),
     required("origin", Key),
     Column("tool_name", Json),
+    Column("file_bytes", BigInteger),
     partial_index("toolq_messages_instructing", "conversation_key", "position", where=INSTRUCTS),
 )
 

@@ -1,0 +1,43 @@
+"""Uploads each `File` that a caller gives, and puts its id in its place."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Any
+
+from toolq.client.fields import Input
+from toolq.core.file_parts import naming
+from toolq.core.files import File
+from toolq.models import FileInfo
+
+Upload = Callable[[File], Awaitable[FileInfo]]
+
+
+async def input_with_ids(given: Input, upload: Upload) -> Any:
+    """A list of texts and files is one user's message. A message's `content` may be such a list too."""
+    items: Any = [given] if isinstance(given, File) else given
+    if not isinstance(items, list | tuple):
+        return items
+    if any(isinstance(item, str | File) for item in items):
+        items = [{"role": "user", "content": items}]
+    return [await _message(item, upload) for item in items]
+
+
+async def _message(message: Any, upload: Upload) -> Any:
+    if not (isinstance(message, Mapping) and isinstance(content := message.get("content"), list | tuple)):
+        return message
+    return {**message, "content": [await _part(part, upload) for part in content]}
+
+
+async def _part(part: Any, upload: Upload) -> Any:
+    if isinstance(part, File):
+        return naming((await upload(part)).id)
+    return {"type": "text", "text": part} if isinstance(part, str) else part
+
+
+async def arguments_with_ids(value: Any, upload: Upload) -> Any:
+    if isinstance(value, File):
+        return (await upload(value)).id
+    if isinstance(value, Mapping):
+        return {name: await arguments_with_ids(item, upload) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [await arguments_with_ids(item, upload) for item in value]
+    return value
