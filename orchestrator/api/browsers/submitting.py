@@ -77,9 +77,9 @@ def _check(store: Store, who: EndUser, draft: JobDraft, most: int) -> None:
     if key and store.rows(BY_IDEMPOTENCY_KEY(key=key)):
         return  # It adds no job.
     named = file_parts.ids_of(part for message in draft.messages for part in message.parts)
-    found = files.find(store, named)
+    stored = files.find(store, named)
     for file_id in named:
-        if not (file_id in found and found[file_id].was_sent_by(who.tenant, who.user)):
+        if not (file_id in stored and stored[file_id].was_sent_by(who.tenant, who.user)):
             raise storage.unknown(file_id)
     if draft.conversation_id is not None:
         if not end_users.reaches_conversation(store, who, draft.conversation_id):
