@@ -33,6 +33,7 @@ log = logging.getLogger("toolq.loop")
 # Each batch stores all that is answered and claims only so many, so a loop that is short of CPU
 # takes on little more, and a new tenant's job does not wait behind a thousand open steps.
 _BATCH = 32
+_SLOW_COMMIT_SECONDS = 1
 
 
 @dataclass(slots=True)
@@ -55,7 +56,7 @@ class Loop:
         self._in_batch = asyncio.Lock()
         self._after_tenant, self._failed = "", False
         self._answered: list[tuple[steps.Answered, asyncio.Future[bool]]] = []
-        self._reconcile_at = self._ready_since = 0.0
+        self._reconcile_at = self._ready_since = self._full_search_at = 0.0
         self._draining = False
         runtime.notices.on("ready", self._alarm.ring)
         runtime.notices.on("job", self._drop_if_final)
@@ -101,6 +102,7 @@ class Loop:
         async with self._in_batch:
             if time.monotonic() > self._reconcile_at:
                 await self._reconcile()
+                await self._move_ready_since()
             room = 0 if self._draining else max(0, min(_BATCH, self._concurrency - len(self._open)))
             waiting, self._answered = self._answered, []
             if not (room or waiting):
@@ -230,15 +232,21 @@ class Loop:
         """Compare this loop's claims with the database's. It never runs while a claim is under way."""
         self._reconcile_at = time.monotonic() + registry.beat_interval(self._runtime.settings.lease_seconds)
         working = {(step.job.id, step.job.claim): step for step in self._steps()}
-        queries = claims.CLAIMED_BY(owner=self._runtime.id), claims.READY_SINCE()
-        found, since = await self._threads.call(lambda store: store.read(*queries))
-        self._ready_since = since[0]
+        found = await self._threads.call(Store.rows, claims.CLAIMED_BY(owner=self._runtime.id))
         stored = {(job["id"], job["claim"]) for job in found}
         for job_id, token in stored - working.keys():
             await self._threads.run(steps.give_back, job_id, token)
         for lost in working.keys() - stored:
             if working[lost].asking:
                 working[lost].task.cancel()
+
+    async def _move_ready_since(self) -> None:
+        """It looks back a little for slow commits, and all the way once a lease, so no job is missed."""
+        after = self._ready_since - _SLOW_COMMIT_SECONDS
+        if time.monotonic() > self._full_search_at:
+            after, self._full_search_at = 0, time.monotonic() + self._runtime.settings.lease_seconds
+        query = claims.READY_SINCE(after=after)
+        self._ready_since = await self._threads.call(lambda store: store.rows(query)[0])
 
     def _steps(self) -> list[_OpenStep]:
         return [step for by_claim in self._open.values() for step in by_claim.values()]

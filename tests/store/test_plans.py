@@ -58,6 +58,25 @@ def test_a_search_for_open_work_stops_reading_the_jobs_that_have_none(store, sea
     assert until(lambda: store.run(entries_read, search) == 0, seconds=20)
 
 
+def test_under_an_old_snapshot_a_claim_reads_no_job_that_was_ready_before(postgres):
+    plain_url = postgres.new_database()
+    migrate(url := Settings(database_url=plain_url).database_url)
+    with psycopg.connect(plain_url) as backup, closing(Rig(url)) as rig:
+        backup.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; SELECT 1")
+        for _ in range(20):
+            rig.submit()
+            rig.claim()
+        [last] = backup.execute("SELECT date_part('epoch', clock_timestamp())").fetchone()
+        since = until(lambda: (found := rig.store.rows(claims.READY_SINCE(after=0))[0]) > last and found)
+        assert rig.run(entries_read, lambda tx: tx.rows(claims.ready("", 32))) >= 20
+        assert rig.run(entries_read, lambda tx: tx.rows(claims.ready("", 32, since))) == 0
+
+        late = rig.submit()
+        rig.pass_time(30)
+        [since] = rig.store.rows(claims.READY_SINCE(after=0))
+        assert [job["id"] for job in rig.run(lambda tx: tx.rows(claims.ready("", 32, since)))] == [late]
+
+
 @pytest.mark.parametrize("filters", [{}, {"status": "queued"}, {"tool": "plain"}])
 def test_a_users_list_reads_no_other_jobs(store, filters):
     def search(tx):

@@ -35,10 +35,10 @@ _LOCK_READY = Sql(_ready.with_for_update(skip_locked=True))
 READY_IDS = Sql(_ready.with_only_columns(jobs.c.id))
 _earliest = func.coalesce(func.min(case((jobs.c.ready_at < Now(), jobs.c.ready_at))), Now())
 READY_SINCE = Sql(
-    select((_earliest - _COMMIT_SECONDS).label("since")).where(jobs.c.ready_at.is_not(None)),
+    select((_earliest - _COMMIT_SECONDS).label("since")).where(jobs.c.ready_at >= Arg("after", Double())),
     into=lambda since: float(since),
 )
-"""A time before which no job is ready. A job whose commit was slow is found when this is next read."""
+"""A time before which no job has become ready since `after`, unless its commit is still under way."""
 CLAIMED_BY = Sql(select(jobs.c.id, jobs.c.claim).where(jobs.c.owner == Arg("owner")))
 _DROP_LONG_ANSWERS = Sql(
     update(calls)
