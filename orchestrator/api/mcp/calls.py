@@ -131,7 +131,7 @@ def _outcome_text(store: Store, call: Record) -> str:
         raise not_found("tool call", call["id"]) from None
     error = call["error"]
     outcome = Failure(error["code"], error["message"]) if error else Success(result)
-    return answers.text_of(Call(dict(call), stored=True), outcome)
+    return answers.text_of(Call(call | {"details": None}, stored=True), outcome)
 
 
 def _file_blocks(store: Store, call: Record) -> list[types.ContentBlock]:
