@@ -1,6 +1,7 @@
 import json
 
 import pytest
+from sqlalchemy import NullPool, create_engine
 
 from tests.harness.processes import until
 
@@ -36,3 +37,9 @@ def last_sent(stack, prompt):
 
 def refused(kind, code):
     return pytest.raises(kind, check=lambda error: error.code == code)
+
+
+def execute(stack, statement):
+    url = stack.database_url.replace("postgresql:", "postgresql+psycopg:")
+    with create_engine(url, poolclass=NullPool).begin() as connection:
+        assert connection.execute(statement).rowcount

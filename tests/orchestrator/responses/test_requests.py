@@ -8,12 +8,13 @@ import openai
 import pytest
 from openai.types.responses import Response
 from pydantic import BaseModel
-from sqlalchemy import NullPool, create_engine, update
+from sqlalchemy import update
 
 from tests.harness.processes import unique, until
 from tests.orchestrator.responses.helpers import (
     TOOLS,
     ended,
+    execute,
     items,
     job_of,
     last_sent,
@@ -82,6 +83,20 @@ def test_the_clients_results_resume_the_job(stack, responses, way):
     assert json.loads(second.output_text) == ["Oslo", f"{key}:1"] and len(second.output) == 1
     assert second.id == again.id != first.id and job_of(stack, second)["id"] == job_of(stack, first)["id"]
     assert responses.retrieve(first.id).to_dict() == first.to_dict() and len(stack.ledger(key)) == 1
+
+
+@on_postgres
+def test_a_round_of_a_clients_loop_reads_no_event_of_the_rounds_before_the_last(stack, responses):
+    def after(previous):
+        given = outputs(previous, "Oslo")
+        return responses.create(model="m", tools=TOOLS, input=given, previous_response_id=previous.id)
+
+    prompt = stack.model.script(call("locate"), call("locate"), "Done.")
+    second = after(responses.create(model="m", input=prompt, tools=TOOLS))
+    first_event = (tables.events.c.job_id == job_of(stack, second)["id"], tables.events.c.last == 1)
+    execute(stack, update(tables.events).where(*first_event).values(items="unreadable"))
+    assert after(second).output_text == "Done."
+    stack.api.delete(f"/v1/conversations/{job_of(stack, second)['conversation_id']}")
 
 
 def test_other_results_for_the_same_calls_are_a_branch(stack, responses):
@@ -279,13 +294,9 @@ def test_what_is_not_stored_is_pruned_and_its_key_makes_no_second_job(stack):
 
     jobs = [stack.job({"id": send(path).headers["x-toolq-job-id"]}) for path in asked]
     kept = stack.api.post("/v1/responses", json={"input": text}).headers["x-toolq-job-id"]
-    engine = create_engine(
-        stack.database_url.replace("postgresql:", "postgresql+psycopg:"), poolclass=NullPool
-    )
-    with engine.begin() as connection:
-        ended = tables.jobs.c.id.in_([kept, *(job["id"] for job in jobs)])
-        earlier = tables.jobs.c.finished_at - unstored.KEPT_SECONDS
-        connection.execute(update(tables.jobs).where(ended).values(finished_at=earlier))
+    ended = tables.jobs.c.id.in_([kept, *(job["id"] for job in jobs)])
+    earlier = tables.jobs.c.finished_at - unstored.KEPT_SECONDS
+    execute(stack, update(tables.jobs).where(ended).values(finished_at=earlier))
     for job, path in zip(jobs, asked, strict=True):
         until(lambda: stack.api.get(f"/v1/jobs/{job['id']}").status_code == 404)  # noqa: B023
         assert stack.api.get(f"/v1/conversations/{job['conversation_id']}/messages").status_code == 404
