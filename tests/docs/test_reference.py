@@ -26,7 +26,12 @@ def command_in(words):
 
 
 def options_of(command):
-    return {name for parameter in COMMANDS[command].params for name in parameter.opts if name.startswith("-")}
+    return {
+        name
+        for parameter in COMMANDS[command].params
+        for name in (*parameter.opts, *parameter.secondary_opts)
+        if name.startswith("-")
+    }
 
 
 def test_every_setting_is_listed_with_its_default():
