@@ -19,6 +19,7 @@ _TABLES = {
     "toolq_events": "job_id",
     "toolq_messages": "job_id",
     "toolq_steps": "job_id",
+    "toolq_inputs": "job_id",
     "toolq_jobs": "id",
     "toolq_conversations": "key",
 }

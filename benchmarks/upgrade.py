@@ -20,7 +20,8 @@ _RECORDING = HERE / "0.2.0/postgres.sql"
 _CLONED = ("odd text", "hold and cache")
 """Two finished jobs of the recording. Each has two steps, and they have five calls between them."""
 _COUNTS = """
-    SELECT (SELECT count(*) FROM toolq_calls), count(*), sum(steps), (SELECT count(*) FROM toolq_messages)
+    SELECT (SELECT count(*) FROM toolq_calls), count(*), sum(steps),
+        (SELECT count(*) FROM toolq_messages JOIN toolq_conversations ON key = conversation_key)
     FROM toolq_jobs
 """
 

@@ -6,6 +6,7 @@ from contextlib import closing
 import pytest
 
 from toolq.core.definition import ToolDefinition
+from toolq.core.message import Message, Origin
 from toolq.core.outcome import Success
 from toolq.core.spec import JobSpec
 from toolq.database.postgres import PostgresConnection
@@ -64,7 +65,10 @@ def run_jobs(store, meter, count):
     """Jobs of four steps and six calls, in step with each other, as the loop and a worker take them."""
     ids, known = [new_id("job") for _ in range(count)], Counter()
     for job_id in ids:
-        given = {"conversation_id": job_id, "messages": [{"role": "user", "content": "Go."}]}
+        given = {
+            "conversation_id": job_id,
+            "messages": [Message.prompt("Go.", Origin.USER)],
+        }
         store.run(
             submission.submit,
             creation.Submission(job_id=job_id, tenant="t", spec=SPEC, **given),
@@ -96,7 +100,7 @@ def test_a_lone_job_of_four_steps_and_six_calls_costs_this_much(metered):
     assert dict(meter) == {
         "commits": 21,
         "round trips": 47,
-        "statements": 145,
+        "statements": 160,
         "celery messages": 6,
         "notices": 5,
         "broker writes": 8,

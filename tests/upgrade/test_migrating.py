@@ -47,7 +47,7 @@ def beating(url):
                 connection.execute(text("UPDATE toolq_processes SET seen_at = seen_at + 1 WHERE lease > 0"))
 
     with connected(url) as connection:
-        connection.execute(text("UPDATE toolq_processes SET lease = 1 WHERE role = 'worker'"))
+        connection.execute(text("UPDATE toolq_processes SET lease = 2 WHERE role = 'worker'"))
         name = connection.scalar(text("SELECT id FROM toolq_processes WHERE role = 'worker'"))
     with ThreadPoolExecutor() as threads:
         threads.submit(beat)
