@@ -101,8 +101,12 @@ def call(row: Record, fleet: Fleet, results: bool = True) -> View:
     }
 
 
-def tool(registered: RegisteredTool, backlog: int) -> View:
-    view: View = asdict(registered.definition) | {"workers": registered.workers, "backlog": backlog}
+def tool(registered: RegisteredTool, backlog: int, paused: bool) -> View:
+    view: View = asdict(registered.definition) | {
+        "workers": registered.workers,
+        "backlog": backlog,
+        "paused": paused,
+    }
     del view["policy"]["former_effects"], view["policy"]["once_by"]
     view["policy"]["at_most_once"] = registered.definition.policy.is_at_most_once()
     return view

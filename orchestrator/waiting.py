@@ -3,16 +3,18 @@
 from typing import NamedTuple
 
 from toolq.core.approval import Approval
-from toolq.core.statuses import FINAL, OPEN_WAITS, CallStatus, WaitsFor
+from toolq.core.statuses import FINAL, OPEN_WAITS, VERIFICATION, CallStatus, WaitsFor
 from toolq.database.sql import Record
 from toolq.store.fleet.registry import Fleet
 
 # Where several calls wait, a job shows the one that most needs someone to act.
 _URGENCY = (
+    "paused",
     "no_worker",
     "approval",
     "result",
     "deferred",
+    "verify",
     "duplicate",
     "limit",
     "backoff",
@@ -85,6 +87,15 @@ def of_call(call: Record, fleet: Fleet) -> Wait | None:
         return Wait("agent", f"The agent {child} has no answer yet.")
     if waits_for in (WaitsFor.HOLDER, WaitsFor.PAUSED_HOLDER):
         return Wait("duplicate", f"{name} waits for {call['duplicate_of']}, which holds the same effect.")
+    if waits_for == WaitsFor.RESUME:
+        return Wait("paused", f"{name} is paused.")
+    if waits_for in VERIFICATION:
+        said = f" So far it said: {call['verification']['said']}" if call["verification"]["said"] else ""
+        return Wait(
+            "verify",
+            f"The outcome of {name} is unknown, and its `verify` is being asked.{said}",
+            call["due_at"],
+        )
     if waits_for == WaitsFor.VERDICT:
         return Wait("check", f"A worker is running the check of {name}.")
     if waits_for == WaitsFor.BACKOFF and call["check_failures"]:

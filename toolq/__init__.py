@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from toolq.core.cap import Cap
 from toolq.core.files import File
 from toolq.tools.agent import Agent
 from toolq.tools.decorator import ApprovalRequired, Deferred, ToolContext, ToolError, tool
@@ -16,6 +17,7 @@ __all__ = [
     "ApiError",
     "ApprovalRequired",
     "AsyncClient",
+    "Cap",
     "Client",
     "Deferred",
     "Event",

@@ -84,7 +84,8 @@ class Waiting(Model):
 
     reason: str = Field(examples=["no_worker"])
     """For a call: `worker`, `no_worker`, `check`, `backoff`, `limit`, `duplicate`, `approval`, `result`,
-    `deferred` or `agent`. For a job, also `conversation`, `loop`, `no_loop`, `model`, `model_retry` and
+    `deferred`, `verify`, `paused` or `agent`.
+    For a job, also `conversation`, `loop`, `no_loop`, `model`, `model_retry` and
     `tool`."""
     message: str = Field(examples=["No live worker serves `refund`."])
     until: datetime | None = None
@@ -287,6 +288,7 @@ class Tool(Model):
     """How many live workers serve it."""
     backlog: int = 0
     """How many of your tenant's calls are queued for it."""
+    paused: bool = False
 
 
 class PublishedAgent(Model):

@@ -17,4 +17,5 @@ PARTS: tuple[str, ...] = (
     "files",
     "calls",
     "settings",
+    "controls",
 )

@@ -58,7 +58,8 @@ _INDEXES = {
     ),
     "toolq_calls_unknown": (
         ["signature"],
-        "(waits_for = 'settlement' OR (answer IS NOT NULL AND finished_at IS NULL))",
+        "(waits_for = 'settlement' OR waits_for IN ('to_verify', 'verifying', 'to_verify_again')"
+        " OR (answer IS NOT NULL AND finished_at IS NULL))",
     ),
 }
 

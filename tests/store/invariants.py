@@ -144,6 +144,8 @@ def the_counters_match(job, calls):
 
 
 def _holds_job_for(call):
+    if call["waits_for"] in ("resume", "to_verify", "verifying", "to_verify_again"):
+        return "paused"
     if call["decision"] and call["status"] == "queued" and not (call["attempts"] or call["duplicate_of"]):
         return "paused"
     words = (call["waits_for"] or "").replace("deferred", "result").split("_")
@@ -196,7 +198,9 @@ def a_call_has_one_outcome(job, call, events, history):
         if event.get("call_id") == call["id"] and "status" not in event
     ]
     assert told[-1] == call["status"]
-    ends = sum(status in FINAL for status in told) - bool(call["resolution"])
+    ends = sum(status in FINAL for status in told) - (
+        call["resolution"] is not None and call["resolution"]["by"] != "verify"
+    )
     # With no person's word, only a call that was unknown can end again, as `check_change` makes sure.
     assert ends == (call["status"] in FINAL) or (ends == 2 and (call["attempts"] or call["duplicate_of"]))
     assert told.count("in_progress") == len(call["attempts"]) + bool(call["child_job_id"])

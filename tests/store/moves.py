@@ -30,7 +30,7 @@ from toolq.core.decider import Decider
 from toolq.core.errors import Refused
 from toolq.core.outcome import Deferral, Effect, Failure
 from toolq.core.statuses import AWAITING
-from toolq.store.calls import attempts, decisions, timers
+from toolq.store.calls import attempts, decisions, pauses, timers
 from toolq.store.jobs import cancelled_calls, creation, feed, forks, submission, turns, writers
 from toolq.store.upkeep import deletion, pruning, sweeps, webhooks
 
@@ -114,6 +114,8 @@ class Moves(RuleBasedStateMachine):
     def teardown(self):
         if self.tools and not sys.exception():
             self._note_what_was_reached()
+            while self.world.paused:
+                self.world.run(pauses.resume, *self.world.paused.pop(), ANN, False)
             self.world.be_fair(self.dead_at_the_end)
 
     # Clients
@@ -429,6 +431,19 @@ class Moves(RuleBasedStateMachine):
     @move(2)
     def die_before_the_work_after_a_commit(self):
         self.world.loses_next_work = True
+
+    @move(2, pick=PICKS, resumes=[False, True, True])
+    def pause_or_resume(self, pick, resumes):
+        for call in one_of([call for call in self.world.calls("queued") if call["name"] in TOOLS], pick):
+            which = call["tenant"], call["name"]
+            if resumes and self.world.paused:
+                which = min(self.world.paused)
+                self.world.paused.remove(which)
+                self.world.run(pauses.resume, *which, ANN, False)
+            elif not resumes:
+                list(pauses.pause(self.rig.store, *which, ANN, False))
+                self.world.paused.add(which)
+                self.world.look()
 
     # Time and the sweepers
 

@@ -11,11 +11,13 @@ from sqlalchemy import Double, delete, select, update
 from tests.harness import unique
 from toolq.broker.publishers import Broker
 from toolq.core.agent import as_tool
+from toolq.core.cap import Cap
 from toolq.core.decider import Decider
 from toolq.core.definition import Policy, ToolDefinition
 from toolq.core.message import Message, Origin
 from toolq.core.outcome import Effect, Failure, Success
 from toolq.core.spec import AgentVersion, JobSpec
+from toolq.core.statuses import VERIFICATION
 from toolq.core.usage import Usage
 from toolq.database.connection import Conflict
 from toolq.database.postgres import PostgresConnection
@@ -54,6 +56,11 @@ _POLICIES = {
     "wire": {"approval": True},
     "payout": {"approval": True, "at_most_once": True, "once_per": ["order"]},
     "credit": {"check": True, "at_most_once": True, "once_per": ["order"], "effect": "refund"},
+    "transfer": {
+        "verify": True,
+        "once_per": ["order"],
+        "caps": [Cap(10, of="amount", within=LIFETIME).to_stored()],
+    },
     "lookup": {"cache_ttl": LIFETIME},
     "scarce": {"max_concurrency": 1},
     "metered": {"rate_limit": "2/h"},
@@ -125,6 +132,10 @@ _SHIFT_HEARTBEATS = Sql(
     .values(seen_at=tables.processes.c.seen_at - _seconds)
 )
 _OPEN_ATTEMPTS = Sql(select(*tables.calls.c["id", "attempts"]).where(tables.calls.c.worker.is_not(None)))
+_BEING_VERIFIED = Sql(
+    select(*tables.calls.c["id", "details"]).where(tables.calls.c.waits_for.in_(VERIFICATION))
+)
+_SET_DETAILS = update_by_id(tables.calls, "details")
 _SET_ATTEMPTS = update_by_id(tables.calls, "attempts")
 
 
@@ -281,6 +292,9 @@ class Rig:
             for attempt in call["attempts"]:
                 attempt["started_at"] -= seconds
             writes.append(_SET_ATTEMPTS(**call))
+        for call in self.store.rows(_BEING_VERIFIED()):
+            call["details"]["verification"]["since"] -= seconds
+            writes.append(_SET_DETAILS(**call))
         self._write(writes)
         self.queues.waiting[:] = [
             m._replace(published_at=m.published_at - seconds) for m in self.queues.waiting

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from tests.harness import unique
 from tests.store import invariants
-from tests.store.rig import LEASE, TOOLS, plan_for, reply
+from tests.store.rig import LEASE, LIFETIME, TOOL_ERROR, TOOLS, plan_for, reply
 from toolq.core.errors import Refused
 from toolq.core.message import Message, Origin
 from toolq.core.outcome import Deferral, Effect, Failure, NeedsApproval, Success
@@ -35,6 +35,7 @@ class Attempt(NamedTuple):
     token: str
     result: list
     check: bool
+    """Whether it is the tool's check or its `verify`."""
 
 
 class Outside:
@@ -95,6 +96,7 @@ class World:
         self.steered = {}
         """The job of each message that steered one, by the message's text."""
         self.summarizing, self.approved_by_several = set(), 0
+        self.verifications, self.paused, self.capped = set(), set(), {}
         self.loses_next_work = False
         self.followed, self.cancelled_calls = set(), set()
         self.revive("witness", *LOOPS, *WORKERS)
@@ -261,7 +263,12 @@ class World:
         stored, claims = self.run(attempts.finish_and_start, worker, ended, wanted, inert=inert)
         for (attempt, _), end, is_open, was_stored in zip(endings, ended, are_open, stored, strict=True):
             assert was_stored or not is_open
-            if attempt.check and is_open and not isinstance(end.outcome, Failure):
+            if (
+                attempt.check
+                and attempt.token not in self.verifications
+                and is_open
+                and not isinstance(end.outcome, Failure)
+            ):
                 self.passed[attempt.call_id] = attempt.result[-1], end.outcome
         return [self._began(worker, *each) for each in zip(wanted, claims, strict=True) if each[1]]
 
@@ -273,7 +280,9 @@ class World:
 
     def _may_settle(self, attempt):
         call = self.rows.calls.get(attempt.call_id)
-        return call and not attempt.check and (call["resolvable"] or call["resolution"])
+        return (
+            call and not attempt.check and (call["resolvable"] or call["resolution"] or call["verification"])
+        )
 
     def _ended(self, attempt, failure, taken_over):
         """An attempt has one real outcome, however often it is reported. A takeover is only a guess."""
@@ -289,6 +298,14 @@ class World:
             outcome = NeedsApproval("That is more.", role="finance", approvals=2)
         if attempt.check and not failure:
             outcome = replace(outcome, value={"order": -attempt.result[-1]["order"]})  # as a validator would
+            if TOOLS[attempt.tool].policy.caps:
+                outcome = replace(outcome, capped=[([], str(attempt.result[-1].get("amount", 4)))])
+        if attempt.token in self.verifications:
+            # The bank tells the truth, or cannot be reached.
+            acted = any(call_id == attempt.call_id for call_id, _ in self.outside.acts)
+            is_away = failure and failure.effect != Effect.NONE
+            outcome = failure if is_away else Success(attempt.result) if acted else TOOL_ERROR
+            return attempts.Ended(attempt.call_id, attempt.token, outcome, taken_over)
         if not taken_over:
             outcome = self.real_outcomes.setdefault(attempt.token, outcome)
             if isinstance(outcome, Failure) and outcome.effect == Effect.NONE:
@@ -297,10 +314,18 @@ class World:
 
     def _began(self, worker, wanted, started):
         call, tool, policy = self.rows.calls[wanted.call_id], wanted.tool, wanted.tool.policy
-        attempt = Attempt(call["id"], tool.name, worker, wanted.token, self._result(call), started.check)
+        attempt = Attempt(
+            call["id"], tool.name, worker, wanted.token, self._result(call), started.stage != "run"
+        )
         self.attempts.append(attempt)
-        if started.check:
+        if started.stage == "verify":
+            self.verifications.add(attempt.token)
             return attempt
+        assert (call["tenant"], tool.name) not in self.paused, "it started after its pause was answered"
+        if started.stage == "check":
+            return attempt
+        if policy.caps:
+            self._require_room_under_cap(call, started.arguments.get("amount", 4))
         self.starts[call["id"]] += 1
         assert started.context.attempt == self.starts[call["id"]]
         assert not policy.at_most_once or self.starts[call["id"]] == 1, "at_most_once started twice"
@@ -325,6 +350,17 @@ class World:
         """With the reason that the check had last given, which is the one that the person saw."""
         reason = getattr(self.passed.get(call_id, (None, None))[1], "reason", None)
         self.approved.setdefault(call_id, []).append((person, arguments, reason))
+
+    def _require_room_under_cap(self, call, amount):
+        acted = {call_id for call_id, _ in self.outside.acts}
+        recent = [
+            spent
+            for call_id, (tenant, spent, at) in self.capped.items()
+            if call_id in acted and tenant == call["tenant"] and self.clock - at < LIFETIME - 10
+        ]
+        if not call["decision"]:
+            assert sum(recent) + amount <= 10, "unapproved calls passed a cap"
+            self.capped[call["id"]] = call["tenant"], amount, self.clock
 
     def _require_approvers(self, call, arguments, verdict):
         asked = verdict if isinstance(verdict, NeedsApproval) else None

@@ -80,7 +80,7 @@ def test_every_option_of_a_policy_is_typed_and_checked():
         "former_effects",
         "takes_files",
     }
-    assert options == POLICY_RULES.keys() | {"check"}  # a function, which no MCP file can give
+    assert options == POLICY_RULES.keys() | {"check", "verify"}  # functions, which no MCP file can give
     assert options == ToolOptions.__annotations__.keys() - {"name", "description", "parameters"}
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import typer
 
-from toolq.cli import call_commands, job_commands
+from toolq.cli import call_commands, job_commands, pausing
 from toolq.cli.audit import audit
 from toolq.cli.command import ClientCommand
 from toolq.cli.replay import replay
@@ -39,6 +39,8 @@ def register(app: typer.Typer) -> None:
             call_commands.reject,
             call_commands.result,
             call_commands.resolve,
+            pausing.pause,
+            pausing.resume,
             audit,
         ],
     }

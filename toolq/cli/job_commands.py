@@ -1,8 +1,9 @@
 """The commands that make, show and steer jobs."""
 
+from collections.abc import Iterator
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from typer import Argument, Option
@@ -10,6 +11,10 @@ from typer import Argument, Option
 from toolq.cli import values
 from toolq.cli.command import connect, print_json
 from toolq.cli.filters import AgentVersion, Since, Until
+from toolq.core.statuses import OPEN_JOB, CallStatus
+
+if TYPE_CHECKING:
+    from toolq.client import Client
 
 Json = Annotated[bool, Option("--json", help="Write only JSON to stdout, errors too.")]
 Limit = Annotated[int, Option("--limit", "-n", min=1, metavar="N", help="List at most this many.")]
@@ -232,7 +237,10 @@ def jobs(
 
 
 def cancel(
-    subject: Annotated[str, Argument(metavar="ID", help="A job's id, or a detached call's.")],
+    subject: Annotated[str | None, Argument(metavar="ID", help="A job's id, or a detached call's.")] = None,
+    agent_version: Annotated[
+        str | None, Option(metavar="VERSION", help="Cancel all open work of this version of an agent.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Cancel a job and its running tools, or one detached call.
@@ -241,12 +249,37 @@ def cancel(
 
     Examples:
       toolq cancel job_019b55f1c1e83b7a5c2d9e4f10
+      toolq cancel --agent-version 5d41402abc4b2a76
     """
     from toolq.cli import views
+    from toolq.cli.terminal import line
 
+    if bool(subject) == bool(agent_version):
+        raise ValueError("Give an id or --agent-version, and not both.")
     with connect() as client:
-        cancelled = client.cancel_call(subject) if subject.startswith("call_") else client.cancel(subject)
-    views.report(cancelled, views.state, as_json)
+        if subject:
+            cancelled = client.cancel_call(subject) if subject.startswith("call_") else client.cancel(subject)
+            views.report(cancelled, views.state, as_json)
+            return
+        ended: dict[str, None] = {}
+        # Work changes its status and starts more meanwhile, so this goes on until a round finds nothing new.
+        while found := [each for each in _open_work(client, agent_version) if each not in ended]:
+            for each in found:
+                (client.cancel_call if each.startswith("call_") else client.cancel)(each)
+                ended[each] = None
+    views.report(
+        {"cancelled": list(ended)},
+        lambda _: line(f"Cancelled {len(ended):,} jobs and detached calls."),
+        as_json,
+    )
+
+
+def _open_work(client: "Client", version: str | None) -> Iterator[str]:
+    for status in OPEN_JOB:
+        yield from (job.id for job in client.jobs(status=status, agent_version=version, results=False))
+    for of_call in (each for each in CallStatus if not each.final):
+        calls = client.tool_calls(status=of_call, agent_version=version, results=False)
+        yield from (call.id for call in calls if call.detached)
 
 
 def retry(

@@ -64,6 +64,7 @@ def tool_table(tools: list[Tool]) -> RenderableType:
             (str(tool.workers), "green" if tool.workers else "red"),
             str(tool.backlog),
             line(
+                *([("[paused] ", "red")] if tool.paused else []),
                 *((f"[{name}] ", "yellow") for name in _SHOWN_POLICIES if tool.policy.get(name)),
                 tool.description,
             ),

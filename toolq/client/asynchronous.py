@@ -356,6 +356,18 @@ class AsyncClient:
         name = tool if isinstance(tool, str) else tool.name
         await self._api.send("DELETE", f"tools/{segment(name)}", repeatable=False)
 
+    async def pause(self, tool: Tool | str, *, all_tenants: bool = False) -> Tool:
+        """Hold the tool's calls. Once this returns, no attempt starts."""
+        return await self._switch(tool, "pause", all_tenants)
+
+    async def resume(self, tool: Tool | str, *, all_tenants: bool = False) -> Tool:
+        """Let a paused tool's calls go on."""
+        return await self._switch(tool, "resume", all_tenants)
+
+    async def _switch(self, tool: Tool | str, action: str, all_tenants: bool) -> Tool:
+        path = f"tools/{segment(tool if isinstance(tool, str) else tool.name)}/{action}"
+        return await self._api.fetch(Tool, "POST", path, query={"all_tenants": all_tenants or None})
+
     async def agents(self) -> list[PublishedAgent]:
         """The published agents, each in the version that a job would get."""
         return [agent async for agent in self._api.items(Page[PublishedAgent], "agents")]

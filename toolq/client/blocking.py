@@ -106,6 +106,8 @@ class Client:
     create_token = _call(AsyncClient.create_token)
     tools = _call(AsyncClient.tools)
     remove_tool = _call(AsyncClient.remove_tool)
+    pause = _call(AsyncClient.pause)
+    resume = _call(AsyncClient.resume)
     audit = _iterate(AsyncClient.audit)
     usage = _call(AsyncClient.usage)
     agents = _call(AsyncClient.agents)

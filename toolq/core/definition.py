@@ -37,12 +37,18 @@ class Policy:
     check: bool = False
     """Whether it has one. The function itself stays with its worker."""
     takes_files: bool = False
+    verify: bool = False
+    verify_after: float = 600
+    caps: list[dict[str, Any]] | None = None
+    """Each is a stored `Cap`."""
     max_concurrency: int | None = None
     rate_limit: str | None = None
 
     def __post_init__(self) -> None:
         if self.cache_ttl:  # only a tool that changes nothing can be answered from a cache
             object.__setattr__(self, "read_only", True)
+        if self.verify:
+            object.__setattr__(self, "at_most_once", True)
         if self.read_only or (self.retries, self.backoff) != (_DEFAULTS["retries"], _DEFAULTS["backoff"]):
             object.__setattr__(self, "idempotent", True)
 
@@ -66,11 +72,14 @@ class Policy:
             approval=self.approval or other.approval,
             at_most_once=self.at_most_once or other.at_most_once,
             check=self.check or other.check,
+            verify=self.verify or other.verify,
+            verify_after=(self if self.verify else other).verify_after,
+            caps=self.caps or other.caps,
             takes_files=self.takes_files or other.takes_files,
             once_per=once.once_per,
             once_by=once.once_by,
             once_ttl=once.once_ttl,
-            effect=once.effect,
+            effect=once.effect if once.once_per is not None else self.effect or other.effect,
             former_effects=self.former_effects or other.former_effects,
         )
 
@@ -81,8 +90,8 @@ class Policy:
 
     @property
     def checked_by_worker(self) -> bool:
-        """Whether a worker must run the tool's check, or work out its effect, before the call goes on."""
-        return self.check or self.once_by != "arguments"
+        """Whether a worker must run the tool's check, or work out its effect or its caps' values, first."""
+        return self.check or self.once_by != "arguments" or bool(self.caps)
 
     @property
     def limited(self) -> bool:

@@ -7,6 +7,14 @@ from typing import Any, NamedTuple
 from toolq.core.files import OwnedFile
 
 
+class Stage(StrEnum):
+    """Which of a tool's functions a worker runs."""
+
+    CHECK = "check"
+    RUN = "run"
+    VERIFY = "verify"
+
+
 class Effect(StrEnum):
     """What a run that failed did to the outside world."""
 
@@ -23,6 +31,8 @@ class Success:
     """Plain JSON data: dicts, lists, strings, finite numbers, booleans and None."""
     text: str | None = None
     """What the model is told, where that is more than the value."""
+    capped: list[tuple[Any, str | None]] | None = None
+    """From a check: for each cap, the values that choose its sum, and the call's amount."""
     files: dict[str, int] | None = None
     """The sizes of the files in it, by their ids. A value that only looks like a file is not among them."""
     unstored: tuple[OwnedFile, ...] = field(default=(), repr=False)
@@ -58,6 +68,7 @@ class NeedsApproval:
     """The value that names the call's effect, as in a check's `Success`."""
     role: str | None = None
     approvals: int = 1
+    capped: list[tuple[Any, str | None]] | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -45,6 +45,8 @@ class WaitsFor(StrEnum):
     PAUSED_HOLDER = "paused_duplicate"
     """As `HOLDER`, while that call's own wait stops the clock."""
     APPROVAL = "approval"
+    RESUME = "resume"
+    """Its tool is paused."""
     LIMIT = "limit"
     WORKER = "worker"
     """The call has passed its gates, and has been published."""
@@ -53,6 +55,11 @@ class WaitsFor(StrEnum):
     """The tool has handed its work on, and a callback will bring the outcome."""
     RESULT = "result"
     """The client runs this tool itself."""
+
+    TO_VERIFY = "to_verify"
+    """Its outcome is unknown, and it has been published for a worker to run its tool's `verify`."""
+    VERIFYING = "verifying"
+    TO_VERIFY_AGAIN = "to_verify_again"
 
     AGENT = "agent"
     """The call is a sub-agent's. It has one of these four waits, by what it last heard of its child job."""
@@ -85,12 +92,15 @@ class Wait(NamedTuple):
     """Its `reason` among the call's `waits`."""
 
 
+VERIFICATION = (WaitsFor.TO_VERIFY, WaitsFor.VERIFYING, WaitsFor.TO_VERIFY_AGAIN)
 OPEN_WAITS = {
     WaitsFor.CHECK: Wait(CallStatus.QUEUED, JobWaitsFor.TOOL, "worker"),
     WaitsFor.VERDICT: Wait(CallStatus.QUEUED, JobWaitsFor.TOOL, "check"),
     WaitsFor.HOLDER: Wait(CallStatus.QUEUED, JobWaitsFor.TOOL, "duplicate"),
     WaitsFor.PAUSED_HOLDER: Wait(CallStatus.QUEUED, JobWaitsFor.PAUSED, "duplicate"),
     WaitsFor.APPROVAL: Wait(CallStatus.AWAITING_APPROVAL, JobWaitsFor.APPROVAL, "approval"),
+    WaitsFor.RESUME: Wait(CallStatus.QUEUED, JobWaitsFor.PAUSED, "paused"),
+    **dict.fromkeys(VERIFICATION, Wait(CallStatus.QUEUED, JobWaitsFor.PAUSED, "verify")),
     WaitsFor.LIMIT: Wait(CallStatus.QUEUED, JobWaitsFor.TOOL, "limit"),
     WaitsFor.WORKER: Wait(CallStatus.QUEUED, JobWaitsFor.TOOL, "worker"),
     WaitsFor.BACKOFF: Wait(CallStatus.QUEUED, JobWaitsFor.TOOL, "backoff"),
@@ -106,7 +116,7 @@ OPEN_WAITS = {
 STOPS_CLOCK = tuple(name for name, wait in OPEN_WAITS.items() if wait.job_waits_for != JobWaitsFor.TOOL)
 AWAITING = (CallStatus.AWAITING_APPROVAL, CallStatus.AWAITING_RESULT)
 OPEN_JOB = tuple(status for status in JobStatus if not status.final)
-PUBLISHED = (WaitsFor.WORKER, WaitsFor.CHECK)
+PUBLISHED = (WaitsFor.WORKER, WaitsFor.CHECK, WaitsFor.TO_VERIFY)
 NEEDS_A_WORKER = (*PUBLISHED, WaitsFor.LIMIT)
 
 
@@ -127,7 +137,7 @@ CALL_MOVES = _moves(
     queued="queued in_progress awaiting_approval awaiting_result completed failed cancelled",
     in_progress="queued awaiting_result completed failed cancelled",
     awaiting_approval="queued completed failed cancelled",
-    awaiting_result="completed failed cancelled",
+    awaiting_result="queued completed failed cancelled",
     failed="completed failed",
     cancelled="completed failed",
 )

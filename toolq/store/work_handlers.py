@@ -1,6 +1,6 @@
 """Each kind of `Work`: the transition that does it, and the query by which the sweeper finds it."""
 
-from toolq.store.calls import detaching, duplicates, limits, timers
+from toolq.store.calls import detaching, duplicates, limits, pauses, shares, timers
 from toolq.store.engine.work import Work, WorkHandler
 from toolq.store.jobs import children, direct, reports, turns
 
@@ -14,5 +14,7 @@ WORK_HANDLERS = {
     Work.UPDATE_DUPLICATES: WorkHandler(duplicates.update_duplicates, duplicates.HOLDERS_AHEAD),
     Work.HEAR_FROM_CHILD: WorkHandler(children.reconcile, children.WITH_NEWS),
     Work.STOP_CHILD: WorkHandler(children.reconcile, children.ABANDONED),
+    Work.ALIGN_PAUSED_CALLS: WorkHandler(pauses.align_calls, pauses.TOOLS_TO_ALIGN),
+    Work.EXPIRE_CAP_SHARES: WorkHandler(shares.read_sum, shares.WITH_EXPIRED_SHARES),
     Work.RELEASE_LIMIT: WorkHandler(limits.release, limits.WITH_WAITING_CALLS),
 }

@@ -2,10 +2,11 @@
 
 import functools
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypedDict, TypeVar, Unpack, overload
 
+from toolq.core.cap import Cap
 from toolq.core.definition import Policy
 from toolq.core.outcome import Progress
 from toolq.tools.options import InvalidTool, check_name, policy_from
@@ -113,6 +114,9 @@ class ToolOptions(TypedDict, total=False):
     effect: str | None
     approval: bool
     check: Callable[..., Any] | None
+    verify: Callable[..., Any] | None
+    verify_after: float
+    caps: Sequence[Cap] | None
     isolated: bool
     max_concurrency: int | None
     rate_limit: str | None
@@ -126,6 +130,7 @@ class Declaration:
     parameters: Mapping[str, Any] | None
     policy: Policy
     check: Callable[..., Any] | None
+    verify: Callable[..., Any] | None
     once_per: Callable[..., Any] | None
     """The function that names a call's effect, if `once_per` is one."""
     place: str
@@ -175,10 +180,14 @@ def tool(function: Callable[..., Any] | None = None, /, **options: Any) -> Calla
         once_per: The parameters that name an effect, which then happens once for the same values. It may
             also be a function of the tool's parameters and a `ToolContext`, which returns that name.
         once_ttl: Seconds for which `once_per` remembers. For ever by default.
-        effect: What `once_per` holds, for tools that share their holds. By default, the tool's name.
+        effect: A name for tools that share their holds and caps. By default, the tool's name.
         approval: A person decides before each call runs.
         check: Runs first, on any of the tool's parameters and a `ToolContext`, and changes nothing. It
             returns None, or raises `ToolError` or `ApprovalRequired`.
+        verify: Finds out whether a call with an unknown outcome happened. It takes what a check takes, and
+            returns the call's result, or raises `ToolError` if it did not happen. It implies `at_most_once`.
+        verify_after: Seconds after the attempt until a "did not happen" is believed. 600 by default.
+        caps: Bounds on what the calls add up to. A call that would pass one awaits approval.
         isolated: With False, calls share one process, which suits tools that mostly wait.
         max_concurrency: How many calls may run at once, across all workers.
         rate_limit: How many calls may start across all workers: "10/s", "100/m" or "1000/h".
@@ -191,7 +200,7 @@ def tool(function: Callable[..., Any] | None = None, /, **options: Any) -> Calla
         )
 
     name, description, parameters = (options.pop(key, None) for key in ("name", "description", "parameters"))
-    check = options.pop("check", None)
+    check, verify = options.pop("check", None), options.pop("verify", None)
     if name is None and not is_task(function):
         name = _name_of(function)
     try:
@@ -203,15 +212,22 @@ def tool(function: Callable[..., Any] | None = None, /, **options: Any) -> Calla
             raise InvalidTool(
                 "parameters must be a JSON Schema in a dict, such as Model.model_json_schema()."
             )
-        if check is not None and not callable(check):
-            raise InvalidTool(f"check is {check!r}. Give the function itself, as in check=may_refund.")
-        policy = replace(policy_from(options), check=check is not None)
+        for option, given, example in (("check", check, "may_refund"), ("verify", verify, "ask_bank")):
+            if given is not None and not callable(given):
+                raise InvalidTool(
+                    f"{option} is {given!r}. Give the function itself, as in {option}={example}."
+                )
+        if "verify_after" in options and verify is None:
+            raise InvalidTool("verify_after does nothing alone. Give a function as verify.")
+        policy = replace(policy_from(options), check=check is not None, verify=verify is not None)
     except InvalidTool as error:
         raise InvalidTool(f"tool {_name_of(function) if name is None else name!r}: {error}") from None
 
     place, scope, module = call_site(globals())
     once_per = options["once_per"] if policy.once_by == "function" else None
-    declaration = Declaration(function, name, description, parameters, policy, check, once_per, place, scope)
+    declaration = Declaration(
+        function, name, description, parameters, policy, check, verify, once_per, place, scope
+    )
     marked = _wrapper(function, declaration)
     module.setdefault(MODULE_TOOLS, []).append(marked)
     return marked

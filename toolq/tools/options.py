@@ -4,9 +4,10 @@ import difflib
 import math
 import re
 import warnings
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any, get_args
 
+from toolq.core.cap import Cap, as_cap
 from toolq.core.definition import Policy, ToolDefinition
 from toolq.core.job_settings import RULES, IfBusy
 
@@ -56,6 +57,11 @@ POLICY_RULES: dict[str, _Rule] = {
     "once_ttl": _DURATION,
     "effect": (lambda value: isinstance(value, str) and bool(value.strip()), 'a name, such as "refund"'),
     "approval": _FLAG,
+    "verify_after": (_seconds, "a number of seconds, 0 or more"),
+    "caps": (
+        lambda value: isinstance(value, list | tuple) and all(map(as_cap, value)),
+        'a list such as [Cap(2000, of="amount", per=["supplier"], within=86400)], with no negative number',
+    ),
     "isolated": _FLAG,
     "max_concurrency": _AT_LEAST_ONE,
     "rate_limit": (_rate, 'a count for each second, minute or hour, such as "10/s", "100/m" or "1000/h"'),
@@ -103,7 +109,7 @@ def policy_from(options: Mapping[str, Any]) -> Policy:
     defaults = Policy()
     for option, value in options.items():
         if option not in POLICY_RULES:
-            known = ["name", "description", "check", *POLICY_RULES]
+            known = ["name", "description", "check", "verify", *POLICY_RULES]
             raise InvalidTool(f"there is no option {option!r}. {suggestion(option, known)}")
         accepts, wanted = POLICY_RULES[option]
         if not (accepts(value) or (value is None and getattr(defaults, option) is None)):
@@ -113,11 +119,14 @@ def policy_from(options: Mapping[str, Any]) -> Policy:
             "at_most_once needs a call that can be killed alone, and isolated=False has none. Remove one."
         )
     checked = dict(options)
+    checked["caps"] = [cap.to_stored() for cap in map(as_cap, options.get("caps") or ()) if cap] or None
     if callable(once_per := checked.get("once_per")):
         checked |= {"once_per": [], "once_by": "function"}  # its parameters are read with the tool's
     elif once_per:
         checked["once_per"] = list(dict.fromkeys(once_per))
-    elif alone := next(filter(checked.get, ("once_ttl", "effect")), None):
+    elif alone := next(
+        filter(checked.get, ("once_ttl",) if checked["caps"] else ("once_ttl", "effect")), None
+    ):
         raise InvalidTool(f"{alone} does nothing alone. Name the effect's parameters in once_per.")
     if checked.get("cache_ttl") and checked.get("at_most_once"):
         warnings.warn(
@@ -147,8 +156,39 @@ def check_once_per(definition: ToolDefinition) -> None:
             )
 
 
-def check_shared_effects(definitions: Iterable[ToolDefinition]) -> None:
+def check_caps(definition: ToolDefinition) -> None:
+    parameters = definition.parameters.get("properties", {})
+    for cap in map(Cap.from_stored, definition.policy.caps or ()):
+        for name in cap.parameters:
+            if name not in parameters:
+                raise InvalidTool(
+                    f"a cap of its effect {definition.effect!r} names {name!r}, which is not one of its "
+                    f"parameters. {suggestion(name, [*parameters, 'ctx.user'])}"
+                )
+        summed = parameters.get(cap.of)
+        if isinstance(summed, dict) and summed.get("type") in ("object", "array", "boolean"):
+            raise InvalidTool(
+                f"a cap sums {cap.of!r}, which is no number. Give the amount a parameter of its own."
+            )
+
+
+def _check_shared_caps(definitions: Iterable[ToolDefinition]) -> None:
+    first: dict[str, ToolDefinition] = {}
+    for tool in definitions:
+        other = first.setdefault(tool.effect, tool)
+        one, two = (
+            {Cap.from_stored(cap).sum_name for cap in each.policy.caps or ()} for each in (other, tool)
+        )
+        if one != two:
+            raise InvalidTool(
+                f"The tools {other.name!r} and {tool.name!r} share the effect {tool.effect!r}, but have "
+                "different caps. Give both the same `of`, `per` and `within`, or serve them from one worker."
+            )
+
+
+def check_shared_effects(definitions: Collection[ToolDefinition]) -> None:
     """Tools that name one effect in different ways would never meet at its holds."""
+    _check_shared_caps(definitions)
     first: dict[str, ToolDefinition] = {}
     for tool in definitions:
         if tool.policy.once_per is None:

@@ -11,7 +11,7 @@ from typing import Any, cast
 from toolq.core.agent import AgentDefinition
 from toolq.core.definition import ToolDefinition
 from toolq.core.files import CallFiles
-from toolq.core.outcome import Progress, Verdict
+from toolq.core.outcome import Progress, Stage, Verdict
 from toolq.settings import Settings
 from toolq.tools.decorator import ToolContext
 from toolq.tracing import SpanAddress
@@ -57,8 +57,7 @@ class Run:
     arguments: dict[str, Any]
     context: ToolContext
     span: SpanAddress
-    check: bool
-    """Whether to run the tool's check, and not the tool."""
+    stage: Stage
     files: CallFiles
 
 

@@ -96,7 +96,7 @@ def _run_alone(worker: socket.socket, calls: Calls, run: Run, with_server: bool)
         if with_server:
             _send(worker, Prepared(run.token))
         with monitoring.as_celery_task(run.tool, run.context):
-            outcome = failure or (tool.check if run.check else tool.run)(run.arguments, run.context)
+            outcome = failure or tool.perform(run.stage, run.arguments, run.context)
     _send(worker, calls.finished(run, outcome))
 
 

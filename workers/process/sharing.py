@@ -64,9 +64,8 @@ class SharedProcess:
     async def _run(self, run: Run) -> None:
         _current_run.set(run)
         tool = self._calls.tools[run.tool]
-        work = tool.check_async if run.check else tool.run_async
         with self._calls.within(run):
-            outcome = await work(run.arguments, run.context, self._threads)
+            outcome = await tool.perform_async(run.stage, run.arguments, run.context, self._threads)
         self._finish(run, outcome)
 
     def _finish(self, run: Run, outcome: Verdict | None) -> None:

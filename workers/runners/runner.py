@@ -153,7 +153,7 @@ class Runner(ABC):
             self._start_clock(process, attempt)
         files, attempt.files = CallFiles(started.context.tenant, started.context.user, attempt.files), {}
         process.channel.send(
-            Run(attempt.token, name, started.arguments, started.context, started.span, started.check, files)
+            Run(attempt.token, name, started.arguments, started.context, started.span, started.stage, files)
         )
 
     def _start_clock(self, process: ToolProcess, attempt: Attempt) -> None:

@@ -11,15 +11,17 @@ from dataclasses import dataclass, replace
 from types import AsyncGeneratorType
 from typing import Any, TypeVar
 
+from toolq.core.cap import Cap
 from toolq.core.codes import Code
 from toolq.core.definition import ToolDefinition
 from toolq.core.outcome import Deferral, Effect, Failure, NeedsApproval, Success, Verdict
 from toolq.core.text import clip
 from toolq.core.values import comparable
-from toolq.tools.decorator import ApprovalRequired, Declaration, Deferred, ToolContext
-from toolq.tools.options import check_name, check_once_per
+from toolq.tools.decorator import ApprovalRequired, Declaration, Deferred, ToolContext, ToolError
+from toolq.tools.options import check_caps, check_name, check_once_per
 from toolq.tools.signature import Bound, InvalidArguments, Signature
 from toolq.tools.tasks import as_request, is_task
+from toolq.workers.sources.caps import capped_values
 from toolq.workers.sources.failures import failure_of, is_cancel, logger
 from toolq.workers.sources.results import outcome_of, outcome_of_async
 from toolq.workers.sources.runnable import Runnable
@@ -81,6 +83,19 @@ class FunctionTool(Runnable):
             self._checks.append(_OncePer(name, comparable, validated, loop, max_result_bytes))
         self.definition = ToolDefinition(name, signature.description, signature.schema, policy)
         check_once_per(self.definition)
+        check_caps(self.definition)
+        if policy.caps:
+            capped = [each for cap in policy.caps for each in Cap.from_stored(cap).parameters]
+
+            def for_caps(arguments: dict[str, Any], context: ToolContext) -> Bound:
+                return [self.definition, signature.values(arguments, capped), context.user], {}
+
+            self._checks.append(_Caps(name, capped_values, for_caps, loop, max_result_bytes))
+        self._verify = None
+        if verify := declaration.verify:
+            self._verify = _Verify(
+                name, wrap(verify), signature.binder_for(verify, "verify"), loop, max_result_bytes
+            )
         task = function if is_task(function) else None
         self._tool = _Tool(name, wrap(function), signature.bind, loop, max_result_bytes, task)
 
@@ -107,11 +122,23 @@ class FunctionTool(Runnable):
                 verdict = _combined(verdict, await each.call_async(arguments, context, threads))
         return verdict
 
+    def verify(self, arguments: dict[str, Any], context: ToolContext) -> Verdict:
+        return (self._verify.call if self._verify else super().verify)(arguments, context)
+
+    async def verify_async(
+        self, arguments: dict[str, Any], context: ToolContext, threads: Threads
+    ) -> Verdict:
+        return await (self._verify.call_async if self._verify else super().verify_async)(
+            arguments, context, threads
+        )
+
 
 def _combined(earlier: Verdict, later: Verdict) -> Verdict:
-    """The check's request for approval stands, and gains the effect's value that is worked out after it."""
-    if isinstance(earlier, NeedsApproval) and isinstance(later, Success):
-        return replace(earlier, value=later.value)
+    """The check's request for approval stands, and gains the values that are worked out after it."""
+    if isinstance(earlier, NeedsApproval | Success) and isinstance(later, Success):
+        return replace(
+            earlier, value=earlier.value if later.value is None else later.value, capped=later.capped
+        )
     return later
 
 
@@ -230,6 +257,31 @@ class _OncePer(_UsersCode):
 
     def raised(self, error: BaseException, context: ToolContext) -> Verdict:
         return _failure(self.tool_name, error, context)
+
+
+class _Caps(_UsersCode):
+    def returned(self, value: Any) -> Verdict:
+        return Success(None, capped=value)
+
+    def raised(self, error: BaseException, context: ToolContext) -> Verdict:
+        return _failure(self.tool_name, error, context)
+
+
+class _Verify(_UsersCode):
+    def returned(self, value: Any) -> Verdict:
+        if value is not None and value is not False:  # whoever returns False surely does not mean "paid"
+            return outcome_of(value, self.max_bytes)
+        message = (
+            f"The verify of `{self.tool_name}` returned {value}. It returns the call's result, or raises "
+            "ToolError if the call did not happen."
+        )
+        logger.error("%s", message)
+        return Failure(Code.TOOL_FAILED, message, effect=Effect.UNKNOWN)
+
+    def raised(self, error: BaseException, context: ToolContext) -> Verdict:
+        failure = _failure(self.tool_name, error, context)
+        is_denial = isinstance(error, ToolError) and not failure.retry
+        return failure if is_denial else replace(failure, effect=Effect.UNKNOWN)
 
 
 def _failure(name: str, error: BaseException, context: ToolContext) -> Failure:

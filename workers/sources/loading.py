@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from types import MethodType, ModuleType
 from typing import Any
@@ -44,7 +45,7 @@ def load_tools(
             )
         tools[name], places[name] = runnable, place
     try:
-        check_shared_effects(tool.definition for tool in tools.values())
+        check_shared_effects([tool.definition for tool in tools.values()])
     except InvalidTool as error:
         raise SetupError(str(error)) from None
     for name in only or ():
@@ -78,7 +79,13 @@ def _function_tools(
             )
         functions = functions | found
 
+    caps: dict[str, list[dict[str, Any]]] = {}
+    for declaration, _ in functions:
+        shared = caps.setdefault(declaration.policy.effect or declaration.name, [])
+        shared += [cap for cap in declaration.policy.caps or () if cap not in shared]
     for (declaration, _), function in functions.items():
+        if shared := caps[declaration.policy.effect or declaration.name]:
+            declaration = replace(declaration, policy=replace(declaration.policy, caps=shared))
         try:
             yield declaration.place, FunctionTool(function, declaration, loop, max_result_bytes, wrap)
         except InvalidTool as error:

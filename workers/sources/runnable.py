@@ -4,8 +4,9 @@ from typing import Any, Protocol
 
 from toolq.core.codes import Code
 from toolq.core.definition import ToolDefinition
-from toolq.core.outcome import Failure, Verdict
+from toolq.core.outcome import Effect, Failure, Stage, Success, Verdict
 from toolq.tools.decorator import ToolContext
+from toolq.workers.sources.caps import capped_values
 from toolq.workers.threads import Threads
 
 
@@ -27,9 +28,30 @@ class Runnable(Protocol):
         """As `run`, beside other calls on one event loop. It raises only when it is cancelled."""
 
     def check(self, arguments: dict[str, Any], context: ToolContext) -> Verdict:
-        """Whether the call may go on. It is asked only where the tool's policy has a check."""
-        return Failure(Code.TOOL_FAILED, f"`{self.definition.name}` has no check to run.")
+        """Whether the call may go on, and the values that its hold and its caps go by."""
+        values = self.definition.with_defaults(arguments)
+        return Success(None, capped=capped_values(self.definition, values, context.user))
 
     async def check_async(self, arguments: dict[str, Any], context: ToolContext, threads: Threads) -> Verdict:
-        """As `check`, beside other calls on one event loop."""
-        return await threads.run(self.check, arguments, context)
+        return self.check(arguments, context)
+
+    def verify(self, arguments: dict[str, Any], context: ToolContext) -> Verdict:
+        """Whether the call happened. Only a failure with no effect says that it did not."""
+        return Failure(Code.TOOL_FAILED, f"`{self.definition.name}` has no `verify`.", effect=Effect.UNKNOWN)
+
+    async def verify_async(
+        self, arguments: dict[str, Any], context: ToolContext, threads: Threads
+    ) -> Verdict:
+        return self.verify(arguments, context)
+
+    def perform(self, stage: Stage, arguments: dict[str, Any], context: ToolContext) -> Verdict:
+        work = {Stage.CHECK: self.check, Stage.RUN: self.run, Stage.VERIFY: self.verify}[stage]
+        return work(arguments, context)
+
+    async def perform_async(
+        self, stage: Stage, arguments: dict[str, Any], context: ToolContext, threads: Threads
+    ) -> Verdict:
+        work = {Stage.CHECK: self.check_async, Stage.RUN: self.run_async, Stage.VERIFY: self.verify_async}[
+            stage
+        ]
+        return await work(arguments, context, threads)

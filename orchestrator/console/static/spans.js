@@ -21,6 +21,7 @@ export const KINDS = {
     check: "its check",
     limit: "its limit",
     duplicate: "the same call",
+    verify: "its verification",
   }),
   unknown: { label: "Waiting", bar: "waiting" },
 };

@@ -8,11 +8,21 @@ from sqlalchemy import select
 
 from toolq.core.approval import Approval, Terms
 from toolq.core.definition import ToolDefinition
-from toolq.core.outcome import Deferral, Effect, Failure, NeedsApproval, Outcome, Progress, Success, Verdict
-from toolq.core.statuses import PUBLISHED, CallStatus, WaitsFor
+from toolq.core.outcome import (
+    Deferral,
+    Effect,
+    Failure,
+    NeedsApproval,
+    Outcome,
+    Progress,
+    Stage,
+    Success,
+    Verdict,
+)
+from toolq.core.statuses import PUBLISHED, VERIFICATION, CallStatus, WaitsFor
 from toolq.database.sql import Arg, Sql
-from toolq.store.calls import cache, deploys, effects, gates, lifecycle, retries
-from toolq.store.calls.gates import approval, check
+from toolq.store.calls import cache, deploys, effects, gates, lifecycle, retries, shares, verification
+from toolq.store.calls.gates import approval, check, pause
 from toolq.store.engine.locks import lock_calls
 from toolq.store.engine.rows import Call, Job
 from toolq.store.engine.tables import calls
@@ -21,6 +31,8 @@ from toolq.store.engine.work import Work
 from toolq.store.telemetry import facts, spans
 from toolq.tools.decorator import ToolContext
 from toolq.tracing import SpanAddress
+
+_STAGES: dict[WaitsFor | None, Stage] = {WaitsFor.VERDICT: Stage.CHECK, WaitsFor.VERIFYING: Stage.VERIFY}
 
 OPEN_ON_WORKER = Sql(
     select(*calls.c["id", "job_id", "details", "finished_at"]).where(calls.c.worker == Arg("worker")),
@@ -43,8 +55,7 @@ class Started:
     context: ToolContext
     at_most_once: bool
     span: SpanAddress
-    check: bool = False
-    """Whether to run the tool's check, and not the tool."""
+    stage: Stage
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,7 +77,17 @@ def finish_and_start(
     Gives whether each outcome was still wanted, and each claim. A claim is None where the message was
     repeated, late, or for no call at all.
     """
-    inputs = {"of_job": ("metadata",), "of_call": ("arguments",)} if wanted else {}
+    inputs = (
+        {
+            "of_job": ("metadata",),
+            "of_call": (
+                "is_paused",
+                "arguments",
+            ),
+        }
+        if wanted
+        else {}
+    )
     ids = {each.call_id for each in ended} | {each.call_id for each in wanted}
     locked = {call.id: (job, call) for job, call in lock_calls(tx, ids, **inputs)}
     verdicts = [(locked[each.call_id][1], each.outcome) for each in ended if each.call_id in locked]
@@ -75,6 +96,7 @@ def finish_and_start(
         tx,
         (call for _, call in locked.values()),
         *(key for call, verdict in verdicts for key in _keys_from_check(call, verdict)),
+        *(share.key for call, verdict in verdicts for share in _shares_from_check(call, verdict)),
         *(key for each, _, call in requests for key in deploys.new_keys(tx, call, each.tool)),
     )
     stored = [each.call_id in locked and _finish(tx, *locked[each.call_id], each) for each in ended]
@@ -111,17 +133,21 @@ def _claim(
     for request, job, call in requests:
         if call.name != request.tool.name or call.waits_for not in PUBLISHED or call.id in tokens:
             continue
+        if call.waits_for == WaitsFor.TO_VERIFY:
+            _hand_to_worker(tx, job, call, WaitsFor.VERIFYING, worker, request.token)
+            continue
         deploys.adopt(tx, call, request.tool)
         if not retries.is_safe(call):
             code, message = call.attempts[-1]["error"]["code"], "An earlier attempt did not succeed."
             failure = Failure(code, message, retry=True, effect=Effect.UNKNOWN)
-            lifecycle.end(tx, job, call, retries.last_word(call, failure))
+            verification.end_or_verify(tx, job, call, retries.last_word(call, failure))
         elif not check.is_needed(call):
             to_start.append((job, call))
             tokens[call.id] = request.token
+        elif not pause.passes(tx, job, call, starting=True):
+            continue
         elif check.can_run(request.tool.policy, call):
-            lifecycle.wait(tx, job, call, WaitsFor.VERDICT)
-            call.update(worker=worker, token=request.token, published_at=tx.now)
+            _hand_to_worker(tx, job, call, WaitsFor.VERDICT, worker, request.token)
         else:
             lifecycle.wait(
                 tx, job, call, WaitsFor.CHECK
@@ -138,13 +164,18 @@ def _claim(
     }
 
 
+def _hand_to_worker(tx: Transaction, job: Job, call: Call, wait: WaitsFor, worker: str, token: str) -> None:
+    lifecycle.wait(tx, job, call, wait)
+    call.update(worker=worker, token=token, published_at=tx.now)
+
+
 def _started(tx: Transaction, job: Job, call: Call) -> Started:
-    checking = call.waits_for == WaitsFor.VERDICT
+    stage = _STAGES.get(call.waits_for, Stage.RUN)
     context = ToolContext(
         job_id=job.id,
         conversation_id=job.conversation_id,
         call_id=call.id,
-        attempt=len(call.attempts) + checking,
+        attempt=len(call.attempts) + (stage == Stage.CHECK),
         tenant=job.tenant,
         user=job.user,
         metadata=tx.large(job, "metadata"),
@@ -156,9 +187,9 @@ def _started(tx: Transaction, job: Job, call: Call) -> Started:
             for each in Approval.from_stored(call.approval).given
         ],
     )
-    at_most_once = call.at_most_once and not checking
+    at_most_once = call.at_most_once and stage == Stage.RUN
     return Started(
-        tx.large(call, "arguments"), context, at_most_once, spans.address_of_attempt(job, call), checking
+        tx.large(call, "arguments"), context, at_most_once, spans.address_of_attempt(job, call), stage
     )
 
 
@@ -167,6 +198,12 @@ def _keys_from_check(call: Call, verdict: Verdict) -> list[str]:
     names_effect = call.waits_for == WaitsFor.VERDICT and call.policy.once_by != "arguments"
     if names_effect and isinstance(verdict, Success | NeedsApproval):
         return effects.keys_of_value(call, verdict.value)
+    return []
+
+
+def _shares_from_check(call: Call, verdict: Verdict) -> list[shares.Share]:
+    if call.waits_for == WaitsFor.VERDICT and isinstance(verdict, Success | NeedsApproval):
+        return shares.of_values(call, verdict.capped)
     return []
 
 
@@ -181,6 +218,8 @@ def _finish(tx: Transaction, job: Job, call: Call, ended: Ended) -> bool:
     if call.attempt_is_open:
         assert not isinstance(outcome, NeedsApproval)
         _finish_attempt(tx, job, call, outcome, ended.taken_over)
+    elif call.waits_for == WaitsFor.VERIFYING:
+        verification.finish(tx, job, call, outcome)
     elif not call.status.final:
         _finish_check(tx, job, call, outcome, ended.taken_over)
     return True
@@ -198,7 +237,7 @@ def _finish_check(tx: Transaction, job: Job, call: Call, verdict: Verdict, taken
         approval.require(call, Terms(verdict.reason, verdict.role, verdict.approvals))
     if keys := _keys_from_check(call, verdict):
         effects.rename(call, keys)
-    call.update(checked=True, check_failures=0)
+    call.update(checked=True, check_failures=0, shares=_shares_from_check(call, verdict) or None)
     gates.dispatch(tx, job, call)
 
 
@@ -238,7 +277,7 @@ def _finish_attempt(
     ):
         retries.schedule(tx, job, call, outcome, len(call.attempts), at_once=taken_over)
     else:
-        lifecycle.end(tx, job, call, retries.last_word(call, outcome))
+        verification.end_or_verify(tx, job, call, retries.last_word(call, outcome))
 
 
 def _finish_late(tx: Transaction, job: Job, call: Call, token: str, outcome: Outcome) -> bool:
@@ -247,20 +286,26 @@ def _finish_late(tx: Transaction, job: Job, call: Call, token: str, outcome: Out
         (each for each in call.attempts if each.get("token") == token and each.get("taken_over")), None
     )
     effect = Effect.DONE if isinstance(outcome, Success) else outcome.effect
-    if lost is None or effect == Effect.UNKNOWN or not (call.resolvable or call.resolution):
+    if lost is None or effect == Effect.UNKNOWN or not (_is_unsettled(call) or call.resolution):
         return False
     known = lost | {"effect": effect, "taken_over": False}
     call.update(attempts=[known if each is lost else each for each in call.attempts])
-    if call.resolvable:
+    if _is_unsettled(call):
         _settle_if_known(tx, job, call, outcome)
     elif isinstance(outcome, Success):
         call.update(late_result=outcome.value)
-    if effect == Effect.DONE and call.resolution and call.error and effects.is_holder(call):
-        effects.hold_again(tx, call)
+    if effect == Effect.DONE and call.resolution and call.error:
+        shares.count_again(tx, call)
+        if effects.is_holder(call):
+            effects.hold_again(tx, call)
     return True
+
+
+def _is_unsettled(call: Call) -> bool:
+    return call.resolvable or call.waits_for in VERIFICATION
 
 
 def _settle_if_known(tx: Transaction, job: Job, call: Call, outcome: Outcome) -> None:
     """Settle a call that ended with no known outcome, if its attempts now give one."""
-    if call.resolvable and (isinstance(outcome, Success) or not effects.may_have_happened(call)):
+    if _is_unsettled(call) and (isinstance(outcome, Success) or not effects.may_have_happened(call)):
         lifecycle.end(tx, job, call, outcome)

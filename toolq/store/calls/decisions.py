@@ -64,9 +64,9 @@ def approve(
     if approval.original_arguments is not None:
         decision |= {"original_arguments": approval.original_arguments}
         decision |= {"arguments": tx.large(call, "arguments")}
-    if tool and tool.policy.check != call.policy.check:
+    if tool and (tool.policy.check, tool.policy.caps) != (call.policy.check, call.policy.caps):
         # Days may have passed, and a deploy that took the check away has left nobody who could run it.
-        call.update(options=replace(call.policy, check=tool.policy.check).to_stored())
+        call.update(options=replace(call.policy, check=tool.policy.check, caps=tool.policy.caps).to_stored())
     call.update(decision=decision, checked=False)
     gates.dispatch(tx, job, call)
 

@@ -13,6 +13,8 @@ def adopt(tx: Transaction, call: Call, served: ToolDefinition) -> None:
         call.update(options=policy.to_stored())
     if keys:
         effects.rename(call, keys)
+    if policy.caps and (policy.caps, policy.effect) != (before.caps, before.effect):
+        call.update(checked=False)
     if policy.once_by != "arguments" and (policy.once_by, policy.effect) != (before.once_by, before.effect):
         call.update(checked=False)
 

@@ -19,7 +19,7 @@ from toolq.core.values import comparable
 from toolq.database.sql import Among, Arg, Record, Sql, arguments_for, unindexed
 from toolq.store.engine.rows import Call, Job
 from toolq.store.engine.tables import calls, effects, jobs
-from toolq.store.engine.tables.call_tables import OUTCOME_MAY_BE_UNKNOWN, RESOLVABLE
+from toolq.store.engine.tables.call_tables import BEING_VERIFIED, OUTCOME_MAY_BE_UNKNOWN, RESOLVABLE
 from toolq.store.engine.transaction import Transaction
 
 
@@ -64,7 +64,7 @@ _EQUAL_AND_UNKNOWN = Sql(
     _holders.where(
         text(OUTCOME_MAY_BE_UNKNOWN),
         # A detached call also has its answer while it runs, but the model was told that it is pending.
-        or_(text(RESOLVABLE), calls.c.unreported_in.is_(None)),
+        or_(text(RESOLVABLE), text(BEING_VERIFIED), calls.c.unreported_in.is_(None)),
         calls.c.signature == Arg("signature"),
         unindexed(calls.c.tenant) == Arg("tenant"),
         func.coalesce(_its_user, "") == func.coalesce(Arg("user", jobs.c.user.type), ""),
@@ -160,11 +160,14 @@ def find_obstacle(tx: Transaction, job: Job, call: Call) -> Held | None:
 
 
 def lock(tx: Transaction, of_calls: Iterable[Call], *more: str) -> None:
-    """Lock the calls' effects and `more` in order, before the transaction touches any of them.
+    """Lock the calls' effects, their caps' sums and `more` in order, before any of them is touched.
 
     A single key needs no order, so it is locked only when it is used.
     """
-    keys = {*more, *(key for call in of_calls if call.effect for key in _keys(call))}
+    keys = set(more)
+    for call in of_calls:
+        keys.update(_keys(call) if call.effect else ())
+        keys.update(key for key, *_ in (*(call.shares or ()), *(call.reserved_shares or ())))
     if len(keys) > 1:
         for key in sorted(keys - tx.locked_effects):
             tx.write(_LOCK(key=key, call_id=_NOBODY, fingerprint="", expires_at=None))

@@ -6,9 +6,17 @@ from typing import Any
 from toolq.broker.messages import Delivery
 from toolq.core.codes import Code
 from toolq.core.outcome import Failure, Outcome, Success
-from toolq.core.statuses import CALL_MOVES, NEEDS_A_WORKER, OPEN_WAITS, STOPS_CLOCK, CallStatus, WaitsFor
+from toolq.core.statuses import (
+    CALL_MOVES,
+    NEEDS_A_WORKER,
+    OPEN_WAITS,
+    STOPS_CLOCK,
+    VERIFICATION,
+    CallStatus,
+    WaitsFor,
+)
 from toolq.store import audit, files
-from toolq.store.calls import answers, cache, effects
+from toolq.store.calls import answers, cache, effects, shares
 from toolq.store.engine.rows import Call, Job
 from toolq.store.engine.transaction import Transaction
 from toolq.store.engine.work import Work
@@ -16,7 +24,7 @@ from toolq.store.fleet.specs import spec_of
 from toolq.store.telemetry import facts
 
 # A call that goes from one of these waits to another has nothing new to tell in an event.
-_ON_THE_WAY_TO_A_WORKER = (*NEEDS_A_WORKER, WaitsFor.BACKOFF)
+_ON_THE_WAY_TO_A_WORKER = (*NEEDS_A_WORKER, *VERIFICATION, WaitsFor.BACKOFF)
 
 
 def wait(
@@ -99,7 +107,7 @@ def end(
     facts.call_ended(tx, job, call, outcome)
     cache.note_change(tx, job, call)
     is_resolved = call.status.final and call.resolution  # which has an entry of its own
-    if (call.at_most_once or call.effect or call.approval) and not is_resolved:
+    if (call.at_most_once or call.effect or call.approval or call.policy.caps) and not is_resolved:
         is_shared = call.duplicate_of is not None and isinstance(outcome, Success)
         audit.record_call(tx, call, "call.ended", outcome="duplicate" if is_shared else code_of(outcome))
     if isinstance(outcome, Success):
@@ -128,6 +136,9 @@ def end(
     )
     if happened and unsure:
         call.update(waits_for=WaitsFor.SETTLEMENT)
+    if call.reserved_shares:
+        effects.lock(tx, [call])
+        (shares.keep if happened else shares.give_back)(tx, call)
     if effects.is_holder(call):
         (effects.keep if happened else effects.free)(tx, call)
 

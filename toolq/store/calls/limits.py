@@ -40,7 +40,7 @@ _USE = Sql(
         select(func.count())
         .where(
             calls.c.worker.is_not(None),
-            func.coalesce(calls.c.waits_for, "") != WaitsFor.VERDICT.value,
+            func.coalesce(calls.c.waits_for, "").not_in([WaitsFor.VERDICT.value, WaitsFor.VERIFYING.value]),
             unindexed(calls.c.name) == Arg("name"),
         )
         .scalar_subquery()

@@ -19,7 +19,7 @@ NEXT_DUE = Sql(
 
 
 def wake(tx: Transaction, call_id: str) -> None:
-    if found := lock_call(tx, call_id):
+    if found := lock_call(tx, call_id, of_call=("is_paused",)):
         job, call = found
         if call.due_at is not None and call.due_at <= tx.now:
             ROUTES[call.route].wake(tx, job, call)

@@ -22,6 +22,8 @@ class Work(Enum):
     REPORT_OUTCOMES = auto()
     UPDATE_DUPLICATES = auto()
     RELEASE_LIMIT = auto()
+    ALIGN_PAUSED_CALLS = auto()
+    EXPIRE_CAP_SHARES = auto()
     HEAR_FROM_CHILD = auto()
     STOP_CHILD = auto()
 

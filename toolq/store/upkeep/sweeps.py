@@ -15,7 +15,7 @@ from toolq.core.codes import Code
 from toolq.core.outcome import Failure
 from toolq.core.statuses import NEEDS_A_WORKER, PUBLISHED, WaitsFor
 from toolq.database.sql import CLOCK, Among, Arg, Now, Record, Sql
-from toolq.store.calls import lifecycle, timers
+from toolq.store.calls import lifecycle, pauses, timers, verification
 from toolq.store.engine.locks import lock_call
 from toolq.store.engine.rows import Call
 from toolq.store.engine.store import Store
@@ -141,8 +141,12 @@ WAITING_SINCE = Sql(
 
 
 def give_up_on_worker(tx: Transaction, call_id: str, seconds: float) -> None:
-    if (found := lock_call(tx, call_id)) and found[1].waits_for in NEEDS_A_WORKER:
-        job, call = found
+    if not (found := lock_call(tx, call_id, of_call=("is_paused",))):
+        return
+    job, call = found
+    if call.waits_for == WaitsFor.TO_VERIFY:
+        verification.give_up(tx, job, call)
+    elif call.waits_for in NEEDS_A_WORKER and not tx.large(call, "is_paused"):
         seconds = job.action_timeout if call.is_approved else seconds
         what = f"the check of `{call.name}`" if call.waits_for == WaitsFor.CHECK else f"`{call.name}`"
         lifecycle.end(
@@ -188,6 +192,7 @@ _DROP_HOLDS = Sql(delete(effects).where(Among(effects.c.key, "keys")))
 
 
 def drop_expired(tx: Transaction) -> None:
+    tx.write(pauses.FORGET_LIFTED())
     # As a subquery of its DELETE, each search may be planned to run again for every row.
     found = tx.read(_STALE_ENTRIES(), _LAPSED_HOLDS())
     for drop, rows in zip((_DROP_ENTRIES, _DROP_HOLDS), found, strict=True):

@@ -70,7 +70,7 @@ class InlineWorker(ProcessLoop):
         given = load_for_job(self._store, context.job_id, ids_in(started.arguments))
         its_files = CallFiles(context.tenant, context.user, given)
         with its_files.in_use():
-            outcome = (tool.check if started.check else tool.run)(started.arguments, context)
+            outcome = tool.perform(started.stage, started.arguments, context)
         outcome = within_limit(with_files(outcome, its_files, self._max_file_bytes), self._max_bytes)
         if isinstance(outcome, Success) and outcome.unstored:
             self._store.run(files.add_returned, context.job_id, outcome.unstored)

@@ -1,4 +1,4 @@
-"""The gate at which a worker runs the tool's check, and works out the value that names its effect."""
+"""The gate at which a worker runs the tool's check, and works out the values for its hold and caps."""
 
 from toolq.core.definition import Policy
 from toolq.core.statuses import WaitsFor
@@ -21,4 +21,5 @@ def is_needed(call: Call) -> bool:
 def can_run(served: Policy, call: Call) -> bool:
     """Whether a worker's version of the tool has all that the call needs. In a deploy it may not."""
     needed = call.policy
-    return served.check == needed.check and needed.once_by in ("arguments", served.once_by)
+    has_the_same = (served.check, served.caps) == (needed.check, needed.caps)
+    return has_the_same and needed.once_by in ("arguments", served.once_by)

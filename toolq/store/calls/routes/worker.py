@@ -1,8 +1,8 @@
 """A call that a worker runs, once it has passed the gates in `toolq/store/calls/gates/`."""
 
 from toolq.core.outcome import Failure
-from toolq.core.statuses import CallStatus, WaitsFor
-from toolq.store.calls import answers, gates, lifecycle
+from toolq.core.statuses import VERIFICATION, CallStatus, WaitsFor
+from toolq.store.calls import answers, gates, lifecycle, verification
 from toolq.store.engine.rows import Call, Job
 from toolq.store.engine.transaction import Transaction
 
@@ -20,11 +20,15 @@ def cancel(tx: Transaction, job: Job, call: Call, cause: Failure) -> None:
 
 
 def wake(tx: Transaction, job: Job, call: Call) -> None:
-    if call.waits_for == WaitsFor.APPROVAL:
+    if call.waits_for == WaitsFor.TO_VERIFY_AGAIN:
+        lifecycle.publish(tx, job, call, WaitsFor.TO_VERIFY)
+    elif call.waits_for == WaitsFor.APPROVAL and tx.large(call, "is_paused"):
+        call.update(due_at=tx.now + job.action_timeout)  # nothing expires during a pause
+    elif call.waits_for == WaitsFor.APPROVAL:
         lifecycle.expire(tx, job, call, "approved or rejected it")
     elif call.waits_for == WaitsFor.DEFERRED and call.at_most_once:
         cause = f"No result came within {job.action_timeout:g} seconds."
-        lifecycle.end(tx, job, call, answers.unknown(cause))
+        verification.end_or_verify(tx, job, call, answers.unknown(cause))
     elif call.waits_for == WaitsFor.DEFERRED:
         lifecycle.expire(tx, job, call, "sent its result")
     else:
@@ -33,4 +37,5 @@ def wake(tx: Transaction, job: Job, call: Call) -> None:
 
 def must_finish(call: Call) -> bool:
     """Whether the call cannot be stopped, because its outcome would then never be known."""
-    return call.status in (CallStatus.IN_PROGRESS, CallStatus.AWAITING_RESULT) and call.at_most_once
+    has_begun = call.status in (CallStatus.IN_PROGRESS, CallStatus.AWAITING_RESULT)
+    return (has_begun and call.at_most_once) or call.waits_for in VERIFICATION

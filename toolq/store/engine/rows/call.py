@@ -6,10 +6,11 @@ from sqlalchemy import ColumnElement
 
 from toolq.core.definition import Policy
 from toolq.core.route import Route
-from toolq.core.statuses import OPEN_WAITS, CallStatus, JobWaitsFor, WaitsFor
+from toolq.core.statuses import OPEN_WAITS, VERIFICATION, CallStatus, JobWaitsFor, WaitsFor
 from toolq.database.sql import Record
 from toolq.store.engine import tables
 from toolq.store.engine.rows.row import Row
+from toolq.store.engine.tables.call_tables import IS_PAUSED
 
 T = TypeVar("T")
 
@@ -74,6 +75,8 @@ class Call(Row):
     """Who brought its outcome, after its tool deferred."""
     resolution = Detail[dict[str, Any] | None](None)
     """Who settled its unknown outcome."""
+    verification = Detail[dict[str, Any] | None](None)
+    """How far the asking of its tool's `verify` has come."""
 
     checked = Detail(False)
     """Whether its tool's check has let it through, with the arguments that it has now."""
@@ -86,6 +89,11 @@ class Call(Row):
     approval = Detail[dict[str, Any] | None](None)
     """An `Approval`, from when it is known to need one."""
     decision: dict[str, Any] | None
+    shares = Detail[list[Any] | None](None)
+    """A `Share` for each of its tool's caps, as its check worked them out."""
+    reserved_shares = Detail[list[Any] | None](None)
+    cap_terms = Detail[dict[str, list[Any]] | None](None)
+    """The terms on which people were asked, for each cap and amount that would pass it."""
     cached = Detail(False)
     files = Detail[dict[str, int] | None](None)
     """The sizes of the files in its result, by their ids."""
@@ -129,8 +137,11 @@ class Call(Row):
 
     @classmethod
     def columns(cls, *large: str) -> list[ColumnElement[Any]]:
-        stored = [cls.table.c[name] for name in (*cls.small, *large) if name != "answered"]
-        return [*stored, cls.table.c.answer.is_not(None).label("answered")]
+        derived = {"answered": cls.table.c.answer.is_not(None), "is_paused": IS_PAUSED}
+        return [
+            derived[name].label(name) if name in derived else cls.table.c[name]
+            for name in (*cls.small, *large)
+        ]
 
     @staticmethod
     def record(**columns: Any) -> Record:
@@ -166,7 +177,8 @@ class Call(Row):
     @property
     def outcome_is_unknown(self) -> bool:
         """Whether it has yet to be settled, or runs on after its job has told the model so."""
-        return self.resolvable or (self.answered and not self.detached and not self.status.final)
+        runs_on = self.answered and not self.detached and not self.status.final
+        return self.resolvable or self.waits_for in VERIFICATION or runs_on
 
     @property
     def attempt_is_open(self) -> bool:

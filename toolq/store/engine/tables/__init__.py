@@ -10,8 +10,11 @@ from toolq.store.engine.tables.call_tables import (
     FOLLOWS_HOLDER,
     cache,
     calls,
+    cap_shares,
+    cap_sums,
     effects,
     limits,
+    pauses,
     starts,
 )
 from toolq.store.engine.tables.columns import metadata
@@ -40,6 +43,8 @@ __all__ = [
     "audit",
     "cache",
     "calls",
+    "cap_shares",
+    "cap_sums",
     "catalog",
     "conversations",
     "effects",
@@ -57,6 +62,7 @@ __all__ = [
     "metadata",
     "omissions",
     "openai_requests",
+    "pauses",
     "processes",
     "responses",
     "starts",

@@ -1,4 +1,4 @@
-"""Calls, and what their gates keep: holds, the cache and limits."""
+"""Calls, and what their gates keep: holds, caps, pauses, the cache and limits."""
 
 from sqlalchemy import (
     CheckConstraint,
@@ -8,6 +8,7 @@ from sqlalchemy import (
     Integer,
     Table,
     Text,
+    exists,
     text,
 )
 
@@ -18,7 +19,8 @@ from toolq.store.engine.tables.columns import Key, metadata, one_of, partial_ind
 # SQLite uses a partial index only for a query that repeats its words.
 FOLLOWS_HOLDER = "waits_for IN ('duplicate', 'paused_duplicate', 'holders_settlement')"
 RESOLVABLE = "waits_for = 'settlement'"
-OUTCOME_MAY_BE_UNKNOWN = f"({RESOLVABLE} OR (answer IS NOT NULL AND finished_at IS NULL))"
+BEING_VERIFIED = "waits_for IN ('to_verify', 'verifying', 'to_verify_again')"
+OUTCOME_MAY_BE_UNKNOWN = f"({RESOLVABLE} OR {BEING_VERIFIED} OR (answer IS NOT NULL AND finished_at IS NULL))"
 AWAITS_APPROVAL = "status = 'awaiting_approval'"
 CHILD_OUTLIVES_CALL = "waits_for = 'agents_end'"
 
@@ -86,6 +88,34 @@ effects = Table(
     required("fingerprint", Text),
     Column("expires_at", Double),
     partial_index("toolq_effects_expiring", "expires_at", where="expires_at IS NOT NULL"),
+)
+
+# Amounts are decimals in text, which both databases keep exactly. Like holds, these outlive their calls.
+cap_sums = Table("toolq_cap_sums", metadata, Column("key", Key, primary_key=True), required("amount", Text))
+
+cap_shares = Table(
+    "toolq_cap_shares",
+    metadata,
+    Column("key", Key, primary_key=True),
+    Column("call_id", Key, primary_key=True),
+    required("amount", Text),
+    Column("expires_at", Double),
+    partial_index("toolq_cap_shares_by_sum", "key", "expires_at", where="expires_at IS NOT NULL"),
+    partial_index("toolq_cap_shares_expiring", "expires_at", where="expires_at IS NOT NULL"),
+)
+
+pauses = Table(
+    "toolq_pauses",
+    metadata,
+    Column("tool", Key, primary_key=True),
+    Column("tenant", Key, primary_key=True),
+    Column("resumed_at", Double),
+)
+ALL_TENANTS = ""
+IS_PAUSED = exists().where(
+    pauses.c.tool == calls.c.name,
+    pauses.c.tenant.in_([calls.c.tenant, ALL_TENANTS]),
+    pauses.c.resumed_at.is_(None),
 )
 
 # An entry points at the call that has the result, so a deleted result is gone from the cache too.

@@ -1,0 +1,62 @@
+"""The commands that hold a tool's calls, and let them go on."""
+
+from concurrent.futures import ThreadPoolExecutor
+from fnmatch import fnmatchcase
+from typing import Annotated
+
+from typer import Argument, Option
+
+from toolq.cli.command import connect
+from toolq.cli.job_commands import Json
+
+Patterns = Annotated[list[str] | None, Argument(metavar="[TOOL]...", help="Names, or patterns like 'pay*'.")]
+Writes = Annotated[bool, Option("--writes", help="Every tool that is not read_only.")]
+AllTenants = Annotated[bool, Option("--all-tenants", help="For every tenant. It needs the scope operate.")]
+
+
+def pause(
+    patterns: Patterns = None, writes: Writes = False, all_tenants: AllTenants = False, as_json: Json = False
+) -> None:
+    """Hold the calls of tools. Once it has answered, no attempt starts, and no waiting call is lost.
+
+    Examples:
+      toolq pause refund 'pay*'
+      toolq pause --writes --all-tenants
+    """
+    _switch("paused", patterns or [], writes, all_tenants, as_json)
+
+
+def resume(
+    patterns: Patterns = None, writes: Writes = False, all_tenants: AllTenants = False, as_json: Json = False
+) -> None:
+    """Let the calls of paused tools go on. Each is checked again first.
+
+    Examples:
+      toolq resume --writes
+    """
+    _switch("resumed", patterns or [], writes, all_tenants, as_json)
+
+
+def _switch(change: str, patterns: list[str], writes: bool, all_tenants: bool, as_json: bool) -> None:
+    from toolq.cli import views
+    from toolq.cli.terminal import line
+
+    if not (patterns or writes):
+        raise ValueError("Name the tools, or give --writes.")
+    with connect() as client:
+        tools = client.tools()
+        for pattern in patterns:
+            if not any(fnmatchcase(tool.name, pattern) for tool in tools):
+                raise ValueError(f"No tool matches {pattern!r}, so nothing was {change}. See `toolq tools`.")
+        names = [
+            tool.name
+            for tool in tools
+            if (writes and not tool.policy["read_only"]) or any(fnmatchcase(tool.name, p) for p in patterns)
+        ]
+        switch = client.pause if change == "paused" else client.resume
+        with ThreadPoolExecutor(8) as pool:  # so that one tool's backlog delays no other's pause
+            switched = list(pool.map(lambda name: switch(name, all_tenants=all_tenants), names))
+    text = f"{change.capitalize()} {', '.join(names) or 'nothing'}."
+    if change == "resumed" and (held := [tool.name for tool in switched if tool.paused]):
+        text += f" Still paused {'for this tenant' if all_tenants else 'for all tenants'}: {', '.join(held)}."
+    views.report(switched, lambda _: line(text), as_json)

@@ -1,0 +1,114 @@
+"""The sums that caps bound, and each call's share of them.
+
+A sum is kept as a running total, so using it costs the same however many calls it has. A share counts from
+when it is reserved until one window after its call has ended, so a call that waited long is never missed.
+"""
+
+from collections.abc import Iterable, Sequence
+from decimal import Decimal
+from functools import reduce
+from typing import Any, NamedTuple
+
+from sqlalchemy import delete, select, update
+
+from toolq.core import jsontext
+from toolq.core.cap import EXACT, Cap
+from toolq.database.sql import Arg, Now, Sql, arguments_for, insert_into
+from toolq.store.engine.rows import Call
+from toolq.store.engine.tables import cap_shares, cap_sums
+from toolq.store.engine.transaction import Transaction
+from toolq.store.engine.work import BATCH
+
+
+class Share(NamedTuple):
+    key: str
+    """A hash that names the sum."""
+    amount: str | None
+    """A decimal, or None if the call gave no number."""
+    within: float
+
+
+def _decimal(amount: str) -> Decimal:
+    return Decimal(amount)
+
+
+# The update changes nothing. It is there to lock and return a row that already exists.
+_LOCK = Sql(
+    lambda dialect: (
+        dialect.insert(cap_sums)
+        .values(**arguments_for(cap_sums, "key"), amount="0")
+        .on_conflict_do_update(index_elements=["key"], set_={"amount": cap_sums.c.amount})
+        .returning(cap_sums.c.amount)
+    ),
+    _decimal,
+)
+_of_sum = cap_shares.c.key == Arg("key")
+_own = (_of_sum, cap_shares.c.call_id == Arg("call_id"))
+_removing = delete(cap_shares).returning(cap_shares.c.amount)
+_REMOVE_EXPIRED = Sql(_removing.where(_of_sum, cap_shares.c.expires_at <= Now()), _decimal)
+_REMOVE_OWN = Sql(_removing.where(*_own), _decimal)
+_ADD = insert_into(cap_shares, "key", "call_id", "amount")
+_SET_EXPIRY = Sql(
+    update(cap_shares)
+    .where(*_own, cap_shares.c.expires_at.is_(None))
+    .values(arguments_for(cap_shares, "expires_at"))
+)
+_SET_SUM = Sql(
+    lambda dialect: (
+        dialect.insert(cap_sums)
+        .values(arguments_for(cap_sums))
+        .on_conflict_do_update(index_elements=["key"], set_=arguments_for(cap_sums, "amount"))
+    )
+)
+_DROP_SUM = Sql(delete(cap_sums).where(cap_sums.c.key == Arg("key")))
+WITH_EXPIRED_SHARES = Sql(
+    select(cap_shares.c.key.label("id"))
+    .where(cap_shares.c.expires_at < Now() - 60)
+    .order_by(cap_shares.c.expires_at)
+    .limit(BATCH)
+)
+
+
+def of_values(call: Call, values: Sequence[tuple[Any, str | None]] | None) -> list[Share]:
+    """The call's share for each cap, from the `per` values and amounts that a worker has worked out."""
+    effect = call.policy.effect or call.name
+    return [
+        Share(jsontext.fingerprint("cap", call.tenant, effect, cap.sum_name, per), amount, cap.within)
+        for cap, (per, amount) in zip(map(Cap.from_stored, call.policy.caps or ()), values or (), strict=True)
+    ]
+
+
+def read_sum(tx: Transaction, key: str, without: Call | None = None) -> Decimal:
+    """Lock a sum and return it, less the shares that have left the window, and less that of `without`."""
+    own = [_REMOVE_OWN(key=key, call_id=without.id)] if without else []
+    [stored], *removed = tx.read(_LOCK(key=key), _REMOVE_EXPIRED(key=key), *own)
+    total = reduce(EXACT.subtract, (amount for rows in removed for amount in rows), stored)
+    if total != stored or not total:
+        tx.write(_SET_SUM(key=key, amount=str(total)) if total else _DROP_SUM(key=key))
+    return total
+
+
+def reserve(tx: Transaction, call: Call, shares: Iterable[Share]) -> None:
+    call.update(reserved_shares=[list(share) for share in shares])
+    for key, amount, _ in call.reserved_shares or ():
+        total = EXACT.add(read_sum(tx, key, without=call), Decimal(amount))
+        if Decimal(amount):
+            tx.write(_SET_SUM(key=key, amount=str(total)))
+            tx.write(_ADD(key=key, call_id=call.id, amount=amount))
+
+
+def keep(tx: Transaction, call: Call) -> None:
+    """Start the window of a call that may have acted."""
+    for key, _, within in call.reserved_shares or ():
+        tx.write(_SET_EXPIRY(key=key, call_id=call.id, expires_at=tx.now + within))
+
+
+def give_back(tx: Transaction, call: Call) -> None:
+    for key, *_ in call.reserved_shares or ():
+        read_sum(tx, key, without=call)
+
+
+def count_again(tx: Transaction, call: Call) -> None:
+    """For a call that turns out to have acted after its shares were given back."""
+    reserve(tx, call, (Share(*share) for share in call.reserved_shares or ()))
+    keep(tx, call)
