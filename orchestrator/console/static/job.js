@@ -118,6 +118,7 @@ function summary({ job, steps }, now) {
       [between(job.created_at, job.finished_at ?? now), paused > 0 && `, ${duration(paused)} of it failed`],
     ],
     ["Agent", agentOf(job)],
+    ["Overrides", job.overrides.length > 0 && job.overrides.join(", ")],
     ["Model", job.model || "None: a direct call"],
     ["Tokens", !isDirect(job) && `${number(input_tokens)} in, ${number(output_tokens)} out`],
     ["Cost", total_tokens > 0 && (cost === null ? "No price" : dollars(cost))],
