@@ -7,9 +7,11 @@ import struct
 
 import openai
 import pytest
+from typer.testing import CliRunner
 
-from tests.harness import unique
+from tests.harness import unique, until
 from toolq import ApiError, Client, File
+from toolq.cli import app
 from toolq.orchestrator.loop import attachments
 from toolq.testing import RESULTS, HttpError, call
 
@@ -141,3 +143,24 @@ def test_tokens_go_by_a_pictures_area_and_a_documents_pages():
         {"type": "file", "file": document},
     ]
     assert [attachments.found_in({"content": [part]}).tokens for part in parts] == [85, 1000, 1600, 4500]
+
+
+def test_a_detached_calls_file_comes_with_its_outcome(stack, client):
+    file_id = client.upload(picture := File(png())).id
+    prompt = stack.model.script(call("mirror", picture=file_id), "Done.")
+    job = client.run([prompt, picture], detach_after=0.001)
+    until(lambda: encoded(picture.data[::-1]) in sent(stack, prompt))
+    assert job.status == "completed"
+
+
+def test_the_command_line_sends_and_saves_files(stack, tmp_path):
+    def toolq(*arguments):
+        ended = CliRunner().invoke(app, list(map(str, arguments)), env={"TOOLQ_URL": stack.url})
+        assert ended.exit_code == 0, ended.output
+        return ended.stdout
+
+    (path := tmp_path / "a.png").write_bytes(data := png())
+    toolq("run", prompt := stack.model.script("Seen."), "--file", path)
+    made = json.loads(toolq("call", "mirror", "--file", f"picture={path}", "--json"))
+    toolq("download", made["result"]["file_id"], tmp_path / "b.png")
+    assert encoded(data) in sent(stack, prompt) and (tmp_path / "b.png").read_bytes() == data[::-1]
