@@ -24,6 +24,7 @@ SCRIPTS = {
     "What is 3 ** 12?": (call("calculate", expression="3 ** 12"), RESULTS),
     "What does AAPL cost?": (call("get_stock_price", symbol="AAPL"), '{"symbol": "AAPL", "price": 190.5}'),
     "Refund order A-1.": (call("refund_order", order_id="A-1"), "It is under review.", "It is paid."),
+    "When is this invoice due?": ("On 1 May.",),
     "Where am I?": (call("locate"), RESULTS),
     "Tell me about Oslo.": ("It lies at the head of a fjord.",),
 }

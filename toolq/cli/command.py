@@ -73,7 +73,7 @@ class ClientCommand(TyperCommand):
 
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="backslashreplace")
-        as_json = ctx.params["as_json"]
+        as_json = ctx.params.get("as_json", False)
         try:
             return super().invoke(ctx)
         except ApiError as error:
