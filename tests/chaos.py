@@ -21,6 +21,7 @@ from tests.faults.deployment import LEASE, Deployment
 from tests.faults.detached import ImpatientCustomer, audit_detached
 from tests.faults.load import Customer, audit
 from tests.faults.long_chat import Talker
+from tests.faults.payments import PayingCustomer, audit_payments
 from tests.faults.steered import TalkativeCustomer, audit_steered
 from tests.faults.trees import DelegatingCustomer, audit_trees
 from tests.harness import free_port, until
@@ -40,7 +41,9 @@ models.spare = {{model = "scripted", price = {{input = 1, output = 1}}}}
 class BothKinds(Deployment):
     def start_worker(self):
         folder = Path(__file__).parent / "faults"
-        return super().start_worker(self.tools, folder / "shared_tools.py", folder / "agents.py")
+        return super().start_worker(
+            self.tools, folder / "shared_tools.py", folder / "agents.py", folder / "payment_tools.py"
+        )
 
 
 class Faults:
@@ -175,7 +178,7 @@ def run(seed, count, folder):
         closing(Postgres()) as postgres,
         closing(BothKinds(folder, postgres.new_database(), TOOLQ_MODEL_RETRIES=20)) as site,
         closing(Gateway(site.model)) as provider,
-        ThreadPoolExecutor(2 * CUSTOMERS) as threads,
+        ThreadPoolExecutor(3 * CUSTOMERS) as threads,
     ):
         (folder / "models.toml").write_text(MODELS.format(url=provider.url))
         site.env["TOOLQ_MODELS_FILE"] = str(folder / "models.toml")
@@ -187,6 +190,7 @@ def run(seed, count, folder):
         impatient = threads.submit(ImpatientCustomer(site, faults.orchestrators, seed).shop, closing_time)
         talkative = threads.submit(TalkativeCustomer(site, faults.orchestrators, seed).shop, closing_time)
         delegating = threads.submit(DelegatingCustomer(site, faults.orchestrators, seed).shop, closing_time)
+        paying = threads.submit(PayingCustomer(site, faults.orchestrators, seed).shop, closing_time)
         try:
             for number in range(1, count + 1):
                 time.sleep(dice.uniform(0.5, 3))
@@ -201,6 +205,7 @@ def run(seed, count, folder):
         wrongs = audit(site, orders) | audit_detached(site, impatient.result())
         wrongs |= audit_steered(site, talkative.result())
         wrongs |= audit_trees(site, delegating.result())
+        wrongs |= audit_payments(site, paying.result())
         wrongs |= audit_usage(site)
         return len(orders), wrongs | {"summaries twice": talker.audit()}
 
