@@ -12,7 +12,7 @@ from sqlalchemy import func, select, update
 from sqlalchemy.dialects import sqlite
 
 from toolq.core.errors import Refused
-from toolq.core.statuses import JobStatus
+from toolq.core.statuses import JobStatus, JobWaitsFor
 from toolq.database.sql import Arg, Query, Record, Sql, arguments_for
 from toolq.store.engine.locks import lock_job
 from toolq.store.engine.rows import Job
@@ -22,7 +22,6 @@ from toolq.store.jobs import submission, turns
 from toolq.store.jobs.creation import Submission
 from toolq.store.openai import responses
 from toolq.store.openai.responses import ResponseRequest
-from toolq.store.queries.output import APPROVALS
 
 _SHORTEST_PAUSE = 0.375
 """No SDK sends a retry sooner after the try before it."""
@@ -56,13 +55,17 @@ class _Equal:
     retry: int | None
     waiter: str | None
     status: str | None
+    waits_for: dict[str, int] | None
     call_count: int | None
     finished_at: float | None
 
 
 _rows = openai_requests.c
 _EQUALS = Sql(
-    select(*_rows["job_id", "created_at", "retry", "waiter"], *jobs.c["status", "call_count", "finished_at"])
+    select(
+        *_rows["job_id", "created_at", "retry", "waiter"],
+        *jobs.c["status", "waits_for", "call_count", "finished_at"],
+    )
     .outerjoin(jobs, jobs.c.id == _rows.job_id)
     .where(_rows.fingerprint == Arg("fingerprint"))
     .order_by(_rows.created_at.desc())
@@ -152,7 +155,7 @@ def join(tx: Transaction, request: Request) -> str | None:
         tx.write(lock(number=int(request.fingerprint[:15], 16)))
     equals = tx.rows(_EQUALS(fingerprint=request.fingerprint))
     for each in equals:
-        if each.status == JobStatus.REQUIRES_ACTION and tx.rows(APPROVALS(tree=each.job_id)):
+        if each.finished_at is None and JobWaitsFor.APPROVAL in (each.waits_for or ()):
             # With no waiter, no disconnect cancels the job.
             tx.write(_TAKE_OVER(job_id=each.job_id, waiter=None, retry=each.retry))
             return each.job_id

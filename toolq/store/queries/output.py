@@ -6,7 +6,7 @@ from typing import Any
 from sqlalchemy import select
 
 from toolq.core.errors import not_found
-from toolq.core.statuses import CallStatus, JobStatus
+from toolq.core.statuses import CallStatus, JobWaitsFor
 from toolq.core.usage import Usage
 from toolq.database.sql import Among, Arg, Record, Sql, unindexed
 from toolq.store.engine.large import LargeColumns, LargeValue
@@ -32,6 +32,7 @@ class Cursor:
 @dataclass(frozen=True, slots=True)
 class OutputJob:
     status: str
+    waits_for: dict[str, int] | None
     conversation_id: str
     conversation_key: str
     user: str | None
@@ -101,7 +102,7 @@ CALLS_OF_STEPS = Sql(
 )
 _LARGE_ANSWER = LargeColumns(calls.c.answer)
 _ANSWERS = Sql(select(calls.c.id, *_LARGE_ANSWER.selected()).where(Among(calls.c.id, "ids")))
-APPROVALS = Sql(
+_APPROVALS = Sql(
     select(calls.c.id)
     .where(
         Among(calls.c.job_id, JOBS_OF_TREE),
@@ -142,7 +143,7 @@ def page_after(store: Store, tenant: str, cursor: Cursor, with_results: bool) ->
         )
     if not all(messages) or (not transitions and cursor.event < job.event_count):
         raise not_found("job", job_id)
-    waiting = store.rows(APPROVALS(tree=job_id)) if job.status == JobStatus.REQUIRES_ACTION else []
+    waiting = store.rows(_APPROVALS(tree=job_id)) if JobWaitsFor.APPROVAL in (job.waits_for or ()) else []
     return Page(
         job=job,
         transitions=transitions,
