@@ -27,6 +27,8 @@ def commit() -> None:
     """Keep the work so far. SQLite keeps its one transaction, which locks out other migrations."""
     if on_postgres():
         op.get_bind().connection.commit()
+        # A new column has no statistics, so the planner might read its whole table for every batch.
+        run("SELECT set_config('enable_seqscan', 'off', true), set_config('jit', 'off', true)")
 
 
 def run(sql: str, **values: Any) -> sa.CursorResult[Any]:
