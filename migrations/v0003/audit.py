@@ -21,7 +21,7 @@ def expand() -> None:
     )
     table, tenant = "toolq_audit", sa.text("(tenant || '')")
     create_index("toolq_audit_by_tenant", table, "tenant", "id")
-    create_index("toolq_audit_by_kind", table, tenant, "kind", "id")
+    create_index("toolq_audit_by_kind", table, tenant, "kind", "id", "tool")
     create_index("toolq_audit_by_tool", table, tenant, "tool", "id", "kind", where="tool IS NOT NULL")
     for name, column in (("person", "person"), ("user", '"user"')):
         start = sa.text(f"substr({column}, 1, 200)")

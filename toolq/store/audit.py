@@ -90,12 +90,16 @@ def _entry(
 def _indexed(name: str) -> list[ColumnElement[bool]]:
     """A filter in the words of its index. A person or a user may be too long to be indexed whole."""
     column, value = audit.c[name], Arg(name, audit.c[name].type)
-    start = [func.substr(column, 1, 200) == func.substr(value, 1, 200)] if name in ("user", "person") else []
-    return [unindexed(audit.c.tenant) == Arg("tenant"), column == value, *start]
+    of_tenant = unindexed(audit.c.tenant) == Arg("tenant")
+    if name not in ("user", "person"):
+        return [of_tenant, column == value]
+    # Given a plain equality, SQLite would put the value into the expression, and then miss its index.
+    return [of_tenant, func.substr(column, 1, 200) == func.substr(value, 1, 200), unindexed(column) == value]
 
 
 _LARGE = LargeColumns(audit.c.arguments)
 _SMALL = [column for column in audit.c if column.name not in ("tenant", "conversation", "arguments")]
+_IN_RANGE = (audit.c.id > Arg("first"), audit.c.id < Arg("last"))
 _NARROWEST_FIRST = ("call_id", "user", "person", "agent_version", "tool", "kind")
 
 
@@ -103,18 +107,33 @@ def page(store: Store, tenant: str, filters: dict[str, Any], after: str | None, 
     """Newest first. An id begins with its entry's time, so a period is a range of ids."""
     first = id_prefix("audit", filters.get("since", 0))
     last = min(after or "~", id_prefix("audit", filters["until"]) if "until" in filters else "~")
-    statement = _page(tuple(name for name in _NARROWEST_FIRST if name in filters))
-    return _LARGE.marked(store.rows(statement(**filters, tenant=tenant, first=first, last=last, count=count)))
+    given = filters | {"tenant": tenant, "first": first, "last": last}
+    names = [name for name in _NARROWEST_FIRST if name in filters]
+    if len(names) > 1:
+        reached = store.read(*(_far_entry(name)(**given) for name in names))
+        names.insert(0, names.pop(reached.index(min(reached))))
+    return _LARGE.marked(store.rows(_page(tuple(names))(**given, count=count)))
+
+
+@cache
+def _far_entry(name: str) -> Sql[str]:
+    """The id of a filter's 2,000th match. The filter that reaches furthest back has the least to read."""
+    matches = select(audit.c.id).where(*_indexed(name), *_IN_RANGE).order_by(audit.c.id.desc())
+    return Sql(matches.offset(2000).limit(1), into=lambda id: id)
 
 
 @cache
 def _page(names: tuple[str, ...]) -> Sql:
-    """The first filter picks the index, and the others are hidden from the planner."""
+    """The first filter picks the index. Another is hidden from the planner, unless that index has it."""
     indexed = _indexed(names[0]) if names else [audit.c.tenant == Arg("tenant")]
-    others = [unindexed(audit.c[name]) == Arg(name, audit.c[name].type) for name in names[1:]]
+    others = [
+        (audit.c[name] if {names[0], name} == {"tool", "kind"} else unindexed(audit.c[name]))
+        == Arg(name, audit.c[name].type)
+        for name in names[1:]
+    ]
     return Sql(
         select(*_SMALL, *_LARGE.selected())
-        .where(*indexed, *others, audit.c.id > Arg("first"), audit.c.id < Arg("last"))
+        .where(*indexed, *others, *_IN_RANGE)
         .order_by(audit.c.id.desc())
         .limit(Arg("count"))
     )

@@ -73,7 +73,7 @@ audit = Table(
     # The `lookup` of the conversation whose deletion blanks the entry. It outlives the job.
     Column("conversation", Key),
     Index("toolq_audit_by_tenant", "tenant", "id"),
-    Index("toolq_audit_by_kind", text(_TENANT), "kind", "id"),
+    Index("toolq_audit_by_kind", text(_TENANT), "kind", "id", "tool"),
     partial_index("toolq_audit_by_tool", text(_TENANT), "tool", "id", "kind", where="tool IS NOT NULL"),
     partial_index(
         "toolq_audit_by_version", text(_TENANT), "agent_version", "id", where="agent_version IS NOT NULL"
