@@ -2,18 +2,13 @@
 
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
 from toolq.cli import values
 from toolq.cli.command import connect, print_json
 from toolq.cli.job_commands import AgentName, Conversation, Json, User
-
-if TYPE_CHECKING:
-    from rich.console import RenderableType
-
-    from toolq.models import Schedule
 
 
 class Action(StrEnum):
@@ -55,7 +50,7 @@ def schedules(
         raise ValueError("Only `toolq schedules put` takes a job or its times.")
     with connect() as client:
         if action == Action.LIST:
-            views.report(list(client.schedules()), _table, as_json)
+            views.report(list(client.schedules()), views.schedule_table, as_json)
             return
         if name is None:
             raise ValueError(f"Name the schedule, as in `toolq schedules {action} weekly`.")
@@ -72,38 +67,4 @@ def schedules(
         if action in (Action.PAUSE, Action.RESUME):
             times = found.model_dump(include={"cron", "every", "timezone"})
             found = client.put_schedule(name, found.job, **times, paused=action == Action.PAUSE)
-    views.report(found, _details, as_json)
-
-
-def _table(found: list["Schedule"]) -> "RenderableType":
-    from toolq.cli import views
-
-    rows = [(each.name, _times(each), _next_runs(each)[0], _last_firing(each)) for each in found]
-    return views.table(("NAME", "WHEN", "NEXT", "LAST"), rows) if found else "No schedules found."
-
-
-def _details(schedule: "Schedule") -> "RenderableType":
-    from toolq.cli import views
-    from toolq.cli.terminal import line, literal
-
-    return views.fields(
-        name=line(schedule.name),
-        when=line(_times(schedule)),
-        next=line(", ".join(_next_runs(schedule))),
-        last=line(_last_firing(schedule)),
-        job=line(literal(schedule.job)),
-    )
-
-
-def _times(schedule: "Schedule") -> str:
-    return f"{schedule.cron} ({schedule.timezone})" if schedule.cron else f"every {schedule.every:g} s"
-
-
-def _next_runs(schedule: "Schedule") -> list[str]:
-    times = [f"{each.astimezone():%Y-%m-%d %H:%M:%S %Z}" for each in schedule.next_runs]
-    return ["paused"] if schedule.paused else times or ["never"]
-
-
-def _last_firing(schedule: "Schedule") -> str:
-    last = schedule.last_firing
-    return f"no job: {last.error.message}" if last and last.error else (last and last.job_id) or ""
+    views.report(found, views.schedule_details, as_json)

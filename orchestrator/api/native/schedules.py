@@ -101,7 +101,7 @@ async def put_schedule(request: ApiRequest, name: Name, body: ScheduleRequest) -
                 service.runtime.admission.resolve(body.job.draft(), caller.tenant)
         except Refused as refused:
             raise Refused(refused.status, refused.code, f"In `job`: {refused.message}") from None
-        is_new = store.run(schedules.put, caller.tenant, name, given, body.job.user, caller.decider())
+        is_new = store.run(schedules.put, caller.tenant, name, given, caller.decider())
         return _read(store, caller.tenant, name), 201 if is_new else 200
 
     return await send_view(service, *await service.threads.call(put))

@@ -5,11 +5,12 @@ from typing import Any
 
 from sqlalchemy import delete, select
 
+from toolq.core import file_parts, jsontext
 from toolq.core.decider import Decider
 from toolq.core.errors import Refused, not_found
 from toolq.core.recurrence import Recurrence
 from toolq.database.sql import Arg, Now, Query, Sql, insert_into, update_by_id
-from toolq.store import audit
+from toolq.store import audit, files
 from toolq.store.engine.due import DueRows
 from toolq.store.engine.tables import jobs, schedules
 from toolq.store.engine.transaction import Transaction
@@ -29,6 +30,16 @@ class Definition:
     paused: bool
     job: dict[str, Any]
     """A job's body as it was sent. It is admitted afresh at each firing."""
+
+    @property
+    def user(self) -> str | None:
+        return None if self.job.get("user") is None else str(self.job["user"])
+
+    @property
+    def file_ids(self) -> list[str]:
+        messages = self.job["input"] if isinstance(self.job["input"], list) else []
+        contents = (each["content"] for each in messages if isinstance(each.get("content"), list))
+        return [file_id for parts in contents for file_id in file_parts.ids_of(parts)]
 
 
 @dataclass(frozen=True, slots=True)
@@ -107,9 +118,7 @@ def page(tenant: str, after: str, count: int) -> Query[Schedule]:
     return _PAGE(after=id_of(tenant, after), end=f"{tenant}!", count=count)
 
 
-def put(
-    tx: Transaction, tenant: str, name: str, given: Definition, user: str | None, decider: Decider | None
-) -> bool:
+def put(tx: Transaction, tenant: str, name: str, given: Definition, decider: Decider | None) -> bool:
     """Returns whether the schedule is new. It keeps its next time unless its times change.
 
     So an application may put its schedules each time that it starts, and no firing is lost or put off.
@@ -126,10 +135,13 @@ def put(
         "id": id_of(tenant, name),
         "starts_at": times.starts_at,
         "next_at": None if given.paused else next_at or next(times.after(tx.now), None),
-        "writer": None if user is None else writer_of(tenant, user),
+        "writer": None if given.user is None else writer_of(tenant, given.user),
         "updated_at": tx.now,
     }
     tx.write(_CHANGE(**values) if old else _ADD(**values, tenant=tenant, name=name, created_at=tx.now))
+    files.keep_for(tx, _files_key(id_of(tenant, name), given), tenant, given.user, given.file_ids)
+    if old and old.file_ids != given.file_ids:
+        files.release(tx, [_files_key(old.id, old)])
     _audit(tx, tenant, name, "schedule.updated" if old else "schedule.created", given, decider)
     return old is None
 
@@ -184,12 +196,17 @@ def _advance(tx: Transaction, schedule: Schedule, job_id: str | None, error: dic
 
 def _remove(tx: Transaction, schedule: Schedule, decider: Decider | None) -> None:
     tx.write(_DELETE(id=schedule.id))
+    files.release(tx, [_files_key(schedule.id, schedule)])
     _audit(tx, schedule.tenant, schedule.name, "schedule.deleted", schedule, decider)
+
+
+def _files_key(schedule_id: str, given: Definition) -> str:
+    """It changes with the files, so that the new ones are kept before the old ones are released."""
+    return jsontext.fingerprint(schedule_id, given.file_ids)
 
 
 def _audit(
     tx: Transaction, tenant: str, name: str, kind: str, given: Definition, decider: Decider | None
 ) -> None:
     settings = {field: getattr(given, field) for field in Definition.__slots__}
-    user = None if given.job.get("user") is None else str(given.job["user"])
-    audit.record(tx, tenant, kind, decider, user=user, arguments={"name": name, **settings})
+    audit.record(tx, tenant, kind, decider, user=given.user, arguments={"name": name, **settings})
