@@ -20,6 +20,7 @@ from toolq.orchestrator.providers import open_provider
 from toolq.orchestrator.providers.models_file import load_models
 from toolq.orchestrator.providers.router import Router
 from toolq.orchestrator.runtime import Runtime
+from toolq.orchestrator.starter import Starter
 from toolq.orchestrator.sweeper import Sweeper
 from toolq.orchestrator.webhooks import deliver_webhooks
 from toolq.settings import Settings
@@ -71,6 +72,7 @@ async def _run_until_signalled(runtime: Runtime, loop: Loop | None, server: ApiS
     work = [
         runtime.notices.listen(),
         Sweeper(runtime).run(),
+        Starter(runtime).run(),
         deliver_webhooks(runtime),
         *([loop.run()] if loop else []),
     ]

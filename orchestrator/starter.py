@@ -33,7 +33,7 @@ class Starter:
         self._set_aside: dict[str, float] = {}
         self._kinds: dict[DueRows, Callable[[str], object]] = {
             committed.DUE: CommittedSubmissions(runtime).admit,
-            due.DUE: partial(runtime.store.run, due.start),
+            due.DUE: lambda job_id: runtime.store.run(due.start, job_id),
             schedules.DUE: self._fire,
         }
 
@@ -65,7 +65,9 @@ class Starter:
             store.rows(reads.PING())  # which ends the pass if it is the database that has failed
             is_fault = not isinstance(error, DatabaseUnavailable)
             log.error("Could not start %r: %s", key[:400], error, exc_info=is_fault)
-            self._set_aside[key] = time.monotonic() + (self._runtime.settings.lease_seconds if is_fault else 1)
+            self._set_aside[key] = time.monotonic() + (
+                self._runtime.settings.lease_seconds if is_fault else 1
+            )
 
     def _fire(self, schedule_id: str) -> None:
         runtime = self._runtime

@@ -21,6 +21,7 @@ _URGENCY = (
     "check",
     "worker",
     "agent",
+    "scheduled",
 )
 
 
@@ -33,6 +34,8 @@ class Wait(NamedTuple):
 def of_job(job: Record, calls: list[Record], fleet: Fleet) -> Wait | None:
     if job["status"] in FINAL:
         return None
+    if not job["turn"]:
+        return Wait("scheduled", "It waits for its `run_at`.", job["run_at"])
     if job["blocked_by"]:
         return Wait(
             "conversation", f"It waits for {job['blocked_by']}, which is before it in its conversation."
@@ -74,6 +77,8 @@ def of_call(call: Record, fleet: Fleet) -> Wait | None:
         role = f" with the role `{terms.role}`" if terms.role else ""
         message = f"{who}{role} {'have' if missing > 1 else 'has'} to approve or reject {name}."
         return Wait("approval", message, call["due_at"])
+    if waits_for == WaitsFor.SCHEDULED:
+        return Wait("scheduled", f"{name} waits for its due time.", call["due_at"])
     if waits_for == WaitsFor.DEFERRED:
         return Wait("deferred", f"{name} has handed its work on, and awaits a callback.", call["due_at"])
     if waits_for == WaitsFor.RESULT:

@@ -83,7 +83,8 @@ class Waiting(Model):
     """Why a job or a call is not moving."""
 
     reason: str = Field(examples=["no_worker"])
-    """For a call: `worker`, `no_worker`, `check`, `backoff`, `limit`, `duplicate`, `approval`, `result`,
+    """For a call: `scheduled`,
+    `worker`, `no_worker`, `check`, `backoff`, `limit`, `duplicate`, `approval`, `result`,
     `deferred`, `verify`, `paused` or `agent`.
     For a job, also `conversation`, `loop`, `no_loop`, `model`, `model_retry` and
     `tool`."""
@@ -96,7 +97,8 @@ class CallWait(Model):
     """A stretch of time in which a call did not run."""
 
     reason: str = Field(examples=["approval"])
-    """`worker`, `check`, `duplicate`, `approval`, `limit`, `backoff`, `result`, `deferred` or `agent`."""
+    """`scheduled`,
+    `worker`, `check`, `duplicate`, `approval`, `limit`, `backoff`, `result`, `deferred` or `agent`."""
     started_at: datetime
     finished_at: datetime | None = None
 
@@ -200,6 +202,12 @@ class Job(Model):
     metadata: dict[str, Any] = {}
     blocked_by: str | None = None
     """The job that this one waits behind in its conversation."""
+    run_at: datetime | None = None
+    """The time that it was asked to run at."""
+    schedule: str | None = None
+    """The schedule whose firing made it."""
+    scheduled_for: datetime | None = None
+    """The time of that firing."""
     replay_of: str | None = None
     """The job that this one runs again, with no tool."""
     follows: str | None = None
@@ -214,6 +222,33 @@ class Job(Model):
     @property
     def final(self) -> bool:
         return self.status in FINAL
+
+
+class Firing(Model):
+    """One time at which a schedule was due."""
+
+    at: datetime
+    job_id: str | None = None
+    error: Error | None = None
+    """Why it made no job."""
+
+
+class Schedule(Model):
+    """Starts a job again and again."""
+
+    name: str = Field(examples=["weekly-summary"])
+    cron: str | None = Field(None, examples=["0 8 * * MON"])
+    every: float | None = None
+    """Seconds."""
+    timezone: str = Field(examples=["Europe/Berlin"])
+    job: dict[str, Any] = Field(examples=[{"input": "Sum up last week.", "agent": "payables"}])
+    """The body of each firing's job."""
+    paused: bool = False
+    next_runs: list[datetime]
+    """The next five times. A paused schedule lets them pass."""
+    last_firing: Firing | None = None
+    created_at: datetime
+    updated_at: datetime
 
 
 class Conversation(Model):

@@ -18,4 +18,5 @@ PARTS: tuple[str, ...] = (
     "calls",
     "settings",
     "controls",
+    "schedules",
 )

@@ -38,7 +38,7 @@ class Admission:
         self._settings, self._store, self._catalog, self._budgets = settings, store, catalog, budgets
         self._notices = notices
         self._specs: dict[str, Specs] = {}
-        self._open_jobs: dict[str, tuple[int, float]] = {}
+        self._open_jobs: dict[tuple[str, bool], tuple[int, float]] = {}
 
     def admit(self, draft: JobDraft, tenant: str, store_job: StoreJob = submission.submit) -> str:
         """Check the draft and store its job, or raise `Refused`.
@@ -67,7 +67,7 @@ class Admission:
         """Refuse as `admit` would before it opens the conversation, or return what the job would run with."""
         self._budgets.require_funds(tenant)
         setup = self.resolve(draft, tenant)
-        self._count_open_job(tenant)
+        self._count_open_job(tenant, waits=(draft.run_at or 0) > self._catalog.access.now())
         return setup
 
     def resolve(self, draft: JobDraft, tenant: str) -> Setup:
@@ -115,7 +115,7 @@ class Admission:
             tenant=tenant,
             conversation_id=draft.conversation_id or new_id("conv"),
             messages=list(draft.messages),
-            preview=_preview(draft),
+            preview=preview_of(draft),
             spec=setup.spec,
             agent=setup.agent,
             agent_version=setup.agent_version,
@@ -124,6 +124,8 @@ class Admission:
             private=draft.private,
             by_token=draft.by_token,
             metadata=draft.metadata,
+            run_at=draft.run_at,
+            schedule=draft.schedule,
             if_busy=if_busy or "enqueue",
             most_unread=settings.max_input_messages,
             most_unread_bytes=settings.max_body_bytes,
@@ -139,21 +141,26 @@ class Admission:
             pass
         return accepted
 
-    def _count_open_job(self, tenant: str) -> None:
-        """A count in SQL reads every open job, so it is made only when the tenant may be at its limit."""
+    def _count_open_job(self, tenant: str, waits: bool = False) -> None:
+        """Jobs that wait for their `run_at` are counted apart, so that they never keep today's work out.
+
+        A count in SQL reads every such job, so it is made only when the tenant may be at its limit.
+        """
         most = self._settings.max_open_jobs
-        count, counted_at = self._open_jobs.get(tenant, (0, float("-inf")))
+        count, counted_at = self._open_jobs.get((tenant, waits), (0, float("-inf")))
         others_could_fill_in = max(1, (most - count) / _FASTEST_INTAKE)
         if count >= most or time.monotonic() - counted_at > others_could_fill_in:
-            count = self._store.rows(submission.COUNT_OPEN(tenant=tenant))[0]["count"]
+            counting = submission.COUNT_WAITING if waits else submission.COUNT_OPEN
+            count = self._store.rows(counting(tenant=tenant))[0]["count"]
             counted_at = time.monotonic()
-        self._open_jobs[tenant] = count + 1, counted_at
+        self._open_jobs[tenant, waits] = count + 1, counted_at
         if count >= most:
-            message = f"The tenant has {count:,} open jobs, which is TOOLQ_MAX_OPEN_JOBS. Try again later."
+            kind = "scheduled" if waits else "open"
+            message = f"The tenant has {count:,} {kind} jobs, which is TOOLQ_MAX_OPEN_JOBS. Try again later."
             raise Refused(429, "too_many_jobs", message, {"retry-after": "5"})
 
 
-def _preview(draft: JobDraft) -> str:
+def preview_of(draft: JobDraft) -> str:
     if draft.preview is not None:
         return draft.preview
     parts = next((message.parts for message in reversed(draft.messages) if message.role == "user"), [])

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Mapping, Sequence
+from datetime import datetime
 from itertools import islice
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypeVar
 
@@ -12,6 +13,7 @@ from pydantic import (
     ConfigDict,
     Discriminator,
     Field,
+    PlainValidator,
     Tag,
     ValidationError,
     create_model,
@@ -21,6 +23,7 @@ from pydantic import (
 
 from toolq.core.errors import Refused
 from toolq.core.job_settings import RULES, IfBusy, RunSettings
+from toolq.core.times import seconds_of
 from toolq.orchestrator.admission.draft import Idempotency, JobDraft
 from toolq.orchestrator.admission.limits import Items, at_most
 from toolq.orchestrator.admission.messages import InputMessage, ToolName, as_input, check_answers
@@ -33,6 +36,7 @@ PROBLEMS_SHOWN = 10
 Count = Annotated[int, Field(ge=1, le=10**9)]
 Seconds = Annotated[float, Field(gt=0, le=10**9)]
 Label = Annotated[str, Field(min_length=1, max_length=1000, coerce_numbers_to_str=True)]
+RunAt = Annotated[float, PlainValidator(seconds_of, json_schema_input_type=datetime)]
 
 
 class Body(BaseModel):
@@ -125,6 +129,8 @@ class _JobInput(Body):
     """Anything of yours. Tools see it, and the model does not."""
     if_busy: IfBusy | None = "enqueue"
     """What to do if the conversation has an open job."""
+    run_at: RunAt | None = None
+    """A time with its offset. Until then the job waits, and holds up nothing in its conversation."""
 
 
 def _field_for(setting: dataclasses.Field[Any]) -> tuple[Any, Any]:
@@ -193,6 +199,7 @@ class JobRequest(JobSettings, _JobInput):
             metadata=self.metadata or {},
             if_busy=self.if_busy if "if_busy" in self.model_fields_set else None,
             settings=self.given(),
+            run_at=self.run_at,
             idempotency=idempotency,
             traceparent=traceparent,
         )

@@ -103,7 +103,9 @@ class CommittedSubmissions:
     def _authorize(self, digest: str) -> tuple[str | None, Refused | None]:
         """The key's tenant if it has one, and why the key may not submit."""
         catalog, settings = self._runtime.catalog, self._settings
-        catalog.refresh_access(1 if digest in self._keys_in_settings or digest in catalog.access.keys else 0.05)
+        catalog.refresh_access(
+            1 if digest in self._keys_in_settings or digest in catalog.access.keys else 0.05
+        )
         if key := self._keys_in_settings.get(digest) or catalog.access.keys.get(digest):
             forbidden = Refused(403, "forbidden", "This needs a key with the scope `submit`.")
             return key.tenant, None if "submit" in key.scopes else forbidden

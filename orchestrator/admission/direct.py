@@ -1,12 +1,16 @@
 """Checking and planning a direct call, which is a job of one call and no model."""
 
+import time
 from dataclasses import replace
+from typing import Any
 
+from toolq.core.definition import ToolDefinition
 from toolq.core.errors import Refused
 from toolq.core.message import Message
 from toolq.core.plan import PlannedCall
 from toolq.core.route import Route
 from toolq.core.spec import JobSpec, Setup
+from toolq.core.times import due_time
 from toolq.orchestrator.admission.draft import JobDraft
 from toolq.orchestrator.admission.limits import check_reread_fields
 from toolq.orchestrator.admission.specs import unknown_tool
@@ -32,6 +36,7 @@ def plan_call(
     tool = fleet.tools[name].definition
     if problems := schema_for(tool.parameters).problems(arguments):
         raise Refused(422, "invalid_arguments", " ".join(["arguments:", *problems]))
+    require_valid_time(tool, arguments)
     # The job's own clock only ends a call that no worker gets to, so the tool's attempts come on top.
     timeout = JobSpec().timeout + tool.policy.timeout * (tool.policy.retries + 1)
     call = PlannedCall(
@@ -45,3 +50,10 @@ def plan_call(
     )
     draft = replace(draft, messages=[Message.prompt(f"Call {name}.")])
     return draft, Setup(JobSpec(tools=[name], timeout=timeout)), call
+
+
+def require_valid_time(tool: ToolDefinition, arguments: dict[str, Any]) -> None:
+    try:
+        due_time(tool.policy.run_at, arguments, time.time())
+    except ValueError as error:
+        raise Refused(422, "invalid_arguments", f"arguments: {error}") from None

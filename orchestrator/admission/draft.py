@@ -50,6 +50,9 @@ class JobDraft:
     private: bool | None = None
     metadata: dict[str, Any] = field(default_factory=dict)
     if_busy: str | None = None
+    run_at: float | None = None
+    schedule: str | None = None
+    """The schedule that is firing. `run_at` is then the firing's time."""
 
     settings: Mapping[str, Any] = field(default_factory=dict)
     """Those that were given, with None for the agent's value or else the default. `tools` holds names, and

@@ -22,6 +22,8 @@ from toolq.orchestrator.api.native import (
     health,
     jobs,
     metrics,
+    schedules,
+    submissions,
     tokens,
     tools,
     usage,
@@ -55,6 +57,8 @@ def create_app(service: Service) -> FastAPI:
     app.router.routes += browsers.router.routes  # as they are, since their class decides what they match
     for module in (
         jobs,
+        submissions,
+        schedules,
         calls,
         conversations,
         files,
@@ -78,7 +82,7 @@ def create_app(service: Service) -> FastAPI:
         app.add_middleware(
             CORSMiddleware,
             allow_origins=service.settings.origins,
-            allow_methods=["GET", "POST", "DELETE"],
+            allow_methods=["GET", "POST", "PUT", "DELETE"],
             allow_headers=["*"],
             expose_headers=["content-disposition", "retry-after"],
         )

@@ -6,7 +6,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from toolq.core.codes import Code
 from toolq.core.outcome import Failure, Outcome, Success
-from toolq.orchestrator.admission.bodies import Body, JobSettings, Label
+from toolq.orchestrator.admission.bodies import Body, JobSettings, Label, RunAt
 from toolq.orchestrator.admission.messages import ToolName
 
 
@@ -30,6 +30,8 @@ class CallRequest(Body):
     user: Label | None = None
     """The end user's id, which the tool and its check see."""
     metadata: dict[str, Any] = Field({})
+    run_at: RunAt | None = None
+    """A time with its offset. The call passes its check, hold and approval now, and runs then."""
 
 
 class DecisionBody(Body):

@@ -26,6 +26,7 @@ async def submit_call(
         call=DirectCall(asked.name, asked.arguments),
         user=asked.user,
         metadata=asked.metadata,
+        run_at=asked.run_at,
         idempotency=idempotency,
         traceparent=traceparent,
     )

@@ -9,6 +9,8 @@ from pydantic import BeforeValidator
 from toolq.core.errors import Refused
 from toolq.settings import Settings
 
+SCHEDULE_NAME = r"^[A-Za-z0-9_][A-Za-z0-9_.:@+=-]{0,199}$"
+
 
 def _moment(text: str) -> datetime:
     """Pydantic would read `2026` as so many seconds after 1970, which filters nothing out."""

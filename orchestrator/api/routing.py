@@ -100,7 +100,7 @@ class GuardedRoute(APIRoute):
                 state.gate.require(request.caller, scope)
             if model:
                 await request.read_body(model)
-            response = await handle(request)
+            response = await _finding_committed_jobs(handle, request)
             is_admitted = partial(state.gate.still_admits, request.caller)
             if request.method == "GET" and not is_admitted():
                 raise unauthorized("The key was revoked, or the token expired, while this request waited.")
@@ -109,6 +109,24 @@ class GuardedRoute(APIRoute):
             return response
 
         return guarded
+
+
+async def _finding_committed_jobs(
+    handle: Callable[[Request], Coroutine[Any, Any, Response]], request: ApiRequest
+) -> Response:
+    """An id from `within=` works from its commit on, even if no orchestrator has admitted its job yet."""
+    try:
+        return await handle(request)
+    except Refused as refused:
+        service, given = request.service, request.path_params.get("job_id", "")
+        if refused.status != 404 or not (given.isascii() and given.isidentifier()):
+            raise
+        job_id = await service.threads.call(lambda _: service.committed.job_id_for(given))
+        request.path_params["job_id"] = job_id
+        try:
+            return await handle(request)
+        except Refused as again:
+            raise refused if again.status == 404 else again from None
 
 
 class NativeRoute(GuardedRoute):

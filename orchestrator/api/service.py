@@ -10,6 +10,7 @@ from toolq.core.definition import ToolDefinition
 from toolq.core.errors import not_found
 from toolq.orchestrator import views
 from toolq.orchestrator.admission.admit import StoreJob
+from toolq.orchestrator.admission.committed import CommittedSubmissions
 from toolq.orchestrator.admission.draft import JobDraft
 from toolq.orchestrator.api.watches import SETTLED, Tick, Watch, Watches
 from toolq.orchestrator.runtime import Runtime
@@ -22,6 +23,7 @@ class Service:
     def __init__(self, runtime: Runtime) -> None:
         self.runtime, self.settings, self.threads = runtime, runtime.settings, runtime.for_api
         self.watches = Watches(runtime)
+        self.committed = CommittedSubmissions(runtime)
         self.large_reads = asyncio.Lock()
         """Large replies take turns at one of the threads, so that other requests never queue behind them."""
         self.unanswered_completions = 0

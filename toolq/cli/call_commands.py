@@ -11,7 +11,7 @@ from typer import Argument, Exit, Option
 from toolq.cli import values
 from toolq.cli.command import connect
 from toolq.cli.filters import AgentVersion, Since, Until
-from toolq.cli.job_commands import Json, Limit, OfUser
+from toolq.cli.job_commands import Json, Limit, OfUser, RunAt
 
 CallId = Annotated[str, Argument(metavar="CALL_ID", help="The call's id, from `toolq calls`.")]
 By = Annotated[str | None, Option("--by", metavar="NAME", help="Who decides. By default, your login name.")]
@@ -77,6 +77,7 @@ def call(
         list[str] | None, Option("--file", metavar="NAME=PATH", help="Upload a file for this parameter.")
     ] = None,
     user: Annotated[str | None, Option(metavar="ID", help="The end user that the tool sees.")] = None,
+    run_at: RunAt = None,
     idempotency_key: Annotated[
         str | None, Option(metavar="KEY", help="The same key gives the same call.")
     ] = None,
@@ -95,7 +96,7 @@ def call(
             raise ValueError("Give --file a parameter's name and a path, as in --file invoice=march.pdf.")
         given[parameter] = values.file_at(Path(path))
     with connect() as client:
-        made = client.call(name, given, user=user, idempotency_key=idempotency_key)
+        made = client.call(name, given, user=user, run_at=run_at, idempotency_key=idempotency_key)
     views.report(made, views.call_details, as_json)
     raise Exit({"completed": 0, "failed": 1, "cancelled": 1}.get(made.status, 3))
 

@@ -9,6 +9,7 @@ from toolq.cli import call_commands, job_commands, pausing
 from toolq.cli.audit import audit
 from toolq.cli.command import ClientCommand
 from toolq.cli.replay import replay
+from toolq.cli.schedules import schedules
 from toolq.cli.usage import usage
 
 _STATUSES = "2 bad usage, 4 refused by the API, 5 API unavailable"
@@ -25,6 +26,7 @@ def register(app: typer.Typer) -> None:
             job_commands.cancel,
             retry,
             replay,
+            schedules,
             job_commands.fork,
             job_commands.erase,
             usage,

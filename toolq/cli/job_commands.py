@@ -60,6 +60,10 @@ MaxCost = Annotated[float | None, Option(metavar="DOLLARS", help="Fail once the 
 MaxSteps = Annotated[int | None, Option(metavar="N", help="Fail after this many model calls.")]
 Timeout = Annotated[float | None, Option(metavar="SECONDS", help="Fail after this long.")]
 OfUser = Annotated[str | None, Option("--user", metavar="ID", help="Only this end user's.")]
+RunAt = Annotated[
+    str | None,
+    Option(metavar="TIME", help="Run at this time, such as 2027-03-01T09:00+01:00, and do not wait."),
+]
 
 
 def run(
@@ -81,6 +85,7 @@ def run(
     max_steps: MaxSteps = None,
     max_cost: MaxCost = None,
     timeout: Timeout = None,
+    run_at: RunAt = None,
     steer: Annotated[
         bool, Option("--steer", help="Join the conversation's running job, if it has one.")
     ] = False,
@@ -118,11 +123,12 @@ def run(
             max_cost=max_cost,
             timeout=timeout,
             if_busy="steer" if steer else None,
+            run_at=run_at,
             # A key is tied to one body, which must not depend on where the command's output goes.
             stream=is_watched(as_json) and not detach and idempotency_key is None,
             idempotency_key=idempotency_key,
         )
-        if not detach:
+        if not (detach or run_at):
             raise typer.Exit(follow_job(client, job, as_json, own=True))
     if as_json:
         print_json(job)

@@ -11,7 +11,17 @@ from rich.text import Text
 
 from toolq.cli.command import print_json
 from toolq.cli.terminal import Part, console, count, duration, line, literal, prose, signature, status
-from toolq.models import AuditEntry, Decision, Error, Job, PublishedAgent, Tool, ToolCall, UsageTotal
+from toolq.models import (
+    AuditEntry,
+    Decision,
+    Error,
+    Job,
+    PublishedAgent,
+    Schedule,
+    Tool,
+    ToolCall,
+    UsageTotal,
+)
 
 Subject = TypeVar("Subject")
 
@@ -98,6 +108,36 @@ def usage_table(group_by: str, totals: list[UsageTotal]) -> RenderableType:
 
     rows = [(t.key or ("(none)", "dim"), f"{t.jobs:,}", f"{t.total_tokens:,}", cost(t)) for t in totals]
     return _table((group_by.upper(), "JOBS", "TOKENS", "COST"), rows) if totals else line("No usage found.")
+
+
+def schedule_table(schedules: list[Schedule]) -> RenderableType:
+    rows = [(each.name, _times(each), _next_runs(each)[0], _last_firing(each)) for each in schedules]
+    return _table(("NAME", "WHEN", "NEXT", "LAST"), rows) if schedules else line("No schedules found.")
+
+
+def schedule_details(schedule: Schedule) -> RenderableType:
+    return _fields(
+        name=line(schedule.name),
+        when=line(_times(schedule)),
+        next=line(", ".join(_next_runs(schedule))),
+        last=line(_last_firing(schedule)),
+        job=line(literal(schedule.job)),
+    )
+
+
+def _times(schedule: Schedule) -> str:
+    return f"{schedule.cron} ({schedule.timezone})" if schedule.cron else f"every {schedule.every:.10g} s"
+
+
+def _next_runs(schedule: Schedule) -> list[str]:
+    times = [f"{each.astimezone():%Y-%m-%d %H:%M:%S %Z}" for each in schedule.next_runs]
+    return ["paused"] if schedule.paused else times or ["never"]
+
+
+def _last_firing(schedule: Schedule) -> str:
+    if (last := schedule.last_firing) is None:
+        return ""
+    return f"no job: {last.error.message}" if last.error else last.job_id or ""
 
 
 def audit_table(entries: list[AuditEntry]) -> RenderableType:

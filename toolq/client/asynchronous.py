@@ -1,14 +1,16 @@
 """Every operation of the API, written once. `Client` runs these same methods without an event loop."""
 
+import json
 import math
 import time
 from collections.abc import AsyncGenerator, Mapping, Sequence
-from datetime import date
+from datetime import date, datetime, timedelta
 from functools import partial
 from typing import Any, ClassVar, Literal, Self, Unpack
 from uuid import UUID
 
-from toolq.client.connection import Connection, given, segment
+from toolq.client import transactions
+from toolq.client.connection import Connection, as_json, given, segment
 from toolq.client.errors import ApiError
 from toolq.client.fields import (
     Failure,
@@ -37,6 +39,7 @@ from toolq.models import (
     Page,
     PublishedAgent,
     ResolvedSettings,
+    Schedule,
     Step,
     Summary,
     Token,
@@ -57,6 +60,8 @@ class AsyncClient:
     """
 
     _transport: ClassVar[type[Transport]] = AsyncTransport
+    _blocking: ClassVar[bool] = False
+    _joins_django: ClassVar[bool] = True
 
     def __init__(
         self, url: str | None = None, api_key: str | None = None, *, retry_seconds: float = 60
@@ -83,6 +88,11 @@ class AsyncClient:
         **fields: Unpack[JobFields],
     ) -> Job:
         """`submit`, then `wait`. A job that fails is returned too, with its `error`."""
+        if "within" in dict(fields):
+            raise TypeError(
+                "`run` cannot wait for a job that is not committed. Use `submit`, commit, and `wait`."
+            )
+        await transactions.refuse_in_atomic_block("run", self._blocking)
         job = await self.submit(input, output_type=output_type, idempotency_key=idempotency_key, **fields)
         return await self.wait(job, output_type=output_type_of(output_type, fields), max_wait=max_wait)
 
@@ -92,14 +102,30 @@ class AsyncClient:
         *,
         output_type: Any = None,
         idempotency_key: str | int | UUID | None = None,
+        within: Any = None,
         **fields: Unpack[JobFields],
     ) -> Job:
         """Store a job and return at once. The schema of `output_type` is its `output_schema`.
 
         `input` is a text, a list of messages, or a list of texts and files. Each `File` is uploaded.
+
+        `within` is a SQLAlchemy session or connection, or a psycopg connection, on toolq's database. The job
+        then commits or rolls back with that transaction. Under `toolq.django` an atomic block does the same.
         """
         body, headers = job_body(input, output_type, fields), idempotency_header(idempotency_key)
-        body["input"] = await input_with_ids(input, partial(self.upload, user=fields.get("user")))
+        upload = partial(self.upload, user=fields.get("user")) if within is None else None
+        body["input"] = await input_with_ids(input, upload)
+        if within is not None or (self._joins_django and transactions.has_django()):
+            # The body is copied, since the caller may change its parts before the commit.
+            key = None if idempotency_key is None else headers["Idempotency-Key"]
+            tied = transactions.Submission(json.loads(as_json(body)), self._api.key_digest, key)
+            if within is not None:
+                await transactions.write(within, tied, self._blocking)
+                return tied.as_job()
+            sent = {"id": tied.id, "conversation_id": tied.conversation_id, "job": tied.body}
+            send = partial(self._api.send_blocking, "POST", "submissions", body=sent, headers=headers)
+            if await transactions.join_django(tied, send, self._blocking):
+                return tied.as_job()
         return await self._api.fetch(Job, "POST", "jobs", body=body, headers=headers)
 
     async def get(self, job: Job | str) -> Job:
@@ -200,7 +226,7 @@ class AsyncClient:
         return await self._decide(call, "result", outcome_body(result, error, by))
 
     async def cancel_call(self, call: ToolCall | str) -> ToolCall:
-        """Stop a detached call, and start no job for it. One that has ended stays as it is."""
+        """Stop a detached or scheduled call, and start no job for it. One that has ended stays as it is."""
         return await self._decide(call, "cancel", {})
 
     async def resolve(
@@ -221,6 +247,7 @@ class AsyncClient:
         until: date | str | None = None,
         user: str | int | UUID | None = None,
         replay_of: Job | str | None = None,
+        schedule: str | None = None,
         with_call: Literal["failed", "resolvable"] | None = None,
         results: bool = True,
         order: Literal["desc", "asc"] = "desc",
@@ -238,6 +265,7 @@ class AsyncClient:
             user=user,
             replay_of=None if replay_of is None else id_of(replay_of),
             with_call=with_call,
+            schedule=schedule,
             results=results,
             **filters,
         )
@@ -274,16 +302,31 @@ class AsyncClient:
         *,
         user: str | None = None,
         metadata: Mapping[str, Any] | None = None,
+        run_at: datetime | str | None = None,
         max_wait: float | None = None,
         idempotency_key: str | int | UUID | None = None,
     ) -> ToolCall:
-        """Run one tool with no model, and wait as `get_tool_call` does. A failed call has its `error`."""
+        """Run one tool with no model, and wait as `get_tool_call` does. A failed call has its `error`.
+
+        With no `max_wait`, a call that waits for its due time is returned as it is.
+        """
+        await transactions.refuse_in_atomic_block("call", self._blocking)
         arguments = await arguments_with_ids(arguments, partial(self.upload, user=user))
-        body = given({"name": name, "arguments": arguments, "user": user, "metadata": metadata})
+        body = given(
+            {"name": name, "arguments": arguments, "user": user, "metadata": metadata, "run_at": run_at}
+        )
         made = await self._api.fetch(
             ToolCall, "POST", "tool-calls", body=body, headers=idempotency_header(idempotency_key)
         )
-        return await self.get_tool_call(made, max_wait=max_wait)
+        if max_wait is not None:
+            return await self.get_tool_call(made, max_wait=max_wait)
+        while made.status in ("queued", "in_progress") and not (
+            made.waiting and made.waiting.reason == "scheduled"
+        ):
+            made = await self._api.fetch(ToolCall, "GET", _call(made), wait_until=math.inf, longest_wait=2)
+            if not made.finished_at:
+                await self._api.transport.sleep(0.05)  # a server that is stopping answers at once
+        return made
 
     async def get_tool_call(self, call: ToolCall | str, *, max_wait: float | None = 0) -> ToolCall:
         """The call once it has ended or awaits someone, or after `max_wait` seconds. None sets no limit."""
@@ -341,6 +384,38 @@ class AsyncClient:
     async def delete_user(self, user: str | int | UUID) -> None:
         """Remove each conversation that the user ever wrote in. After a 409, call it again later."""
         await self._api.send("DELETE", f"users/{segment('' if user is None else str(user))}")
+
+    async def put_schedule(
+        self,
+        name: str,
+        job: str | Mapping[str, Any],
+        *,
+        cron: str | None = None,
+        every: float | timedelta | None = None,
+        timezone: str = "UTC",
+        paused: bool = False,
+    ) -> Schedule:
+        """Make or replace a schedule. `job` is an input, or a dict of `input` and a job's other fields."""
+        seconds = every.total_seconds() if isinstance(every, timedelta) else every
+        body = given({"cron": cron, "every": seconds, "timezone": str(timezone), "paused": paused})
+        fields = body["job"] = by_name({"input": job} if isinstance(job, str) else job)
+        fields["input"] = await input_with_ids(
+            fields.get("input", ""), partial(self.upload, user=fields.get("user"))
+        )
+        return await self._api.fetch(Schedule, "PUT", f"schedules/{segment(name)}", body=body)
+
+    async def get_schedule(self, name: str, *, after: datetime | str | None = None) -> Schedule:
+        """The schedule, with its next five times from now or from `after`."""
+        query = {"after": after and str(after)}
+        return await self._api.fetch(Schedule, "GET", f"schedules/{segment(name)}", query=query)
+
+    def schedules(self, *, limit: int | None = None) -> AsyncGenerator[Schedule, None]:
+        """Your tenant's schedules, in the order of their names."""
+        return self._api.items(Page[Schedule], "schedules", limit)
+
+    async def delete_schedule(self, name: str) -> None:
+        """Remove a schedule. Its jobs stay, and an open one goes on."""
+        await self._api.send("DELETE", f"schedules/{segment(name)}", repeatable=False)
 
     async def create_token(self, user: str | int | UUID, agent: Agent | str, *, ttl: float = 900) -> Token:
         """A token with which this user's page can talk to this agent, for `ttl` seconds."""

@@ -10,6 +10,7 @@ from functools import wraps
 from typing import Concatenate, ParamSpec, Self, TypeVar
 
 from toolq.client.asynchronous import AsyncClient
+from toolq.client.connection import run_to_end
 from toolq.client.transport import BlockingTransport
 
 P = ParamSpec("P")
@@ -18,15 +19,7 @@ T = TypeVar("T")
 
 class _OverBlockingTransport(AsyncClient):
     _transport = BlockingTransport
-
-
-def _run_to_end(work: Awaitable[T]) -> T:
-    try:
-        next(work.__await__())
-    except StopIteration as finished:
-        result: T = finished.value
-        return result
-    raise RuntimeError("The blocking client awaited something other than its transport.")
+    _blocking = True
 
 
 def _call(
@@ -34,7 +27,7 @@ def _call(
 ) -> Callable[Concatenate["Client", P], T]:
     @wraps(method)
     def call(self: "Client", /, *args: P.args, **kwargs: P.kwargs) -> T:
-        return _run_to_end(method(self._client, *args, **kwargs))
+        return run_to_end(method(self._client, *args, **kwargs))
 
     return call
 
@@ -47,11 +40,11 @@ def _iterate(
         items = method(self._client, *args, **kwargs)
         try:
             while True:
-                yield _run_to_end(anext(items))
+                yield run_to_end(anext(items))
         except StopAsyncIteration:
             return
         finally:
-            _run_to_end(items.aclose())
+            run_to_end(items.aclose())
 
     return iterate
 
@@ -103,6 +96,10 @@ class Client:
     fork = _call(AsyncClient.fork)
     delete_conversation = _call(AsyncClient.delete_conversation)
     delete_user = _call(AsyncClient.delete_user)
+    put_schedule = _call(AsyncClient.put_schedule)
+    get_schedule = _call(AsyncClient.get_schedule)
+    schedules = _iterate(AsyncClient.schedules)
+    delete_schedule = _call(AsyncClient.delete_schedule)
     create_token = _call(AsyncClient.create_token)
     tools = _call(AsyncClient.tools)
     remove_tool = _call(AsyncClient.remove_tool)

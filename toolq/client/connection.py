@@ -1,5 +1,6 @@
 """Requests to the API: where they go, when they are sent again, and how they fail."""
 
+import hashlib
 import json
 import math
 import os
@@ -7,7 +8,7 @@ import random
 import re
 import sys
 import time
-from collections.abc import AsyncGenerator, Mapping
+from collections.abc import AsyncGenerator, Awaitable, Mapping
 from importlib import import_module
 from typing import Any, TypeVar
 from urllib.parse import quote
@@ -17,7 +18,7 @@ from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
 from toolq.client.errors import ApiError
-from toolq.client.transport import Transport
+from toolq.client.transport import BlockingTransport, Transport
 from toolq.core.files import File
 from toolq.models import ErrorReply, Page
 
@@ -30,6 +31,7 @@ _GRACE_SECONDS = 2  # for an answer that the server sends at the deadline
 _UNSENT = (httpx2.ConnectError, httpx2.ConnectTimeout)
 
 Reply = TypeVar("Reply", bound=BaseModel)
+T = TypeVar("T")
 
 
 class Connection:
@@ -45,6 +47,20 @@ class Connection:
         self._longest_wait = 30.0  # under the idle limit of common proxies
         self.url = str(httpx2.URL(self._base).copy_with(userinfo=b""))
         self.transport = transport(httpx2.URL(self._base).host)
+
+    @property
+    def key_digest(self) -> str | None:
+        """What stands for the key in the database. An OIDC token has nothing that could."""
+        is_token = self._key.startswith("eyJ") and self._key.count(".") == 2
+        return None if is_token else hashlib.sha256(self._key.encode()).hexdigest()
+
+    def send_blocking(self, method: str, path: str, **options: Any) -> None:
+        """Send one request on a connection of its own, for a callback that may outlive this client."""
+        own = Connection(BlockingTransport, self._base, self._key, self._retry_seconds)
+        try:
+            run_to_end(own.send(method, path, **options))
+        finally:
+            run_to_end(own.transport.close())
 
     async def fetch(self, reply: type[Reply], method: str, path: str, **options: Any) -> Reply:
         response = await self.send(method, path, **options)
@@ -76,6 +92,7 @@ class Connection:
         file: File | None = None,
         headers: Mapping[str, str] | None = None,
         wait_until: float | None = None,
+        longest_wait: float = math.inf,
         deadline: float = math.inf,
         repeatable: bool = True,
         stream: bool = False,
@@ -86,7 +103,11 @@ class Connection:
         """
         failing_since, pause = None, 0.1
         while True:
-            wait = None if wait_until is None else min(self._longest_wait, wait_until - time.monotonic())
+            wait = (
+                None
+                if wait_until is None
+                else min(self._longest_wait, longest_wait, wait_until - time.monotonic())
+            )
             request = self._request(method, path, query or {}, body, file, headers or {}, wait, deadline)
             try:
                 response = await self.transport.send(request, stream)
@@ -132,9 +153,7 @@ class Connection:
         deadline: float,
     ) -> httpx2.Request:
         wait = max(round(wait or 0, 3), 0)
-        sent, content = {"User-Agent": "toolq-python", **headers}, None
-        if "opentelemetry.trace" in sys.modules:  # a program that has not imported it has no trace to join
-            import_module("opentelemetry.propagate").inject(sent)
+        sent, content = {"User-Agent": "toolq-python", **trace_headers(), **headers}, None
         if self._key:
             sent["Authorization"] = f"Bearer {self._key}"
         form: dict[str, Any] = {}
@@ -142,7 +161,7 @@ class Connection:
             form = {"data": body, "files": {"file": (file.name or "file", file.data, file.media_type)}}
         elif body is not None:
             sent["Content-Type"] = "application/json"
-            content = json.dumps(body, allow_nan=False, default=_jsonable)
+            content = as_json(body)
         left = max(deadline - time.monotonic(), 0) + _GRACE_SECONDS
         timeout = httpx2.Timeout(min(_SILENCE_SECONDS + wait, left), connect=min(_CONNECT_SECONDS, left))
         return httpx2.Request(
@@ -174,6 +193,27 @@ class Connection:
     def _without_key(self, text: str) -> str:
         """A gateway may quote the key that it refuses."""
         return re.sub(rf"(?<!\w){re.escape(self._key)}(?!\w)", "***", text) if self._key else text
+
+
+def run_to_end(work: Awaitable[T]) -> T:
+    """Run a coroutine over a `BlockingTransport`, which never suspends."""
+    try:
+        next(work.__await__())
+    except StopIteration as finished:
+        result: T = finished.value
+        return result
+    raise RuntimeError("The blocking client awaited something other than its transport.")
+
+
+def as_json(body: Mapping[str, Any]) -> str:
+    return json.dumps(body, allow_nan=False, default=_jsonable)
+
+
+def trace_headers() -> dict[str, str]:
+    headers: dict[str, str] = {}
+    if "opentelemetry.trace" in sys.modules:  # a program that has not imported it has no trace to join
+        import_module("opentelemetry.propagate").inject(headers)
+    return headers
 
 
 def given(values: Mapping[str, Any]) -> dict[str, Any]:

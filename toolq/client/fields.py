@@ -2,6 +2,7 @@
 
 import uuid
 from collections.abc import Mapping, Sequence
+from datetime import datetime
 from typing import Any, Literal
 
 from pydantic import TypeAdapter, ValidationError
@@ -32,6 +33,7 @@ class JobFields(JobSettings, total=False):
     private: bool | None
     metadata: Mapping[str, Any] | None
     if_busy: Literal["enqueue", "reject", "interrupt", "steer"] | None
+    run_at: datetime | str | None
 
 
 def id_of(subject: Job | ToolCall | str) -> str:

@@ -1,5 +1,6 @@
 """Uploads each `File` that a caller gives, and puts its id in its place."""
 
+import base64
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 
@@ -11,8 +12,11 @@ from toolq.models import FileInfo
 Upload = Callable[[File], Awaitable[FileInfo]]
 
 
-async def input_with_ids(given: Input, upload: Upload) -> Any:
-    """A list of texts and files is one user's message. A message's `content` may be such a list too."""
+async def input_with_ids(given: Input, upload: Upload | None) -> Any:
+    """A list of texts and files is one user's message. A message's `content` may be such a list too.
+
+    With no `upload`, each file stays in its message, and toolq stores it when it admits the job.
+    """
     items: Any = [given] if isinstance(given, File) else given
     if not isinstance(items, list | tuple):
         return items
@@ -21,16 +25,23 @@ async def input_with_ids(given: Input, upload: Upload) -> Any:
     return [await _message(item, upload) for item in items]
 
 
-async def _message(message: Any, upload: Upload) -> Any:
+async def _message(message: Any, upload: Upload | None) -> Any:
     if not (isinstance(message, Mapping) and isinstance(content := message.get("content"), list | tuple)):
         return message
     return {**message, "content": [await _part(part, upload) for part in content]}
 
 
-async def _part(part: Any, upload: Upload) -> Any:
+async def _part(part: Any, upload: Upload | None) -> Any:
     if isinstance(part, File):
-        return naming((await upload(part)).id)
+        return naming((await upload(part)).id) if upload else _inline(part)
     return {"type": "text", "text": part} if isinstance(part, str) else part
+
+
+def _inline(file: File) -> dict[str, Any]:
+    url = f"data:{file.media_type};base64,{base64.b64encode(file.data).decode()}"
+    if file.media_type.startswith("image/"):
+        return {"type": "image_url", "image_url": {"url": url}}
+    return {"type": "file", "file": {"file_data": url, "filename": file.name or "file"}}
 
 
 async def arguments_with_ids(value: Any, upload: Upload) -> Any:

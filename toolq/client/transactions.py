@@ -53,8 +53,10 @@ class Submission:
             conversation_id=self.conversation_id,
             status="queued",
             model="",
+            preview="",
+            output=None,
             steps=0,
-            usage=Usage(input_tokens=0, output_tokens=0, total_tokens=0),
+            usage=Usage(input_tokens=0, output_tokens=0, total_tokens=0, cost=0),
             user=self.user,
             created_at=datetime.now(UTC),
         )
@@ -83,7 +85,9 @@ async def write(within: Any, submission: Submission, blocking: bool) -> None:
         kind = type(within).__name__
         raise TypeError(f"`within` takes a SQLAlchemy session or connection, or psycopg's, and not {kind}.")
     # On PostgreSQL, an insert into a missing table would abort the caller's transaction.
-    if database not in _HAS_TABLE or not await _result((await _result(execute(_HAS_TABLE[database]))).fetchone()):
+    if database not in _HAS_TABLE or not await _result(
+        (await _result(execute(_HAS_TABLE[database]))).fetchone()
+    ):
         raise ValueError(
             "`within` is on a database that does not have toolq's tables. Point TOOLQ_DATABASE_URL at that "
             "database and run `toolq migrate`, or submit after your commit, with no `within`."

@@ -33,6 +33,8 @@ class Policy:
     former_effects: list[str] | None = None
     """Other names under which the effect may have been held: those of the tools that share it."""
     approval: bool = False
+    run_at: str | None = None
+    """The parameter that says when a call is due."""
     isolated: bool = True
     check: bool = False
     """Whether it has one. The function itself stays with its worker."""
@@ -72,6 +74,7 @@ class Policy:
             approval=self.approval or other.approval,
             at_most_once=self.at_most_once or other.at_most_once,
             check=self.check or other.check,
+            run_at=self.run_at or other.run_at,
             verify=self.verify or other.verify,
             verify_after=(self if self.verify else other).verify_after,
             caps=self.caps or other.caps,

@@ -47,6 +47,7 @@ class WaitsFor(StrEnum):
     APPROVAL = "approval"
     RESUME = "resume"
     """Its tool is paused."""
+    SCHEDULED = "scheduled"
     LIMIT = "limit"
     WORKER = "worker"
     """The call has passed its gates, and has been published."""
@@ -101,6 +102,7 @@ OPEN_WAITS = {
     WaitsFor.APPROVAL: Wait(CallStatus.AWAITING_APPROVAL, JobWaitsFor.APPROVAL, "approval"),
     WaitsFor.RESUME: Wait(CallStatus.QUEUED, JobWaitsFor.PAUSED, "paused"),
     **dict.fromkeys(VERIFICATION, Wait(CallStatus.QUEUED, JobWaitsFor.PAUSED, "verify")),
+    WaitsFor.SCHEDULED: Wait(CallStatus.QUEUED, JobWaitsFor.PAUSED, "scheduled"),
     WaitsFor.LIMIT: Wait(CallStatus.QUEUED, JobWaitsFor.TOOL, "limit"),
     WaitsFor.WORKER: Wait(CallStatus.QUEUED, JobWaitsFor.TOOL, "worker"),
     WaitsFor.BACKOFF: Wait(CallStatus.QUEUED, JobWaitsFor.TOOL, "backoff"),

@@ -1,3 +1,4 @@
+from importlib import import_module
 from typing import Any
 
 from django.apps import AppConfig
@@ -17,6 +18,7 @@ class ToolqConfig(AppConfig):  # type: ignore[misc]
         conf.export_for_clients()
 
     def ready(self) -> None:
+        import_module("toolq.django.transactions")  # the clients look for it
         checks.register(_check_settings)
 
 

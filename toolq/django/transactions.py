@@ -16,7 +16,7 @@ with_atomic_async = sync_to_async(with_atomic)
 
 
 def _is_atomic(connection: Any) -> bool:
-    """A test's own transaction does not count. Django tells it apart by letting a durable block open there."""
+    """A test's own transaction does not count. Django lets a durable block open only in that one."""
     if not connection.in_atomic_block:
         return False
     try:

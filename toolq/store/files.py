@@ -139,6 +139,14 @@ def usable_by(tx: Transaction, job: Job, ids: list[str]) -> dict[str, int]:
     )
 
 
+def keep_for(tx: Transaction, key: str, tenant: str, user: str | None, ids: list[str]) -> None:
+    """Link files to something that will make jobs later. `release` takes the same key."""
+    usable = tx.rows(_USABLE(ids=ids, tenant=tenant, owner=owner_of(tenant, user))) if ids else []
+    if missing := set(ids) - {each["id"] for each in usable}:
+        raise unknown(min(missing))
+    link(tx, key, ids)
+
+
 def unknown(file_id: str) -> Refused:
     message = (
         f"input: there is no file {file_id} that this user may send. Upload it again, with the job's `user`."

@@ -117,6 +117,7 @@ class ToolOptions(TypedDict, total=False):
     verify: Callable[..., Any] | None
     verify_after: float
     caps: Sequence[Cap] | None
+    run_at: str | None
     isolated: bool
     max_concurrency: int | None
     rate_limit: str | None
@@ -188,6 +189,8 @@ def tool(function: Callable[..., Any] | None = None, /, **options: Any) -> Calla
             returns the call's result, or raises `ToolError` if it did not happen. It implies `at_most_once`.
         verify_after: Seconds after the attempt until a "did not happen" is believed. 600 by default.
         caps: Bounds on what the calls add up to. A call that would pass one awaits approval.
+        run_at: The `datetime` or `date` parameter that says when to run. The call passes its check, hold
+            and approval now, waits for up to a year, and is then checked again.
         isolated: With False, calls share one process, which suits tools that mostly wait.
         max_concurrency: How many calls may run at once, across all workers.
         rate_limit: How many calls may start across all workers: "10/s", "100/m" or "1000/h".

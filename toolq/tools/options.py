@@ -62,6 +62,7 @@ POLICY_RULES: dict[str, _Rule] = {
         lambda value: isinstance(value, list | tuple) and all(map(as_cap, value)),
         'a list such as [Cap(2000, of="amount", per=["supplier"], within=86400)], with no negative number',
     ),
+    "run_at": (lambda value: isinstance(value, str), 'the name of a parameter, such as "due"'),
     "isolated": _FLAG,
     "max_concurrency": _AT_LEAST_ONE,
     "rate_limit": (_rate, 'a count for each second, minute or hour, such as "10/s", "100/m" or "1000/h"'),
@@ -184,6 +185,22 @@ def _check_shared_caps(definitions: Iterable[ToolDefinition]) -> None:
                 f"The tools {other.name!r} and {tool.name!r} share the effect {tool.effect!r}, but have "
                 "different caps. Give both the same `of`, `per` and `within`, or serve them from one worker."
             )
+
+
+def check_run_at(definition: ToolDefinition) -> None:
+    name, parameters = definition.policy.run_at, definition.parameters.get("properties", {})
+    if name is None:
+        return
+    if name not in parameters:
+        raise InvalidTool(
+            f"run_at names {name!r}, which is not one of its parameters. {suggestion(name, parameters)}"
+        )
+    schema = parameters[name] if isinstance(parameters[name], dict) else {}
+    kinds = {str(each.get("format") or each.get("type")) for each in schema.get("anyOf", [schema])} - {"null"}
+    if not kinds or not kinds <= {"date", "date-time"}:
+        raise InvalidTool(f"run_at names {name!r}, which is not a time. Annotate it as datetime or date.")
+    if schema.get("default") is not None:
+        raise InvalidTool(f"run_at names {name!r}, which has a fixed default. Remove that, or make it None.")
 
 
 def check_shared_effects(definitions: Collection[ToolDefinition]) -> None:

@@ -18,7 +18,7 @@ from toolq.core.outcome import Deferral, Effect, Failure, NeedsApproval, Success
 from toolq.core.text import clip
 from toolq.core.values import comparable
 from toolq.tools.decorator import ApprovalRequired, Declaration, Deferred, ToolContext, ToolError
-from toolq.tools.options import check_caps, check_name, check_once_per
+from toolq.tools.options import check_caps, check_name, check_once_per, check_run_at
 from toolq.tools.signature import Bound, InvalidArguments, Signature
 from toolq.tools.tasks import as_request, is_task
 from toolq.workers.sources.caps import capped_values
@@ -83,6 +83,7 @@ class FunctionTool(Runnable):
             self._checks.append(_OncePer(name, comparable, validated, loop, max_result_bytes))
         self.definition = ToolDefinition(name, signature.description, signature.schema, policy)
         check_once_per(self.definition)
+        check_run_at(self.definition)
         check_caps(self.definition)
         if policy.caps:
             capped = [each for cap in policy.caps for each in Cap.from_stored(cap).parameters]

@@ -10,6 +10,7 @@ from toolq.core import jsontext
 from toolq.core.errors import DatabaseUnavailable, Refused, not_found
 from toolq.core.outcome import Failure, Success
 from toolq.core.statuses import FINAL, CallStatus, WaitsFor
+from toolq.core.times import iso_time
 from toolq.database.sql import Record
 from toolq.orchestrator.admission.draft import Idempotency
 from toolq.orchestrator.api.access import unauthorized
@@ -112,10 +113,12 @@ class _Follower:
             self._last, self._least = progress, figure + 0.001
             total = None if fraction is None else max(100, figure)
             await self._session.report_progress(figure, total, jsontext.well_formed(progress["message"]))
-        return bool(call["waits_for"] == WaitsFor.PAUSED_HOLDER)
+        return bool(call["waits_for"] == WaitsFor.PAUSED_HOLDER or call["waits_for"] == WaitsFor.SCHEDULED)
 
 
 def _why_pending(call: Record) -> str:
+    if call["waits_for"] == WaitsFor.SCHEDULED:
+        return f"is scheduled for {iso_time(call['due_at'])}"
     if call["status"] == CallStatus.AWAITING_APPROVAL:
         return "is waiting for a person to approve it"
     if call["waits_for"] == WaitsFor.PAUSED_HOLDER and call["duplicate_of"]:

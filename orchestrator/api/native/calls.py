@@ -13,6 +13,7 @@ from toolq.core.errors import Refused, not_found
 from toolq.core.outcome import Outcome
 from toolq.core.statuses import CallStatus
 from toolq.orchestrator import views
+from toolq.orchestrator.admission.direct import require_valid_time
 from toolq.orchestrator.admission.draft import Idempotency
 from toolq.orchestrator.admission.limits import check_reread_fields
 from toolq.orchestrator.api.bodies import Approval, CallRequest, GivenOutcome, Rejection
@@ -133,6 +134,7 @@ async def approve_call(request: ApiRequest, call_id: str, body: Approval) -> Res
             raise Refused(
                 422, "invalid_arguments", " ".join([changed if edited is None else "arguments:", *problems])
             )
+        require_valid_time(tool, arguments)
     await service.threads.run(
         decisions.approve,
         caller.tenant,
@@ -185,7 +187,7 @@ async def give_result(request: ApiRequest, call_id: str, body: GivenOutcome) -> 
 
 @router.post("/tool-calls/{call_id}/cancel", response_model=models.ToolCall, openapi_extra=needs("submit"))
 async def cancel_call(request: ApiRequest, call_id: str) -> Response:
-    """Stop a detached call and its duplicates in its conversation. Its next job's model is told."""
+    """Stop a detached or scheduled call, and its duplicates in its conversation. The model is told."""
     await request.service.threads.run(cancelled_calls.cancel, request.caller.tenant, call_id)
     return await get_call(request, call_id)
 

@@ -142,6 +142,7 @@ async def delete_user(request: ApiRequest, user: str) -> Response:
     longest_ttl = service.settings.max_token_seconds
     await service.threads.run(erased_users.end_tokens, writers.writer_of(tenant, user), longest_ttl)
     await service.threads.call(lambda _: service.runtime.catalog.refresh_access(0))
+    await service.threads.call(lambda _: service.committed.admit_of_user(user))
     await service.in_batches(
         erasure.erase_user(service.runtime.store, tenant, user, request.caller.decider())
     )

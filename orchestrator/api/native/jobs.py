@@ -17,6 +17,7 @@ from toolq.orchestrator.api.bodies import ReplayRequest
 from toolq.orchestrator.api.events import EventStream
 from toolq.orchestrator.api.native import streams
 from toolq.orchestrator.api.parameters import (
+    SCHEDULE_NAME,
     After,
     AgentVersion,
     Limit,
@@ -80,6 +81,7 @@ async def list_jobs(
     replay_of: Annotated[
         str | None, Query(pattern=r"^job_[0-9a-f]{1,40}$", description="Only the replays of this job.")
     ] = None,
+    schedule: Annotated[str | None, Query(pattern=SCHEDULE_NAME, description="Only this schedule's.")] = None,
     with_call: Annotated[
         Literal["failed", "resolvable"] | None,
         Query(description="Only jobs with a call that failed but was not rejected, or that is `resolvable`."),
@@ -99,6 +101,7 @@ async def list_jobs(
         until=until,
         user=user,
         replay_of=replay_of,
+        schedule=schedule,
         with_call=with_call,
     )
     fleet = request.service.runtime.catalog.fleet

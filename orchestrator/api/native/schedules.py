@@ -132,7 +132,8 @@ async def get_schedule(
 ) -> Response:
     if after and not 1970 <= after.year < 9000:
         raise Refused(422, "invalid_request", "after: give a year from 1970 to 8999.")
-    view = await request.service.threads.call(_read, request.caller.tenant, name, after and after.timestamp())
+    start = after.timestamp() if after else None
+    view = await request.service.threads.call(_read, request.caller.tenant, name, start)
     return await send_view(request.service, view)
 
 

@@ -47,7 +47,9 @@ async def submit_with_id(
     def admit(store: Store) -> str:
         text, user = jsontext.dumps(body.job), body.job.get("user")
         traceparent = request.headers.get("traceparent")
-        row = Committed(body.id, caller.digest, body.conversation_id, idempotency_key, traceparent, text, False)
+        row = Committed(
+            body.id, caller.digest, body.conversation_id, idempotency_key, traceparent, text, False
+        )
         store.run(committed.add, row, None if user is None else str(user), _SECONDS_TO_ADMIT)
         service.committed.admit(body.id, (caller.digest, caller.tenant))
         return service.committed.job_id_for(body.id)

@@ -19,6 +19,7 @@ const DEADLINES = {
   result: "Expires ",
   deferred: "Expires ",
   backoff: "Next try ",
+  scheduled: "Due ",
   model_retry: "Next try ",
 };
 const ORDINARY = ["model", "tool", "check", "loop", "worker", "agent"];

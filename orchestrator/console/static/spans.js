@@ -20,6 +20,7 @@ export const KINDS = {
     worker: "a worker",
     check: "its check",
     limit: "its limit",
+    scheduled: "its time",
     duplicate: "the same call",
     verify: "its verification",
   }),

@@ -6,6 +6,8 @@ from toolq.core import jsontext
 from toolq.core.codes import Code
 from toolq.core.outcome import Effect, Failure, Outcome, Success
 from toolq.core.spec import READ_RESULT
+from toolq.core.statuses import WaitsFor
+from toolq.core.times import iso_time
 from toolq.store.engine.rows import Call
 
 
@@ -33,6 +35,8 @@ def text_of(call: Call, outcome: Outcome, may_read_on: Callable[[], bool] = lamb
 def pending(call: Call, for_approval: bool) -> str:
     # A small model passes these words on to the user, so they hold no "do not" for it to repeat.
     state = "was sent for review" if for_approval else "is still running"
+    if call.waits_for == WaitsFor.SCHEDULED and call.due_at:
+        state = f"is scheduled for {iso_time(call.due_at)}"
     message = (
         f"Your request {state}, and is not done yet. The outcome will follow in a later message, "
         "so there is no need to ask again."

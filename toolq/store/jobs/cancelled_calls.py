@@ -1,4 +1,4 @@
-"""Cancelling a detached call, whose job has gone on without it."""
+"""Cancelling one call: a detached one, whose job has gone on without it, or one that has a due time."""
 
 from sqlalchemy import func, select, text
 
@@ -46,8 +46,9 @@ def cancel(tx: Transaction, tenant: str, call_id: str) -> None:
     asked = next((call for _, call in locked if call.id == call_id and call.tenant == tenant), None)
     if asked is None:
         raise not_found("tool call", call_id)
-    if not asked.detached:
-        message = f"Only a detached call can be cancelled alone. Cancel its job, {asked.job_id}."
+    is_timed = asked.policy.run_at or any(job.driver and job.run_at for job, call in locked if call is asked)
+    if not (asked.detached or is_timed):
+        message = f"Only a detached or scheduled call can be cancelled alone. Cancel its job, {asked.job_id}."
         raise Refused(409, "not_detached", message)
     if asked.status.final or worker.must_finish(asked):
         return  # so its outcome still starts a job

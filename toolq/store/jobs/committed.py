@@ -53,7 +53,9 @@ _its_conversation = select(_asked.c.conversation_id).where(_asked.c.id == Arg("i
 _ids = select(_columns.id).where(_pending).order_by(_columns.id)
 WITH_THOSE_BEFORE = Sql(
     _ids.where(
-        _its_conversation.is_not(None), _columns.conversation_id == _its_conversation, _columns.id <= Arg("id")
+        _its_conversation.is_not(None),
+        _columns.conversation_id == _its_conversation,
+        _columns.id <= Arg("id"),
     ),
     lambda id: str(id),
 )

@@ -19,7 +19,7 @@ from toolq.store.jobs import inputs
 from toolq.store.jobs.inputs import Input, InputKind
 from toolq.tracing import valid_traceparent
 
-OPEN_IN_CONVERSATION = (jobs.c.conversation_key == Arg("key"), jobs.c.finished_at.is_(None))
+OPEN_IN_CONVERSATION = (jobs.c.conversation_key == Arg("key"), jobs.c.finished_at.is_(None), jobs.c.turn > 0)
 _LAST_OPEN_JOB = Sql(select(jobs.c.id).where(*OPEN_IN_CONVERSATION).order_by(jobs.c.turn.desc()).limit(1))
 
 
@@ -44,6 +44,8 @@ class Submission:
     parent_call_id: str | None = None
     root_job_id: str | None = None
     metadata: dict[str, Any] = field(default_factory=dict)
+    run_at: float | None = None
+    schedule: str | None = None
     if_busy: str = "enqueue"
     most_unread: int | None = None
     most_unread_bytes: int | None = None
@@ -68,19 +70,46 @@ def lookup_of(tenant: str, conversation_id: str) -> str:
 
 def add_job(tx: Transaction, conversation: Conversation, asked: Submission) -> Job:
     """Put a job last in a conversation that is locked, and that it may write in."""
-    blocked_by = None
-    if conversation.open_jobs:
-        blocked_by = tx.rows(_LAST_OPEN_JOB(key=conversation.key))[0]["id"]
-        if asked.if_busy == "reject":
-            message = f"The conversation has an open job, {blocked_by}, and `if_busy` is `reject`."
-            raise Refused(409, "conversation_busy", message)
+    blocked_by = last_open_job(tx, conversation, asked.if_busy)
+    job, given = _new_job(tx, conversation, asked)
+    take_turn(tx, conversation, job, blocked_by)
+    inputs.add(tx, job, given, waits=bool(blocked_by))
+    return job
 
+
+def add_job_without_turn(tx: Transaction, conversation: Conversation, asked: Submission) -> Job:
+    """Add a job that holds up nothing in its conversation. `jobs/due.py` gives it a turn at its `run_at`."""
+    job, given = _new_job(tx, conversation, asked)
+    # The feed finds other jobs by their turns.
+    job.update(in_feed=True, submitted_with=(job.submitted_with or {}) | {"if_busy": asked.if_busy})
+    inputs.add(tx, job, given, waits=True)
+    return job
+
+
+def last_open_job(tx: Transaction, conversation: Conversation, if_busy: str) -> str | None:
+    """The job that a new one would wait behind. Raises `Refused` if the new one may not wait."""
+    if not conversation.open_jobs:
+        return None
+    last: str = tx.rows(_LAST_OPEN_JOB(key=conversation.key))[0]["id"]
+    if if_busy == "reject":
+        message = f"The conversation has an open job, {last}, and `if_busy` is `reject`."
+        raise Refused(409, "conversation_busy", message)
+    return last
+
+
+def take_turn(tx: Transaction, conversation: Conversation, job: Job, blocked_by: str | None) -> None:
     conversation.update(turns=conversation.turns + 1, open_jobs=conversation.open_jobs + 1)
+    job.update(turn=conversation.turns, blocked_by=blocked_by, watched=job.watched or conversation.watched)
+    if not blocked_by:
+        begin_turn(tx, job)
+
+
+def _new_job(tx: Transaction, conversation: Conversation, asked: Submission) -> tuple[Job, Input]:
     job = Job.new(
         **{name: getattr(asked, name) for name in _STORED_AS_GIVEN},
         id=asked.job_id,
         conversation_key=conversation.key,
-        turn=conversation.turns,
+        turn=0,
         **asked.spec.to_columns(),
         time_left=asked.spec.timeout,
         created_at=tx.now,
@@ -96,11 +125,8 @@ def add_job(tx: Transaction, conversation: Conversation, asked: Submission) -> J
     )
     tx.emit(tx.add(job), "job.queued")
     given = asked.as_input(InputKind.FOLLOW_UP if asked.follows else InputKind.JOB)
-    job.update(blocked_by=blocked_by, turn_start=max(given.prompt.stop - 1, 0))
-    if not blocked_by:
-        begin_turn(tx, job)
-    inputs.add(tx, job, given, waits=bool(blocked_by))
-    return job
+    job.update(turn_start=max(given.prompt.stop - 1, 0))
+    return job, given
 
 
 def begin_turn(tx: Transaction, job: Job) -> None:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from itertools import chain, groupby
 from typing import Any
 
-from sqlalchemy import ColumnElement, Select, func, select, text, update
+from sqlalchemy import ColumnElement, Select, func, or_, select, text, update
 
 from toolq.core.errors import not_found
 from toolq.database.sql import Among, Arg, Record, Sql, arguments_for, unindexed
@@ -35,9 +35,12 @@ def _current(key: ColumnElement[Any], wanted: Select[Any]) -> list[Select[Any]]:
     """Searches, in turn, the only jobs that can be open or have news, however many came before them.
 
     Jobs get their first numbers in turn. So these are the ones `in_feed`, and all from the last numbered on.
+    A job with a `run_at` may be numbered before it has a turn, so it does not count as that last one.
     """
     numbered = select(_earlier.c.turn).where(
-        _earlier.c.conversation_key == key, _earlier.c.numbered_events > 0
+        _earlier.c.conversation_key == key,
+        _earlier.c.numbered_events > 0,
+        or_(_earlier.c.run_at.is_(None), _earlier.c.schedule.is_not(None)),
     )
     last_numbered = numbered.order_by(_earlier.c.turn.desc()).limit(1).correlate(conversations)
     turn, ordered = func.coalesce(last_numbered.scalar_subquery(), 0), wanted.order_by(jobs.c.turn)
@@ -76,7 +79,7 @@ _FIRST_OF_JOB = Sql(
 )
 _JOB = Sql(select(jobs.c.conversation_key, *SPEC_COLUMNS).where(jobs.c.id == Arg("id")))
 _open = select(*jobs.c["id", "steps", "owner"], _has_news.label("has_news")).where(
-    jobs.c.finished_at.is_(None)
+    jobs.c.finished_at.is_(None), jobs.c.turn > 0
 )
 _RUNNING = [Sql(each) for each in _current(Arg("key"), _open.limit(1))]
 _COUNT = Sql(select(conversations.c.event_count).where(conversations.c.key == Arg("key")))
@@ -184,6 +187,6 @@ def _number(tx: Transaction, key: str, counts: dict[str, int]) -> bool:
         tx.write(_NUMBER(**row, conversation_key=key, last_in_conversation=conversation.event_count))
     for job in held.values():
         expects_more = not job.status.final or job.numbered_events < job.event_count
-        if job.in_feed != (in_feed := expects_more and job.numbered_events > 0):
+        if job.in_feed != (in_feed := expects_more and (job.numbered_events > 0 or not job.turn)):
             job.update(in_feed=in_feed)
     return any(job.numbered_events < job.event_count for job in held.values())

@@ -163,7 +163,7 @@ def _messages_to_copy(tx: Transaction, source: Conversation, asked: Fork) -> int
         follow_ups = reports.straight_after(tx, source.key, found[0]["turn"]) if asked.after_job else []
         last = [found[0], *(job for job in follow_ups if job["message_count"])][-1]
         # A job whose turn never came has no messages, and stands just before the next one that has.
-        for job in tx.rows(_FIRST_TO_BEGIN(key=source.key, turn=last["turn"])):
+        for job in tx.rows(_FIRST_TO_BEGIN(key=source.key, turn=last["turn"] or source.turns + 1)):
             return _end_of(job) if asked.after_job and job["id"] == last["id"] else _start_of(tx, job)
     running = tx.rows(_RUNNING_JOB(key=source.key)) if source.open_jobs else []
     return _end_of(running[0]) if running else source.message_count

@@ -69,6 +69,7 @@ _MOVE_MESSAGES = Sql(
     .values(conversation_key=Arg("key"), position=messages.c.position + _start)
 )
 _MARK_JOINED = Sql(update(inputs).where(*_waiting).values(joined=True, position=inputs.c.position + _start))
+_RENUMBER = Sql(update(inputs).where(inputs.c.job_id == Arg("job_id")).values(number=Arg("number")))
 _UNREAD_BYTES = Sql(
     select(func.coalesce(func.sum(inputs.c.size), 0).label("size")).where(*_waiting), lambda size: int(size)
 )
@@ -104,6 +105,13 @@ def add(tx: Transaction, job: Job, given: Input, *, waits: bool) -> None:
         job.update(message_count=start + count)
 
 
+def move_to_end(tx: Transaction, job: Job) -> None:
+    """List the input of a job that has just become due after those that came while it waited."""
+    conversation = conversation_of(tx, job)
+    conversation.update(input_count=conversation.input_count + 1)
+    tx.write(_RENUMBER(job_id=job.id, number=conversation.input_count))
+
+
 def steer(tx: Transaction, job: Job, given: Input) -> None:
     """Add an input that the job's model reads at its next step."""
     tx.emit(job, "input.steered", preview=given.preview)
@@ -135,7 +143,7 @@ def drain(tx: Transaction, job: Job, *, steering: bool = True) -> None:
 
     It needs only the job's lock. A job whose turn has not come keeps its input.
     """
-    if not job.unread or job.blocked_by:
+    if not job.unread or job.blocked_by or not job.turn:
         return
     start = job.message_count
     tx.write(_MOVE_MESSAGES(held_under=job.id, key=job.conversation_key, start=start))

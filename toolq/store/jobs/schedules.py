@@ -94,7 +94,10 @@ _LOCK_OF_WRITER = Sql(
 )
 _LOCK_UNCHANGED = Sql(
     select(schedules.c.id)
-    .where(_given, *(schedules.c[name] == Arg(name, schedules.c[name].type) for name in ("next_at", "updated_at")))
+    .where(
+        _given,
+        *(schedules.c[name] == Arg(name, schedules.c[name].type) for name in ("next_at", "updated_at")),
+    )
     .with_for_update()
 )
 _OPEN_JOB = Sql(select(jobs.c.id).where(jobs.c.id == Arg("id"), jobs.c.finished_at.is_(None)))

@@ -2,16 +2,17 @@
 
 from dataclasses import replace
 
-from sqlalchemy import and_, func, select
+from sqlalchemy import and_, func, select, text
 
 from toolq.core.errors import Refused
 from toolq.core.spec import JobSpec
-from toolq.core.statuses import OPEN_JOB
-from toolq.database.sql import Arg, Record, Sql, arguments_for
+from toolq.core.statuses import JobStatus
+from toolq.database.sql import Arg, Record, Sql, arguments_for, unindexed
 from toolq.store.engine import tables
 from toolq.store.engine.rows import Conversation, Job, new_id
 from toolq.store.engine.rows.conversation import Ownership
 from toolq.store.engine.tables import conversations
+from toolq.store.engine.tables.job_tables import QUEUED_IN_TURN, WAITS_FOR_ITS_TIME
 from toolq.store.engine.transaction import Transaction
 from toolq.store.engine.work import BATCH
 from toolq.store.fleet.specs import spec_of
@@ -57,11 +58,18 @@ BY_IDEMPOTENCY_KEY = Sql(
         tables.inputs.c.idempotency_key == Arg("key")
     )
 )
+_count = select(func.count().label("count"))
+_of_tenant = _count.where(unindexed(_jobs.tenant) == Arg("tenant"))
+_begun = _count.where(
+    _jobs.status.in_((JobStatus.IN_PROGRESS, JobStatus.REQUIRES_ACTION)), _jobs.tenant == Arg("tenant")
+)
 COUNT_OPEN = Sql(
-    select(func.count().label("count")).where(
-        tables.jobs.c.status.in_(OPEN_JOB), tables.jobs.c.tenant == Arg("tenant")
+    select(
+        (_begun.scalar_subquery() + _of_tenant.where(text(QUEUED_IN_TURN)).scalar_subquery()).label("count")
     )
 )
+"""It leaves out the jobs that wait for their `run_at`, and reads none of them."""
+COUNT_WAITING = Sql(_of_tenant.where(text(WAITS_FOR_ITS_TIME)))
 
 
 def submit(tx: Transaction, asked: Submission) -> str | None:
@@ -72,29 +80,37 @@ def submit(tx: Transaction, asked: Submission) -> str | None:
     Of two requests that race with one idempotency key, the later fails on the unique index, is run
     again, and then finds the earlier.
     """
-    queries = [_OPEN_CONVERSATION(key=new_id("cv"), lookup=lookup_of(asked.tenant, asked.conversation_id))]
-    if asked.idempotency_key:
-        queries.append(BY_IDEMPOTENCY_KEY(key=asked.idempotency_key))
-    [record], *earlier = tx.read(*queries)
-    if earlier and earlier[0]:
-        raise AlreadySubmitted(earlier[0][0])
-    conversation = tx.load(Conversation, record)
-
+    conversation = open_conversation(tx, asked)
     if not asked.replay_of:  # a replay has its original's user, whoever has claimed the conversation since
         writers.admit(tx, conversation, asked.tenant, asked.user, asked.private)
     if asked.after_turn is not None and not _is_last(tx, conversation, asked.after_turn):
         raise Overtaken(409, "conversation_busy", "The conversation has a later job.")
+    # A direct call waits at its own gate, and a firing is due by the time that it is admitted.
+    if asked.run_at and asked.run_at > tx.now and not (asked.driver or asked.schedule):
+        tx.announce("due", asked.run_at - tx.now)
+        return creation.add_job_without_turn(tx, conversation, asked).id
     if conversation.open_jobs and asked.if_busy == "interrupt":
-        _interrupt(tx, conversation)
+        interrupt(tx, conversation)
         if conversation.open_jobs:
             return None
-    elif conversation.open_jobs and asked.if_busy == "steer":
+    elif conversation.open_jobs and asked.if_busy == "steer" and not asked.schedule:
         [record] = tx.rows(_LOCK_RUNNING_JOB(key=conversation.key, behind=conversation.open_jobs - 1))
         running = tx.load(Job, record)
         is_alike = (running.user, running.agent, running.driver) == (asked.user, asked.agent, None)
         if is_alike and not (asked.by_token and running.overrides):
             return _steer(tx, running, asked)
     return add_job(tx, conversation, asked).id
+
+
+def open_conversation(tx: Transaction, asked: Submission) -> Conversation:
+    """Lock the job's conversation, which is made if it is new. Raises `AlreadySubmitted`."""
+    queries = [_OPEN_CONVERSATION(key=new_id("cv"), lookup=lookup_of(asked.tenant, asked.conversation_id))]
+    if asked.idempotency_key:
+        queries.append(BY_IDEMPOTENCY_KEY(key=asked.idempotency_key))
+    [record], *earlier = tx.read(*queries)
+    if earlier and earlier[0]:
+        raise AlreadySubmitted(earlier[0][0])
+    return tx.load(Conversation, record)
 
 
 def _is_last(tx: Transaction, conversation: Conversation, turn: int) -> bool:
@@ -104,7 +120,7 @@ def _is_last(tx: Transaction, conversation: Conversation, turn: int) -> bool:
     return 0 < turn + len(later) == conversation.turns and conversation.open_jobs == still_open
 
 
-def _interrupt(tx: Transaction, conversation: Conversation) -> None:
+def interrupt(tx: Transaction, conversation: Conversation) -> None:
     """Cancel a batch of the open jobs, in the order that decides whose input joins the history."""
     queued, others = tx.read(
         *(sql(key=conversation.key) for sql in (_LOCK_QUEUED_INPUTS, _LOCK_OTHER_OPEN_JOBS))

@@ -77,6 +77,8 @@ def end(
     if job.detached_calls:
         tx.then(Work.REPORT_OUTCOMES, job.id)
 
+    if not job.turn:
+        return
     conversation = conversation_of(tx, job)
     conversation.update(open_jobs=conversation.open_jobs - 1)
     if waited_for is None:
@@ -117,6 +119,8 @@ def retry(tx: Transaction, tenant: str, job_id: str, setup: Setup | None = None)
         raise Refused(409, "not_failed", f"Only a failed job can be retried, and this one is {job.status}.")
     if job.driver:
         raise Refused(409, "direct_call", "The job has no model to ask again. Make the call anew instead.")
+    if not job.turn:
+        raise Refused(409, "not_latest", "It failed before it joined its conversation. Submit a new job.")
     if job.turn != conversation.turns:
         raise Refused(409, "not_latest", "Its conversation has a later job. Submit a new job instead.")
     if job.steps and history.last_role(tx, job) == "assistant":

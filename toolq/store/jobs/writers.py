@@ -74,7 +74,7 @@ def admit(
         message = "The conversation belongs to another `user`. Give its owner's, or start a new conversation."
         raise Refused(409, "wrong_user", message)
     if private and conversation.ownership != Ownership.PRIVATE:
-        is_new = not conversation.turns and conversation.forked_at is None
+        is_new = not (conversation.turns or conversation.input_count) and conversation.forked_at is None
         if not is_new and writers_in(tx, tenant, conversation.key) - {writer}:
             message = "The conversation has jobs that are not this user's, so it cannot be made private."
             raise Refused(409, "wrong_user", message)

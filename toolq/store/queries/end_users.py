@@ -28,6 +28,7 @@ _open_of_user = (
     unindexed(func.substr(jobs.c.user, 1, 200, type_=Text)) == func.substr(_user, 1, 200),
     jobs.c.user == _user,
     jobs.c.finished_at.is_(None),
+    jobs.c.turn > 0,
 )
 _JOB = Sql(select(jobs.c.id).where(jobs.c.id == Arg("id"), *_reached))
 _ANY_JOB_IN = Sql(select(jobs.c.id).where(jobs.c.conversation_key == _conversation, *_reached).limit(1))

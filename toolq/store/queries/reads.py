@@ -12,7 +12,7 @@ from sqlalchemy import ColumnElement, Double, Select, Table, Text, and_, cast, f
 from toolq.core.codes import Code
 from toolq.core.errors import not_found
 from toolq.core.spec import JobSpec, Setup
-from toolq.core.statuses import CallStatus, JobStatus
+from toolq.core.statuses import CallStatus, JobStatus, WaitsFor
 from toolq.database.sql import Among, Arg, Query, Record, Sql, unindexed
 from toolq.store.engine.large import LargeColumns, LargeValue
 from toolq.store.engine.rows import Call, Job
@@ -92,6 +92,7 @@ MESSAGE = Sql(
 _BACKLOG = Sql(
     select(calls.c.name, func.count().label("count"))
     .where(calls.c.status == CallStatus.QUEUED, calls.c.tenant == Arg("tenant"))
+    .where(unindexed(calls.c.waits_for) != WaitsFor.SCHEDULED.value)
     .group_by(calls.c.name)
 )
 _of_tool = (calls.c.tenant == Arg("tenant"), calls.c.name == Arg("tool"))
@@ -207,6 +208,7 @@ def list_jobs(
         "conversation_id",
         "user",
         "replay_of",
+        "schedule",
         "agent",
         "agent_version",
         "with_call",
@@ -280,7 +282,7 @@ def _job_list(
             statement = statement.where(jobs.c.user == Arg("user", jobs.c.user.type))
     elif "user" in filters:
         statement = statement.where(*JOBS_OF_USER)
-    elif "replay_of" in filters:
+    elif filters & {"replay_of", "schedule"}:
         statement = statement.where(unindexed(jobs.c.tenant) == Arg("tenant"))
     elif "agent_version" in filters:
         statement = statement.where(*_of_version)
@@ -294,11 +296,13 @@ def _job_list(
         statement, status = statement.where(jobs.c.tenant == Arg("tenant")), jobs.c.status
     if "status" in filters:
         statement = statement.where(status == Arg("status"))
+    if "schedule" in filters:
+        statement = statement.where(jobs.c.schedule == Arg("schedule"))
     if "replay_of" in filters:
         statement = statement.where(jobs.c.replay_of == Arg("replay_of"))
     if "agent_version" in filters:
         statement = statement.where(unindexed(jobs.c.agent_version) == Arg("agent_version"))
-    if "agent" in filters and filters & {"conversation_id", "user", "replay_of", "agent_version"}:
+    if "agent" in filters and filters & {"conversation_id", "user", "replay_of", "schedule", "agent_version"}:
         statement = statement.where(unindexed(jobs.c.agent) == Arg("agent"))
     if "owner" in filters:
         statement = statement.where(*JOBS_OF_OWNER)

@@ -40,7 +40,11 @@ CALL_OUTCOMES = (
 
 
 def job_ended(tx: Transaction, job: Job, failure: Failure | None) -> None:
-    tx.measure("job", _label(failure, JOB_OUTCOMES), _since(tx, job.retried_at or job.created_at))
+    tx.measure(
+        "job",
+        _label(failure, JOB_OUTCOMES),
+        _since(tx, min(max(job.retried_at or job.created_at, job.run_at or 0), tx.now)),
+    )
     if tx.traced:
         tx.spans.append(spans.of_job(tx, job, failure))
 

@@ -18,6 +18,7 @@ from toolq.store.engine.tables import (
     openai_requests,
     responses,
     steps,
+    submissions,
     webhooks,
 )
 from toolq.store.engine.transaction import Transaction
@@ -29,7 +30,7 @@ _LOCK_CONVERSATION = Sql(
 )
 # A worker that is closing an attempt holds only its job's lock, and must not add an event afterwards.
 _LOCK_JOBS = Sql(
-    select(*jobs.c["id", "conversation_key", "root_job_id"])
+    select(*jobs.c["id", "conversation_key", "root_job_id", "turn", "finished_at"])
     .where(Among(jobs.c.conversation_key, "keys"))
     .order_by(jobs.c.id)
     .with_for_update()
@@ -56,6 +57,7 @@ _DELETE_JOBS = [
         messages.c.conversation_key,  # of the inputs that never joined the history
         responses.c.job_id,
         steps.c.job_id,
+        submissions.c.same_as,
         webhooks.c.job_id,
         jobs.c.id,
     )
@@ -89,6 +91,9 @@ def delete_locked(tx: Transaction, conversation: Record) -> None:
     if root := next((job["root_job_id"] for job in found if job["conversation_key"] == key), None):
         message = f"It is a sub-agent's conversation, and is deleted with that of the job {root}."
         raise Refused(409, "child_job", message)
+    if waiting := next((job["id"] for job in found if not job["turn"] and job["finished_at"] is None), None):
+        message = f"The conversation's job {waiting} waits for its `run_at`. Cancel it, or wait for its end."
+        raise Refused(409, "conversation_busy", message)
     job_ids = [job["id"] for job in found]
     running, unsettled = tx.read(_STILL_RUNNING(ids=job_ids), _UNSETTLED(ids=job_ids))
     unsettled = [call for call in unsettled if call["effect"]]

@@ -12,6 +12,7 @@ from toolq.store import audit, files
 from toolq.store.engine.store import Store
 from toolq.store.engine.tables import conversations, jobs, writers
 from toolq.store.engine.transaction import Transaction
+from toolq.store.jobs import schedules
 from toolq.store.jobs.writers import JOBS_OF_USER, writer_of
 from toolq.store.telemetry import metrics, spending
 from toolq.store.upkeep.deletion import delete_locked
@@ -40,6 +41,8 @@ def erase_user(
     """Yields after each batch. It deletes all that it can, and then raises `Refused` if any had to stay."""
     kept: dict[str, Refused] = {}
     writer = writer_of(tenant, user)
+    while store.run(schedules.remove_of_user, tenant, user, decider):
+        yield True
     # Jobs first: one that is pruned meanwhile is then found among the writers.
     for search in (_BY_JOBS, _BY_WRITERS):
         after = ""

@@ -75,7 +75,11 @@ _would_remain = or_(
 _WOULD_BE_EMPTY = Sql(
     select(conversations.c.key).where(_given, _any_job.where(_would_remain).scalar_subquery().is_(None))
 )
-_unused_fork = (conversations.c.forked_at < _cutoff, conversations.c.turns == 0)
+_unused_fork = (
+    conversations.c.forked_at < _cutoff,
+    conversations.c.turns == 0,
+    conversations.c.input_count == 0,
+)
 _UNUSED_FORKS = Sql(
     select(conversations.c.key)
     .where(*_unused_fork, conversations.c.key > Arg("after"))

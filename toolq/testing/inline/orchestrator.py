@@ -28,6 +28,7 @@ from toolq.orchestrator.loop.scheduler import Loop
 from toolq.orchestrator.providers.models_file import Models, Price
 from toolq.orchestrator.providers.router import Router
 from toolq.orchestrator.runtime import Runtime
+from toolq.orchestrator.starter import Starter
 from toolq.orchestrator.sweeper import Sweeper
 from toolq.settings import TENANT_NAME, Settings
 from toolq.store.engine.version import migrate
@@ -94,6 +95,7 @@ class InlineOrchestrator:
         self.model = InlineModel(self.settings, self._clock.skip)
         self._loop = Loop(self._runtime, Router(self.settings, _FREE_MODELS, self.model), _CONCURRENCY)
         self._sweeper = Sweeper(self._runtime)
+        self._starter = Starter(self._runtime)
         self.client = _client_of(Service(self._runtime), tenant)
 
     async def take_steps(self) -> None:
@@ -104,7 +106,7 @@ class InlineOrchestrator:
         if not self._queue.wake_times:
             return False
         self._clock.skip(heapq.heappop(self._queue.wake_times) + _JUST_PAST - self._clock.now())
-        while self._sweeper.sweep(self.store) == 0:
+        while self._starter.start_due(self.store) or self._sweeper.sweep(self.store) == 0:
             pass
         return True
 
@@ -151,5 +153,6 @@ def _client_of(service: Service, tenant: str) -> AsyncClient:
 
     class DirectClient(AsyncClient):
         _transport = Direct
+        _joins_django = False  # the job is in a database of its own, whatever the test has open
 
     return DirectClient("http://127.0.0.1", api_key="", retry_seconds=0)

@@ -76,6 +76,8 @@ def run_inline(
                     worker.run(orchestrator.deliveries.popleft())
             elif not wait(people.decide(client, job)):
                 job = wait(client.get(job))
+                if job.final and wait(_has_scheduled_calls(client)) and orchestrator.skip_to_next_timer():
+                    continue
                 if job.final or job.status == JobStatus.REQUIRES_ACTION:
                     if data_folder:
                         wait(_cancel_what_is_open(client, job))
@@ -83,6 +85,12 @@ def run_inline(
                 if not orchestrator.skip_to_next_timer():
                     why = f" {job.waiting.message}" if job.waiting else ""
                     raise TimeoutError(f"The job is {job.status}, and nothing here can move it on.{why}")
+
+
+async def _has_scheduled_calls(client: AsyncClient) -> bool:
+    """Such a call may be detached, and so outlast its job."""
+    waits = [call.waiting async for call in client.tool_calls(status="queued")]
+    return any(wait and wait.reason == "scheduled" for wait in waits)
 
 
 async def _cancel_what_is_open(client: AsyncClient, job: Job) -> None:

@@ -13,7 +13,15 @@ from mcp import types
 from toolq.core.definition import Policy, ToolDefinition
 from toolq.core.errors import SetupError
 from toolq.schemas import schema_problem
-from toolq.tools.options import InvalidTool, check_caps, check_name, check_once_per, policy_from, suggestion
+from toolq.tools.options import (
+    InvalidTool,
+    check_caps,
+    check_name,
+    check_once_per,
+    check_run_at,
+    policy_from,
+    suggestion,
+)
 from toolq.workers.sources.failures import describe, logger
 from toolq.workers.sources.function import ProcessLoop
 from toolq.workers.sources.mcp.config import Server, Stdio, read_servers
@@ -102,6 +110,7 @@ def _definition(server: Server, listed: types.Tool) -> ToolDefinition:
         raise InvalidTool(f'its schema is unusable: {problem} Set "disabled": true for it, under "tools".')
     definition = ToolDefinition(name, description.strip(), schema, policy_from(options))
     check_once_per(definition)
+    check_run_at(definition)
     check_caps(definition)
     return definition
 

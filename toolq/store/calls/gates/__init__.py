@@ -4,7 +4,7 @@ from typing import Protocol
 
 from toolq.core.statuses import WaitsFor
 from toolq.store.calls import lifecycle
-from toolq.store.calls.gates import approval, cache, caps, check, hold, limit, pause
+from toolq.store.calls.gates import approval, cache, caps, check, due, hold, limit, pause
 from toolq.store.engine.rows import Call, Job
 from toolq.store.engine.transaction import Transaction
 
@@ -18,7 +18,7 @@ class Gate(Protocol):
         """
 
 
-GATES: tuple[Gate, ...] = (check, hold, approval, caps, pause, cache, limit)
+GATES: tuple[Gate, ...] = (due.ValidTime(), check, hold, approval, due, caps, pause, cache, limit)
 
 
 def dispatch(tx: Transaction, job: Job, call: Call) -> None:

@@ -41,6 +41,8 @@ def follow(tx: Transaction, job: Job, call: Call, holder: Holder) -> None:
         lifecycle.wait(tx, job, call, WaitsFor.PAUSED_HOLDER if is_paused else WaitsFor.HOLDER)
         if holder.waits_for == WaitsFor.APPROVAL:
             lifecycle.detach_for_approval(tx, job, call)
+        elif holder.waits_for == WaitsFor.SCHEDULED and call.detach_at is not None:
+            lifecycle.detach(tx, job, call)
         return
     # The holder ran as it was approved, and the model must hear of any edit.
     call.update(decision=holder.decision)

@@ -22,7 +22,10 @@ class Job(Row):
     conversation_id: str
     conversation_key: str
     turn: int
-    """Its place among its conversation's jobs."""
+    """Its place among its conversation's jobs. It is 0 until its `run_at`, and stays 0 if it ends before."""
+    run_at: float | None
+    """The time that it was asked to run at, or that of its schedule's firing."""
+    schedule: str | None
     driver: str | None
     """A `Driver`, for a job that has no model."""
     replay_of: str | None
@@ -86,7 +89,7 @@ class Job(Row):
     watched: bool
     """Whether anyone has opened its events. If not, only its end and its need for action are announced."""
     submitted_with: dict[str, Any] | None
-    """Its `traceparent`, `webhooks` and `overrides`, where it has them. No query filters by these."""
+    """Its `traceparent`, `webhooks`, `overrides` and `if_busy`, where it has them. No query reads these."""
 
     created_at: float
     retried_at: float | None

@@ -1,23 +1,13 @@
 """What every row can do: take updates, and remember which are unsaved."""
 
 import inspect
-import os
-import time
 from typing import Any, ClassVar, NoReturn, Self
 
 from sqlalchemy import ColumnElement, Table
 
+from toolq.core.ids import id_prefix as id_prefix
+from toolq.core.ids import new_id as new_id
 from toolq.database.sql import Record
-
-
-def new_id(kind: str) -> str:
-    """An id that sorts by age, which keeps lists in order and new index entries together."""
-    return f"{kind}_{time.time_ns() // 1000:014x}{os.urandom(7).hex()}"
-
-
-def id_prefix(kind: str, at: float) -> str:
-    """The start of the ids that are made at this time."""
-    return f"{kind}_{min(max(0, round(at * 1_000_000)), 16**14 - 1):014x}"
 
 
 class Row:

@@ -30,6 +30,7 @@ from toolq.store.engine.tables.file_tables import file_contents, file_links, fil
 from toolq.store.engine.tables.fleet_tables import agent_versions, agents, catalog, processes, tools
 from toolq.store.engine.tables.job_tables import events, jobs, steps, webhooks
 from toolq.store.engine.tables.openai_tables import openai_requests, responses
+from toolq.store.engine.tables.schedule_tables import schedules, submissions
 from toolq.store.engine.tables.telemetry_tables import facts, tool_minutes, totals, usage
 
 __all__ = [
@@ -65,8 +66,10 @@ __all__ = [
     "pauses",
     "processes",
     "responses",
+    "schedules",
     "starts",
     "steps",
+    "submissions",
     "tenants",
     "tool_minutes",
     "tools",

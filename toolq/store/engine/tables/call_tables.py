@@ -74,6 +74,9 @@ calls = Table(
     partial_index("toolq_calls_unknown", "signature", where=OUTCOME_MAY_BE_UNKNOWN),
     partial_index("toolq_calls_detaching", "detach_at", where="detach_at IS NOT NULL"),
     partial_index("toolq_calls_unreported", "unreported_in", where="unreported_in IS NOT NULL"),
+    partial_index(
+        "toolq_calls_to_report", "job_id", where="unreported_in IS NOT NULL AND finished_at IS NOT NULL"
+    ),
     partial_index("toolq_calls_leaving_child", "id", where=CHILD_OUTLIVES_CALL),
     partial_index("toolq_calls_following", "duplicate_of", "id", where=FOLLOWS_HOLDER),
     partial_index("toolq_calls_limited", "name", text("(tenant || '')"), "id", where="waits_for = 'limit'"),

@@ -17,6 +17,8 @@ from toolq.database.sql import Json
 from toolq.store.engine.tables.columns import Key, metadata, one_of, partial_index, required
 
 DIRECT_AND_ANSWERED = "driver IS NOT NULL AND finished_at IS NULL AND waits_for IS NULL"
+WAITS_FOR_ITS_TIME = "turn = 0 AND finished_at IS NULL"
+QUEUED_IN_TURN = "status = 'queued' AND turn > 0"
 
 jobs = Table(
     "toolq_jobs",
@@ -73,6 +75,8 @@ jobs = Table(
     required("unread", Integer, 0),
     required("numbered_events", Integer, 0),
     required("in_feed", Boolean, False),
+    Column("run_at", Double),
+    Column("schedule", Key),
     CheckConstraint(one_of("status", JobStatus), name="toolq_jobs_status"),
     CheckConstraint(f"({one_of('status', FINAL)}) = (finished_at IS NOT NULL)", name="toolq_jobs_end"),
     Index("toolq_jobs_by_tenant", "tenant", "id"),
@@ -108,6 +112,14 @@ jobs = Table(
     partial_index("toolq_jobs_with_news", "parent_call_id", where="has_news = true"),
     partial_index("toolq_jobs_in_feed", text("(conversation_key || '')"), "turn", where="in_feed = true"),
     partial_index("toolq_jobs_claimed", "owner", where="owner IS NOT NULL"),
+    partial_index("toolq_jobs_due", "run_at", "id", where=WAITS_FOR_ITS_TIME),
+    partial_index(
+        "toolq_jobs_due_by_tenant", text("(tenant || '')"), "run_at", "id", where=WAITS_FOR_ITS_TIME
+    ),
+    partial_index("toolq_jobs_queued", text("(tenant || '')"), where=QUEUED_IN_TURN),
+    partial_index(
+        "toolq_jobs_by_schedule", text("(tenant || '')"), "schedule", "id", where="schedule IS NOT NULL"
+    ),
     partial_index("toolq_jobs_by_deadline", "deadline", where="deadline IS NOT NULL"),
 )
 
