@@ -7,6 +7,7 @@ from functools import cache, lru_cache
 from typing import Any
 
 from toolq.core.approval import Approval
+from toolq.core.spec import JobKind
 from toolq.core.statuses import FINAL, CallStatus
 from toolq.core.usage import Usage
 from toolq.database.sql import Record
@@ -20,6 +21,8 @@ from toolq.store.queries import reads
 from toolq.store.queries.inputs import ListedInput
 
 View = dict[str, Any]
+
+_CAUSES = {JobKind.FOLLOW_UP: "follows", JobKind.REPLAY: "replay_of", JobKind.CHILD: "parent_call_id"}
 
 
 def job(row: Record, calls: list[Record], fleet: Fleet, results: bool = True) -> View:
@@ -45,12 +48,10 @@ def job(row: Record, calls: list[Record], fleet: Fleet, results: bool = True) ->
         "user": row["user"],
         "metadata": row["metadata"],
         "blocked_by": row["blocked_by"],
-        "follows": row["follows"],
-        "replay_of": row["replay_of"],
+        **{name: row["cause_id"] if row["kind"] == kind else None for kind, name in _CAUSES.items()},
         "run_at": None if row["schedule"] else moment(row["run_at"]),
         "schedule": row["schedule"],
         "scheduled_for": moment(row["run_at"]) if row["schedule"] else None,
-        "parent_call_id": row["parent_call_id"],
         "root_job_id": row["root_job_id"],
         "created_at": moment(row["created_at"]),
         "finished_at": moment(row["finished_at"]),

@@ -17,6 +17,7 @@ PARTS: tuple[str, ...] = (
     "files",
     "calls",
     "settings",
+    "kinds",
     "controls",
     "schedules",
 )

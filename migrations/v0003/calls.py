@@ -89,8 +89,6 @@ def contract() -> None:
     drop_columns("toolq_jobs", "open_calls", "awaiting_calls", "paused_calls")
     for name, (columns, condition) in _INDEXES.items():
         create_index(name, "toolq_calls", *columns, where=condition)
-    answered = "driver IS NOT NULL AND finished_at IS NULL AND waits_for IS NULL"
-    create_index("toolq_jobs_direct", "toolq_jobs", "id", where=answered)
 
 
 def _count_waits_of_jobs() -> None:

@@ -6,7 +6,7 @@ from functools import partial
 
 from toolq.core import jsontext
 from toolq.core.errors import Refused
-from toolq.core.spec import Driver, Setup
+from toolq.core.spec import JobKind, Setup
 from toolq.orchestrator.admission.direct import plan_call
 from toolq.orchestrator.admission.draft import JobDraft
 from toolq.orchestrator.admission.limits import check_files
@@ -92,6 +92,10 @@ class Admission:
             specs = self._specs[tenant] = Specs(fleet, self._settings)
         return specs
 
+    def if_busy_of(self, draft: JobDraft) -> str:
+        agent = self._catalog.fleet.agents.get(draft.agent or "")
+        return draft.if_busy or (agent and agent.definition.settings.get("if_busy")) or "enqueue"
+
     def _admit(
         self,
         draft: JobDraft,
@@ -100,7 +104,7 @@ class Admission:
         key: str | None = None,
         request_hash: str | None = None,
     ) -> str:
-        if_busy, settings = draft.if_busy, self._settings
+        settings = self._settings
         check_files(draft.messages, settings)
         if draft.call:
             draft, setup, call = plan_call(draft, tenant, self.specs_for(draft, tenant).fleet, settings)
@@ -108,8 +112,6 @@ class Admission:
             self._count_open_job(tenant)
         else:
             setup = self.check(draft, tenant)
-        if if_busy is None and (agent := self._catalog.fleet.agents.get(draft.agent or "")):
-            if_busy = agent.definition.settings.get("if_busy")
         job = Submission(
             job_id=draft.job_id,
             tenant=tenant,
@@ -126,11 +128,11 @@ class Admission:
             metadata=draft.metadata,
             run_at=draft.run_at,
             schedule=draft.schedule,
-            if_busy=if_busy or "enqueue",
+            if_busy=self.if_busy_of(draft),
             most_unread=settings.max_input_messages,
             most_unread_bytes=settings.max_body_bytes,
-            driver=Driver.DIRECT if draft.call else None,
-            replay_of=draft.replay_of,
+            kind=JobKind.DIRECT if draft.call else JobKind.REPLAY if draft.replay_of else JobKind.REQUEST,
+            cause_id=draft.replay_of,
             idempotency_key=key,
             request_hash=request_hash,
             webhooks=settings.webhook_url is not None and draft.replay_of is None,

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from toolq.core.errors import Refused
+from toolq.core.spec import JobKind
 from toolq.core.statuses import FINAL
 from toolq.orchestrator.admission.draft import JobDraft
 from toolq.orchestrator.api.bodies import ReplayRequest
@@ -18,7 +19,7 @@ async def replay(service: Service, tenant: str, job_id: str, asked: ReplayReques
 
     def prepare(store: Store) -> tuple[JobDraft, forks.Fork]:
         first = inputs.job_as_given(store, tenant, job_id)
-        if first["driver"]:
+        if first["kind"] == JobKind.DIRECT:
             raise Refused(409, "direct_call", "The job has no model to ask again.")
         if first["status"] not in FINAL:
             raise Refused(409, "not_ended", f"The job is {first['status']}. Replay it once it has ended.")

@@ -10,6 +10,7 @@ from toolq.core.model_failure import FailureKind
 from toolq.core.outcome import Failure
 from toolq.core.plan import Plan, PlannedCall
 from toolq.core.route import Route
+from toolq.core.spec import JobKind
 from toolq.core.usage import Payment
 from toolq.orchestrator.budgets import no_price
 from toolq.orchestrator.loop import read_result
@@ -95,7 +96,7 @@ class Stepper:
         else:
             plan = decide(*arguments)
         # A replay's fork has none of the results, so what was read is recorded like any other outcome.
-        if claim.spec.reads_results and not plan.ends_job and not claim.job.replay_of:
+        if claim.spec.reads_results and not plan.ends_job and claim.job.kind != JobKind.REPLAY:
             return replace(plan, calls=[await self._run_built_in(claim.job, call) for call in plan.calls])
         return plan
 

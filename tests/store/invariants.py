@@ -27,7 +27,7 @@ def check(rows):
         no_job_ends_with_a_message_unread(
             job, rows.inputs[job["id"]], rows.messages.get(job["id"], []), history
         )
-        a_parent_has_heard_all_but_the_news(job, rows.calls.get(job["parent_call_id"]))
+        a_parent_has_heard_all_but_the_news(job, rows.calls.get(job["root_job_id"] and job["cause_id"]))
         each_request_is_counted_once(job, calls, rows.omissions.get(job["conversation_key"], []))
         a_step_happens_once(job, events, history)
         for call in calls:
@@ -62,9 +62,7 @@ def nothing_is_orphaned(rows):
     holders = rows.conversations.keys() | rows.jobs.keys()
     assert {key.removesuffix("/notices") for key in rows.messages} | rows.omissions.keys() <= holders
     children = {(call["child_job_id"], call["id"]) for call in rows.calls.values() if call["child_job_id"]}
-    assert children == {
-        (job["id"], job["parent_call_id"]) for job in rows.jobs.values() if job["root_job_id"]
-    }
+    assert children == {(job["id"], job["cause_id"]) for job in rows.jobs.values() if job["root_job_id"]}
     assert rows.events.keys() == rows.jobs.keys()
     assert {row["job_id"] for row in (*rows.calls.values(), *rows.webhooks.values())} <= rows.jobs.keys()
 
@@ -187,7 +185,7 @@ def a_step_happens_once(job, events, history):
     claims = Counter(event["claim"] for event in events if event["event"].startswith("step."))
     assert set(claims.values()) <= {1}, "a claim was used twice"
     assert history.count({"role": "user", "content": job["id"]}) == (
-        job["message_count"] > 0 and not job["follows"] and not job["parent_call_id"]
+        job["message_count"] > 0 and job["kind"] == "request"
     )
 
 

@@ -65,7 +65,7 @@ def test_a_message_that_steers_a_spent_follow_up_brings_its_own_limits(rig, in_m
     for job in claimed:
         answer(rig, job)
     [follow_up] = rig.claim()
-    assert follow_up.id == steered and follow_up.follows
+    assert follow_up.id == steered and follow_up.kind == "follow_up"
     assert (spec_of(follow_up).tool_choice, spec_of(follow_up).max_total_tokens) == (None, 50)
     answer(rig, follow_up, ("plain", 2))
     rig.work([*rig.snapshot().calls][-1], "plain")

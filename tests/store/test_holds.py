@@ -250,7 +250,7 @@ def test_the_report_of_a_refused_duplicate_does_not_stand_for_its_holders(rig):
     rig.complete(*rig.claim())
     rig.work(refused, "credit", Success(None))
     rig.work(holder, "refund")
-    assert [job["follows"] for job in rig.snapshot().jobs.values()] == [None, refused, holder]
+    assert [job["cause_id"] for job in rig.snapshot().jobs.values()] == [None, refused, holder]
 
 
 def test_an_attempt_that_may_have_run_is_not_told_as_not_run_when_a_late_success_takes_its_hold(rig):

@@ -12,8 +12,8 @@ from toolq.database.sql import Sql
 from toolq.settings import Settings
 from toolq.store.engine import tables
 from toolq.store.engine.version import migrate
-from toolq.store.jobs import claims
-from toolq.store.queries import reads
+from toolq.store.jobs import claims, turns
+from toolq.store.queries import end_users, reads
 
 JOBS = 400
 RELATIONS = ["toolq_jobs", "toolq_jobs_pkey", *(str(index.name) for index in tables.jobs.indexes)]
@@ -32,6 +32,8 @@ def store(postgres):
         database.execute("ALTER TABLE toolq_jobs SET (autovacuum_enabled = false)")
         for _ in range(JOBS):
             rig.submit()
+        for _ in range(JOBS):
+            rig.run(turns.cancel, TENANT, rig.submit("long", user="bo", agent="desk", private=True))
         for turn in range(4):
             database.execute("UPDATE toolq_jobs SET ready_at = %s, owner = 'loop'", [turn])
         database.execute("UPDATE toolq_jobs SET ready_at = NULL, owner = NULL")
@@ -92,3 +94,13 @@ def test_a_list_of_an_agents_jobs_or_of_replays_reads_no_other_jobs(store, whose
         return list(reads.list_jobs(tx, TENANT, filters | whose, None, 100, False))
 
     assert store.run(entries_read, search) == 0
+
+
+def test_a_tokens_message_reads_none_of_its_users_finished_jobs(store):
+    who = end_users.EndUser(TENANT, "bo", "desk")
+
+    def search(tx):
+        assert end_users.count_open_jobs(tx, who) == 0
+        return end_users.open_jobs_in(tx, who, "long")
+
+    assert until(lambda: store.run(entries_read, search) == 0, seconds=20)

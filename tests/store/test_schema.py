@@ -4,7 +4,7 @@ import sys
 from contextlib import contextmanager
 from pathlib import Path
 from types import NoneType
-from typing import Any, get_args
+from typing import Any, get_args, get_origin
 
 import pytest
 from alembic.script import ScriptDirectory
@@ -17,6 +17,7 @@ from tests.store.conftest import new_database
 from toolq.core.errors import SetupError
 from toolq.store.engine import tables, version
 from toolq.store.engine.rows import Call, Job
+from toolq.store.engine.rows.call import Detail
 
 # Reflection leaves out a partial index's predicate on some versions, so the database's own text is read.
 INDEXES = {
@@ -143,7 +144,10 @@ def test_a_file_that_is_no_database_is_named_and_left_as_it_is(tmp_path):
 
 @pytest.mark.parametrize("row", [Job, Call])
 def test_the_annotations_of_a_row_name_real_columns_and_know_which_may_be_null(row):
-    annotations = inspect.get_annotations(row)
-    assert annotations and not annotations.keys() - set(row.table.c.keys())
+    declared = inspect.get_annotations(row.__bases__[-1])
+    annotations = {
+        name: kind for name, kind in declared.items() if get_origin(kind) is not Detail and name != "answered"
+    }
+    assert annotations.keys() == set(row.table.c.keys())
     for name, kind in annotations.items():
         assert kind is Any or (NoneType in get_args(kind)) == row.table.c[name].nullable, name

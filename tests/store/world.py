@@ -129,9 +129,9 @@ class World:
             invariants.check(self.rows)
             invariants.check_change(before, self.rows)
         for job in self.rows.jobs.values():
-            if job["follows"] and job["id"] not in before.jobs:
+            if job["kind"] == "follow_up" and job["id"] not in before.jobs:
                 self._note_follow_up(job)
-            if job["parent_call_id"] and job["id"] not in before.jobs:
+            if job["kind"] == "child" and job["id"] not in before.jobs:
                 self.job_ids.add(job["id"])
         for text, job_id in self.steered.items():
             if job := self.rows.jobs.get(job_id):
@@ -145,7 +145,7 @@ class World:
                 assert call["result"] == self._result(call), "a cached result of another call"
 
     def _note_follow_up(self, job):
-        call = self.rows.calls[job["follows"]]
+        call = self.rows.calls[job["cause_id"]]
         request = call["duplicate_of"] or call["id"], job["conversation_key"]
         assert call["detached"] and call["status"] in FINAL and call["id"] not in self.cancelled_calls
         assert call["id"] not in self.followed, "a detached call started two jobs"

@@ -184,6 +184,7 @@ def job_details(job: Job, below: Mapping[str, list[ToolCall]]) -> RenderableType
         user=line(job.user or ""),
         metadata=line(literal(job.metadata)) if job.metadata else None,
         agent=line(job.agent, (f"  {job.agent_version}", "dim")) if job.agent else None,
+        overrides=line(", ".join(job.overrides)),
         below=line(job.root_job_id or ""),
         model=line(job.model),
         created=_moment(job.created_at),

@@ -19,7 +19,7 @@ Failure = str | Error | Mapping[str, str]
 
 
 class JobSettings(CommonSettings, total=False):
-    """What a job runs with. None is the default."""
+    """What a job runs with. None is the agent's value, or else the default."""
 
     tools: Sequence[str | Agent | Mapping[str, Any]] | None
 

@@ -13,11 +13,18 @@ READ_RESULT = "toolq_read_result"
 OWN_COLUMNS = ("model", "action_timeout")
 
 
-class Driver(StrEnum):
-    """What makes a job's calls, where that is not a model."""
+class JobKind(StrEnum):
+    """What started a job. The last three have a `cause_id`."""
 
+    REQUEST = "request"
     DIRECT = "direct"
-    """The caller, who asks for one."""
+    """A caller asked for one call, so the job has no model."""
+    REPLAY = "replay"
+    """Its cause is the job that it runs again."""
+    FOLLOW_UP = "follow_up"
+    """Its cause is the detached call whose outcome is its input."""
+    CHILD = "child"
+    """Its cause is its parent's call of a sub-agent."""
 
 
 class ClientLoop(StrEnum):

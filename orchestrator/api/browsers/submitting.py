@@ -62,6 +62,7 @@ async def submit(request: ApiRequest, draft: JobDraft, key: str | None) -> str:
     draft = replace(
         draft, agent=who.agent, user=who.user, private=True, by_token=True, idempotency=idempotency
     )
+    draft = replace(draft, if_busy=service.runtime.admission.if_busy_of(draft))
     async with holder.requests.submitting:
         # Another orchestrator may have just erased the user, and this job would bring their data back.
         await request.app.state.gate.admit_token(request.headers, age=0)

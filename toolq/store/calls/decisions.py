@@ -124,7 +124,7 @@ def give_result(
     )
     if given is None:
         return
-    call.update(**{field: given})
+    call.assign(**{field: given})
     if call.attempts and isinstance(outcome, Failure):
         # An error from whoever took the work on says, as a `ToolError` does, that it was not done.
         call.update(attempts=[*call.attempts[:-1], call.attempts[-1] | {"effect": Effect.NONE}])

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
+from toolq.core.spec import JobKind
 from toolq.core.statuses import JobStatus, JobWaitsFor
 from toolq.store.engine.rows import Call, Job, Row
 from toolq.store.engine.work import Work
@@ -44,7 +45,7 @@ def _follow_calls(tx: "Transaction", job: Job) -> None:
     elif not job.is_paused and job.time_left is not None:
         job.update(deadline=tx.now + job.time_left, time_left=None)
     if not job.waits_for and job.ready_at is None:
-        if job.driver:
+        if job.kind == JobKind.DIRECT:
             tx.then(Work.COMPLETE_DIRECT_JOB, job.id)
         else:
             job.update(ready_at=tx.now)

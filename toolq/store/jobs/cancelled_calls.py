@@ -5,6 +5,7 @@ from sqlalchemy import func, select, text
 from toolq.core.codes import Code
 from toolq.core.errors import Refused, not_found
 from toolq.core.outcome import Failure
+from toolq.core.spec import JobKind
 from toolq.database.sql import Arg, Sql
 from toolq.store.calls.routes import ROUTES, worker
 from toolq.store.engine.locks import lock_calls, locked_conversations
@@ -46,7 +47,9 @@ def cancel(tx: Transaction, tenant: str, call_id: str) -> None:
     asked = next((call for _, call in locked if call.id == call_id and call.tenant == tenant), None)
     if asked is None:
         raise not_found("tool call", call_id)
-    is_timed = asked.policy.run_at or any(job.driver and job.run_at for job, call in locked if call is asked)
+    is_timed = asked.policy.run_at or any(
+        job.kind == JobKind.DIRECT and job.run_at for job, call in locked if call is asked
+    )
     if not (asked.detached or is_timed):
         message = f"Only a detached or scheduled call can be cancelled alone. Cancel its job, {asked.job_id}."
         raise Refused(409, "not_detached", message)

@@ -22,7 +22,7 @@ from toolq.store.fleet.specs import spec_of
 from toolq.store.jobs import turns
 
 JOBS_OF_TREE = select(jobs.c.id).where(or_(jobs.c.id == Arg("tree"), jobs.c.root_job_id == Arg("tree")))
-WITH_NEWS = Sql(select(jobs.c.parent_call_id.label("id")).where(text("has_news = true")).limit(BATCH))
+WITH_NEWS = Sql(select(jobs.c.cause_id.label("id")).where(text("has_news = true")).limit(BATCH))
 ABANDONED = Sql(select(calls.c.id).where(text(CHILD_OUTLIVES_CALL)).limit(BATCH))
 
 _given = calls.c.id == Arg("id")

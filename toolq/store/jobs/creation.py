@@ -9,7 +9,7 @@ from sqlalchemy import select
 from toolq.core import jsontext
 from toolq.core.errors import Refused
 from toolq.core.message import Message
-from toolq.core.spec import Driver, JobSpec
+from toolq.core.spec import JobKind, JobSpec
 from toolq.database.sql import Arg, Sql
 from toolq.store.engine.locks import conversation_of
 from toolq.store.engine.rows import Conversation, Job
@@ -35,13 +35,11 @@ class Submission:
     private: bool | None = None
     by_token: bool = False
     """Whether a browser token sent it, which may steer only a job that has no overrides."""
-    driver: Driver | None = None
-    replay_of: str | None = None
-    follows: str | None = None
+    kind: JobKind = JobKind.REQUEST
+    cause_id: str | None = None
     agent: str | None = None
     agent_version: str | None = None
     overrides: Sequence[str] = ()
-    parent_call_id: str | None = None
     root_job_id: str | None = None
     metadata: dict[str, Any] = field(default_factory=dict)
     run_at: float | None = None
@@ -124,7 +122,7 @@ def _new_job(tx: Transaction, conversation: Conversation, asked: Submission) -> 
         watched=asked.watched or conversation.watched,
     )
     tx.emit(tx.add(job), "job.queued")
-    given = asked.as_input(InputKind.FOLLOW_UP if asked.follows else InputKind.JOB)
+    given = asked.as_input(InputKind.FOLLOW_UP if asked.kind == JobKind.FOLLOW_UP else InputKind.JOB)
     job.update(turn_start=max(given.prompt.stop - 1, 0))
     return job, given
 

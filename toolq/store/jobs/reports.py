@@ -8,7 +8,7 @@ from sqlalchemy import select
 from toolq.core.allowance import Amounts
 from toolq.core.codes import Code
 from toolq.core.message import Message
-from toolq.core.spec import JobSpec
+from toolq.core.spec import JobKind, JobSpec
 from toolq.database.sql import Arg, Record, Sql
 from toolq.store.engine.locks import conversation_of, lock_calls, lock_jobs
 from toolq.store.engine.rows import Call, Job, new_id
@@ -30,7 +30,11 @@ _NEXT = Sql(
 )
 _LATER_FOLLOW_UPS = Sql(
     select(*jobs.c["id", "turn", "message_count", "finished_at"])
-    .where(jobs.c.conversation_key == Arg("key"), jobs.c.turn > Arg("turn"), jobs.c.follows.is_not(None))
+    .where(
+        jobs.c.conversation_key == Arg("key"),
+        jobs.c.turn > Arg("turn"),
+        jobs.c.kind == JobKind.FOLLOW_UP.value,
+    )
     .order_by(jobs.c.turn)
 )
 
@@ -72,7 +76,8 @@ def _follow_up(tx: Transaction, job: Job, call: Call) -> Submission:
     )
     return Submission(
         job_id=new_id("job"),
-        follows=call.id,
+        kind=JobKind.FOLLOW_UP,
+        cause_id=call.id,
         tenant=job.tenant,
         conversation_id=job.conversation_id,
         messages=[Message.prompt(text).with_files(call.files)],

@@ -9,6 +9,7 @@ from toolq.core.message import Message, Origin
 from toolq.core.outcome import Failure
 from toolq.core.plan import Plan, PlannedCall
 from toolq.core.route import Route
+from toolq.core.spec import JobKind
 from toolq.core.usage import Payment
 from toolq.database.sql import Query
 from toolq.store.calls import effects, lifecycle
@@ -76,9 +77,9 @@ def _complete(tx: Transaction, answered: Answered, last_paid: list[Step]) -> boo
         return False
     if job.unread and plan.answer and not plan.calls:  # the model has yet to hear the user out
         # The message has renewed a follow-up's limits since this step was claimed.
-        plan = replace(plan, answer={}, failure=None if job.follows else plan.past_a_limit)
+        plan = replace(plan, answer={}, failure=None if job.kind == JobKind.FOLLOW_UP else plan.past_a_limit)
         job.update(repairs=0, ready_at=tx.now)
-    elif job.unread and job.follows and plan.failure and plan.failure.code in _LIMITS:
+    elif job.unread and job.kind == JobKind.FOLLOW_UP and plan.failure and plan.failure.code in _LIMITS:
         # So a limit that this step met ends only its calls, which were never checked.
         plan = replace(plan, failure=None, calls=[replace(each, failure=plan.failure) for each in plan.calls])
         job.update(repairs=0, ready_at=None if plan.calls else tx.now)
@@ -168,7 +169,7 @@ def open_calls(tx: Transaction, job: Job, plan: Plan) -> None:
 
 
 def _new_call(tx: Transaction, job: Job, position: int, planned: PlannedCall) -> Call:
-    if job.replay_of:  # here and not in the loop, so that no plan can make a replay act
+    if job.kind == JobKind.REPLAY:  # here and not in the loop, so that no plan can make a replay act
         planned = replace(planned, route=Route.RECORDED, options=None, effects=())
     return Call.new(
         id=new_id("call"),

@@ -5,7 +5,7 @@ from dataclasses import replace
 from sqlalchemy import and_, func, select, text
 
 from toolq.core.errors import Refused
-from toolq.core.spec import JobSpec
+from toolq.core.spec import JobKind, JobSpec
 from toolq.core.statuses import JobStatus
 from toolq.database.sql import Arg, Record, Sql, arguments_for, unindexed
 from toolq.store.engine import tables
@@ -39,7 +39,7 @@ _OPEN_CONVERSATION = Sql(
 )
 _jobs = tables.jobs.c
 _open = select(*Job.columns()).where(*creation.OPEN_IN_CONVERSATION).limit(BATCH).with_for_update()
-_is_queued_input = and_(_jobs.blocked_by.is_not(None), _jobs.follows.is_(None))
+_is_queued_input = and_(_jobs.blocked_by.is_not(None), _jobs.kind != JobKind.FOLLOW_UP.value)
 # Counting back from the last job reads none of the finished ones before it.
 _first_open_turn = (
     select(_jobs.turn)
@@ -81,12 +81,13 @@ def submit(tx: Transaction, asked: Submission) -> str | None:
     again, and then finds the earlier.
     """
     conversation = open_conversation(tx, asked)
-    if not asked.replay_of:  # a replay has its original's user, whoever has claimed the conversation since
+    # A replay has its original's user, whoever has claimed the conversation since.
+    if asked.kind != JobKind.REPLAY:
         writers.admit(tx, conversation, asked.tenant, asked.user, asked.private)
     if asked.after_turn is not None and not _is_last(tx, conversation, asked.after_turn):
         raise Overtaken(409, "conversation_busy", "The conversation has a later job.")
     # A direct call waits at its own gate, and a firing is due by the time that it is admitted.
-    if asked.run_at and asked.run_at > tx.now and not (asked.driver or asked.schedule):
+    if asked.run_at and asked.run_at > tx.now and not (asked.kind == JobKind.DIRECT or asked.schedule):
         tx.announce("due", asked.run_at - tx.now)
         return creation.add_job_without_turn(tx, conversation, asked).id
     if conversation.open_jobs and asked.if_busy == "interrupt":
@@ -96,8 +97,8 @@ def submit(tx: Transaction, asked: Submission) -> str | None:
     elif conversation.open_jobs and asked.if_busy == "steer" and not asked.schedule:
         [record] = tx.rows(_LOCK_RUNNING_JOB(key=conversation.key, behind=conversation.open_jobs - 1))
         running = tx.load(Job, record)
-        is_alike = (running.user, running.agent, running.driver) == (asked.user, asked.agent, None)
-        if is_alike and not (asked.by_token and running.overrides):
+        is_alike = (running.user, running.agent) == (asked.user, asked.agent)
+        if is_alike and running.kind != JobKind.DIRECT and not (asked.by_token and running.overrides):
             return _steer(tx, running, asked)
     return add_job(tx, conversation, asked).id
 
@@ -148,7 +149,7 @@ def _steer(tx: Transaction, job: Job, asked: Submission) -> str:
             f"{asked.most_unread_bytes:,}. Wait for its next step, or cancel it."
         )
         raise Refused(409, "conversation_busy", message)
-    if job.follows:
+    if job.kind == JobKind.FOLLOW_UP:
         _give_limits(tx, job, asked.spec)
     return job.id
 

@@ -11,7 +11,7 @@ from toolq.core.codes import Code
 from toolq.core.errors import Refused, not_found
 from toolq.core.message import Message
 from toolq.core.outcome import Failure
-from toolq.core.spec import Setup
+from toolq.core.spec import JobKind, Setup
 from toolq.core.statuses import JobStatus
 from toolq.database.sql import Arg, Now, Sql
 from toolq.store.calls import effects
@@ -117,7 +117,7 @@ def retry(tx: Transaction, tenant: str, job_id: str, setup: Setup | None = None)
         raise Refused(409, "child_job", message)
     if job.status != JobStatus.FAILED or job.error is None:
         raise Refused(409, "not_failed", f"Only a failed job can be retried, and this one is {job.status}.")
-    if job.driver:
+    if job.kind == JobKind.DIRECT:
         raise Refused(409, "direct_call", "The job has no model to ask again. Make the call anew instead.")
     if not job.turn:
         raise Refused(409, "not_latest", "It failed before it joined its conversation. Submit a new job.")

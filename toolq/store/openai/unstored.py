@@ -2,6 +2,7 @@
 
 from sqlalchemy import select, update
 
+from toolq.core.spec import JobKind
 from toolq.database.sql import CLOCK, Among, Arg, Sql
 from toolq.store.engine.store import Store
 from toolq.store.engine.tables import jobs, openai_requests
@@ -19,9 +20,7 @@ _WAITING = Sql(
     .order_by(_rows.job_id)
     .limit(BATCH)
 )
-_JOBS = Sql(
-    select(*jobs.c["id", "conversation_key", "follows"]).where(Among(jobs.c.conversation_key, "keys"))
-)
+_JOBS = Sql(select(*jobs.c["id", "conversation_key", "kind"]).where(Among(jobs.c.conversation_key, "keys")))
 _PRUNED = Sql(update(openai_requests).where(Among(_rows.job_id, "ids")).values(prune_in=None))
 
 
@@ -35,7 +34,8 @@ def prune(store: Store) -> None:
         left = {
             job["id"]: job["conversation_key"]
             for job in found
-            if job["id"] in marked or (job["follows"] and job["id"] > first_in[job["conversation_key"]])
+            if job["id"] in marked
+            or (job["kind"] == JobKind.FOLLOW_UP and job["id"] > first_in[job["conversation_key"]])
         }
         pruning.remove_if_ended_before(store, list(left), clock["now"] - KEPT_SECONDS)
         if done := [row["job_id"] for row in page if row["prune_in"] not in left.values()]:

@@ -32,7 +32,12 @@ _open_of_user = (
 )
 _JOB = Sql(select(jobs.c.id).where(jobs.c.id == Arg("id"), *_reached))
 _ANY_JOB_IN = Sql(select(jobs.c.id).where(jobs.c.conversation_key == _conversation, *_reached).limit(1))
-_COUNT_OPEN = Sql(select(func.count().label("count")).where(*_open_of_user, *_reached))
+# The owner's hash has the tenant in it. Naming the tenant too would let a plan read all of its jobs.
+_COUNT_OPEN = Sql(
+    select(func.count().label("count")).where(
+        *_open_of_user, unindexed(jobs.c.agent) == Arg("agent"), *reads.JOBS_OF_OWNER
+    )
+)
 _OPEN_IN = Sql(
     select(*jobs.c["agent", "submitted_with"])
     .where(*_open_of_user, unindexed(jobs.c.conversation_key) == _conversation)
@@ -80,7 +85,7 @@ def reaches_conversation(store: Store, who: EndUser, conversation_id: str) -> bo
 
 
 def count_open_jobs(store: Store, who: EndUser) -> int:
-    return int(store.rows(_COUNT_OPEN(tenant=who.tenant, **who.filters))[0]["count"])
+    return int(store.rows(_COUNT_OPEN(**who.filters))[0]["count"])
 
 
 def open_jobs_in(store: Store, who: EndUser, conversation_id: str) -> list[Record]:

@@ -42,7 +42,11 @@ class StoredFile:
 
 _FILES = Sql(select(files).where(Among(files.c.id, "ids")), StoredFile)
 _CONTENT = Sql(select(file_contents.c.data).where(file_contents.c.key == Arg("key")), lambda data: str(data))
-_parent_job = select(calls.c.job_id).where(calls.c.id == jobs.c.parent_call_id).scalar_subquery()
+_parent_job = (
+    select(calls.c.job_id)
+    .where(calls.c.id == jobs.c.cause_id, jobs.c.root_job_id.is_not(None))
+    .scalar_subquery()
+)
 _JOB = Sql(select(jobs.c.conversation_key, _parent_job.label("parent")).where(jobs.c.id == Arg("id")))
 _LINKED = Sql(
     select(file_links.c.file_id).where(

@@ -11,7 +11,7 @@ from sqlalchemy import ColumnElement, Double, Select, Table, Text, and_, cast, f
 
 from toolq.core.codes import Code
 from toolq.core.errors import not_found
-from toolq.core.spec import JobSpec, Setup
+from toolq.core.spec import JobKind, JobSpec, Setup
 from toolq.core.statuses import CallStatus, JobStatus, WaitsFor
 from toolq.database.sql import Among, Arg, Query, Record, Sql, unindexed
 from toolq.store.engine.large import LargeColumns, LargeValue
@@ -51,8 +51,7 @@ _owner = select(conversations.c.owner).where(
 # The jobs that a user's browser token may reach.
 JOBS_OF_OWNER = (
     _owner.correlate(jobs).scalar_subquery() == Arg("owner"),
-    jobs.c.parent_call_id.is_(None),
-    jobs.c.replay_of.is_(None),
+    jobs.c.kind.not_in([JobKind.CHILD.value, JobKind.REPLAY.value]),
 )
 
 _JOB = Sql(select(*_JOB_COLUMNS).where(*_own_job))
@@ -299,7 +298,7 @@ def _job_list(
     if "schedule" in filters:
         statement = statement.where(jobs.c.schedule == Arg("schedule"))
     if "replay_of" in filters:
-        statement = statement.where(jobs.c.replay_of == Arg("replay_of"))
+        statement = statement.where(jobs.c.kind == JobKind.REPLAY.value, jobs.c.cause_id == Arg("replay_of"))
     if "agent_version" in filters:
         statement = statement.where(unindexed(jobs.c.agent_version) == Arg("agent_version"))
     if "agent" in filters and filters & {"conversation_id", "user", "replay_of", "schedule", "agent_version"}:

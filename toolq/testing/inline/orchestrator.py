@@ -42,6 +42,14 @@ _JUST_PAST = 0.002
 _FREE_MODELS = Models(unlisted_price=Price(input=Decimal(0), output=Decimal(0)))
 
 
+class _OwnSettings(Settings):
+    """The defaults, whatever the environment says."""
+
+    @classmethod
+    def settings_customise_sources(cls, *_: Any, **sources: Any) -> tuple[Any, ...]:
+        return (sources["init_settings"],)
+
+
 class _Queue(Broker):
     """Keeps the calls that are published, and the times for which work is announced."""
 
@@ -81,10 +89,8 @@ class InlineOrchestrator:
         if not is_reused:
             folder.mkdir(parents=True, exist_ok=True)
             (folder / _DATABASE).write_bytes(_empty_database())
-        # The defaults, whatever the environment says. No lease ends, however far the clock skips.
-        self.settings = Settings.model_construct(
-            database_url=_url_in(folder), model="scripted", lease_seconds=_FOR_EVER
-        )
+        # No lease ends, however far the clock skips.
+        self.settings = _OwnSettings(database_url=_url_in(folder), model="scripted", lease_seconds=_FOR_EVER)
         self._clock = SkippingClock()
         self._clock.skip(later_by + (float(self._clock_file.read_text()) if is_reused else 0))
         self._queue = _Queue(self._clock)

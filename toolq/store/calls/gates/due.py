@@ -2,6 +2,7 @@
 
 from toolq.core.codes import Code
 from toolq.core.outcome import Failure
+from toolq.core.spec import JobKind
 from toolq.core.statuses import WaitsFor
 from toolq.core.times import due_time
 from toolq.store.calls import lifecycle
@@ -10,7 +11,7 @@ from toolq.store.engine.transaction import Transaction
 
 
 def passes(tx: Transaction, job: Job, call: Call, *, starting: bool) -> bool:
-    due = max(_own_time(tx, call) or 0, (job.driver and job.run_at) or 0)
+    due = max(_own_time(tx, call) or 0, (job.kind == JobKind.DIRECT and job.run_at) or 0)
     if due <= tx.now:
         return True
     call.update(checked=False)  # so that the check runs again when the call is due

@@ -7,7 +7,7 @@ from toolq.core.agent import reachable
 from toolq.core.codes import Code
 from toolq.core.message import Message, Origin
 from toolq.core.outcome import Failure
-from toolq.core.spec import JobSpec
+from toolq.core.spec import JobKind, JobSpec
 from toolq.core.statuses import WaitsFor
 from toolq.store.calls import lifecycle
 from toolq.store.engine.rows import Call, Conversation, Job, new_id
@@ -37,7 +37,8 @@ def dispatch(tx: Transaction, job: Job, call: Call) -> None:
         preview=task[:_PREVIEW_CHARS],
         agent=call.name,
         agent_version=member.version,
-        parent_call_id=call.id,
+        kind=JobKind.CHILD,
+        cause_id=call.id,
         root_job_id=job.root_job_id or job.id,
         spec=_spec_below(job, spec, replace(member.spec, agent=member)),
         user=job.user,

@@ -30,7 +30,7 @@ _NOT_RECORDED = Failure(Code.NOT_RECORDED, "This call has no result. Go on witho
 
 def dispatch(tx: Transaction, job: Job, call: Call) -> None:
     recorded, [asked] = tx.read(
-        _RECORDED(job_id=job.replay_of, name=call.name), _TIMES_ASKED(job_id=job.id, signature=call.signature)
+        _RECORDED(job_id=job.cause_id, name=call.name), _TIMES_ASKED(job_id=job.id, signature=call.signature)
     )
     equal = [each for each in recorded if _asked_the_same(tx, call, each)]
     # A call that was made several times, as in polling, gets its outcomes in their order.

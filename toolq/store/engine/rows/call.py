@@ -9,7 +9,7 @@ from toolq.core.route import Route
 from toolq.core.statuses import OPEN_WAITS, VERIFICATION, CallStatus, JobWaitsFor, WaitsFor
 from toolq.database.sql import Record
 from toolq.store.engine import tables
-from toolq.store.engine.rows.row import Row
+from toolq.store.engine.rows.row import COLUMN, LARGE, Columns, Row, taking
 from toolq.store.engine.tables.call_tables import IS_PAUSED
 
 T = TypeVar("T")
@@ -24,93 +24,105 @@ class Detail(Generic[T]):
     def __set_name__(self, owner: type, name: str) -> None:
         self._name = name
 
-    def __get__(self, call: "Call", owner: type) -> T:
+    def __get__(self, call: "CallColumns", owner: type) -> T:
         value: T = (call.details or {}).get(self._name, self.default)
         return value
 
+    def __set__(self, call: "CallColumns", value: T) -> None:
+        raise AttributeError(self._name)  # mypy takes the type that `update` accepts from here
 
-class Call(Row):
-    """Large: `arguments`, `raw_arguments`, `result`, `late_result`, and `answer`, which the model is told."""
 
-    __slots__ = ("counted_as",)
-    table = tables.calls
+class CallColumns(Columns):
+    __slots__ = ()
 
-    id: str
-    job_id: str
-    tenant: str
-    step: int
-    position: int
-    model_call_id: str
-    name: str
-    signature: str
+    id: str = COLUMN
+    job_id: str = COLUMN
+    tenant: str = COLUMN
+    step: int = COLUMN
+    position: int = COLUMN
+    model_call_id: str = COLUMN
+    name: str = COLUMN
+    signature: str = COLUMN
     """A hash of its name and arguments."""
-    route: Route
-    options: dict[str, Any] | None
+    route: Route = COLUMN
+    options: dict[str, Any] | None = COLUMN
     """Its tool's policy, if a worker is to run it."""
-    status: CallStatus
-    error: dict[str, str] | None
-    answered: bool
+    status: CallStatus = COLUMN
+    error: dict[str, str] | None = COLUMN
+    answered: bool = COLUMN
     """Whether it has an `answer`. The answers join the history when the step's last call has one."""
-    details: dict[str, Any] | None
-    created_at: float
-    finished_at: float | None
+    details: dict[str, Any] | None = COLUMN
+    created_at: float = COLUMN
+    finished_at: float | None = COLUMN
 
-    waits_for: WaitsFor | None
-    waits = Detail[list[tuple[str | None, float]]]([])
+    waits_for: WaitsFor | None = COLUMN
+    waits: Detail[list[tuple[str | None, float]]] = Detail([])
     """Why and when each of its waits began. An entry with no reason is the end of the wait before it."""
-    due_at: float | None
+    due_at: float | None = COLUMN
     """When its backoff is over, or its wait for an action expires."""
-    queue: str | None
-    queued_at: float | None
-    published_at: float | None
+    queue: str | None = COLUMN
+    queued_at: float | None = COLUMN
+    published_at: float | None = COLUMN
     """When it was last announced to the workers or, while it awaits approval, to people."""
 
-    worker: str | None
+    worker: str | None = COLUMN
     """The worker of its open attempt or check, which can stay open a moment longer than the call does."""
-    token = Detail[str | None](None)
+    token: Detail[str | None] = Detail(None)
     """The token of that attempt or check."""
-    attempts: list[dict[str, Any]]
-    progress = Detail[dict[str, Any] | None](None)
-    callback = Detail[dict[str, Any] | None](None)
+    attempts: list[dict[str, Any]] = COLUMN
+    progress: Detail[dict[str, Any] | None] = Detail(None)
+    callback: Detail[dict[str, Any] | None] = Detail(None)
     """Who brought its outcome, after its tool deferred."""
-    resolution = Detail[dict[str, Any] | None](None)
+    resolution: Detail[dict[str, Any] | None] = Detail(None)
     """Who settled its unknown outcome."""
-    verification = Detail[dict[str, Any] | None](None)
+    verification: Detail[dict[str, Any] | None] = Detail(None)
     """How far the asking of its tool's `verify` has come."""
 
-    checked = Detail(False)
+    checked: Detail[bool] = Detail(False)
     """Whether its tool's check has let it through, with the arguments that it has now."""
-    check_failures = Detail(0)
-    effect = Detail[str | None](None)
+    check_failures: Detail[int] = Detail(0)
+    effect: Detail[str | None] = Detail(None)
     """The key of its `once_per` hold."""
-    former_effects = Detail[list[str] | None](None)
+    former_effects: Detail[list[str] | None] = Detail(None)
     """Other keys under which the same effect may be held, such as those from before its tools shared it."""
-    duplicate_of: str | None
-    approval = Detail[dict[str, Any] | None](None)
+    duplicate_of: str | None = COLUMN
+    approval: Detail[dict[str, Any] | None] = Detail(None)
     """An `Approval`, from when it is known to need one."""
-    decision: dict[str, Any] | None
-    shares = Detail[list[Any] | None](None)
+    decision: dict[str, Any] | None = COLUMN
+    shares: Detail[list[Any] | None] = Detail(None)
     """A `Share` for each of its tool's caps, as its check worked them out."""
-    reserved_shares = Detail[list[Any] | None](None)
-    cap_terms = Detail[dict[str, list[Any]] | None](None)
+    reserved_shares: Detail[list[Any] | None] = Detail(None)
+    cap_terms: Detail[dict[str, list[Any]] | None] = Detail(None)
     """The terms on which people were asked, for each cap and amount that would pass it."""
-    cached = Detail(False)
-    files = Detail[dict[str, int] | None](None)
+    cached: Detail[bool] = Detail(False)
+    files: Detail[dict[str, int] | None] = Detail(None)
     """The sizes of the files in its result, by their ids."""
 
-    detach_at: float | None
-    detached = Detail(False)
+    detach_at: float | None = COLUMN
+    detached: Detail[bool] = Detail(False)
     """Whether the model was told that it is pending."""
-    detached_at = Detail[float | None](None)
-    unreported_in: str | None
+    detached_at: Detail[float | None] = Detail(None)
+    unreported_in: str | None = COLUMN
     """The key of its conversation, from when it is detached until its outcome has started a job there."""
-    report = Detail[str | None](None)
+    report: Detail[str | None] = Detail(None)
     """What that job will be told of its outcome."""
-    followed_by = Detail[str | None](None)
+    followed_by: Detail[str | None] = Detail(None)
 
-    child_job_id: str | None
-    child_usage = Detail[list[int] | None](None)
+    child_job_id: str | None = COLUMN
+    child_usage: Detail[list[int] | None] = Detail(None)
     """How much of the child's usage its own job has been given."""
+
+    arguments: dict[str, Any] = LARGE
+    raw_arguments: str | None = LARGE
+    result: Any = LARGE
+    late_result: Any = LARGE
+    answer: str | None = LARGE
+    """What the model is told."""
+
+
+class Call(Row, CallColumns):
+    __slots__ = ("counted_as",)
+    table = tables.calls
 
     def __init__(self, record: Record, stored: bool = True) -> None:
         record["status"] = CallStatus(record["status"])
@@ -121,15 +133,17 @@ class Call(Row):
         """What `holds_job_for` was when the row was read, which is how its job has counted it."""
         object.__setattr__(self, "counted_as", self.holds_job_for if stored else None)
         if details:
-            self.update(**details)
+            self.assign(**details)
 
-    def update(self, **values: Any) -> None:
+    def assign(self, **values: Any) -> None:
         if changed := {name: values.pop(name) for name in values.keys() & _DETAILS.keys()}:
             merged = (self.details or {}) | changed
             values["details"] = {name: value for name, value in merged.items() if value != _DETAILS[name]}
         if "answer" in values:
             vars(self)["answered"] = True
-        super().update(**values)
+        super().assign(**values)
+
+    update = taking(CallColumns, assign)
 
     def record_wait(self, reason: str | None, at: float) -> None:
         if reason != (self.waits[-1][0] if self.waits else None):
@@ -185,5 +199,5 @@ class Call(Row):
         return bool(self.attempts) and "finished_at" not in self.attempts[-1]
 
 
-_DETAILS = {name: each.default for name, each in vars(Call).items() if isinstance(each, Detail)}
+_DETAILS = {name: each.default for name, each in vars(CallColumns).items() if isinstance(each, Detail)}
 _DEFAULT_POLICY = Policy()

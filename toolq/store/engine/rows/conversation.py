@@ -3,7 +3,7 @@
 from enum import StrEnum
 
 from toolq.store.engine import tables
-from toolq.store.engine.rows.row import Row
+from toolq.store.engine.rows.row import COLUMN, Columns, Row, taking
 
 
 class Ownership(StrEnum):
@@ -17,26 +17,31 @@ class Ownership(StrEnum):
     """Any user may write in it."""
 
 
-class Conversation(Row):
+class ConversationColumns(Columns):
+    __slots__ = ()
+
+    key: str = COLUMN
+    """New when a deleted conversation's id is used again, so that no cache can confuse the two."""
+    lookup: str = COLUMN
+    """A hash of the tenant and the client's id, which may be any text."""
+    ownership: Ownership = COLUMN
+    owner: str | None = COLUMN
+    """A hash of the only user who may write in it, unless it is unclaimed or shared."""
+    turns: int = COLUMN
+    open_jobs: int = COLUMN
+    message_count: int = COLUMN
+    """As of the last job's end: the job whose turn it is keeps the count meanwhile."""
+    input_count: int = COLUMN
+    notices: int = COLUMN
+    """How many messages of toolq's wait for its next turn."""
+    forked_at: float | None = COLUMN
+    watched: bool = COLUMN
+    """Whether anyone has opened its events. Its jobs are then `watched` from their start."""
+    event_count: int = COLUMN
+    """How many of its jobs' events have been given a number in it."""
+
+
+class Conversation(Row, ConversationColumns):
     __slots__ = ()
     table = tables.conversations
-
-    key: str
-    """New when a deleted conversation's id is used again, so that no cache can confuse the two."""
-    lookup: str
-    """A hash of the tenant and the client's id, which may be any text."""
-    ownership: Ownership
-    owner: str | None
-    """A hash of the only user who may write in it, unless it is unclaimed or shared."""
-    turns: int
-    open_jobs: int
-    message_count: int
-    """As of the last job's end: the job whose turn it is keeps the count meanwhile."""
-    input_count: int
-    notices: int
-    """How many messages of toolq's wait for its next turn."""
-    forked_at: float | None
-    watched: bool
-    """Whether anyone has opened its events. Its jobs are then `watched` from their start."""
-    event_count: int
-    """How many of its jobs' events have been given a number in it."""
+    update = taking(ConversationColumns, Row.assign)

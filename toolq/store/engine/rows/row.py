@@ -1,13 +1,32 @@
 """What every row can do: take updates, and remember which are unsaved."""
 
-import inspect
-from typing import Any, ClassVar, NoReturn, Self
+from collections.abc import Callable
+from typing import Any, ClassVar, Concatenate, NoReturn, ParamSpec, Self, dataclass_transform
 
 from sqlalchemy import ColumnElement, Table
 
 from toolq.core.ids import id_prefix as id_prefix
 from toolq.core.ids import new_id as new_id
 from toolq.database.sql import Record
+
+P = ParamSpec("P")
+
+COLUMN: Any = object()
+"""Marks a column that a row always has."""
+LARGE: Any = property()
+"""Marks a column that is read only by name, with `Transaction.large`."""
+
+
+@dataclass_transform(kw_only_default=True, eq_default=False)
+class Columns:
+    """A subclass declares a row's columns. mypy reads it as a dataclass whose fields are all optional."""
+
+    __slots__ = ()
+
+
+def taking(columns: Callable[P, Columns], update: Callable[..., None]) -> Callable[Concatenate[Any, P], None]:
+    """Give `update` those fields as its parameters, so that mypy checks each name and value."""
+    return update
 
 
 class Row:
@@ -23,7 +42,7 @@ class Row:
     stored: bool
 
     def __init_subclass__(cls) -> None:
-        cls.small = list(inspect.get_annotations(cls))
+        cls.small = [name for base in cls.__bases__ for name, kind in vars(base).items() if kind is COLUMN]
         cls.initial = {str(column.name): column.info.get("initial") for column in cls.table.c}
         [cls.primary_key] = cls.table.primary_key.columns.keys()
 
@@ -35,7 +54,7 @@ class Row:
     def __setattr__(self, name: str, value: Any) -> NoReturn:
         raise AttributeError(f"A row is written with `update({name}=...)`.")
 
-    def update(self, **values: Any) -> None:
+    def assign(self, **values: Any) -> None:
         """Write columns. They are sent with the transaction's next read, or with its commit."""
         own = self.__dict__
         for name, value in values.items():

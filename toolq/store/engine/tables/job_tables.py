@@ -16,7 +16,7 @@ from toolq.core.statuses import FINAL, JobStatus
 from toolq.database.sql import Json
 from toolq.store.engine.tables.columns import Key, metadata, one_of, partial_index, required
 
-DIRECT_AND_ANSWERED = "driver IS NOT NULL AND finished_at IS NULL AND waits_for IS NULL"
+DIRECT_AND_ANSWERED = "kind = 'direct' AND finished_at IS NULL AND waits_for IS NULL"
 WAITS_FOR_ITS_TIME = "turn = 0 AND finished_at IS NULL"
 QUEUED_IN_TURN = "status = 'queued' AND turn > 0"
 
@@ -64,12 +64,10 @@ jobs = Table(
     Column("parsed", Json),
     required("truncated", Boolean, False),
     required("detached_calls", Integer, 0),
-    Column("follows", Key),
-    Column("driver", Key),
-    Column("replay_of", Key),
+    required("kind", Key, "request"),
+    Column("cause_id", Key),
     Column("agent", Key),
     Column("agent_version", Text),
-    Column("parent_call_id", Key),
     Column("root_job_id", Key),
     required("has_news", Boolean, False),
     required("unread", Integer, 0),
@@ -108,8 +106,8 @@ jobs = Table(
         where="agent_version IS NOT NULL",
     ),
     partial_index("toolq_jobs_by_root", "root_job_id", where="root_job_id IS NOT NULL"),
-    partial_index("toolq_jobs_by_original", "replay_of", "id", where="replay_of IS NOT NULL"),
-    partial_index("toolq_jobs_with_news", "parent_call_id", where="has_news = true"),
+    partial_index("toolq_jobs_by_original", "cause_id", "id", where="kind = 'replay'"),
+    partial_index("toolq_jobs_with_news", "cause_id", where="has_news = true"),
     partial_index("toolq_jobs_in_feed", text("(conversation_key || '')"), "turn", where="in_feed = true"),
     partial_index("toolq_jobs_claimed", "owner", where="owner IS NOT NULL"),
     partial_index("toolq_jobs_due", "run_at", "id", where=WAITS_FOR_ITS_TIME),
