@@ -23,7 +23,7 @@ _PING_INTERVAL = 3
 
 class Notices:
     def __init__(self, broker: Broker) -> None:
-        self._broker = broker
+        self._broker, self.origin = broker, broker.origin
         self._handlers: defaultdict[str, list[Callable[..., None]]] = defaultdict(list)
         self._loop = asyncio.get_running_loop()
         self._sender = ThreadPoolExecutor(1, "notices")
@@ -42,7 +42,13 @@ class Notices:
 
     def announce(self, *notice: Any) -> None:
         """Send a notice that belongs to no transaction, without waiting for the broker."""
+        self.announce_here(*notice)
+        self.announce_elsewhere(*notice)
+
+    def announce_here(self, *notice: Any) -> None:
         self._dispatch([notice])
+
+    def announce_elsewhere(self, *notice: Any) -> None:
         self._unsent.append(notice)
         if not self._sending:
             self._send_next()
@@ -83,7 +89,7 @@ class Notices:
             if message and message["type"] == "message":
                 try:
                     origin, notices = jsontext.loads(message["data"].decode())
-                    if origin != self._broker.origin:
+                    if origin != self.origin:
                         self._dispatch(notices)
                 except Exception:  # anyone who shares the server can publish, and must not end this process
                     log.warning("Dropped a notice that toolq did not write.")

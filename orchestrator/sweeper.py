@@ -123,7 +123,7 @@ class Sweeper:
                 with logs.about(job_id=call["job_id"], call_id=call["id"]):
                     log.warning("Took the call back from %s, which is silent.", call["worker"])
         for job in survey.orphaned_steps:
-            if self._sweep_row(store, steps.give_back, job["id"], job["claim"]):
+            if self._sweep_row(store, steps.take_back, job["id"], job["claim"]):
                 with logs.about(job_id=job["id"]):
                     log.warning("Took the step back from an orchestrator that is silent.")
         for process in survey.dead_processes:

@@ -116,6 +116,8 @@ class Settings(BaseSettings):
     max_file_bytes: Annotated[int, Field(gt=0, le=512 * MIB)] = 32 * MIB
     max_history_messages: Count = 100_000
     max_history_bytes: Count = 64 * MIB
+    max_open_request_bytes: Count = 128 * MIB
+    max_streams: Count = 1000
     max_tools: Count = 128
     max_step_calls: Count = 128
     max_agent_depth: Count = 3

@@ -8,6 +8,8 @@ from toolq.database.sql import Record
 from toolq.orchestrator.api.watches import Text
 from toolq.orchestrator.notices import Notices
 
+_MOST_UNMERGED = 32
+
 
 @dataclass(frozen=True, slots=True)
 class TextDelta:
@@ -37,13 +39,13 @@ class LiveText:
         self._claim = 0
         """Text from an earlier claim than this is void."""
         self._sent = 0
-        self._asked_for_replay = False
+        self._has_caught_up = self._asked_for_replay = False
 
     def caught_up(self, steps_done: int, is_writing: bool) -> None:
         """The reader has all of the job's stored events, so text that it has missed can be sent again."""
-        if self._steps_done is None and self.streams and is_writing:
+        if not self._has_caught_up and self.streams and is_writing:
             self._ask_for_replay()
-        self._steps_done = steps_done
+        self._steps_done, self._has_caught_up = steps_done, True
 
     def before(self, item: Record, text: str) -> Iterator[TextEvent]:
         """Make the text that was sent agree with a stored event. `text` is that of a completed step."""
@@ -59,6 +61,8 @@ class LiveText:
 
     def take(self, texts: deque[Text]) -> Iterator[TextEvent]:
         """Stops at text for a later step, which must wait for the events before it."""
+        if len(texts) > _MOST_UNMERGED:
+            _merge(texts)
         while texts and self._steps_done is not None and texts[0].step <= self._steps_done + 1:
             piece = texts.popleft()
             if piece.step > self._steps_done and piece.claim >= self._claim:
@@ -69,6 +73,8 @@ class LiveText:
             yield from self._reset(piece.step)
             self._claim = piece.claim
         if piece.offset > self._sent:
+            if not piece.text:  # The writer knows of no reader here, whatever was asked before.
+                self._asked_for_replay = False
             self._ask_for_replay()
         elif new := piece.text[self._sent - piece.offset :]:
             self._sent += len(new)
@@ -83,4 +89,15 @@ class LiveText:
     def _ask_for_replay(self) -> None:
         if not self._asked_for_replay:
             self._asked_for_replay = True
-            self._notices.announce("replay", self.job_id)
+            self._notices.announce("replay", self.job_id, self._notices.origin)
+
+
+def _merge(texts: deque[Text]) -> None:
+    """Join the pieces that follow one another, so that a reader who has fallen behind gets fewer events."""
+    for _ in range(len(texts) - 1):
+        piece, following = texts.popleft(), texts[0]
+        if (piece.step, piece.claim, piece.offset + len(piece.text)) == following[:3]:
+            texts[0] = piece._replace(text=piece.text + following.text)
+        else:
+            texts.append(piece)
+    texts.rotate(-1)

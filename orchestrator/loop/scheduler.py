@@ -15,9 +15,11 @@ from toolq.core.message import Message, Origin
 from toolq.core.model_failure import FailureKind, StepFailure
 from toolq.core.statuses import FINAL
 from toolq.core.usage import Payment
+from toolq.orchestrator.loop.capacity import Capacity, Share
 from toolq.orchestrator.loop.histories import Histories, History
 from toolq.orchestrator.loop.reading import ClaimLost
 from toolq.orchestrator.loop.step import Stepper
+from toolq.orchestrator.loop.step_text import StepText, pause_between_pieces
 from toolq.orchestrator.providers.router import Choice, Router
 from toolq.orchestrator.providers.types import ModelFailure
 from toolq.orchestrator.runtime import Alarm, Runtime, repeat, until_stored
@@ -39,16 +41,18 @@ _SLOW_COMMIT_SECONDS = 1
 @dataclass(slots=True)
 class _OpenStep:
     job: Job
+    share: Share
+    text: StepText
     task: asyncio.Task[None] = field(init=False)
-    pieces: list[str] = field(default_factory=list)
-    written: int = 0
     asking: bool = True
 
 
 class Loop:
     def __init__(self, runtime: Runtime, router: Router, concurrency: int) -> None:
         self._runtime, self._concurrency = runtime, concurrency
-        self._stepper = Stepper(runtime, router)
+        self._capacity = Capacity(runtime.settings, self._look_again_if_skipped)
+        self._skipped_tenants: list[str] = []
+        self._stepper = Stepper(runtime, router, self._text_pause)
         self._threads = runtime.for_loop
         self._histories = Histories(router.default)
         self._open: dict[str, dict[int, _OpenStep]] = {}
@@ -114,6 +118,7 @@ class Loop:
                 return histories[job.id].end
 
             answered, stored = [step for step, _ in waiting], [False] * len(waiting)
+            self._skipped_tenants = self._capacity.full_tenants()
             one_by_one, self._failed = self._failed, True
             try:
                 if one_by_one:
@@ -128,6 +133,7 @@ class Loop:
                         self._after_tenant,
                         known,
                         self._ready_since,
+                        self._skipped_tenants,
                     )
             finally:
                 for (_, outcome), was_stored in zip(waiting, stored, strict=True):
@@ -135,16 +141,27 @@ class Loop:
                         outcome.set_result(was_stored)
             self._failed = False
             for claim in claimed:
-                step = self._open.setdefault(claim.job.id, {})[claim.job.claim] = _OpenStep(claim.job)
-                step.task = asyncio.create_task(self._take_step(step, histories[claim.job.id], claim))
-                step.task.add_done_callback(partial(self._close, step))
+                self._begin(claim, histories[claim.job.id])
             if room:
                 self._pass_turn(claimed[-1].job.tenant if len(claimed) == room else "")
+
+    def _begin(self, claim: Claim, history: History) -> None:
+        job = claim.job
+        text = StepText(self._runtime.notices, job, self._text_pause)
+        step = _OpenStep(job, Share(self._capacity, job.tenant), text)
+        self._open.setdefault(job.id, {})[job.claim] = step
+        step.task = asyncio.create_task(self._take_step(step, history, claim))
+        step.task.add_done_callback(partial(self._close, step))
+
+    def _look_again_if_skipped(self) -> None:
+        if self._skipped_tenants and not set(self._skipped_tenants) <= set(self._capacity.full_tenants()):
+            self._alarm.ring()
 
     def _claim_one_by_one(self, store: Store, room: int, known: claims.Known) -> list[Claim]:
         """After a batch has failed. If one job was the cause, it must not hold up the others."""
         claimed = []
-        for job in store.rows(claims.READY_IDS(after=self._after_tenant, count=room, since=0)):
+        ready = claims.READY_IDS(after=self._after_tenant, count=room, since=0, skipped=self._skipped_tenants)
+        for job in store.rows(ready):
             try:
                 claimed += store.run(claims.claim_alone, self._runtime.id, job["id"], known)
             except Exception as error:
@@ -181,7 +198,7 @@ class Loop:
         job = step.job
         paid: list[Payment] = []
         try:
-            reply = await self._stepper.ask(claim, choice, history, partial(self._write, step), paid)
+            reply = await self._stepper.ask(claim, choice, history, step.text.write, paid, step.share)
             step.asking = False
             plan, entry = await self._stepper.plan(claim, reply), choice.entry
             plan = replace(plan, provider=entry.provider, api=choice.provider.api, served_model=entry.model)
@@ -252,6 +269,7 @@ class Loop:
         return [step for by_claim in self._open.values() for step in by_claim.values()]
 
     def _close(self, step: _OpenStep, _: object) -> None:
+        step.share.release()
         if len(self._open) >= self._concurrency:
             self._alarm.ring()
         by_claim = self._open.get(step.job.id, {})
@@ -265,16 +283,9 @@ class Loop:
             self._reconcile_at = 0
             self._alarm.ring()
 
-    def _write(self, step: _OpenStep, text: str) -> None:
-        self._runtime.notices.announce(
-            "text", step.job.id, step.job.steps + 1, step.job.claim, step.written, text
-        )
-        step.pieces.append(text)
-        step.written += len(text)
+    def _text_pause(self) -> float:
+        return pause_between_pieces(self._capacity.streams.used)
 
-    def _replay_text(self, job_id: str) -> None:
-        for token, step in self._open.get(job_id, {}).items():
-            if step.pieces:
-                self._runtime.notices.announce(
-                    "text", job_id, step.job.steps + 1, token, 0, "".join(step.pieces)
-                )
+    def _replay_text(self, job_id: str, origin: str) -> None:
+        for step in self._open.get(job_id, {}).values():
+            step.text.replay(is_for_elsewhere=origin != self._runtime.notices.origin)

@@ -5,19 +5,22 @@ import random
 from collections.abc import Callable
 from dataclasses import replace
 
+from toolq.core import jsontext
 from toolq.core.codes import Code
 from toolq.core.model_failure import FailureKind
 from toolq.core.outcome import Failure
 from toolq.core.plan import Plan, PlannedCall
 from toolq.core.route import Route
-from toolq.core.spec import JobKind
+from toolq.core.spec import JobKind, JobSpec
 from toolq.core.usage import Payment
 from toolq.orchestrator.budgets import no_price
 from toolq.orchestrator.loop import read_result
+from toolq.orchestrator.loop.capacity import Share
 from toolq.orchestrator.loop.context import offer_for, request_for
 from toolq.orchestrator.loop.decision import decide
 from toolq.orchestrator.loop.fitting import Fitting
 from toolq.orchestrator.loop.histories import History
+from toolq.orchestrator.providers.openai.reading import APIS
 from toolq.orchestrator.providers.router import Choice, Router
 from toolq.orchestrator.providers.types import ModelFailure, ModelRequest, Reply
 from toolq.orchestrator.runtime import Runtime, until_stored
@@ -26,15 +29,23 @@ from toolq.store.jobs.claims import Claim
 
 _FIRST_RETRY = 0.5
 _LONGEST_RETRY = 60
+# A provider's own SDK builds objects for each token, which takes several times the CPU.
+_ADAPTED_STREAM_COST = 5
+
+
+def _size_of_settings(spec: JobSpec) -> int:
+    """Counts what a client sent. The definitions of the workers' tools are shared by all jobs."""
+    sent = [each for each in (spec.client_tools, spec.output_schema, spec.model_params) if each]
+    return len(spec.instructions or "") + sum(len(jsontext.dumps(each)) for each in sent)
 
 
 class Stepper:
     """It does not store the step, and knows nothing of when one is taken."""
 
-    def __init__(self, runtime: Runtime, router: Router) -> None:
+    def __init__(self, runtime: Runtime, router: Router, read_pause: Callable[[], float]) -> None:
         self._threads, self._settings, self._catalog = runtime.for_loop, runtime.settings, runtime.catalog
         self._models, self._prices, self._budgets = runtime.models, runtime.prices, runtime.budgets
-        self._router = router
+        self._router, self._read_pause = router, read_pause
 
     async def choose(self, claim: Claim) -> Choice:
         """Raises `ModelFailure` where a budget forbids any request."""
@@ -59,10 +70,12 @@ class Stepper:
         history: History,
         on_text: Callable[[str], None],
         paid: list[Payment],
+        share: Share,
     ) -> Reply:
         """Raises `ModelFailure` or `ClaimLost`. In any case, `paid` gets what has yet to be charged."""
 
         async def ask_and_note(request: ModelRequest, on_text: Callable[[str], None]) -> Reply:
+            share.resize(history.size() + settings_size)
             try:
                 reply = await choice.ask(request, on_text)
             except ModelFailure as failure:
@@ -78,7 +91,12 @@ class Stepper:
         history.name_files(bool(claim.spec.sub_agents) or any(tool.policy.takes_files for tool in tools))
         for entry in claim.new_messages:
             history.add(entry.position, entry.job_id, entry.message)
-        request = request_for(claim.job, claim.spec, fleet)
+        request, settings_size = request_for(claim.job, claim.spec, fleet), _size_of_settings(claim.spec)
+        if request.stream:
+            request = replace(request, read_pause=self._read_pause)
+            share.count_streams(1 if choice.provider.api in APIS else _ADAPTED_STREAM_COST)
+        is_read = history.end >= claim.job.message_count
+        await share.reserve(history.size() + settings_size if is_read else None)
         fitting = Fitting(self._threads, self._settings, claim, history, ask_and_note, choice.is_fallback)
         try:
             return await fitting.ask(request, on_text)

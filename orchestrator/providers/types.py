@@ -26,6 +26,8 @@ class ModelRequest:
     params: dict[str, Any] = field(default_factory=dict)
     """The job's `model_params`."""
     stream: bool = False
+    read_pause: Callable[[], float] | None = None
+    """How long to let a stream's tokens gather between two reads."""
     used_call_ids: Container[str] = frozenset()
     """The ids of the calls in the history, which a new call may not have."""
     with_state: bool = True

@@ -14,8 +14,8 @@ job ID STATUS           a job has new events
 tools                   a process came or went
 webhook                 there is one to deliver
 forget KEY              a conversation was deleted
-text ID STEP CLAIM OFFSET TEXT     the model wrote more
-replay ID               a new reader wants the text so far
+text ID STEP CLAIM OFFSET TEXT     the model wrote more. It has no TEXT until a reader has asked
+replay ID ORIGIN        a reader in that process wants the text so far, and the rest
 """
 
 

@@ -30,6 +30,8 @@ from toolq.settings import Settings
 _CONNECT_SECONDS = 10
 # How long a finished stream gets to end its response, so that the connection can serve again.
 _DRAIN_SECONDS = 0.25
+# After a read of this size, more is probably waiting.
+_FULL_READ_BYTES = 8 * 1024
 _OLLAMA_LOAD_SECONDS = 3
 _HEADER_VARIABLES = {"OPENAI_ORG_ID": "OpenAI-Organization", "OPENAI_PROJECT_ID": "OpenAI-Project"}
 # The SDK renamed this argument, and applications pin versions on both sides of the change.
@@ -42,7 +44,9 @@ class OpenAiProvider:
         self._settings, self._endpoint = settings, endpoint
         headers = _headers_from_environment()
         self._secrets = [word for value in secrets_in(headers) for word in value.split()[-1:]]
-        self._client = _client_for(endpoint, headers)
+        # aiohttp takes half the CPU for a request, but cannot use a SOCKS proxy.
+        self._uses_aiohttp = not any(proxy.startswith("socks") for proxy in getproxies().values())
+        self._client = _client_for(endpoint, headers, self._uses_aiohttp)
 
     def encode(self, message: Message, model: str) -> bytes:
         return self._api.encode(message.body, self._endpoint.state_of(message), model)
@@ -55,6 +59,8 @@ class OpenAiProvider:
             raise ModelFailure(f"{problem} Set OPENAI_API_KEY, or OPENAI_BASE_URL for a local server.")
         body = self._api.request_body(request)
         reader = ReplyReader(self._api, request, settings.max_reply_bytes, settings.max_reply_values)
+        # Only aiohttp gives all that has gathered in one read. With httpx, a pause would be for each token.
+        pause = request.read_pause if self._uses_aiohttp else None
         response = None
         try:
             try:
@@ -62,7 +68,7 @@ class OpenAiProvider:
                     asyncio.timeout(self._endpoint.seconds) as deadline,
                     self._send(self._api.path, body) as response,
                 ):
-                    await _read(response, reader, on_text, deadline)
+                    await _read(response, reader, on_text, deadline, pause)
             except Exception:
                 if not reader.ended:
                     raise
@@ -141,7 +147,9 @@ def _headers_from_environment() -> dict[str, str]:
     return headers
 
 
-def _client_for(endpoint: Endpoint, from_environment: dict[str, str]) -> openai.AsyncOpenAI:
+def _client_for(
+    endpoint: Endpoint, from_environment: dict[str, str], uses_aiohttp: bool
+) -> openai.AsyncOpenAI:
     url, key = urlsplit(endpoint.url), endpoint.key or "no-key"  # some local servers want a key, and take any
     # The SDK would send these to every server, and they are meant for the one at OPENAI_BASE_URL.
     headers: dict[str, Any] = {
@@ -150,9 +158,7 @@ def _client_for(endpoint: Endpoint, from_environment: dict[str, str]) -> openai.
     }
     if not headers.get("Authorization"):
         headers["Authorization"] = f"Bearer {key}"
-    # aiohttp takes half the CPU for a request, but cannot use a SOCKS proxy.
-    has_socks = any(proxy.startswith("socks") for proxy in getproxies().values())
-    http_client = openai.DefaultAsyncHttpxClient if has_socks else openai.DefaultAioHttpClient
+    http_client = openai.DefaultAioHttpClient if uses_aiohttp else openai.DefaultAsyncHttpxClient
     login = (unquote(url.username or ""), unquote(url.password or ""))
     # The loop limits how many requests are open.
     limits = type(openai.DEFAULT_CONNECTION_LIMITS)(max_connections=2**16, keepalive_expiry=15)
@@ -173,6 +179,7 @@ async def _read(
     reader: ReplyReader,
     on_text: Callable[[str], None],
     deadline: asyncio.Timeout,
+    pause: Callable[[], float] | None,
 ) -> None:
     async for chunk in response.aiter_bytes():
         if reader.ended:
@@ -185,3 +192,5 @@ async def _read(
             on_text(text)
         if reader.ended and not deadline.expired():
             deadline.reschedule(asyncio.get_running_loop().time() + _DRAIN_SECONDS)
+        elif pause and len(chunk) < _FULL_READ_BYTES and (seconds := pause()):
+            await asyncio.sleep(seconds)

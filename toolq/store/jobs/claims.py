@@ -12,7 +12,7 @@ from toolq.core.codes import Code
 from toolq.core.outcome import Failure
 from toolq.core.spec import JobSpec
 from toolq.core.statuses import JobStatus
-from toolq.database.sql import Arg, Now, Query, Sql, unindexed
+from toolq.database.sql import Among, Arg, Now, Query, Sql, unindexed
 from toolq.store.engine.locks import lock_job
 from toolq.store.engine.rows import Job
 from toolq.store.engine.tables import calls, jobs
@@ -28,6 +28,7 @@ _tenant = unindexed(jobs.c.tenant)
 _ready = (
     select(*Job.columns("settings"))
     .where(jobs.c.ready_at.between(Arg("since", Double()), Now()), _tenant > Arg("after"))
+    .where(~Among(_tenant, "skipped"))
     .order_by(_tenant, jobs.c.id)
     .limit(Arg("count"))
 )
@@ -60,13 +61,13 @@ class Claim:
     """The models that the step has fallen back from since its last wait, and whether each may recover."""
 
 
-def ready(after_tenant: str, count: int, since: float = 0) -> Query:
+def ready(after_tenant: str, count: int, since: float = 0, skipped_tenants: Sequence[str] = ()) -> Query:
     """Locks ready jobs, by tenant and then oldest first.
 
     While an old snapshot is open, as in a backup, PostgreSQL keeps an index entry for each past step.
     With `since` from `READY_SINCE`, it does not fetch their rows.
     """
-    return _LOCK_READY(after=after_tenant, count=count, since=since)
+    return _LOCK_READY(after=after_tenant, count=count, since=since, skipped=list(skipped_tenants))
 
 
 def claim(tx: Transaction, owner: str, ready_jobs: list[Job], known: Known) -> list[Claim]:

@@ -1,7 +1,9 @@
 """Storing what came of a request to the model."""
 
+import random
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any
 
 from toolq.core.codes import Code
@@ -22,6 +24,8 @@ from toolq.store.jobs.step_log import Step
 from toolq.store.telemetry import facts
 
 _LIMITS = (Code.MAX_STEPS, Code.MAX_TOOL_CALLS, Code.TOKEN_BUDGET, Code.COST_BUDGET)
+_ORCHESTRATOR_DIED = Failure(Code.ORCHESTRATOR_LOST, "The orchestrator that was asking the model died.")
+_WAITS_AFTER_DEATHS = (0, 1, 5, 30, 120)
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,9 +53,10 @@ def complete_and_claim(
     after_tenant: str,
     known: claims.Known,
     ready_since: float = 0,
+    skipped_tenants: Sequence[str] = (),
 ) -> tuple[list[bool], list[claims.Claim]]:
     """Store many steps and claim more jobs in one commit, so a step costs less the busier the loop is."""
-    ready, *last_paid = _lock(tx, answered, claims.ready(after_tenant, count, ready_since))
+    ready, *last_paid = _lock(tx, answered, claims.ready(after_tenant, count, ready_since, skipped_tenants))
     claimed = claims.claim(tx, owner, [tx.load(Job, record) for record in ready], known)
     return [_complete(tx, step, paid) for step, paid in zip(answered, last_paid, strict=True)], claimed
 
@@ -127,11 +132,30 @@ def fail(
 
 
 def give_back(tx: Transaction, job_id: str, token: int) -> bool:
-    """Free a claim whose loop has died or dropped it. That is not the model's failure, so uses no retry."""
+    """Free a claim that its loop has dropped. That is not the model's failure, so uses no retry."""
     if job := _lock_claimed(tx, job_id, token, to_end=False):
         lost = Failure(Code.ORCHESTRATOR_LOST, "The orchestrator that was asking the model stopped.")
         _ask_again(tx, job, lost, 0)
     return job is not None
+
+
+def take_back(tx: Transaction, job_id: str, token: int) -> bool:
+    """Free a claim whose loop has died. The step may be the cause, so each time it waits longer."""
+    job = _lock_claimed(tx, job_id, token, to_end=True)
+    if job is None:
+        return False
+    earlier = chain(*tx.read_all(queries)) if (queries := step_log.failed_tries(job)) else ()
+    deaths = sum(step.error == _ORCHESTRATOR_DIED.error for step in earlier)
+    if deaths < len(_WAITS_AFTER_DEATHS):
+        # Jobs that were lost together come back apart, so that the others outlive the one at fault.
+        _ask_again(tx, job, _ORCHESTRATOR_DIED, _WAITS_AFTER_DEATHS[deaths] * random.uniform(1, 2))
+    else:
+        message = (
+            f"An orchestrator died each of the {deaths + 1} times that one took this step. If it runs out of "
+            "memory, give it more, or lower TOOLQ_MAX_OPEN_REQUEST_BYTES and TOOLQ_MAX_HISTORY_BYTES."
+        )
+        turns.end(tx, job, Failure(Code.ORCHESTRATOR_LOST, message))
+    return True
 
 
 def _lock_claimed(tx: Transaction, job_id: str, token: int, *, to_end: bool) -> Job | None:
