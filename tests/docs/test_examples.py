@@ -3,6 +3,7 @@
 import json
 import re
 import runpy
+import shlex
 import subprocess
 import sys
 from contextlib import closing
@@ -16,6 +17,7 @@ from tests.harness.services import program
 from toolq.testing import RESULTS, call
 from toolq.workers.sources.loading import load_tools
 
+TUTORIAL = ROOT / "docs/tutorial.md"
 SCRIPTS = {
     "Where is order A-1?": (call("order_status", order_id="A-1"), RESULTS),
     "And what did it cost?": ("42.50.",),
@@ -32,7 +34,8 @@ EXAMPLES = [
     pytest.param(code, id=f"{page.stem}-{number}")
     for page in PAGES
     for number, code in enumerate(blocks(page, "python"), start=1)
-    if not code.startswith(("# config/", "# shop/"))  # tests/django makes a project of these
+    # tests/django makes a project of the first two kinds, and the tutorial's test uses the others.
+    if not code.startswith(("# config/", "# shop/", "# my_tools.py", "# test_refund.py"))
 ]
 
 
@@ -40,10 +43,22 @@ def example(page, containing):
     return next(code for code in blocks(ROOT / "docs" / page, "python", "sh") if containing in code)
 
 
+def tutorial_file(name):
+    return "\n\n".join(code for code in blocks(TUTORIAL, "python") if code.startswith(f"# {name}"))
+
+
+def failures(stack):
+    return [
+        each["id"]
+        for path in ("/v1/jobs", "/v1/tool-calls")
+        for each in stack.get(path, status="failed")["data"]
+    ]
+
+
 @pytest.fixture(scope="module")
 def manual(tmp_path_factory):
     folder = tmp_path_factory.mktemp("manual")
-    (folder / "my_tools.py").write_text(example("quickstart.md", "@tool"))
+    (folder / "my_tools.py").write_text(tutorial_file("my_tools.py"))
     (folder / "support.py").write_text(example("chat.md", "@tool"))
     with closing(Stack(folder, redis=False)) as stack:
         for prompt, turns in SCRIPTS.items():
@@ -60,6 +75,7 @@ def test_an_example_runs(manual, code, tmp_path, monkeypatch, request):
     monkeypatch.setenv("TOOLQ_URL", manual.url)
     monkeypatch.delenv("TOOLQ_API_KEY", raising=False)
     monkeypatch.setattr(sys, "path", sys.path.copy())
+    earlier_failures = failures(manual)
     if "def test_" in code:
         done = subprocess.run(
             [sys.executable, "-m", "pytest", file], cwd=tmp_path, capture_output=True, text=True
@@ -69,26 +85,65 @@ def test_an_example_runs(manual, code, tmp_path, monkeypatch, request):
         assert load_tools([str(file)])
     else:
         runpy.run_path(str(file))
-    assert manual.get("/v1/jobs", status="failed")["data"] == []
-    assert manual.get("/v1/tool-calls", status="failed")["data"] == []
+    assert failures(manual) == earlier_failures
 
 
-def test_the_quickstarts_commands_give_the_tools_answer(manual):
+def test_the_tutorials_commands_pay_each_order_once(manual):
+    lines = "".join(blocks(TUTORIAL, "sh")).splitlines()
+    commands = iter(line for line in lines if line.startswith("toolq ") and "toolq dev" not in line)
+    bank = manual.folder / "bank.txt"
+
+    def next_command(status, call_id=""):
+        done = manual.command(*shlex.split(next(commands).replace("CALL_ID", call_id))[1:])
+        assert done.returncode == status, done.stdout + done.stderr
+        return done.stdout
+
+    def only_refund(**filters):
+        [found] = manual.get("/v1/tool-calls", name="refund", **filters)["data"]
+        return found["id"]
+
+    assert "shipped" in next_command(0)
+    assert "This customer has no such order" in next_command(1)
+    assert not bank.exists()
+
+    assert "Refunded 40 euros" in next_command(0)
+    assert "Refunded 40 euros" in next_command(0)
+    assert "duplicate_call" in next_command(1)
+
+    assert "over 50 euros" in next_command(3)
+    large = only_refund(status="awaiting_approval")
+    assert large in next_command(0)
+    assert bank.read_text() == "A-1 40\n"
+    next_command(0, large)
+    assert manual.get(f"/v1/tool-calls/{large}", wait=60)["status"] == "completed"
+
+    assert "outcome_unknown" in next_command(1)
+    assert "outcome_unknown" in next_command(1)
+    lost = only_refund(resolvable=True)
+    next_command(0, lost)
+    assert manual.get(f"/v1/tool-calls/{lost}")["result"] == "Refunded 30 euros."
+
+    assert list(commands) == []
+    assert bank.read_text() == "A-1 40\nA-2 120\nA-3 30\n"
+
+
+def test_the_tutorials_tests_pass(tmp_path):
+    for name in ("my_tools.py", "test_refund.py"):
+        (tmp_path / name).write_text(tutorial_file(name))
+    done = subprocess.run([sys.executable, "-m", "pytest"], cwd=tmp_path, capture_output=True, text=True)
+    assert "2 passed" in done.stdout, done.stdout
+
+
+def test_the_references_request_gives_an_answer(manual):
     program("curl")
-    script = example("quickstart.md", "toolq run").replace("http://127.0.0.1:8000", manual.url)
-    script = script.replace("toolq run", f"{sys.executable} -m toolq run")
-    done = subprocess.run(
-        ["sh", "-ec", script], env=manual.env, cwd=manual.folder, capture_output=True, text=True
-    )
-    printed, job = done.stdout.splitlines()
-    assert "shipped" in printed and json.loads(job)["output"] == printed
+    script = example("reference/api.md", "curl").replace("http://127.0.0.1:8000", manual.url)
+    done = subprocess.run(["sh", "-ec", script], env=manual.env, capture_output=True, text=True)
+    assert "shipped" in json.loads(done.stdout)["output"]
 
 
 def test_the_fastapi_route_answers(manual, monkeypatch):
     monkeypatch.setenv("TOOLQ_URL", manual.url)
     exec(example("frameworks.md", "FastAPI("), names := {})
     with TestClient(names["app"]) as client:
-        assert (
-            "shipped"
-            in client.post("/tickets/7/messages", params={"text": "Where is order A-1?"}).json()["answer"]
-        )
+        reply = client.post("/tickets/7/messages", params={"text": "Where is order A-1?"})
+        assert "shipped" in reply.json()["answer"]

@@ -80,7 +80,7 @@ def test_every_field_of_an_object_is_listed(heading, model):
 
 
 def test_every_option_of_a_tool_is_listed():
-    listed = {name for row in table_rows("tools.md", "Options") for name in quoted(row[0])}
+    listed = {name for row in table_rows("reference/tools.md", "Options") for name in quoted(row[0])}
     assert listed == ToolOptions.__annotations__.keys()
 
 
