@@ -131,6 +131,12 @@ def test_a_bank_that_cannot_tell_is_asked_five_times_and_then_a_person(answer):
     assert (len(asks), payments) == (5, ["A"])
 
 
+def test_a_run_outlasts_the_verification_of_a_detached_call():
+    wire, _, _ = verified(NO)
+    job = run_inline([wire], call("wire", invoice="A"), detach_after=5)
+    assert outcomes(job) == ["not_paid"] and job.tool_calls[0].detached
+
+
 def test_a_tools_own_refusal_is_not_verified():
     wire, asks, _ = verified("paid", failure=NO)
     assert outcomes(run_inline([wire], call("wire", invoice="A"))) == ["not_paid"] and not asks

@@ -76,7 +76,7 @@ def run_inline(
                     worker.run(orchestrator.deliveries.popleft())
             elif not wait(people.decide(client, job)):
                 job = wait(client.get(job))
-                if job.final and wait(_has_scheduled_calls(client)) and orchestrator.skip_to_next_timer():
+                if job.final and wait(_has_calls_on_timers(client)) and orchestrator.skip_to_next_timer():
                     continue
                 if job.final or job.status == JobStatus.REQUIRES_ACTION:
                     if data_folder:
@@ -87,10 +87,10 @@ def run_inline(
                     raise TimeoutError(f"The job is {job.status}, and nothing here can move it on.{why}")
 
 
-async def _has_scheduled_calls(client: AsyncClient) -> bool:
-    """Such a call may be detached, and so outlast its job."""
+async def _has_calls_on_timers(client: AsyncClient) -> bool:
+    """A detached call outlasts its job, and goes on by itself if it only waits for time to pass."""
     waits = [call.waiting async for call in client.tool_calls(status="queued")]
-    return any(wait and wait.reason == "scheduled" for wait in waits)
+    return any(wait and wait.reason in ("scheduled", "backoff", "limit", "verify") for wait in waits)
 
 
 async def _cancel_what_is_open(client: AsyncClient, job: Job) -> None:
