@@ -12,6 +12,9 @@ from toolq import models
 from toolq.cli import app
 from toolq.orchestrator.admission.bodies import JobRequest
 from toolq.settings import Settings, variable_of
+from toolq.store.calls.gates import GATES
+from toolq.store.engine.tables import metadata
+from toolq.store.engine.version import VERSION_TABLE
 from toolq.tools.decorator import ToolOptions
 
 COMMANDS = {
@@ -82,6 +85,16 @@ def test_every_field_of_an_object_is_listed(heading, model):
 def test_every_option_of_a_tool_is_listed():
     listed = {name for row in table_rows("reference/tools.md", "Options") for name in quoted(row[0])}
     assert listed == ToolOptions.__annotations__.keys()
+
+
+def test_the_architecture_lists_every_table():
+    listed = [row[0].strip("`") for row in table_rows("architecture.md", "Tables")]
+    assert sorted(listed) == sorted([*metadata.tables, VERSION_TABLE])
+
+
+def test_the_architecture_lists_the_gates_in_their_order():
+    listed = [row[0].strip("`").rpartition(".")[2] for row in table_rows("architecture.md", "Gates")]
+    assert listed == [getattr(gate, "__name__", type(gate).__name__).rpartition(".")[2] for gate in GATES]
 
 
 def test_every_error_code_is_listed():
