@@ -47,7 +47,8 @@ def register_task(app: Celery, tool: ToolDefinition, run: Callable[[Call], None]
 
     def attempt(task: Task, call_id: str) -> str:
         queue = bulk_queue if task.request.delivery_info["routing_key"] == bulk_queue else usual_queue
-        call = Call(tool, Delivery(queue, tool.name, call_id, float(task.request.get("published_at", 0))))
+        published_at, tenant = float(task.request.get("published_at", 0)), task.request.get("tenant")
+        call = Call(tool, Delivery(queue, tool.name, call_id, published_at, str(tenant) if tenant else None))
         run(call)
         try:
             outcome = wait_for(call.outcome)

@@ -26,6 +26,8 @@ class Delivery(NamedTuple):
     tool: str
     call_id: str
     published_at: float
+    tenant: str | None = None
+    """A worker that is short of processes goes by it. The call's row decides everything else."""
 
     def envelope(self) -> dict[str, Any]:
         """Returns the message in version 2 of Celery's protocol, with only the fields that a worker needs.
@@ -45,6 +47,7 @@ class Delivery(NamedTuple):
                 "argsrepr": self.call_id,
                 "kwargsrepr": "{}",
                 "published_at": self.published_at,
+                "tenant": self.tenant,
             },
             "properties": {
                 "body_encoding": "base64",

@@ -97,6 +97,11 @@ class Processes:
         self._wanted = count
         self._replenish()
 
+    @property
+    def is_short(self) -> bool:
+        """Whether a process that was lost has yet to be replaced."""
+        return bool(self._loading)
+
     def check(self, elapsed: float) -> list[ToolProcess]:
         """Returns the processes that a signal has kept stopped for a whole lease."""
         if self._server and self._server.poll() is not None:
@@ -176,7 +181,6 @@ class Processes:
     async def _add_one(self) -> None:
         try:
             await self._load(self._first)
-            self.on_fresh()
         except (SetupError, OSError) as error:
             if self._wanted:
                 log.error("A tool process could not start: %s", error)
@@ -185,6 +189,7 @@ class Processes:
             await asyncio.sleep(_RELOAD_PAUSE)
         self._loading = self._loading - {asyncio.current_task()}
         self._replenish()
+        self.on_fresh()
 
 
 def _safeguards(loaded: Loaded) -> object:

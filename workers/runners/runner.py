@@ -75,6 +75,9 @@ class Runner(ABC):
         """How many calls to take beyond the free slots."""
         return 0
 
+    def _may_start(self, call: Call) -> bool:
+        return True
+
     def _is_prepared(self, attempt: Attempt) -> bool:
         return True
 
@@ -83,10 +86,11 @@ class Runner(ABC):
         slots = self._count_slots()
         while self._claimed and (process := self._process_for_a_call()):
             self._run(process, self._claimed.popleft())
-        while self._waiting and self._slots_in_use < slots:
+        while self._slots_in_use < slots and (call := next(filter(self._may_start, self._waiting), None)):
+            self._waiting.remove(call)
             self._slots_in_use += 1
             self._claiming += 1
-            self._recorder.claim(self._waiting.popleft(), self._on_claim)
+            self._recorder.claim(call, self._on_claim)
         if self._waiting and not self._wait_timer:
             self._wait_timer = self._loop.call_later(_LONGEST_WAIT / 2, self._requeue_stale)
         free = min(slots - self._slots_in_use, _MOST_UNCLAIMED - self._claiming)

@@ -63,6 +63,21 @@ def test_the_call_after_a_kill_waits_for_no_import(app, serve):
     assert told(app.run(call(name), RESULTS)) == ["true"]
 
 
+def test_calls_that_time_out_leave_the_last_process_to_others_while_an_import_lasts(app, serve):
+    stall, hang = app.folder / unique(), f"hang_{unique()}"
+    _, name, _ = serve(
+        f"import time\nwhile os.path.exists({str(stall)!r}): time.sleep(0.05)\n"
+        f"tool(lambda: time.sleep(60), name='{hang}', description='Hang.', timeout=0.2)"
+    )
+    stall.touch()
+    assert error_codes(app.run(call(hang), RESULTS)) == ["timeout"]
+    held_back = [app.submit(call(hang), RESULTS) for _ in range(3)]
+    until(lambda: all(app.job(job)["tool_calls"] for job in held_back))
+    assert told(app.run(call(name), RESULTS)) == ["true"]
+    stall.unlink()
+    assert [error_codes(app.wait(job)) for job in held_back] == [["timeout"]] * 3
+
+
 def test_a_worker_stops_rather_than_run_changed_code_under_the_old_options(app, serve):
     worker, name, file = serve("")
     file.write_text(file.read_text().replace("retries=0", "retries=0, approval=True"))

@@ -49,7 +49,7 @@ def publish(tx: Transaction, job: Job, call: Call, reason: WaitsFor) -> None:
     wait(tx, job, call, reason)
     queue = tx.lanes.queue_for(call.tenant, call.name)
     call.update(queue=queue, queued_at=tx.now, published_at=tx.now)
-    tx.deliveries.append(Delivery(queue, call.name, call.id, tx.now))
+    tx.deliveries.append(Delivery(queue, call.name, call.id, tx.now, call.tenant))
 
 
 def move(tx: Transaction, job: Job, call: Call, status: CallStatus, **data: Any) -> None:

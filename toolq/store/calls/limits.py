@@ -118,7 +118,7 @@ def release(tx: Transaction, name: str, offered: Policy | None = None) -> None:
             queue = queues_of(name)[0]
             tx.write(_PUBLISH(ids=ids, queue=queue, now=tx.now))
             tx.write(_PASS_TURN(name=name, last_tenant=tenants[ids[-1]]))
-            tx.deliveries += [Delivery(queue, name, call_id, tx.now) for call_id in ids]
+            tx.deliveries += [Delivery(queue, name, call_id, tx.now, tenants[call_id]) for call_id in ids]
     if policy.rate:
         tx.announce("due", use["opens"] - use["now"] if use["opens"] else policy.rate[1])
 
