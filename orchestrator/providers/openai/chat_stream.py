@@ -13,6 +13,9 @@ from toolq.orchestrator.providers.openai.replies import LiveText
 from toolq.orchestrator.providers.openai.wire import as_dict, as_dicts, as_text, joined, parse_or_none
 from toolq.orchestrator.providers.types import ModelRequest, Reply
 
+_NEWS_OF_A_CHUNK = ("usage", "x_groq", "error", "type")
+_NEWS_OF_A_CHOICE = ("finish_reason", "native_finish_reason", "usage", "error")
+
 
 class ChatStream:
     def __init__(self, request: ModelRequest, on_text: Callable[[str], None]) -> None:
@@ -27,6 +30,9 @@ class ChatStream:
         self.billed: dict[str, Any] = {}
 
     def add(self, chunk: dict[str, Any]) -> None:
+        if self._began and (text := _only_text_in(chunk)):
+            self._text.add(text)
+            return
         self._note_usage(chunk)
         choice = chat.first_choice(chunk)
         self._note_usage(choice)
@@ -70,6 +76,17 @@ class ChatStream:
         message |= {"content": self._text.whole(), "tool_calls": self._calls.whole()}
         choice = {"message": message, "finish_reason": self._finish_reason}
         return chat.read_reply({"choices": [choice]}, self._request)
+
+
+def _only_text_in(chunk: dict[str, Any]) -> str | None:
+    """Nearly every chunk is a token and nothing else, and needs none of the other checks."""
+    try:
+        [choice] = chunk["choices"]
+        [(key, text)] = choice["delta"].items()
+    except (AttributeError, LookupError, TypeError, ValueError):
+        return None
+    has_more = any(map(chunk.get, _NEWS_OF_A_CHUNK)) or any(map(choice.get, _NEWS_OF_A_CHOICE))
+    return text if key == "content" and isinstance(text, str) and not has_more else None
 
 
 def _add_block(blocks: list[dict[str, Any]], piece: dict[str, Any]) -> None:

@@ -110,7 +110,7 @@ class LiveText:
         if "\ud800" <= piece[-1:] <= "\udbff":
             piece, self._half_pair = piece[:-1], piece[-1]
         if piece:
-            self._pieces.append(joined([piece]))
+            self._pieces.append(piece if piece.isascii() else joined([piece]))
             self._on_text(self._pieces[-1])
 
     def whole(self) -> str:

@@ -7,6 +7,8 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from pydantic_core import from_json
+
 from toolq.core.jsontext import well_formed
 
 MAX_DEPTH = 64
@@ -32,6 +34,10 @@ _encode = json.JSONEncoder(
 
 def parse(text: str) -> Any:
     """The value, which is not yet `cleaned`. Raises `ValueError`."""
+    try:
+        return from_json(text)  # It is three times as fast, but refuses a lone surrogate or a huge number.
+    except (ValueError, TypeError):
+        pass
     try:
         return _decode(text)
     except RecursionError:
