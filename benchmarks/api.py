@@ -59,6 +59,15 @@ class Api:
             require(reply.ok, f"An event stream gave {reply.status}.")
             yield (line[6:].strip().decode() async for line in reply.content if line.startswith(b"event:"))
 
+    async def texts(self, job: Job) -> AsyncIterator[str]:
+        """The pieces of the job's text, as they come."""
+        url, name = f"{self._url}/v1/jobs/{job['id']}/events", b""
+        async with self._session.get(url, headers=self._headers) as reply:
+            async for line in reply.content:
+                if name == b"event: text.delta\n":
+                    yield json.loads(line.removeprefix(b"data:"))["text"]
+                name = line
+
 
 def checked(plan: Plan, job: Job) -> Job:
     require(job["status"] == "completed", f"A job is {job['status']}: {job['error']}")

@@ -1,7 +1,11 @@
 """What one job takes of each process, and of the database."""
 
+import statistics
+from pathlib import Path
+
 import psutil
 
+from benchmarks import shop_tools
 from benchmarks.deployment import Deployment, cpu_seconds, deploy
 from benchmarks.report import Run
 from benchmarks.workload import IN_FLIGHT, Plan, for_each, seconds_for, warm_up
@@ -46,6 +50,34 @@ async def _cost_with(run: Run, tool: str) -> None:
     run.show("at 1,000 jobs a second: WAL", 1000 * counts["WAL bytes"] / 1e6, "MB/s")
     run.show("at 1,000 jobs a second: database", 1000 * counts["database bytes"] * 86_400 / 1e9, "GB/day")
     run.note("No checkpoint falls in so short a run. In a long one, full-page writes add to the WAL.")
+
+
+async def realistic_job(run: Run) -> None:
+    """A job that is offered 40 tools and follows 100 KB of history: its time, and its CPU by process."""
+    chats = [f"chat-{number}" for number in range(run.scaled(300, 8))]
+    paragraph = "My parcel from last week has not come, and the page says that it was delivered. " * 12
+    history = [{"role": role, "content": paragraph} for _ in range(50) for role in ("user", "assistant")]
+    async with deploy(run, worker=[Path(shop_tools.__file__)]) as deployment:
+
+        async def begin(chat: str) -> None:
+            plan = Plan(rounds=0)
+            messages = [*history, {"role": "user", "content": plan.prompt}]
+            await deployment.api.run(plan, input=messages, conversation_id=chat)
+
+        async def go_on(chat: str) -> None:
+            await deployment.api.run(Plan(tool="find_order"), tools=shop_tools.NAMES, conversation_id=chat)
+
+        await warm_up(deployment.api.run, run.scale)
+        await for_each(chats, begin, IN_FLIGHT)
+        before = deployment.cpu_seconds()
+        seconds = await seconds_for(for_each(chats, go_on, IN_FLIGHT))
+        spent = {part: after - before[part] for part, after in deployment.cpu_seconds().items()}
+        lone = statistics.median([await seconds_for(go_on(chat)) for chat in chats[-31:]])
+
+    run.show("lone job, median", 1000 * lone, "ms")
+    run.show(f"rate over {len(chats):,} jobs, {IN_FLIGHT} in flight", len(chats) / seconds, "jobs/s")
+    for part, total in (spent | {"all of these": sum(spent.values())}).items():
+        run.show(f"CPU for a job: {part}", 1000 * total / len(chats), "ms")
 
 
 def _readings(deployment: Deployment) -> tuple[dict[str, float], ...]:

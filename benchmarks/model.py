@@ -6,7 +6,9 @@ It shares the cores with what is measured, so it parses only the messages from t
 
 import asyncio
 import json
+import random
 import sys
+import time
 from collections import Counter
 from collections.abc import Callable
 from typing import Any, cast
@@ -14,10 +16,14 @@ from typing import Any, cast
 import httptools
 import uvloop
 
-from benchmarks.workload import MARK, Plan
+from benchmarks.workload import MARK, TOKENS_A_SECOND, Plan
 
 _decoder = json.JSONDecoder()
 _SUMMARIZE = b"You summarize"
+_EVENT = (
+    b'data: {"id":"reply","object":"chat.completion.chunk","created":0,"model":"scripted",'
+    b'"choices":[{"index":0,"delta":%b,"logprobs":null,"finish_reason":%b}]}\n\n'
+)
 
 
 def read_turn(body: bytes) -> tuple[Plan, list[str]]:
@@ -84,7 +90,10 @@ class Connection(asyncio.Protocol):
 
     def _complete(self, plan: Plan, sums: list[str]) -> None:
         def reply() -> None:
-            self._send(completion(plan, sums))
+            if plan.tokens:
+                self._streaming = asyncio.create_task(self._stream(plan.tokens))
+            else:
+                self._send(completion(plan, sums))
 
         if plan.hold and not sums:
             self._held.append(reply)
@@ -92,6 +101,21 @@ class Connection(asyncio.Protocol):
             asyncio.get_running_loop().call_later(plan.think, reply)
         else:
             reply()
+
+    async def _stream(self, tokens: int) -> None:
+        """Streams begin at random within a second, so that their tokens do not all come together."""
+        head = b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n"
+        self._transport.write(head)
+        start = time.time() + random.random()
+        for due in (start + number / TOKENS_A_SECOND for number in range(tokens)):
+            await asyncio.sleep(due - time.time())
+            self._send_chunk(_EVENT % (b'{"content":"%.3f "}' % due, b"null"))
+        self._send_chunk(_EVENT % (b"{}", b'"stop"') + b"data: [DONE]\n\n")
+        self._send_chunk(b"")
+
+    def _send_chunk(self, chunk: bytes) -> None:
+        if not self._transport.is_closing():
+            self._transport.write(b"%x\r\n%b\r\n" % (len(chunk), chunk))
 
     def _send(self, document: dict[str, Any]) -> None:
         if not self._transport.is_closing():

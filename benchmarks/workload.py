@@ -14,6 +14,7 @@ R = TypeVar("R")
 
 MARK = "Follow this plan: "
 IN_FLIGHT = 32
+TOKENS_A_SECOND = 30
 
 
 class WrongAnswer(Exception):
@@ -40,6 +41,8 @@ class Plan:
     """Seconds that the model takes over each reply."""
     hold: bool = False
     """The model keeps its first reply until it is released."""
+    tokens: int = 0
+    """The model streams so many tokens in place of an answer. Each is the time at which it was due."""
     seed: int = field(default_factory=lambda: random.randrange(10**9))
 
     @property
