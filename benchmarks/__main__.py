@@ -25,6 +25,7 @@ from benchmarks import (
     endurance,
     scaling,
     sizes,
+    timed,
     upgrade,
     waiting,
 )
@@ -46,6 +47,8 @@ BENCHMARKS = {
         conversations.long_conversation,
         backlogs.fairness,
         backlogs.behind_a_limit,
+        timed.waiting_for_time,
+        timed.firings,
         scaling.pgbouncer,
         scaling.two_orchestrators,
         database_size.million,

@@ -48,7 +48,9 @@ async def firings(run: Run) -> None:
         other = Api(deployment.session, deployment.stack.url, other_key)
         await warm_up(other.run, run.scale)
         run.show("the other tenant's job, alone", await lone_ms(other.run, run.scale), "ms")
-        await other.fetch("PUT", "/v1/schedules/steady", {"every": 1, "job": {"input": Plan(rounds=0).prompt}})
+        await other.fetch(
+            "PUT", "/v1/schedules/steady", {"every": 1, "job": {"input": Plan(rounds=0).prompt}}
+        )
 
         await _put_many(deployment, "burst", count, due := time.time() + 2)
         await asyncio.sleep(due - time.time())

@@ -23,6 +23,7 @@ from tests.faults.load import Customer, audit
 from tests.faults.long_chat import Talker
 from tests.faults.payments import PayingCustomer, audit_payments
 from tests.faults.steered import TalkativeCustomer, audit_steered
+from tests.faults.timed import TimedCustomer, audit_timed
 from tests.faults.trees import DelegatingCustomer, audit_trees
 from tests.harness import free_port, until
 from tests.harness.gateway import Gateway
@@ -190,6 +191,7 @@ def run(seed, count, folder):
         impatient = threads.submit(ImpatientCustomer(site, faults.orchestrators, seed).shop, closing_time)
         talkative = threads.submit(TalkativeCustomer(site, faults.orchestrators, seed).shop, closing_time)
         delegating = threads.submit(DelegatingCustomer(site, faults.orchestrators, seed).shop, closing_time)
+        timed = threads.submit(TimedCustomer(site, faults.orchestrators, seed).shop, closing_time)
         paying = threads.submit(PayingCustomer(site, faults.orchestrators, seed).shop, closing_time)
         try:
             for number in range(1, count + 1):
@@ -206,6 +208,7 @@ def run(seed, count, folder):
         wrongs |= audit_steered(site, talkative.result())
         wrongs |= audit_trees(site, delegating.result())
         wrongs |= audit_payments(site, paying.result())
+        wrongs |= audit_timed(site, timed.result())
         wrongs |= audit_usage(site)
         return len(orders), wrongs | {"summaries twice": talker.audit()}
 

@@ -22,6 +22,7 @@ def test_the_shops_tests_pass_and_open_no_real_database(tmp_path):
     shop = shutil.copytree(SHOP, tmp_path / "shop", ignore=shutil.ignore_patterns("*.db", ".*"))
     shutil.copy(EXTRA / "probes.py", shop / "shop")
     shutil.copy(EXTRA / "isolation.py", shop / "tests/test_isolation.py")
+    shutil.copy(EXTRA / "atomic.py", shop / "tests/test_atomic.py")
     shutil.copy(EXTRA / "chat_page.py", shop / "tests/test_chat_page.py")
     with (shop / "config/settings.py").open("a") as settings:
         settings.write(MORE_SETTINGS)
@@ -31,5 +32,5 @@ def test_the_shops_tests_pass_and_open_no_real_database(tmp_path):
     env = clean_environment() | {"CHROMIUM": json.dumps(chromium, default=str)}
     ran = subprocess.run(command, cwd=shop, env=env, capture_output=True, text=True, timeout=300)
 
-    assert "14 passed" in ran.stdout and ran.returncode == 0, ran.stdout + ran.stderr
+    assert "17 passed" in ran.stdout and ran.returncode == 0, ran.stdout + ran.stderr
     assert list(shop.glob("*.db")) == []

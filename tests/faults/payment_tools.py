@@ -2,6 +2,7 @@
 
 import json
 import time
+from datetime import datetime
 
 from tests.harness.tools import FOLDER, note
 from toolq import ApprovalRequired, Cap, ToolContext, ToolError, tool
@@ -35,4 +36,10 @@ def transfer(key: str, payee: str, amount: int, loses_reply: bool, ctx: ToolCont
     note(key, "start", ctx, payee=payee, amount=amount, approvers=[each["person"] for each in ctx.approvals])
     if loses_reply:
         raise ConnectionResetError
+    return "paid"
+
+
+@tool(run_at="due", once_per=["key"])
+def pay_when_due(key: str, due: datetime, ctx: ToolContext) -> str:
+    note(key, "start", ctx)
     return "paid"

@@ -84,17 +84,24 @@ def audit_timed(site, orders):
         wrong += [f"{order.job_id} {fault}" for fault, is_so in faults.items() if is_so]
     if (count := site.sql("""SELECT count(*) FROM toolq_jobs WHERE "user" = '"timed"'""")[0][0]) != stored:
         wrong.append(f"{stored} commits made {count} jobs")
-    return {"wrong submissions": wrong if stored else ["none committed"], "wrong firings": _audit_firings(site)}
+    return {
+        "wrong submissions": wrong if stored else ["none committed"],
+        "wrong firings": _audit_firings(site),
+    }
 
 
 def _audit_firings(site):
     wrong = []
     for name in _SCHEDULES:
-        query = "SELECT run_at, created_at, finished_at, status FROM toolq_jobs WHERE schedule = %s ORDER BY 2"
+        query = (
+            "SELECT run_at, created_at, finished_at, status FROM toolq_jobs WHERE schedule = %s ORDER BY 2"
+        )
         if never_right([query], lambda query, name=name: all(job[2] for job in site.sql(query, name))):
             wrong.append(f"a job of {name} is lost")
         jobs = site.sql(query, name)
-        wrong += [f"{name} fired twice for {at}" for at, n in Counter(job[0] for job in jobs).items() if n > 1]
+        wrong += [
+            f"{name} fired twice for {at}" for at, n in Counter(job[0] for job in jobs).items() if n > 1
+        ]
         wrong += [f"a job of {name} is {job[3]}" for job in jobs if job[3] != "completed"]
         wrong += [f"{name} overtook its open job" for a, b in pairwise(jobs) if (b[2] or 0) < (a[2] or 0)]
         wrong += [] if jobs else [f"{name} never fired"]

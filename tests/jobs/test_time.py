@@ -135,7 +135,9 @@ def test_async_sessions_and_connections_are_taken(postgres_stack):
         plain = await psycopg.AsyncConnection.connect(stack.database_url.replace("+psycopg", ""))
         async with AsyncClient(stack.url) as client:
             async with plain, AsyncSession(engine) as session, session.begin():
-                jobs = [await client.submit(stack.model.script("Hi."), within=each) for each in (plain, session)]
+                jobs = [
+                    await client.submit(stack.model.script("Hi."), within=each) for each in (plain, session)
+                ]
                 with Client(stack.url) as blocking, pytest.raises(TypeError, match="AsyncClient"):
                     blocking.submit("x", within=session)
             await engine.dispose()

@@ -15,6 +15,11 @@ def check(rows):
     for conversation in rows.conversations.values():
         jobs = [job for job in rows.jobs.values() if job["conversation_key"] == conversation["key"]]
         jobs.sort(key=lambda job: job["turn"])
+        for job in jobs:
+            assert job["turn"] or not (job["ready_at"] or job["deadline"] or job["message_count"]), (
+                "it began early"
+            )
+        jobs = [job for job in jobs if job["turn"]]
         one_job_is_active(conversation, jobs)
         the_history_is_valid(conversation, jobs, rows.messages.get(conversation["key"], []))
     for job in rows.jobs.values():
@@ -56,7 +61,7 @@ def check_change(before, after):
 
 
 def nothing_is_orphaned(rows):
-    forks = {key for key, each in rows.conversations.items() if each["forked_at"] and not each["turns"]}
+    forks = {key for key, each in rows.conversations.items() if each["forked_at"] and not each["input_count"]}
     assert {job["conversation_key"] for job in rows.jobs.values()} == rows.conversations.keys() - forks
     assert rows.inputs.keys() == rows.jobs.keys()
     holders = rows.conversations.keys() | rows.jobs.keys()
@@ -142,7 +147,7 @@ def the_counters_match(job, calls):
 
 
 def _holds_job_for(call):
-    if call["waits_for"] in ("resume", "to_verify", "verifying", "to_verify_again"):
+    if call["waits_for"] in ("scheduled", "resume", "to_verify", "verifying", "to_verify_again"):
         return "paused"
     if call["decision"] and call["status"] == "queued" and not (call["attempts"] or call["duplicate_of"]):
         return "paused"

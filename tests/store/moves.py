@@ -5,7 +5,9 @@ store, and so a little on the real clock.
 """
 
 import sys
+import time
 from contextlib import suppress
+from dataclasses import replace
 from random import Random
 
 from hypothesis import note
@@ -31,7 +33,18 @@ from toolq.core.errors import Refused
 from toolq.core.outcome import Deferral, Effect, Failure
 from toolq.core.statuses import AWAITING
 from toolq.store.calls import attempts, decisions, pauses, timers
-from toolq.store.jobs import cancelled_calls, creation, feed, forks, submission, turns, writers
+from toolq.store.jobs import (
+    cancelled_calls,
+    committed,
+    creation,
+    due,
+    feed,
+    forks,
+    schedules,
+    submission,
+    turns,
+    writers,
+)
 from toolq.store.upkeep import deletion, pruning, sweeps, webhooks
 
 PICKS, TENANTS, CONVERSATIONS = range(12), ["acme", "acme", "acme", "other"], "abcd"
@@ -84,6 +97,7 @@ class Moves(RuleBasedStateMachine):
         self.trees = trees
         self.world, self.rig, self.seen, self.tools = World(rig), rig, seen, []
         self.events_read = {}
+        self.submitted, self.firings_read, self.fired = [], [], {}
 
     @initialize(dice=st.randoms(use_true_random=True))
     def begin_with_jobs_under_way(self, dice):
@@ -204,7 +218,7 @@ class Moves(RuleBasedStateMachine):
     def retry(self, pick):
         known = list(self.world.rows.jobs.values())
         for job in one_of([job for job in known if job["status"] == "failed"] or known, pick):
-            latest = self.world.rows.conversations[job["conversation_key"]]["turns"] == job["turn"]
+            latest = self.world.rows.conversations[job["conversation_key"]]["turns"] == job["turn"] > 0
             refusal = self.world.run(turns.retry, job["tenant"], job["id"])
             assert (refusal is None) == (job["status"] == "failed" and latest and not job["root_job_id"])
             self.seen["retried"] += refusal is None
@@ -303,6 +317,69 @@ class Moves(RuleBasedStateMachine):
             assert (forecast.jobs, forecast.conversations) == (tally.jobs, tally.conversations)
         self.world.job_ids -= old - needed
         self.seen["pruned"] += tally.jobs
+
+    # Later, on a schedule, and in the application's transaction
+
+    @move(2, conversation=CONVERSATIONS, if_busy=SUBMISSIONS["if_busy"], user=[None, "ann"], wait=[500, 3000])
+    def submit_for_later(self, wait, **fields):
+        asked, before = submission_of(run_at=time.time() + wait, **fields), self.world.open_jobs()
+        if self.world.run(submission.submit, asked) == asked.job_id:
+            self.world.job_ids.add(asked.job_id)
+            self.world.run(due.start, asked.job_id, inert=True)
+            assert [job for job in self.world.open_jobs() if job["id"] != asked.job_id] == before
+
+    @move(2, conversation=CONVERSATIONS, if_busy=["enqueue", "reject"], commits=[False, True, True])
+    def submit_in_a_transaction(self, commits, **fields):
+        asked = submission_of(**fields)
+        row = committed.Committed(asked.job_id, "", asked.conversation_id, None, None, "{}", False)
+
+        def insert(tx):
+            committed.add(tx, row, None, 0)
+            tx.rows(committed.SAME_AS(id=row.id))  # which sends the insert
+            if not commits:
+                raise Refused(409, "rolled_back", "")
+
+        self.world.run(insert, inert=True)
+        self.submitted.append((asked, {"is_pending": commits}))
+
+    @move(3, pick=PICKS)
+    def admit_a_submission_that_may_have_been_admitted(self, pick):
+        for asked, state in one_of(self.submitted, pick):
+            try:
+                if isinstance(refused := self.world.run(committed.submit, asked), Refused):
+                    self.world.run(committed.fail, asked, refused)
+            except committed.Taken:
+                assert not state["is_pending"], "a committed submission was lost"
+                self.seen["a submission taken"] += 1
+            else:
+                assert state["is_pending"], "a submission ran twice, or after a rollback"
+                state["is_pending"] = False
+                self.world.job_ids.add(asked.job_id)
+
+    @move(2, name="xy", every=[500, 500, 500, 900], paused=[False, False, False, True])
+    def put_a_schedule(self, name, every, paused):
+        self.world.run(
+            schedules.put, "acme", name, schedules.Definition(None, every, "UTC", paused, {"input": ""}), ANN
+        )
+
+    @move(4, pick=PICKS, conversation=[None, "a"], dies_first=[False, False, True])
+    def fire_a_schedule_on_several_orchestrators(self, pick, conversation, dies_first):
+        for key in self.rig.store.rows(schedules.DUE.earliest(10)):
+            self.firings_read += 2 * self.rig.store.rows(schedules.READ_IF_DUE(id=key))
+        for schedule in [] if dies_first else [*self.firings_read[-2:], *one_of(self.firings_read, pick)]:
+            asked = replace(submission_of(conversation), schedule=schedule.name, run_at=schedule.firing_time)
+            try:
+                if isinstance(refused := self.world.run(schedules.fire, asked, schedule), Refused):
+                    self.world.run(schedules.skip, schedule, refused)
+                    continue
+            except schedules.Superseded:
+                self.seen["a firing superseded"] += 1
+                continue
+            last_id, last_at = self.fired.get(schedule.name, (None, 0))
+            assert last_id not in [job["id"] for job in self.world.open_jobs()], "two firings' jobs are open"
+            assert asked.run_at + self.world.clock > last_at + 1, "a firing made two jobs"
+            self.fired[schedule.name] = asked.job_id, asked.run_at + self.world.clock
+            self.world.job_ids.add(asked.job_id)
 
     # Loops
 
@@ -489,7 +566,9 @@ class Moves(RuleBasedStateMachine):
     def _running_job(self, tenant, conversation, rows):
         key = self._key(tenant, conversation, rows)
         its_open = [
-            job for job in rows.jobs.values() if job["conversation_key"] == key and not job["finished_at"]
+            job
+            for job in rows.jobs.values()
+            if job["conversation_key"] == key and job["turn"] and not job["finished_at"]
         ]
         return min(its_open, key=lambda job: job["turn"], default=None)
 
@@ -502,6 +581,7 @@ class Moves(RuleBasedStateMachine):
         self.seen["checked"] += len(self.world.passed)
         for job in self.world.rows.jobs.values():
             self.seen[f"child {job['status']}"] += bool(job["root_job_id"])
+            self.seen["began at its time"] += bool(job["run_at"] and job["turn"] and not job["schedule"])
             self.seen[f"job {(job['error'] or {}).get('code', job['status'])}"] += 1
         for call in self.world.calls():
             self.seen[f"call {(call['error'] or {}).get('code', call['status'])}"] += 1

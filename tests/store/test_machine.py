@@ -19,6 +19,7 @@ MUST_REACH = {
     *("call completed", "call cancelled", "call expired", "call duplicate_call"),
     *("duplicate_of", "resolution", "decision", "checked", "followed_by", "settled late"),
     "approved by several",
+    *("began at its time", "a firing superseded", "a submission taken"),
     *("a claim overtaken", "an attempt overtaken", "a message lost", "summarized"),
     *("steered in mid-step", "steered before results", "forked"),
 }

@@ -9,8 +9,8 @@ from sqlalchemy import select
 from tests.store.rig import ANN, LEASE, TENANT
 from toolq.core.agent import AgentDefinition
 from toolq.core.errors import Refused
-from toolq.orchestrator.admission.draft import JobDraft
 from toolq.database.sql import Sql
+from toolq.orchestrator.admission.draft import JobDraft
 from toolq.orchestrator.runtime import Runtime
 from toolq.orchestrator.starter import Starter
 from toolq.settings import Settings
@@ -25,7 +25,9 @@ from toolq.store.jobs.schedules import Definition
 
 @pytest.fixture
 def runtime(rig):
-    with closing(Runtime(Settings.model_construct(database_url=rig.url, max_open_jobs=50), rig.queues)) as made:
+    with closing(
+        Runtime(Settings.model_construct(database_url=rig.url, max_open_jobs=50), rig.queues)
+    ) as made:
         yield made
 
 
@@ -81,7 +83,9 @@ def test_a_submissions_key_decides_its_tenant_and_whether_it_runs(rig, runtime):
     }
     rig.run(keys.revoke, "revoked")
     for secret in (*secrets.values(), "unknown"):
-        row = Committed(new_id("job"), keys.digest_of(secret), "c", None, None, json.dumps({"input": "x"}), False)
+        row = Committed(
+            new_id("job"), keys.digest_of(secret), "c", None, None, json.dumps({"input": "x"}), False
+        )
         rig.run(committed.add, row, None, -1)
     one_pass(runtime)
     outcomes = {job["tenant"]: job["error"] and job["error"]["code"] for job in rig.snapshot().jobs.values()}

@@ -22,7 +22,7 @@ from toolq.orchestrator.loop.window import Window
 from toolq.settings import Settings
 from toolq.store.calls import attempts, decisions
 from toolq.store.fleet import registry
-from toolq.store.jobs import omissions, steps
+from toolq.store.jobs import due, omissions, steps
 
 LOOPS, WORKERS = ("loop-1", "loop-2"), ("worker-1", "worker-2")
 SETTINGS = Settings.model_construct()
@@ -166,6 +166,8 @@ class World:
 
     def sweep(self):
         self.rig.sweep()
+        for job_id in self.rig.store.rows(due.DUE.earliest(100)):
+            self.rig.run(due.start, job_id)
         self.look()
 
     def calls(self, *statuses):

@@ -39,7 +39,9 @@ def test_a_call_is_approved_now_and_checked_again_when_it_is_due():
 
 @pytest.mark.parametrize("at", ["2031-01-01T09:00:00", in_days(400).isoformat(), "tomorrow"], ids=range(3))
 def test_a_time_that_cannot_be_kept_is_refused_before_anyone_is_asked(at):
-    [made] = run_inline([tool(remind, run_at="at", approval=True)], call("remind", note="x", at=at)).tool_calls
+    [made] = run_inline(
+        [tool(remind, run_at="at", approval=True)], call("remind", note="x", at=at)
+    ).tool_calls
     assert made.error.code == "invalid_arguments" and "at: must be" in made.error.message
 
 

@@ -26,6 +26,7 @@ DATABASES = {
     "default": {
         "ENGINE": "django.db.backends.sqlite3",
         "NAME": BASE_DIR / "shop.db",
+        "ATOMIC_REQUESTS": True,
         "OPTIONS": {"transaction_mode": "IMMEDIATE"},  # so that two tools' writes wait for each other
         "TEST": {"NAME": BASE_DIR / "test_shop.db"},  # a file, which a stack's worker can open too
     }

@@ -12,3 +12,9 @@ class Refund(models.Model):
     order = models.ForeignKey(Order, models.CASCADE)
     amount = models.DecimalField(max_digits=8, decimal_places=2)
     as_voucher = models.BooleanField(default=False)
+
+
+class Complaint(models.Model):
+    order = models.ForeignKey(Order, models.CASCADE)
+    text = models.TextField()
+    job_id = models.CharField(max_length=40)

@@ -1,14 +1,28 @@
 import os
 
 from django.contrib.auth.decorators import login_required
+from django.db import transaction
 from django.http import HttpRequest, HttpResponse, JsonResponse
-from django.shortcuts import render
+from django.shortcuts import get_object_or_404, render
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_POST
 
+from shop.models import Complaint, Order
 from toolq import Client
 
 
+@require_POST
+@login_required
+def complain(request: HttpRequest, order_id: int) -> JsonResponse:
+    """The job joins the request's transaction, so it never runs if this view fails."""
+    order, text = get_object_or_404(Order, id=order_id, customer=request.user), request.POST["message"]
+    with Client() as toolq:
+        job = toolq.submit(f"About order {order.id}: {text}", user=request.user.username, agent="support")
+    Complaint.objects.create(order=order, text=text, job_id=job.id)
+    return JsonResponse({"job": job.id}, status=202)
+
+
+@transaction.non_atomic_requests  # `run` waits for its job, which a transaction would keep from starting
 @require_POST
 @login_required
 def support(request: HttpRequest) -> JsonResponse:
