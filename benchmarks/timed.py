@@ -17,7 +17,8 @@ _ORIGINALS = 100
 _COPY_SCHEDULE = """
     INSERT INTO toolq_schedules
         (id, tenant, name, cron, every, timezone, starts_at, paused, next_at, created_at, updated_at, job)
-    SELECT id || n, tenant, name || n, cron, every, timezone, starts_at, paused, %s, created_at, updated_at, job
+    SELECT id || n, tenant, name || n, cron, every, timezone, starts_at, paused, %s,
+        created_at, updated_at, job
     FROM toolq_schedules, generate_series(1, %s) AS n WHERE name = %s
 """
 _FIRED = "SELECT count(*) FROM toolq_jobs WHERE schedule LIKE 'burst%%'"

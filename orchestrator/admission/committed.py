@@ -21,7 +21,7 @@ from toolq.store.jobs.creation import Submission
 
 log = logging.getLogger("toolq.submissions")
 
-_UNKNOWN_KEY_RETRY_SECONDS = 5
+_UNKNOWN_KEY_RETRY_SECONDS = 30
 _UNKNOWN_KEY_DAYS = 7
 
 

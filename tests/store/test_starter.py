@@ -1,5 +1,6 @@
 """Starting what is due, with the real admission and no processes."""
 
+import asyncio
 import json
 from contextlib import closing
 
@@ -25,9 +26,10 @@ from toolq.store.jobs.schedules import Definition
 
 @pytest.fixture
 def runtime(rig):
-    with closing(
-        Runtime(Settings.model_construct(database_url=rig.url, max_open_jobs=50), rig.queues)
-    ) as made:
+    async def make():
+        return Runtime(Settings.model_construct(database_url=rig.url, max_open_jobs=50), rig.queues)
+
+    with closing(asyncio.run(make())) as made:
         yield made
 
 

@@ -5,8 +5,8 @@ from datetime import UTC, date, datetime, timedelta
 import pytest
 
 from toolq import ToolError, tool
+from toolq.core.errors import SetupError
 from toolq.testing import call, run_inline
-from toolq.tools.options import InvalidTool
 
 
 def in_days(days):
@@ -66,5 +66,5 @@ def test_a_jobs_own_time_passes_too():
 
 @pytest.mark.parametrize(("name", "fix"), [("when", "not one of its parameters"), ("note", "Annotate it")])
 def test_run_at_must_name_a_time(name, fix):
-    with pytest.raises(InvalidTool, match=fix):
+    with pytest.raises(SetupError, match=fix):
         run_inline([tool(remind, run_at=name)])
