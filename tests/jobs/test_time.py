@@ -14,6 +14,15 @@ from sqlalchemy.orm import Session
 from tests.harness import unique, until
 from toolq import ApiError, AsyncClient, Client, File
 from toolq.database.address import sqlalchemy_url
+from toolq.testing import call
+
+DUE_TOOL = """
+from datetime import datetime
+from toolq import tool
+
+@tool(run_at="due")
+def pay(due: datetime): ...
+"""
 
 
 def after(seconds):
@@ -152,3 +161,13 @@ def test_another_database_is_refused():
             client.submit("x", within=connection)
         with pytest.raises(TypeError, match="not Engine"):
             client.submit("x", within=connection.engine)
+
+
+def test_an_openai_request_does_not_stay_open_for_a_call_that_is_due_tomorrow(deploy, tmp_path):
+    (tools := tmp_path / "due_tools.py").write_text(DUE_TOOL)
+    stack = deploy(redis=False, tools=tools)
+    prompt = stack.model.script(call("pay", due=after(86400).isoformat()), "Paid.")
+    body = {"model": "scripted", "messages": [{"role": "user", "content": prompt}]}
+    first, again = (stack.api.post("/v1/chat/completions", json=body).json()["error"] for _ in range(2))
+    assert (first["code"], first["job_id"]) == ("call_scheduled", again["job_id"])
+    assert stack.job({"id": first["job_id"]})["waiting"]["reason"] == "scheduled"

@@ -7,10 +7,10 @@ from contextlib import closing
 import pytest
 from sqlalchemy import select
 
-from tests.store.rig import ANN, LEASE, TENANT
+from tests.store.rig import ANN, LEASE, TENANT, Queues
 from toolq.core.agent import AgentDefinition
 from toolq.core.errors import Refused
-from toolq.database.sql import Sql
+from toolq.database.sql import Sql, insert_into
 from toolq.orchestrator.admission.draft import JobDraft
 from toolq.orchestrator.runtime import Runtime
 from toolq.orchestrator.starter import Starter
@@ -27,9 +27,9 @@ from toolq.store.jobs.schedules import Definition
 @pytest.fixture
 def runtime(rig):
     async def make():
-        return Runtime(Settings.model_construct(database_url=rig.url, max_open_jobs=50), rig.queues)
+        return Runtime(Settings.model_construct(database_url=rig.url, max_open_jobs=50), Queues())
 
-    with closing(asyncio.run(make())) as made:
+    with asyncio.Runner() as loop, closing(loop.run(make())) as made:
         yield made
 
 
@@ -79,6 +79,7 @@ def test_waiting_jobs_have_a_limit_of_their_own(rig, runtime):
 
 
 def test_a_submissions_key_decides_its_tenant_and_whether_it_runs(rig, runtime):
+    rig.run(lambda tx: tx.write(insert_into(tables.access)(token_secret="made-up", version=0)))
     secrets = {
         name: rig.run(keys.create, name, name, [scope])
         for name, scope in (("good", "submit"), ("reader", "read"), ("revoked", "submit"))
