@@ -12,7 +12,6 @@ import httpx2
 from standardwebhooks import Webhook
 
 from toolq import logs
-from toolq.database.sql import Record
 from toolq.orchestrator import views
 from toolq.orchestrator.documents import Document
 from toolq.orchestrator.retry_after import retry_after
@@ -47,7 +46,7 @@ class _Sender:
         self._runtime, self._client, self._url = runtime, client, url
         self._signers = [Webhook(secret) for secret in runtime.settings.webhook_secrets]
         self._threads, self._lease = runtime.for_sweeper, runtime.settings.lease_seconds
-        self._open: dict[asyncio.Task[float | None], Record] = {}
+        self._open: dict[asyncio.Task[float | None], webhooks.Hook] = {}
         self._renewed_at = 0.0
         self._alarm = Alarm()
         runtime.notices.on("webhook", self._alarm.ring)
@@ -85,7 +84,7 @@ class _Sender:
             if (delay := task.result()) is not None:
                 self._alarm.ring(delay)
 
-    async def _try(self, hook: Record) -> float | None:
+    async def _try(self, hook: webhooks.Hook) -> float | None:
         """Gives the seconds until the next try, or None if there is to be none."""
         asked, gone = 0.0, False
         try:
@@ -110,12 +109,12 @@ class _Sender:
         doubled: float = min(_FIRST_RETRY * 2 ** min(hook["tries"] - 1, 16), _LONGEST_RETRY)
         return min(max(doubled, asked) * random.uniform(1, 1.25), left)
 
-    def _body(self, store: Store, hook: Record) -> str | None:
+    def _body(self, store: Store, hook: webhooks.Hook) -> str | None:
         """None if the job has been deleted."""
         item = hook["event"] | {"at": hook["created_at"]}
-        found = reads.job_with_events(store, hook["tenant"], hook["job_id"], after=0, count=0)
+        job = reads.job(store, hook["tenant"], hook["job_id"], whole=True)
         fleet, results = self._runtime.catalog.fleet, not hook["without_results"]
-        events = views.read_events(store, found[0], [item], fleet, results) if found else None
+        events = views.read_events(store, job, [item], fleet, results) if job else None
         if not events:
             return None
         data = events[0] | {"tenant": hook["tenant"]}

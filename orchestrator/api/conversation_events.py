@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Self
 
 from toolq.core.errors import Refused
-from toolq.database.sql import Record
+from toolq.core.events import StoredEvent
 from toolq.orchestrator import views
 from toolq.orchestrator.api.events import TRANSITIONS_AT_ONCE, Event, NativeStream
 from toolq.orchestrator.api.live_text import LiveText, TextEvent
@@ -21,7 +21,7 @@ from toolq.store.queries import reads
 class _Read:
     page: feed.Page | None = None
     """None where there is more to read at once."""
-    stored: list[tuple[str, Record, views.View]] = field(default_factory=list)
+    stored: list[tuple[str, StoredEvent, views.View]] = field(default_factory=list)
     streams_text: dict[str, bool] = field(default_factory=dict)
 
 
@@ -68,10 +68,8 @@ class ConversationStream(NativeStream[_Read]):
             return events
         self._is_live, watch.seen = True, found.page.event_count
         if running := found.page.running:
-            self._text_of(watch, running["id"], found, None).caught_up(
-                running["steps"], bool(running["owner"])
-            )
-        if waiting_texts and watch.texts and (not running or watch.texts[0].step > running["steps"] + 1):
+            self._text_of(watch, running.id, found, None).caught_up(running.steps, bool(running.owner))
+        if waiting_texts and watch.texts and (not running or watch.texts[0].step > running.steps + 1):
             watch.texts.popleft()  # for a step that the database does not know
         return events
 
@@ -84,14 +82,14 @@ class ConversationStream(NativeStream[_Read]):
             return None
         found, fleet = _Read(page), self._service.runtime.catalog.fleet
         for job_id, items in page.by_job:
-            job = reads.job_with_events(store, self._tenant, job_id, 0, 0, whole=False)
-            data = (job and views.read_events(store, job[0], items, fleet, self._results)) or []
+            job = reads.job(store, self._tenant, job_id)
+            data = (job and views.read_events(store, job, items, fleet, self._results)) or []
             found.stored += [(job_id, item, each) for item, each in zip(items, data, strict=False)]
             if len(data) < len(items):  # a large text has filled the page, or the job has just been pruned
                 found.page = None
                 break
         writing = {job_id for job_id, item, _ in found.stored if self._is_live and _is_of_step(item)}
-        for job_id in writing | ({page.running["id"]} if page.running else set()):
+        for job_id in writing | ({page.running.id} if page.running else set()):
             known = self._text if self._text and self._text.job_id == job_id else None
             found.streams_text[job_id] = known.streams if known else feed.streams_text(store, job_id)
         return found
@@ -120,5 +118,5 @@ def _tag(key: str) -> str:
     return key[-6:]
 
 
-def _is_of_step(item: Record) -> bool:
-    return bool(item["event"].startswith("step."))
+def _is_of_step(item: StoredEvent) -> bool:
+    return item["event"].startswith("step.")

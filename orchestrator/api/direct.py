@@ -6,12 +6,12 @@ from functools import partial
 
 from toolq.core.errors import DatabaseUnavailable, not_found
 from toolq.core.statuses import AWAITING, FINAL
-from toolq.database.sql import Record
 from toolq.orchestrator.admission.draft import DirectCall, Idempotency, JobDraft
 from toolq.orchestrator.api.bodies import CallRequest
 from toolq.orchestrator.api.service import Service
 from toolq.orchestrator.api.watches import Tick
 from toolq.store.queries import reads
+from toolq.store.queries.reads import CallSnapshot
 
 
 async def submit_call(
@@ -33,10 +33,10 @@ async def submit_call(
     job_id = await service.admit(draft, tenant)
     if not (found := await service.threads.call(lambda store: store.rows(reads.CALL_IDS(id=job_id)))):
         raise not_found("job", job_id)
-    return found[0]["id"], job_id == draft.job_id
+    return found[0].id, job_id == draft.job_id
 
 
-async def read_call(service: Service, tenant: str, call_id: str) -> Record:
+async def read_call(service: Service, tenant: str, call_id: str) -> CallSnapshot:
     found = await service.threads.call(reads.call, tenant, call_id)
     if found is None:
         raise not_found("tool call", call_id)
@@ -48,14 +48,14 @@ async def await_call(
     tenant: str,
     call_id: str,
     seconds: float,
-    on_look: Callable[[Record], Awaitable[bool]] | None = None,
-) -> Record:
+    on_look: Callable[[CallSnapshot], Awaitable[bool]] | None = None,
+) -> CallSnapshot:
     """The call once it has ended or awaits someone, or as it is when the time is up or `on_look` says so."""
     call = await read_call(service, tenant, call_id)
     if not seconds or _has_ended_or_awaits(call):
         return call
     # A 503 would leave a new call's client without its id.
-    with service.watches.watch(call["job_id"], every_event=True) as watch, suppress(DatabaseUnavailable):
+    with service.watches.watch(call.job_id, every_event=True) as watch, suppress(DatabaseUnavailable):
         watch.changed, watch.seen = True, -1  # Each poll looks again, for the events that have no notice.
         read = partial(reads.call, tenant=tenant, call_id=call_id)
         async with aclosing(service.watches.follow(watch, read, seconds)) as news:
@@ -69,5 +69,5 @@ async def await_call(
     return call
 
 
-def _has_ended_or_awaits(call: Record) -> bool:
-    return call["status"] in (*FINAL, *AWAITING)
+def _has_ended_or_awaits(call: CallSnapshot) -> bool:
+    return call.status in (*FINAL, *AWAITING)

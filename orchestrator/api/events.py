@@ -8,12 +8,13 @@ from dataclasses import dataclass
 from typing import Any, Generic, Self, TypeVar
 
 from toolq.core.errors import not_found
+from toolq.core.events import StoredEvent
 from toolq.core.statuses import FINAL
-from toolq.database.sql import Record
 from toolq.orchestrator import views
 from toolq.orchestrator.api.live_text import LiveText, TextDelta, TextEvent
 from toolq.orchestrator.api.service import Service
 from toolq.orchestrator.api.watches import Tick, Watch
+from toolq.store.engine.rows import Job
 from toolq.store.engine.store import Store
 from toolq.store.queries import reads
 
@@ -21,7 +22,7 @@ TRANSITIONS_AT_ONCE = 50
 
 T = TypeVar("T")
 E = TypeVar("E")
-_Read = tuple[Record, list[tuple[Record, dict[str, Any]]]]
+_Read = tuple[Job, list[tuple[StoredEvent, dict[str, Any]]]]
 """The job, and its next events with their data."""
 
 
@@ -124,27 +125,25 @@ class EventStream(NativeStream[_Read]):
     def _events_in(self, watch: Watch, found: _Read, waiting_texts: int) -> list[Event | TextEvent]:
         job, stored = found
         events = [event for item, data in stored for event in self._with_its_text(item, data)]
-        if self._after < job["event_count"]:
+        if self._after < job.event_count:
             watch.changed = True
             return events
-        self._ended = job["status"] in FINAL
-        self._text.caught_up(job["steps"], bool(job["owner"]))
-        watch.seen = job["event_count"]
-        if waiting_texts and watch.texts[0].step > job["steps"] + 1:
+        self._ended = job.status in FINAL
+        self._text.caught_up(job.steps, bool(job.owner))
+        watch.seen = job.event_count
+        if waiting_texts and watch.texts[0].step > job.steps + 1:
             watch.texts.popleft()  # for a step that the database does not know
         return events
 
     def _read(self, store: Store) -> _Read | None:
-        found = reads.job_with_events(
-            store, self._tenant, self._job_id, self._after, TRANSITIONS_AT_ONCE, whole=False
-        )
+        found = reads.job_with_events(store, self._tenant, self._job_id, self._after, TRANSITIONS_AT_ONCE)
         if found is None:
             return None
         job, items = found
         data = views.read_events(store, job, items, self._service.runtime.catalog.fleet, self._results)
         return None if data is None else (job, list(zip(items, data, strict=False)))
 
-    def _with_its_text(self, item: Record, data: dict[str, Any]) -> Iterator[Event | TextEvent]:
+    def _with_its_text(self, item: StoredEvent, data: dict[str, Any]) -> Iterator[Event | TextEvent]:
         yield from self._text.before(item, data.get("text", ""))
         self._after = item["number"]
         yield Event(item["event"], data, item["number"])

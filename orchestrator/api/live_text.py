@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from toolq.database.sql import Record
+from toolq.core.events import StoredEvent
 from toolq.orchestrator.api.watches import Text
 from toolq.orchestrator.notices import Notices
 
@@ -47,7 +47,7 @@ class LiveText:
             self._ask_for_replay()
         self._steps_done, self._has_caught_up = steps_done, True
 
-    def before(self, item: Record, text: str) -> Iterator[TextEvent]:
+    def before(self, item: StoredEvent, text: str) -> Iterator[TextEvent]:
         """Make the text that was sent agree with a stored event. `text` is that of a completed step."""
         name = item["event"]
         if name == "step.completed" and self._steps_done is not None and self.streams:

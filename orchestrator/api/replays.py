@@ -19,25 +19,25 @@ async def replay(service: Service, tenant: str, job_id: str, asked: ReplayReques
 
     def prepare(store: Store) -> tuple[JobDraft, forks.Fork]:
         first = inputs.job_as_given(store, tenant, job_id)
-        if first["kind"] == JobKind.DIRECT:
+        if first.kind == JobKind.DIRECT:
             raise Refused(409, "direct_call", "The job has no model to ask again.")
-        if first["status"] not in FINAL:
-            raise Refused(409, "not_ended", f"The job is {first['status']}. Replay it once it has ended.")
+        if first.status not in FINAL:
+            raise Refused(409, "not_ended", f"The job is {first.status}. Replay it once it has ended.")
         earlier = reads.setup_of(store, tenant, job_id)
         fork = forks.Fork(
             tenant=tenant,
-            source_id=first["conversation_id"],
+            source_id=first.conversation_id,
             conversation_id=new_id("conv"),
             before_job=job_id,
         )
         draft = JobDraft(
             replay_of=job_id,
             messages=inputs.input_of(store, first),
-            preview=first["preview"],
+            preview=first.preview,
             conversation_id=fork.conversation_id,
             agent=asked.agent or earlier.agent,
-            user=first["user"],
-            metadata=first["metadata"],
+            user=first.user,
+            metadata=first.metadata,
             settings=asked.given(),
             earlier=None if asked.agent else replace(earlier, spec=replace(earlier.spec, first_step=0)),
         )

@@ -52,7 +52,7 @@ class Service:
         found = reads.job_with_calls(store, tenant, job_id)
         if found is None:
             raise not_found("job", job_id)
-        return views.job(*found, self.runtime.catalog.fleet, results), found[0]["event_count"]
+        return views.job(*found, self.runtime.catalog.fleet, results), found[0].event_count
 
     async def in_batches(self, batches: Iterator[bool]) -> None:
         """For long work in the store. Between two batches, its thread serves the requests that wait."""

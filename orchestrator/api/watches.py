@@ -144,11 +144,11 @@ class Watches:
         if not watching:
             return
         found = await self._runtime.for_api.call(reads.progress, list({job_id for job_id, _ in watching}))
-        jobs = {job["id"]: job for job in found}
+        jobs = {job.id: job for job in found}
         for job_id, watch in watching:
             job = jobs.get(job_id)
             if job is None or (
-                job["event_count"] != watch.seen and (watch.every_event or job["status"] in SETTLED)
+                job.event_count != watch.seen and (watch.every_event or job.status in SETTLED)
             ):
                 watch.wake()
 

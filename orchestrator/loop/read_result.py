@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from toolq.core import jsontext
 from toolq.core.codes import Code
-from toolq.core.definition import Policy, ToolDefinition
+from toolq.core.definition import ToolDefinition
 from toolq.core.outcome import Failure
 from toolq.core.plan import PlannedCall
 from toolq.core.spec import READ_RESULT
@@ -43,8 +43,8 @@ def run(store: Store, conversation_key: str, call: PlannedCall) -> PlannedCall:
     if found is None:
         message = f"This conversation has no result {call_id!r}. Use the call_id that a result's note gives."
         return replace(call, failure=Failure(Code.NOT_FOUND, message))
-    text = jsontext.for_model(found["error"]["message"] if found["error"] else found["result"])
-    allowed = Policy.from_stored(found["options"] or {}).max_result_chars
+    text = jsontext.for_model(found.error["message"] if found.error else found.result)
+    allowed = found.policy.max_result_chars
     most = min(max(allowed, _LEAST_CHARS), _MOST_CHARS)
     offset = min(offset, len(text))
     return replace(

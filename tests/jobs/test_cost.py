@@ -91,7 +91,7 @@ def run_jobs(store, meter, count):
             call_id = meter.queued.pop().call_id
             assert store.run(attempts.start, call_id, ADD, "worker", call_id)
             assert store.run(attempts.finish, call_id, call_id, Success(1))
-    assert [reads.job_with_calls(store, "t", job_id)[0]["output"] for job_id in ids] == ["Done."] * count
+    assert [reads.job_with_calls(store, "t", job_id)[0].output for job_id in ids] == ["Done."] * count
 
 
 def test_a_lone_job_of_four_steps_and_six_calls_costs_this_much(metered):

@@ -54,7 +54,7 @@ def test_only_jobs_that_may_have_more_events_are_searched(rig):
     assert searched() == []
     running, waiting = rig.submit("a"), rig.submit("a")
     assert searched() == [running, waiting]
-    assert feed.read(rig.store, key, len(seen), 1).running["id"] == running
+    assert feed.read(rig.store, key, len(seen), 1).running.id == running
 
 
 def test_a_job_that_was_no_longer_searched_is_heard_again(rig):

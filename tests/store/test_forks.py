@@ -21,7 +21,7 @@ def start(rig, name="copy", **where):
 
 def history(rig, name):
     found = reads.list_messages(rig.store, TENANT, name, -1, 1000)
-    return found and [entry["message"] for entry in found]
+    return found and [entry.message for entry in found]
 
 
 def code_of(action):

@@ -112,7 +112,7 @@ def page(store: Store, tenant: str, filters: dict[str, Any], after: str | None, 
     if len(names) > 1:
         reached = store.read(*(_far_entry(name)(**given) for name in names))
         names.insert(0, names.pop(reached.index(min(reached))))
-    return _LARGE.marked(store.rows(_page(tuple(names))(**given, count=count)))
+    return store.rows(_page(tuple(names))(**given, count=count))
 
 
 @cache
@@ -135,7 +135,8 @@ def _page(names: tuple[str, ...]) -> Sql:
         select(*_SMALL, *_LARGE.selected())
         .where(*indexed, *others, *_IN_RANGE)
         .order_by(audit.c.id.desc())
-        .limit(Arg("count"))
+        .limit(Arg("count")),
+        _LARGE.into(dict),
     )
 
 

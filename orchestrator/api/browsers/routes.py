@@ -56,7 +56,7 @@ async def list_jobs(
 
     def read(store: Store) -> Iterator[tuple[str, views.View]]:
         for job, calls in reads.list_jobs(store, who.tenant, filters, after, limit + 1, order == "asc"):
-            yield job["id"], shown.job(views.job(job, calls, fleet, results=False))
+            yield job.id, shown.job(views.job(job, calls, fleet, results=False))
 
     return await send_page(request.service, read, limit)
 
@@ -100,8 +100,8 @@ async def list_messages(
 
     def read(store: Store) -> Iterator[tuple[int, views.View]]:
         for entry in end_users.dialogue(store, who, conversation_id, after):
-            if entry["message"]["content"]:
-                yield entry["position"], shown.message(entry)
+            if entry.message["content"]:
+                yield entry.position, shown.message(entry)
 
     return await send_page(request.service, read, limit)
 

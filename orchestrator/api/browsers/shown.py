@@ -4,9 +4,9 @@ from collections.abc import Iterable
 
 from toolq.core.errors import Refused
 from toolq.core.statuses import CallStatus, JobStatus
-from toolq.database.sql import Record
 from toolq.orchestrator.api.events import Event
 from toolq.orchestrator.views import View
+from toolq.store.queries.reads import ListedMessage
 
 _JOB = (
     *("id", "conversation_id", "status", "agent", "preview", "follows"),
@@ -50,11 +50,8 @@ def event(whole: Event, job_id: str) -> Event | None:
     return Event(whole.name, data | {"job_id": job_id}, whole.id)
 
 
-def message(entry: Record) -> View:
-    return _only(entry["message"], ("role", "content")) | {
-        "job_id": entry["id"],
-        "position": entry["position"],
-    }
+def message(entry: ListedMessage) -> View:
+    return _only(entry.message, ("role", "content")) | {"job_id": entry.job_id, "position": entry.position}
 
 
 def refusal(refused: Refused) -> Refused:

@@ -16,7 +16,7 @@ from toolq.orchestrator.api.routing import ApiRequest
 from toolq.store import files as storage
 from toolq.store.engine.store import Store
 from toolq.store.jobs.submission import BY_IDEMPOTENCY_KEY
-from toolq.store.queries import end_users, files, reads
+from toolq.store.queries import end_users, files
 from toolq.store.queries.end_users import EndUser
 
 _FIELDS = {"input", "conversation_id", "stream", "if_busy"}
@@ -87,12 +87,12 @@ def _check(store: Store, who: EndUser, draft: JobDraft, most: int) -> None:
             raise not_found("conversation", draft.conversation_id)
         joins_or_replaces = draft.if_busy in ("steer", "interrupt")
         if joins_or_replaces and (found := end_users.open_jobs_in(store, who, draft.conversation_id)):
-            all_reached = all(job["agent"] == who.agent for job in found)
+            all_reached = all(job.agent == who.agent for job in found)
             if draft.if_busy == "interrupt" and not all_reached:
                 raise Refused(
                     409, "conversation_busy", "The conversation has a job that you cannot interrupt."
                 )
-            if all_reached and (draft.if_busy == "interrupt" or not reads.overrides_of(found[0])):
+            if all_reached and (draft.if_busy == "interrupt" or not found[0].overrides):
                 return  # The user is left with no more open jobs than before.
     if end_users.count_open_jobs(store, who) >= most:
         message = f"The user has TOOLQ_MAX_USER_JOBS ({most}) open jobs. Wait for one, or cancel it."

@@ -11,7 +11,6 @@ from toolq.core.errors import DatabaseUnavailable, Refused, not_found
 from toolq.core.outcome import Failure, Success
 from toolq.core.statuses import FINAL, CallStatus, WaitsFor
 from toolq.core.times import iso_time
-from toolq.database.sql import Record
 from toolq.orchestrator.admission.draft import Idempotency
 from toolq.orchestrator.api.access import unauthorized
 from toolq.orchestrator.api.bodies import CallRequest
@@ -40,10 +39,10 @@ async def answer(
         call = await await_call(service, request.caller.tenant, call_id, seconds, follower.look)
         if asks_again and not request.app.state.gate.still_admits(request.caller):
             raise unauthorized("The key was revoked while this request waited.")
-        if call["status"] not in FINAL:
+        if call.status not in FINAL:
             return _pending(call_id, _why_pending(call))
         text = await service.threads.call(_outcome_text, call)
-        blocks = await service.threads.call(_file_blocks, call) if call["files"] else []
+        blocks = await service.threads.call(_file_blocks, list(call.files)) if call.files else []
     except Refused as refused:
         return _refusal(refused.code, refused.message)
     except DatabaseUnavailable:
@@ -51,8 +50,8 @@ async def answer(
             return _pending(call_id, "cannot be looked at, because the database is away")
         return _refusal("database_unavailable", "The database is away. The call may or may not be stored.")
     if asks_again:
-        text = jsontext.for_model({"status": call["status"], "call_id": call_id, "outcome": text})
-    result = _result(text, call_id, is_error=call["status"] != CallStatus.COMPLETED)
+        text = jsontext.for_model({"status": call.status, "call_id": call_id, "outcome": text})
+    result = _result(text, call_id, is_error=call.status != CallStatus.COMPLETED)
     result.content += blocks
     return result
 
@@ -104,43 +103,43 @@ class _Follower:
         self._last: dict[str, Any] | None = None
         self._least = 0.0
 
-    async def look(self, call: Record) -> bool:
+    async def look(self, call: Call) -> bool:
         """Whether to stop waiting: a duplicate awaits someone when the holder of its effect does."""
-        if (progress := call["progress"]) and progress != self._last:
+        if (progress := call.progress) and progress != self._last:
             # The protocol wants each figure above the last, even after a retry or with no fraction.
             fraction = progress["fraction"]
             figure = round(max(self._least, 100 * (fraction or 0)), 3)
             self._last, self._least = progress, figure + 0.001
             total = None if fraction is None else max(100, figure)
             await self._session.report_progress(figure, total, jsontext.well_formed(progress["message"]))
-        return bool(call["waits_for"] == WaitsFor.PAUSED_HOLDER or call["waits_for"] == WaitsFor.SCHEDULED)
+        return call.waits_for in (WaitsFor.PAUSED_HOLDER, WaitsFor.SCHEDULED)
 
 
-def _why_pending(call: Record) -> str:
-    if call["waits_for"] == WaitsFor.SCHEDULED:
-        return f"is scheduled for {iso_time(call['due_at'])}"
-    if call["status"] == CallStatus.AWAITING_APPROVAL:
+def _why_pending(call: Call) -> str:
+    if call.waits_for == WaitsFor.SCHEDULED and call.due_at:
+        return f"is scheduled for {iso_time(call.due_at)}"
+    if call.status == CallStatus.AWAITING_APPROVAL:
         return "is waiting for a person to approve it"
-    if call["waits_for"] == WaitsFor.PAUSED_HOLDER and call["duplicate_of"]:
+    if call.waits_for == WaitsFor.PAUSED_HOLDER and call.duplicate_of:
         return "repeats an earlier one, which is waiting for someone"
-    return "is queued" if call["status"] == CallStatus.QUEUED else "is still running"
+    return "is queued" if call.status == CallStatus.QUEUED else "is still running"
 
 
-def _outcome_text(store: Store, call: Record) -> str:
+def _outcome_text(store: Store, call: Call) -> str:
     """As a job's model would be told today. The stored answer may be from before the call was settled."""
     try:
-        result = jsontext.loads(Document.of(call["result"]).read(store))
+        result = jsontext.loads(Document.of(call.result).read(store))
     except ValueGone:
-        raise not_found("tool call", call["id"]) from None
-    error = call["error"]
+        raise not_found("tool call", call.id) from None
+    error = call.error
     outcome = Failure(error["code"], error["message"]) if error else Success(result)
-    return answers.text_of(Call(call | {"details": None}, stored=True), outcome)
+    return answers.text_of(call, outcome)
 
 
-def _file_blocks(store: Store, call: Record) -> list[types.ContentBlock]:
+def _file_blocks(store: Store, file_ids: list[str]) -> list[types.ContentBlock]:
     blocks: list[types.ContentBlock] = []
-    found = files.find(store, call["files"])
-    for stored in filter(None, map(found.get, call["files"])):
+    found = files.find(store, file_ids)
+    for stored in filter(None, map(found.get, file_ids)):
         data, kind = files.base64_of(store, stored) or "", stored.media_type
         if kind.startswith("image/"):
             blocks.append(types.ImageContent(data=data, mime_type=kind))

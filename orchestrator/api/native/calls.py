@@ -78,7 +78,7 @@ async def list_calls(
 
     def read(store: Store) -> Iterator[tuple[str, views.View]]:
         for call in reads.list_calls(store, request.caller.tenant, filters, after, limit + 1, order == "asc"):
-            yield call["id"], views.call(call, fleet, results)
+            yield call.id, views.call(call, fleet, results)
 
     return await send_page(request.service, read, limit)
 
@@ -118,15 +118,15 @@ async def approve_call(request: ApiRequest, call_id: str, body: Approval) -> Res
         await asyncio.to_thread(check_reread_fields, {"arguments": body.arguments}, service.settings)
     call, edited = await read_call(service, caller.tenant, call_id), body.arguments
     fleet = await request.offered()
-    if call["status"] == CallStatus.AWAITING_APPROVAL and not fleet.permits(call["name"]):
-        raise Refused(409, "unknown_tool", f"The tenant no longer has `{call['name']}`. Reject the call.")
-    offered = fleet.tools.get(call["name"])
+    if call.status == CallStatus.AWAITING_APPROVAL and not fleet.permits(call.name):
+        raise Refused(409, "unknown_tool", f"The tenant no longer has `{call.name}`. Reject the call.")
+    offered = fleet.tools.get(call.name)
     tool = offered.definition if offered else None
     if edited is not None and tool is None:
-        message = f"`{call['name']}` is no worker's tool, so no arguments can be checked for it."
+        message = f"`{call.name}` is no worker's tool, so no arguments can be checked for it."
         raise Refused(409, "unknown_tool", message)
-    if tool and (edited is not None or call["status"] == CallStatus.AWAITING_APPROVAL):
-        arguments = call["arguments"] if edited is None else edited
+    if tool and (edited is not None or call.status == CallStatus.AWAITING_APPROVAL):
+        arguments = call.arguments if edited is None else edited
         if isinstance(arguments, LargeValue):
             arguments = await service.threads.call(_whole_arguments, call_id)
         if problems := await asyncio.to_thread(schema_for(tool.parameters).problems, arguments):
@@ -203,9 +203,9 @@ async def resolve_call(request: ApiRequest, call_id: str, body: GivenOutcome) ->
 
 
 def _whole_arguments(store: Store, call_id: str) -> Any:
-    if not (found := store.rows(reads.calls_by_id([call_id]))):
+    if not (found := store.first(reads.ARGUMENTS(id=call_id))):
         raise not_found("tool call", call_id)
-    return found[0]["arguments"]
+    return found.arguments
 
 
 def _within_limit(request: ApiRequest, body: GivenOutcome) -> Outcome:

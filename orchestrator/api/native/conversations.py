@@ -47,7 +47,7 @@ async def list_messages(
         found = reads.list_messages(store, request.caller.tenant, conversation_id, start, limit + 1)
         if found is None:
             raise not_found("conversation", conversation_id)
-        return ((entry["position"], reads.message_as_sent(store, entry)) for entry in found)
+        return ((entry.position, reads.message_as_sent(store, entry)) for entry in found)
 
     return await send_page(request.service, read, limit)
 
@@ -84,7 +84,7 @@ async def list_summaries(
         found = summaries.read_page(store, request.caller.tenant, conversation_id, after, limit + 1)
         if found is None:
             raise not_found("conversation", conversation_id)
-        return [(each["position"], {"position": each["position"], "text": each["summary"]}) for each in found]
+        return [(position, {"position": position, "text": text}) for position, text in found]
 
     return await send_page(request.service, read, limit)
 

@@ -110,7 +110,7 @@ async def list_jobs(
         for job, calls in reads.list_jobs(
             store, request.caller.tenant, filters, after, limit + 1, order == "asc"
         ):
-            yield job["id"], views.job(job, calls, fleet, results)
+            yield job.id, views.job(job, calls, fleet, results)
 
     return await send_page(request.service, read, limit)
 
@@ -135,12 +135,10 @@ async def list_steps(
     """The job's model calls, each with its tokens and its failed tries."""
 
     def read(store: Store) -> list[tuple[int, views.View]]:
-        found = reads.job_with_events(store, request.caller.tenant, job_id, 0, 0, whole=False)
-        if found is None:
+        if not (job := reads.job(store, request.caller.tenant, job_id)):
             raise not_found("job", job_id)
-        job = found[0]
-        requests = store.rows(step_log.of_steps(job_id, min(after, job["steps"]) + 1, job["steps"] + 1))
-        steps = views.steps(job, requests, reads.all_events(store, job) if job["retried_at"] else ())
+        requests = store.rows(step_log.of_steps(job_id, min(after, job.steps) + 1, job.steps + 1))
+        steps = views.steps(job, requests, reads.all_events(store, job) if job.retried_at else ())
         return [(step["number"], step) for step in steps if step["number"] > after]
 
     return await send_page(request.service, read, limit)

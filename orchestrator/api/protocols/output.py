@@ -5,13 +5,13 @@ An output runs from its cursor to the job's end, or to a step that calls the cli
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Literal
+from typing import Any, Literal
 
 from toolq.core import jsontext
 from toolq.core.codes import Code
+from toolq.core.events import StoredEvent
 from toolq.core.route import Route
 from toolq.core.usage import Usage
-from toolq.database.sql import Record
 from toolq.orchestrator.api.live_text import LiveText
 from toolq.orchestrator.api.protocols import items
 from toolq.orchestrator.api.protocols.items import Item
@@ -19,7 +19,8 @@ from toolq.orchestrator.loop.decision import REFUSED
 from toolq.orchestrator.providers.openai.replies import FILTERED
 from toolq.orchestrator.providers.openai.wire import parse_or_none
 from toolq.store.engine.store import Store
-from toolq.store.queries.output import Cursor, OutputCall, OutputJob, Page, Transition, page_after
+from toolq.store.queries.output import Cursor, OutputCall, OutputJob, Page, page_after
+from toolq.store.queries.reads import Transition
 
 _CALL_ENDS: dict[str, Literal["completed", "failed", "cancelled", "pending"]] = {
     "tool_call.completed": "completed",
@@ -42,7 +43,7 @@ class JobOutput:
         self._children: dict[str, OutputCall] = {}
         self._open_calls: dict[str, None] = {}
         self._clients_calls: list[OutputCall] = []
-        self._last_message: Record = {}
+        self._last_message: dict[str, Any] = {}
         self._last_position = 0
 
     @property
@@ -101,7 +102,7 @@ class JobOutput:
         if self.ending:
             yield from (items.CallEnded(each, "pending", None) for each in self._open_calls)
 
-    def _take_step(self, page: Page, event: Record, end: Record | None) -> items.StepText:
+    def _take_step(self, page: Page, event: StoredEvent, end: StoredEvent | None) -> items.StepText:
         step = event["step"]
         self.cursor = replace(self.cursor, step=step)
         self._usage += page.usage.get(step, Usage())
@@ -124,7 +125,7 @@ class JobOutput:
             elif call.id in asked:
                 self._clients_calls.append(call)
 
-    def _ending(self, end: Record, at: float) -> items.Ending:
+    def _ending(self, end: StoredEvent, at: float) -> items.Ending:
         usage = self._usage_up_to(self.cursor.step)
         if end["event"] == "job.completed":
             made = [] if self.job.truncated else self._last_message.get("tool_calls")
@@ -138,6 +139,6 @@ class JobOutput:
         return sum((Usage(*call.child_usage or ()) for call in children), self._usage)
 
 
-def _refusal(end: Record) -> str | None:
+def _refusal(end: StoredEvent) -> str | None:
     error = end["error"]
     return str(error["message"]).removeprefix(REFUSED) if error and error["code"] == Code.REFUSAL else None

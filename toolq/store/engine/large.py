@@ -1,14 +1,16 @@
 """Large JSON values stay in the database until they are sent, and then leave it a piece at a time."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 from sqlalchemy import Column, ColumnElement, Integer, Text, case, func, select, type_coerce
 
-from toolq.database.sql import Arg, Record, Size, Sql
+from toolq.database.sql import Arg, Size, Sql
 from toolq.store.engine.store import Store
+
+T = TypeVar("T")
 
 _SMALL_BYTES = 4096
 
@@ -22,7 +24,7 @@ class LargeValue:
     """Stands in a record for a JSON text, or for the part of it from `start` to `end`."""
 
     column: Column[Any]
-    key: Record
+    key: dict[str, Any]
     """Its row's primary key."""
     size: int
     start: int
@@ -56,15 +58,18 @@ class LargeColumns:
             yield type_coerce(case((Size(column) <= _SMALL_BYTES, column)), column.type).label(column.name)
             yield Size(column).label(f"{column.name}_size")
 
-    def marked(self, records: list[Record]) -> list[Record]:
-        """The query's records, with a `LargeValue` for each value that it left out."""
-        for column in self._columns:
-            size_name = f"{column.name}_size"
-            for record in records:
-                if (size := record[size_name]) and size > _SMALL_BYTES:
-                    key = {part.name: record[part.name] for part in column.table.primary_key}
-                    record[column.name] = LargeValue(column, key, size, 0, size)
-        return records
+    def into(self, row_type: Callable[..., T]) -> Callable[..., T]:
+        """Wrap a query's row type, so that its rows have a `LargeValue` for each value that was left out."""
+        sizes = [(column, f"{column.name}_size") for column in self._columns]
+
+        def build(**row: Any) -> T:
+            for column, size_name in sizes:
+                if (size := row.pop(size_name)) and size > _SMALL_BYTES:
+                    key = {part.name: row[part.name] for part in column.table.primary_key}
+                    row[column.name] = LargeValue(column, key, size, 0, size)
+            return row_type(**row)
+
+        return build
 
 
 def read_texts(store: Store, values: Sequence[LargeValue]) -> list[str]:

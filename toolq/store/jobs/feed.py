@@ -12,7 +12,8 @@ from typing import Any
 from sqlalchemy import ColumnElement, Select, func, or_, select, text, update
 
 from toolq.core.errors import not_found
-from toolq.database.sql import Among, Arg, Record, Sql, arguments_for, unindexed
+from toolq.core.events import StoredEvent
+from toolq.database.sql import Among, Arg, Sql, arguments_for, unindexed
 from toolq.store.engine.locks import lock_jobs, locked_conversations
 from toolq.store.engine.rows import Conversation, Job
 from toolq.store.engine.store import Store
@@ -78,10 +79,10 @@ _FIRST_OF_JOB = Sql(
     .limit(1)
 )
 _JOB = Sql(select(jobs.c.conversation_key, *SPEC_COLUMNS).where(jobs.c.id == Arg("id")))
-_open = select(*jobs.c["id", "steps", "owner"], _has_news.label("has_news")).where(
+_open = select(*jobs.c["id", "steps", "owner", "event_count", "numbered_events"]).where(
     jobs.c.finished_at.is_(None), jobs.c.turn > 0
 )
-_RUNNING = [Sql(each) for each in _current(Arg("key"), _open.limit(1))]
+_RUNNING = [Sql(each, Job.snapshot) for each in _current(Arg("key"), _open.limit(1))]
 _COUNT = Sql(select(conversations.c.event_count).where(conversations.c.key == Arg("key")))
 _any_with_news = _current(conversations.c.key, select(jobs.c.id).where(_has_news).limit(1))
 _PROGRESS = Sql(
@@ -94,12 +95,12 @@ _PROGRESS = Sql(
 
 @dataclass(frozen=True, slots=True)
 class Page:
-    by_job: list[tuple[str, list[Record]]]
+    by_job: list[tuple[str, list[StoredEvent]]]
     """Runs of one job's events, each with its `number` in the conversation and its time `at`."""
     event_count: int
     """Of the conversation, so far."""
     more: bool
-    running: Record | None
+    running: Job | None
     """The job whose turn it is."""
 
 
@@ -129,17 +130,17 @@ def events_before(store: Store, key: str, job_id: str) -> int | None:
 def read(store: Store, key: str, after: int, count: int) -> Page | None:
     """Up to `count` transitions' events, or None if the conversation has been deleted."""
     more = _number_some(store, key)
-    found, rows, *open_jobs = store.read(
-        _COUNT(key=key), _AFTER(key=key, after=after, count=count), *(sql(key=key) for sql in _RUNNING)
+    found, rows, *open_jobs = store.read_all(
+        [_COUNT(key=key), _AFTER(key=key, after=after, count=count), *(sql(key=key) for sql in _RUNNING)]
     )
-    running = next(chain(*open_jobs), None)
+    running: Job | None = next(chain(*open_jobs), None)
     if not found:
         return None
     by_job = [
         (job_id, [item for row in run for item in _items_of(row) if item["number"] > after])
         for job_id, run in groupby(rows, lambda row: row["job_id"])
     ]
-    more = more or len(rows) == count or bool(running and running["has_news"])
+    more = more or len(rows) == count or bool(running and running.event_count > running.numbered_events)
     return Page(by_job, found[0]["event_count"], more, running)
 
 
@@ -152,7 +153,7 @@ def progress(store: Store, keys: list[str]) -> dict[str, int]:
     return {row["key"]: row["event_count"] for row in store.rows(_PROGRESS(keys=keys)) if not row["news"]}
 
 
-def _items_of(row: Record) -> list[Record]:
+def _items_of(row: dict[str, Any]) -> list[StoredEvent]:
     first = row["last_in_conversation"] - len(row["items"]) + 1
     return [item | {"number": number, "at": row["at"]} for number, item in enumerate(row["items"], first)]
 

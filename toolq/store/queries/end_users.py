@@ -1,13 +1,14 @@
 """What a browser token can reach: one agent's top-level jobs, in the conversations that its user owns."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from sqlalchemy import Text, and_, func, or_, select
 
 from toolq.core.message import Origin
-from toolq.database.sql import Arg, Record, Sql, unindexed
-from toolq.store.engine.large import LargeColumns, LargeValue
+from toolq.database.sql import Arg, Sql, unindexed
+from toolq.store.engine.large import LargeValue
+from toolq.store.engine.rows import Job
 from toolq.store.engine.store import Store
 from toolq.store.engine.tables import conversations, jobs, messages
 from toolq.store.jobs.creation import lookup_of
@@ -41,15 +42,11 @@ _COUNT_OPEN = Sql(
 _OPEN_IN = Sql(
     select(*jobs.c["agent", "submitted_with"])
     .where(*_open_of_user, unindexed(jobs.c.conversation_key) == _conversation)
-    .order_by(jobs.c.turn)
+    .order_by(jobs.c.turn),
+    Job.snapshot,
 )
-_LARGE = LargeColumns(messages.c.message)
 _MESSAGES = Sql(
-    select(
-        *messages.c["conversation_key", "position", "file_bytes"],
-        *_LARGE.selected(),
-        jobs.c.id,
-    )
+    select(*reads.MESSAGE_COLUMNS)
     .select_from(messages.join(jobs, jobs.c.id == messages.c.job_id))
     .where(messages.c.conversation_key == _conversation, messages.c.position > Arg("after"), *_reached)
     .where(
@@ -59,7 +56,8 @@ _MESSAGES = Sql(
         )
     )
     .order_by(messages.c.position)
-    .limit(_MESSAGES_AT_ONCE)
+    .limit(_MESSAGES_AT_ONCE),
+    reads.as_message,
 )
 
 
@@ -88,20 +86,20 @@ def count_open_jobs(store: Store, who: EndUser) -> int:
     return int(store.rows(_COUNT_OPEN(**who.filters))[0]["count"])
 
 
-def open_jobs_in(store: Store, who: EndUser, conversation_id: str) -> list[Record]:
+def open_jobs_in(store: Store, who: EndUser, conversation_id: str) -> list[Job]:
     """The open jobs of a conversation that the user reaches, with the running one first."""
     return store.rows(_OPEN_IN(lookup=lookup_of(who.tenant, conversation_id), user=who.user))
 
 
-def dialogue(store: Store, who: EndUser, conversation_id: str, after: int) -> Iterator[Record]:
-    """The whole messages that the user and the model wrote, each with its `position` and its job's `id`."""
+def dialogue(store: Store, who: EndUser, conversation_id: str, after: int) -> Iterator[reads.ListedMessage]:
+    """Yield the whole messages that the user and the model wrote."""
     arguments = {"lookup": lookup_of(who.tenant, conversation_id), "tenant": who.tenant, **who.filters}
-    while found := _LARGE.marked(store.rows(_MESSAGES(after=after, **arguments))):
+    while found := store.rows(_MESSAGES(after=after, **arguments)):
         for entry in found:
-            if isinstance(entry["message"], LargeValue):
-                whole = store.rows(reads.MESSAGE(key=entry["conversation_key"], position=entry["position"]))
+            if isinstance(entry.message, LargeValue):
+                whole = store.rows(reads.MESSAGE(key=entry.conversation_key, position=entry.position))
                 if not whole:
                     return
-                entry = entry | whole[0]
-            yield entry | {"message": reads.message_as_sent(store, entry)}
-        after = found[-1]["position"]
+                entry.message = whole[0]["message"]
+            yield replace(entry, message=reads.message_as_sent(store, entry))
+        after = found[-1].position

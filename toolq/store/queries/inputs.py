@@ -8,7 +8,7 @@ from sqlalchemy import and_, case, func, select, type_coerce
 
 from toolq.core.errors import not_found
 from toolq.core.message import Message, Origin
-from toolq.database.sql import Arg, Record, Size, Sql, unindexed
+from toolq.database.sql import Arg, Size, Sql, unindexed
 from toolq.store.engine.rows import Job
 from toolq.store.engine.store import Store
 from toolq.store.engine.tables import conversations, inputs, jobs, messages
@@ -103,7 +103,8 @@ _WHOLE_PROMPTS = Sql(_prompts.add_columns(messages.c.message.label("body")), _Pr
 _JOB = Sql(
     select(*Job.columns("metadata", "preview")).where(
         jobs.c.id == Arg("id"), unindexed(jobs.c.tenant) == Arg("tenant")
-    )
+    ),
+    Job.snapshot,
 )
 _job_start = (
     select(inputs.c.position).where(inputs.c.job_id == Arg("id")).order_by(inputs.c.number).limit(1)
@@ -152,17 +153,15 @@ def texts_of(store: Store, page: Sequence[ListedInput]) -> Iterator[str]:
         yield "\n\n".join(Message(body, Origin.USER).text for body in own if body) if own else each.preview
 
 
-def job_as_given(store: Store, tenant: str, job_id: str) -> Record:
+def job_as_given(store: Store, tenant: str, job_id: str) -> Job:
     if not (found := store.first(_JOB(id=job_id, tenant=tenant))):
         raise not_found("job", job_id)
     return found
 
 
-def input_of(store: Store, job: Record) -> list[Message]:
+def input_of(store: Store, job: Job) -> list[Message]:
     """What an ended job was given before its model first replied, for running it again."""
-    key, end = (
-        (job["id"], job["unread"]) if job["unread"] else (job["conversation_key"], job["message_count"])
-    )
-    if not (found := store.rows(_BEFORE_FIRST_REPLY(id=job["id"], key=key, end=end))):
-        raise not_found("job", job["id"])
+    key, end = (job.id, job.unread) if job.unread else (job.conversation_key, job.message_count)
+    if not (found := store.rows(_BEFORE_FIRST_REPLY(id=job.id, key=key, end=end))):
+        raise not_found("job", job.id)
     return [each.message for each in found]

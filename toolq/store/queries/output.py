@@ -8,13 +8,14 @@ from sqlalchemy import select
 from toolq.core.errors import not_found
 from toolq.core.statuses import CallStatus, JobWaitsFor
 from toolq.core.usage import Usage
-from toolq.database.sql import Among, Arg, Record, Sql, unindexed
+from toolq.database.sql import Among, Arg, Sql, unindexed
 from toolq.store.engine.large import LargeColumns, LargeValue
+from toolq.store.engine.rows import Call
 from toolq.store.engine.store import Store
-from toolq.store.engine.tables import calls, events, jobs
+from toolq.store.engine.tables import calls, jobs
 from toolq.store.jobs import step_log
 from toolq.store.jobs.children import JOBS_OF_TREE
-from toolq.store.queries.reads import MESSAGE
+from toolq.store.queries.reads import MESSAGE, TRANSITIONS, Transition
 
 CALL_ENDS = ("tool_call.completed", "tool_call.failed", "tool_call.cancelled", "tool_call.detached")
 _TRANSITIONS_AT_ONCE = 50
@@ -59,15 +60,6 @@ class OutputCall:
 
 
 @dataclass(frozen=True, slots=True)
-class Transition:
-    """The events that one transaction stored. `last` is the number of the last."""
-
-    last: int
-    at: float
-    items: list[Record]
-
-
-@dataclass(frozen=True, slots=True)
 class Page:
     job: OutputJob
     transitions: list[Transition]
@@ -87,13 +79,6 @@ _JOB = Sql(
     ),
     into=OutputJob,
 )
-_TRANSITIONS = Sql(
-    select(*events.c["last", "at", "items"])
-    .where(events.c.job_id == Arg("id"), events.c.last > Arg("after"))
-    .order_by(events.c.last)
-    .limit(_TRANSITIONS_AT_ONCE),
-    into=Transition,
-)
 CALLS_OF_STEPS = Sql(
     select(*calls.c["id", "step", "name", "route", "arguments", "model_call_id", "details"])
     .where(calls.c.job_id == Arg("id"), calls.c.step >= Arg("first"), calls.c.step <= Arg("last"))
@@ -101,7 +86,10 @@ CALLS_OF_STEPS = Sql(
     into=lambda details, **columns: OutputCall(**columns, child_usage=(details or {}).get("child_usage")),
 )
 _LARGE_ANSWER = LargeColumns(calls.c.answer)
-_ANSWERS = Sql(select(calls.c.id, *_LARGE_ANSWER.selected()).where(Among(calls.c.id, "ids")))
+_ANSWERS = Sql(
+    select(calls.c.id, *_LARGE_ANSWER.selected()).where(Among(calls.c.id, "ids")),
+    _LARGE_ANSWER.into(Call.snapshot),
+)
 _APPROVALS = Sql(
     select(calls.c.id)
     .where(
@@ -117,7 +105,9 @@ _APPROVALS = Sql(
 def page_after(store: Store, tenant: str, cursor: Cursor, with_results: bool) -> Page:
     """Raises `Refused` if the job is not the tenant's, or is deleted meanwhile."""
     job_id = cursor.job_id
-    found, rows = store.read(_JOB(id=job_id, tenant=tenant), _TRANSITIONS(id=job_id, after=cursor.event))
+    found, rows = store.read(
+        _JOB(id=job_id, tenant=tenant), TRANSITIONS(id=job_id, after=cursor.event, count=_TRANSITIONS_AT_ONCE)
+    )
     if not found:
         raise not_found("job", job_id)
     job = found[0]
@@ -132,7 +122,7 @@ def page_after(store: Store, tenant: str, cursor: Cursor, with_results: bool) ->
     last = max(positions, default=cursor.step)
     its_calls: list[OutputCall] = []
     steps: list[step_log.Step] = []
-    messages: list[list[Record]] = []
+    messages: list[list[dict[str, Any]]] = []
     if positions or job.finished_at:
         its_calls, steps, *messages = store.read_all(
             [
@@ -158,4 +148,4 @@ def page_after(store: Store, tenant: str, cursor: Cursor, with_results: bool) ->
 def answers_of(store: Store, call_ids: list[str]) -> dict[str, str | LargeValue | None]:
     """What the model was told of each call. The ids must be known to be the caller's to read."""
     found = store.rows(_ANSWERS(ids=call_ids)) if call_ids else []
-    return {call["id"]: call["answer"] for call in _LARGE_ANSWER.marked(found)}
+    return {call.id: call.answer for call in found}

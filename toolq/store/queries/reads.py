@@ -1,9 +1,10 @@
 """What the API reads. Every query that a request can reach names the tenant.
 
-A record has a `LargeValue` in place of each large value, unless its function says otherwise.
+A row has a `LargeValue` in place of each large value, unless its function says otherwise.
 """
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
@@ -11,9 +12,10 @@ from sqlalchemy import ColumnElement, Double, Select, Table, Text, and_, cast, f
 
 from toolq.core.codes import Code
 from toolq.core.errors import not_found
+from toolq.core.events import StoredEvent
 from toolq.core.spec import JobKind, JobSpec, Setup
 from toolq.core.statuses import CallStatus, JobStatus, WaitsFor
-from toolq.database.sql import Among, Arg, Query, Record, Sql, unindexed
+from toolq.database.sql import Among, Arg, Sql, unindexed
 from toolq.store.engine.large import LargeColumns, LargeValue
 from toolq.store.engine.rows import Call, Job
 from toolq.store.engine.rows.conversation import Ownership
@@ -33,6 +35,34 @@ _CLOCK_SKEW = 3600
 _CALLS_AT_ONCE = 500
 _TRANSITIONS_AT_ONCE = 200
 
+
+class JobSnapshot(Job):
+    model_error: Any
+    """Why its last request failed, if it is retrying its step."""
+
+
+class CallSnapshot(Call):
+    user: str | None
+
+
+@dataclass(slots=True)
+class ListedMessage:
+    conversation_key: str
+    position: int
+    job_id: str
+    file_bytes: int | None
+    message: Any
+
+
+@dataclass(frozen=True, slots=True)
+class Transition:
+    """The events that one transaction stored. `last` is the number of the last."""
+
+    last: int
+    at: float
+    items: list[StoredEvent]
+
+
 _LARGE_OF_JOB = LargeColumns(*jobs.c["metadata", "output", "parsed"])
 _LARGE_OF_CALL = LargeColumns(*calls.c["arguments", "raw_arguments", "result", "late_result"])
 _LARGE_OF_MESSAGE = LargeColumns(messages.c.message)
@@ -40,7 +70,12 @@ _SMALL_OF_JOB = [*Job.columns("preview"), MODEL_ERROR]
 _JOB_COLUMNS = [*_SMALL_OF_JOB, *_LARGE_OF_JOB.selected()]
 _user_of_call = select(jobs.c.user).where(jobs.c.id == calls.c.job_id).scalar_subquery().label("user")
 _CALL_COLUMNS = [*Call.columns(), *_LARGE_OF_CALL.selected(), _user_of_call]
-_MESSAGE_COLUMNS = [*messages.c["conversation_key", "position", "file_bytes"], *_LARGE_OF_MESSAGE.selected()]
+MESSAGE_COLUMNS = [
+    *messages.c["conversation_key", "position", "job_id", "file_bytes"],
+    *_LARGE_OF_MESSAGE.selected(),
+]
+_as_job, _as_call = _LARGE_OF_JOB.into(JobSnapshot.snapshot), _LARGE_OF_CALL.into(CallSnapshot.snapshot)
+as_message = _LARGE_OF_MESSAGE.into(ListedMessage)
 _own_job = (jobs.c.id == Arg("id"), unindexed(jobs.c.tenant) == Arg("tenant"))
 _conversation = select(conversations.c.key).where(conversations.c.lookup == Arg("lookup")).scalar_subquery()
 _in_order = (calls.c.job_id, calls.c.step, calls.c.position)
@@ -54,34 +89,37 @@ JOBS_OF_OWNER = (
     jobs.c.kind.not_in([JobKind.CHILD.value, JobKind.REPLAY.value]),
 )
 
-_JOB = Sql(select(*_JOB_COLUMNS).where(*_own_job))
-_JOB_WITH_ANSWER = Sql(select(*_SMALL_OF_JOB, *jobs.c["metadata", "output", "parsed"]).where(*_own_job))
-_CALLS_OF_JOB = Sql(
-    select(*_CALL_COLUMNS).where(calls.c.job_id == Arg("id")).order_by(*_in_order), Call.record
+_JOB = Sql(select(*_JOB_COLUMNS).where(*_own_job), _as_job)
+_JOB_WITH_ANSWER = Sql(
+    select(*_SMALL_OF_JOB, *jobs.c["metadata", "output", "parsed"]).where(*_own_job), JobSnapshot.snapshot
 )
-_CALLS_WITH_ARGUMENTS = Sql(select(*Call.columns("arguments")).where(Among(calls.c.id, "ids")), Call.record)
+_CALLS_OF_JOB = Sql(select(*_CALL_COLUMNS).where(calls.c.job_id == Arg("id")).order_by(*_in_order), _as_call)
+ARGUMENTS = Sql(select(calls.c.arguments).where(calls.c.id == Arg("id")), Call.snapshot)
 _MESSAGE_IF_SMALL = Sql(
-    select(*_MESSAGE_COLUMNS).where(
+    select(*MESSAGE_COLUMNS).where(
         messages.c.conversation_key == Arg("key"), messages.c.position == Arg("position")
-    )
+    ),
+    as_message,
 )
 _CALLS_OF_JOBS = Sql(
-    select(*_CALL_COLUMNS).where(Among(calls.c.job_id, "ids")).order_by(*_in_order), Call.record
+    select(*_CALL_COLUMNS).where(Among(calls.c.job_id, "ids")).order_by(*_in_order), _as_call
 )
-_CALLS = Sql(select(*_CALL_COLUMNS).where(Among(calls.c.id, "ids")), Call.record)
-_EVENTS = Sql(
+_CALLS = Sql(select(*_CALL_COLUMNS).where(Among(calls.c.id, "ids")), _as_call)
+TRANSITIONS = Sql(
     select(*events.c["last", "at", "items"])
     .where(events.c.job_id == Arg("id"), events.c.last > Arg("after"))
     .order_by(events.c.last)
-    .limit(Arg("count"))
+    .limit(Arg("count")),
+    Transition,
 )
-_PROGRESS = Sql(select(*jobs.c["id", "status", "event_count"]).where(Among(jobs.c.id, "ids")))
+_PROGRESS = Sql(select(*jobs.c["id", "status", "event_count"]).where(Among(jobs.c.id, "ids")), Job.snapshot)
 _CONVERSATION = Sql(select(conversations.c.key).where(conversations.c.lookup == Arg("lookup")))
 _MESSAGES = Sql(
-    select(*_MESSAGE_COLUMNS)
+    select(*MESSAGE_COLUMNS)
     .where(messages.c.conversation_key == _conversation, messages.c.position > Arg("after"))
     .order_by(messages.c.position)
-    .limit(Arg("count"))
+    .limit(Arg("count")),
+    as_message,
 )
 MESSAGE = Sql(
     select(messages.c.message).where(
@@ -106,91 +144,87 @@ _TROUBLES: dict[str, list[Any]] = {
 _HAS_MANY_CALLS = Sql(select(calls.c.job_id).where(*_of_tool).order_by(calls.c.job_id).offset(2000).limit(1))
 _of_version = (unindexed(jobs.c.tenant) == Arg("tenant"), jobs.c.agent_version == Arg("agent_version"))
 _HAS_MANY_JOBS = Sql(select(jobs.c.id).where(*_of_version).offset(2000).limit(1))
-_SETUP = Sql(select(*SPEC_COLUMNS, *jobs.c["agent", "agent_version", "submitted_with"]).where(*_own_job))
-_SETTINGS = Sql(select(*SPEC_COLUMNS, *jobs.c["watched", "status"]).where(*_own_job))
+_SETUP = Sql(
+    select(*SPEC_COLUMNS, *jobs.c["agent", "agent_version", "submitted_with"]).where(*_own_job), Job.snapshot
+)
+_SETTINGS = Sql(select(*SPEC_COLUMNS, *jobs.c["watched", "status"]).where(*_own_job), Job.snapshot)
 _WATCH = Sql(update(jobs).where(jobs.c.id == Arg("id")).values(watched=True))
-CALL_IDS = Sql(select(calls.c.id).where(calls.c.job_id == Arg("id")))
+CALL_IDS = Sql(select(calls.c.id).where(calls.c.job_id == Arg("id")), Call.snapshot)
 PING = Sql(select(func.count().label("count")).where(jobs.c.id == ""))
 
 
-def job_with_calls(store: Store, tenant: str, job_id: str) -> tuple[Record, list[Record]] | None:
+def job_with_calls(store: Store, tenant: str, job_id: str) -> tuple[JobSnapshot, list[CallSnapshot]] | None:
     found, its_calls = store.read(_JOB(id=job_id, tenant=tenant), _CALLS_OF_JOB(id=job_id))
-    return (_LARGE_OF_JOB.marked(found)[0], _LARGE_OF_CALL.marked(its_calls)) if found else None
+    return (found[0], its_calls) if found else None
+
+
+def job(store: Store, tenant: str, job_id: str, *, whole: bool = False) -> JobSnapshot | None:
+    """With `whole`, the job has its large values themselves."""
+    return store.first((_JOB_WITH_ANSWER if whole else _JOB)(id=job_id, tenant=tenant))
 
 
 def job_with_events(
-    store: Store, tenant: str, job_id: str, after: int, count: int, *, whole: bool = True
-) -> tuple[Record, list[Record]] | None:
-    """The job, and up to `count` transitions' events, each with its `number` and its time `at`.
-
-    With `whole`, the job has its large values themselves.
-    """
-    job = (_JOB_WITH_ANSWER if whole else _JOB)(id=job_id, tenant=tenant)
-    found, rows = store.read(job, _EVENTS(id=job_id, after=after, count=count))
-    return ((found if whole else _LARGE_OF_JOB.marked(found))[0], _numbered(rows, after)) if found else None
+    store: Store, tenant: str, job_id: str, after: int, count: int
+) -> tuple[JobSnapshot, list[StoredEvent]] | None:
+    """Return the job, and the events of up to `count` transitions."""
+    found, rows = store.read(_JOB(id=job_id, tenant=tenant), TRANSITIONS(id=job_id, after=after, count=count))
+    return (found[0], _numbered(rows, after)) if found else None
 
 
-def all_events(store: Store, job: Record) -> Iterator[Record]:
-    """Those that the job had when it was read."""
+def all_events(store: Store, job: Job) -> Iterator[StoredEvent]:
+    """Yield the events that the job had when it was read."""
     after = 0
-    while after < job["event_count"]:
-        rows = store.rows(_EVENTS(id=job["id"], after=after, count=_TRANSITIONS_AT_ONCE))
+    while after < job.event_count:
+        rows = store.rows(TRANSITIONS(id=job.id, after=after, count=_TRANSITIONS_AT_ONCE))
         if not rows:
             return
-        yield from (item for item in _numbered(rows, after) if item["number"] <= job["event_count"])
-        after = rows[-1]["last"]
+        yield from (item for item in _numbered(rows, after) if item["number"] <= job.event_count)
+        after = rows[-1].last
 
 
-def _numbered(rows: list[Record], after: int) -> list[Record]:
+def _numbered(rows: list[Transition], after: int) -> list[StoredEvent]:
     return [
-        item | {"number": number, "at": row["at"]}
+        item | {"number": number, "at": row.at}
         for row in rows
-        for number, item in enumerate(row["items"], start=row["last"] - len(row["items"]) + 1)
+        for number, item in enumerate(row.items, start=row.last - len(row.items) + 1)
         if number > after
     ]
 
 
 def calls_and_messages(
-    store: Store, job: Record, call_ids: list[str] | None, positions: list[int]
-) -> tuple[list[Record], list[Record]]:
-    """Those of a job that are still there. With no `call_ids`, all of its calls."""
-    its_calls, *found = store.read(
-        _CALLS_OF_JOB(id=job["id"]) if call_ids is None else _CALLS(ids=call_ids),
-        *(_MESSAGE_IF_SMALL(key=job["conversation_key"], position=position) for position in positions),
+    store: Store, job: Job, call_ids: list[str] | None, positions: list[int]
+) -> tuple[list[CallSnapshot], list[ListedMessage]]:
+    """Return those of a job's calls and messages that still exist. With no `call_ids`, all calls are read."""
+    its_calls, *found = store.read_all(
+        [
+            _CALLS_OF_JOB(id=job.id) if call_ids is None else _CALLS(ids=call_ids),
+            *(_MESSAGE_IF_SMALL(key=job.conversation_key, position=position) for position in positions),
+        ]
     )
-    return _LARGE_OF_CALL.marked(its_calls), _LARGE_OF_MESSAGE.marked([rows[0] for rows in found if rows])
+    return its_calls, [rows[0] for rows in found if rows]
 
 
-def calls_by_id(ids: list[str]) -> Query:
-    """With their whole arguments, and no results."""
-    return _CALLS_WITH_ARGUMENTS(ids=ids)
+def call(store: Store, tenant: str, call_id: str) -> CallSnapshot | None:
+    found = store.first(_CALLS(ids=[call_id]))
+    return found if found and found.tenant == tenant else None
 
 
-def call(store: Store, tenant: str, call_id: str) -> Record | None:
-    found = _LARGE_OF_CALL.marked(store.rows(_CALLS(ids=[call_id])))
-    return found[0] if found and found[0]["tenant"] == tenant else None
-
-
-def progress(store: Store, job_ids: list[str]) -> list[Record]:
+def progress(store: Store, job_ids: list[str]) -> list[Job]:
     return store.rows(_PROGRESS(ids=job_ids))
 
 
 def setup_of(store: Store, tenant: str, job_id: str) -> Setup:
     if not (job := store.first(_SETUP(id=job_id, tenant=tenant))):
         raise not_found("job", job_id)
-    return Setup(read_spec(store, job), job["agent"], job["agent_version"], overrides_of(job))
-
-
-def overrides_of(job: Record) -> list[str]:
-    return list((job["submitted_with"] or {}).get("overrides", ()))
+    return Setup(read_spec(store, vars(job)), job.agent, job.agent_version, job.overrides)
 
 
 def start_watching(store: Store, tenant: str, job_id: str) -> JobSpec | None:
     """Have each of the job's events announced from now on, and give its spec."""
-    found = store.rows(_SETTINGS(id=job_id, tenant=tenant))
-    if found and not found[0]["watched"] and found[0]["status"] != JobStatus.COMPLETED:
+    job = store.first(_SETTINGS(id=job_id, tenant=tenant))
+    if job and not job.watched and job.status != JobStatus.COMPLETED:
         store.run(_watch, job_id)
-    return read_spec(store, found[0]) if found else None
+    return read_spec(store, vars(job)) if job else None
 
 
 def _watch(tx: Transaction, job_id: str) -> None:
@@ -200,7 +234,7 @@ def _watch(tx: Transaction, job_id: str) -> None:
 
 def list_jobs(
     store: Store, tenant: str, filters: dict[str, Any], after: str | None, count: int, oldest_first: bool
-) -> Iterator[tuple[Record, list[Record]]]:
+) -> Iterator[tuple[JobSnapshot, list[CallSnapshot]]]:
     """Each job with its calls, which are read a few jobs at a time as the caller goes on."""
     lookup = lookup_of(tenant, filters.get("conversation_id", ""))
     narrower = {
@@ -222,17 +256,17 @@ def list_jobs(
     found = store.rows(
         statement(tenant=tenant, lookup=lookup, after=after, count=count, **_ids(filters, "job"))
     )
-    for batch in _in_batches(_LARGE_OF_JOB.marked(found)):
-        by_job: dict[str, list[Record]] = {job["id"]: [] for job in batch}
-        for each in _LARGE_OF_CALL.marked(store.rows(_CALLS_OF_JOBS(ids=list(by_job)))):
-            by_job[each["job_id"]].append(each)
-        yield from ((job, by_job[job["id"]]) for job in batch)
+    for batch in _in_batches(found):
+        by_job: dict[str, list[CallSnapshot]] = {job.id: [] for job in batch}
+        for each in store.rows(_CALLS_OF_JOBS(ids=list(by_job))):
+            by_job[each.job_id].append(each)
+        yield from ((job, by_job[job.id]) for job in batch)
 
 
-def _in_batches(found: list[Record]) -> Iterator[list[Record]]:
+def _in_batches(found: list[JobSnapshot]) -> Iterator[list[JobSnapshot]]:
     start = call_count = 0
     for end, job in enumerate(found, start=1):
-        call_count += job["call_count"]
+        call_count += job.call_count
         if call_count >= _CALLS_AT_ONCE or end == len(found):
             yield found[start:end]
             start, call_count = end, 0
@@ -240,28 +274,27 @@ def _in_batches(found: list[Record]) -> Iterator[list[Record]]:
 
 def list_calls(
     store: Store, tenant: str, filters: dict[str, Any], after: str | None, count: int, oldest_first: bool
-) -> list[Record]:
+) -> list[CallSnapshot]:
     rare_version = "agent_version" in filters and not store.rows(_HAS_MANY_JOBS(tenant=tenant, **filters))
     statement = _call_list(frozenset(filters), after is not None, oldest_first, rare_version)
-    found = store.rows(statement(tenant=tenant, after=after, count=count, **_ids(filters, "call")))
-    return _LARGE_OF_CALL.marked(found)
+    return store.rows(statement(tenant=tenant, after=after, count=count, **_ids(filters, "call")))
 
 
 def list_messages(
     store: Store, tenant: str, conversation_id: str, after: int, count: int
-) -> list[Record] | None:
+) -> list[ListedMessage] | None:
     lookup = lookup_of(tenant, conversation_id)
     found, page = store.read(_CONVERSATION(lookup=lookup), _MESSAGES(lookup=lookup, after=after, count=count))
-    return _LARGE_OF_MESSAGE.marked(page) if found else None
+    return page if found else None
 
 
-def message_as_sent(store: Store, entry: Record) -> Any:
+def message_as_sent(store: Store, entry: ListedMessage) -> Any:
     """A listed message, with the files that came inline back in it."""
-    message = entry["message"]
-    if entry["file_bytes"] and isinstance(message, LargeValue):
-        whole = store.first(MESSAGE(key=entry["conversation_key"], position=entry["position"]))
+    message = entry.message
+    if entry.file_bytes and isinstance(message, LargeValue):
+        whole = store.first(MESSAGE(key=entry.conversation_key, position=entry.position))
         message = whole["message"] if whole else {}
-    return files.as_sent(store, message) if entry["file_bytes"] else message
+    return files.as_sent(store, message) if entry.file_bytes else message
 
 
 def backlog(store: Store, tenant: str) -> dict[str, int]:
@@ -271,7 +304,7 @@ def backlog(store: Store, tenant: str) -> dict[str, int]:
 @cache
 def _job_list(
     filters: frozenset[str], paged: bool, oldest_first: bool, from_calls: bool, with_call: str | None
-) -> Sql:
+) -> Sql[JobSnapshot]:
     """It starts from one index: that of the conversation, user, original, agent, tool's calls, or tenant."""
     statement = select(*_JOB_COLUMNS)
     status: ColumnElement[str] = unindexed(jobs.c.status)
@@ -313,11 +346,15 @@ def _job_list(
         troubled = select(calls.c.job_id).where(calls.c.tenant == Arg("tenant"), *_TROUBLES[with_call])
         statement = statement.where(jobs.c.id.in_(troubled))
     statement = _in_period(statement, jobs, filters)
-    return Sql(_page(statement, unindexed(jobs.c.id) if from_calls else jobs.c.id, paged, oldest_first))
+    return Sql(
+        _page(statement, unindexed(jobs.c.id) if from_calls else jobs.c.id, paged, oldest_first), _as_job
+    )
 
 
 @cache
-def _call_list(filters: frozenset[str], paged: bool, oldest_first: bool, rare_version: bool) -> Sql:
+def _call_list(
+    filters: frozenset[str], paged: bool, oldest_first: bool, rare_version: bool
+) -> Sql[CallSnapshot]:
     """It starts from the job's calls, from the user's jobs, or from the index that suits its filters."""
     of_jobs: list[ColumnElement[bool]] = [calls.c.job_id == Arg("job_id")] if "job_id" in filters else []
     if "user" in filters:
@@ -335,7 +372,7 @@ def _call_list(filters: frozenset[str], paged: bool, oldest_first: bool, rare_ve
     if "resolvable" in filters:
         statement = statement.where(text(RESOLVABLE))  # SQLite needs the index's own words
     return Sql(
-        _page(statement, unindexed(calls.c.id) if of_jobs else calls.c.id, paged, oldest_first), Call.record
+        _page(statement, unindexed(calls.c.id) if of_jobs else calls.c.id, paged, oldest_first), _as_call
     )
 
 

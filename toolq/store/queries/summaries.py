@@ -2,7 +2,7 @@
 
 from sqlalchemy import select
 
-from toolq.database.sql import Arg, Record, Sql
+from toolq.database.sql import Arg, Sql
 from toolq.store.engine.store import Store
 from toolq.store.engine.tables import conversations, omissions
 from toolq.store.jobs.creation import lookup_of
@@ -18,12 +18,15 @@ _SUMMARIES = Sql(
         omissions.c.position > Arg("after"),
     )
     .order_by(omissions.c.position)
-    .limit(Arg("count"))
+    .limit(Arg("count")),
+    lambda position, summary: (position, summary),
 )
 
 
-def read_page(store: Store, tenant: str, conversation_id: str, after: int, count: int) -> list[Record] | None:
-    """None if there is no such conversation."""
+def read_page(
+    store: Store, tenant: str, conversation_id: str, after: int, count: int
+) -> list[tuple[int, str]] | None:
+    """Return each summary's position and text, or None if there is no such conversation."""
     lookup = lookup_of(tenant, conversation_id)
     found, page = store.read(
         _CONVERSATION(lookup=lookup), _SUMMARIES(lookup=lookup, after=after, count=count)

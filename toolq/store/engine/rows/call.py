@@ -123,6 +123,7 @@ class CallColumns(Columns):
 class Call(Row, CallColumns):
     __slots__ = ("counted_as",)
     table = tables.calls
+    status_type = CallStatus
 
     def __init__(self, record: Record, stored: bool = True) -> None:
         record["status"] = CallStatus(record["status"])

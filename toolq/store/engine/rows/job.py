@@ -100,6 +100,7 @@ class JobColumns(Columns):
 class Job(Row, JobColumns):
     __slots__ = ()
     table = tables.jobs
+    status_type = JobStatus
     update = taking(JobColumns, Row.assign)
 
     def __init__(self, record: Record, stored: bool = True) -> None:

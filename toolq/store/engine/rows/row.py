@@ -11,9 +11,17 @@ from toolq.database.sql import Record
 
 P = ParamSpec("P")
 
-COLUMN: Any = object()
-"""Marks a column that a row always has."""
-LARGE: Any = property()
+
+class _Unread:
+    """Python consults this only when a row has no value of its own for the column."""
+
+    def __get__(self, row: object, owner: type) -> NoReturn:
+        raise AttributeError("The row's query did not read this column.")
+
+
+COLUMN: Any = _Unread()
+"""Marks a column that a locked row always has."""
+LARGE: Any = _Unread()
 """Marks a column that is read only by name, with `Transaction.large`."""
 
 
@@ -35,6 +43,7 @@ class Row:
     small: ClassVar[list[str]]
     initial: ClassVar[Record]
     primary_key: ClassVar[str]
+    status_type: ClassVar[type[str]] = str
 
     large: Record
     """The large columns that have been read or written so far."""
@@ -42,7 +51,7 @@ class Row:
     stored: bool
 
     def __init_subclass__(cls) -> None:
-        cls.small = [name for base in cls.__bases__ for name, kind in vars(base).items() if kind is COLUMN]
+        cls.small = [name for base in cls.__mro__ for name, kind in vars(base).items() if kind is COLUMN]
         cls.initial = {str(column.name): column.info.get("initial") for column in cls.table.c}
         [cls.primary_key] = cls.table.primary_key.columns.keys()
 
@@ -68,6 +77,15 @@ class Row:
     @classmethod
     def new(cls, **values: Any) -> Self:
         return cls(cls.initial | values, stored=False)
+
+    @classmethod
+    def snapshot(cls, **columns: Any) -> Self:
+        """Make a read-only row, with just the columns that its query selected. Pass this as `into`."""
+        if "status" in columns:
+            columns["status"] = cls.status_type(columns["status"])
+        row = object.__new__(cls)
+        object.__setattr__(row, "__dict__", columns)
+        return row
 
     @classmethod
     def columns(cls, *large: str) -> list[ColumnElement[Any]]:
