@@ -1,7 +1,7 @@
 """The requests that began or resumed a job, so that a repeated one starts no second job.
 
 Most clients send no idempotency key. A request then joins the job of an equal one in two cases: that job
-awaits a person, or the request is an SDK's retry and that job's reply has reached nobody.
+awaits a person or a due time, or the request is an SDK's retry and that job's reply has reached nobody.
 """
 
 import time
@@ -22,6 +22,7 @@ from toolq.store.jobs import submission, turns
 from toolq.store.jobs.creation import Submission
 from toolq.store.openai import responses
 from toolq.store.openai.responses import ResponseRequest
+from toolq.store.queries.output import DUE_MUCH_LATER
 
 _SHORTEST_PAUSE = 0.375
 """No SDK sends a retry sooner after the try before it."""
@@ -155,7 +156,10 @@ def join(tx: Transaction, request: Request) -> str | None:
         tx.write(lock(number=int(request.fingerprint[:15], 16)))
     equals = tx.rows(_EQUALS(fingerprint=request.fingerprint))
     for each in equals:
-        if each.finished_at is None and JobWaitsFor.APPROVAL in (each.waits_for or ()):
+        waits = (each.waits_for or {}) if each.finished_at is None else {}
+        if JobWaitsFor.APPROVAL in waits or (
+            JobWaitsFor.PAUSED in waits and tx.rows(DUE_MUCH_LATER(tree=each.job_id))
+        ):
             # With no waiter, no disconnect cancels the job.
             tx.write(_TAKE_OVER(job_id=each.job_id, waiter=None, retry=each.retry))
             return each.job_id

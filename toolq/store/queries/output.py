@@ -6,9 +6,9 @@ from typing import Any
 from sqlalchemy import select
 
 from toolq.core.errors import not_found
-from toolq.core.statuses import CallStatus, JobWaitsFor
+from toolq.core.statuses import CallStatus, JobWaitsFor, WaitsFor
 from toolq.core.usage import Usage
-from toolq.database.sql import Among, Arg, Sql, unindexed
+from toolq.database.sql import Among, Arg, Now, Sql, unindexed
 from toolq.store.engine.large import LargeColumns, LargeValue
 from toolq.store.engine.rows import Call
 from toolq.store.engine.store import Store
@@ -100,6 +100,17 @@ _APPROVALS = Sql(
     .order_by(calls.c.id)
 )
 """The calls that a job or its sub-agents wait for a person to decide."""
+DUE_MUCH_LATER = Sql(
+    select(*calls.c["id", "due_at"])
+    .where(
+        Among(calls.c.job_id, JOBS_OF_TREE),
+        unindexed(calls.c.waits_for) == WaitsFor.SCHEDULED.value,
+        calls.c.answer.is_(None),
+        calls.c.due_at - Now() > 60,
+    )
+    .limit(1)
+)
+"""A call that holds up a job, or one of its sub-agents, for longer than a request should stay open."""
 
 
 def page_after(store: Store, tenant: str, cursor: Cursor, with_results: bool) -> Page:

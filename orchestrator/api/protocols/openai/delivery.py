@@ -9,6 +9,7 @@ from typing import Any, Protocol
 from fastapi import Response
 
 from toolq.core.errors import DatabaseUnavailable, Refused
+from toolq.core.times import iso_time
 from toolq.orchestrator.api.events import Event
 from toolq.orchestrator.api.native.streams import send_batches
 from toolq.orchestrator.api.protocols import items
@@ -19,6 +20,7 @@ from toolq.orchestrator.api.routing import ApiRequest
 from toolq.orchestrator.api.sending import send_view
 from toolq.store.engine.rows import new_id
 from toolq.store.openai import requests
+from toolq.store.queries.output import DUE_MUCH_LATER
 
 _TIMEOUT_HEADERS = ("x-stainless-read-timeout", "x-stainless-timeout")
 # The longest `Retry-After` that an SDK waits out.
@@ -102,13 +104,25 @@ class Delivery:
         job_id = output.cursor.job_id
         async with aclosing(follow(self._service, output, live=live)) as batches:
             async for batch in batches:
-                error = _error_of(batch[-1], job_id, place) if batch else None
-                if (error or output.ending) and output.job.call_count:
+                error = _error_of(batch[-1], job_id, place) if batch else await self._long_wait(job_id, place)
+                if (error or output.ending) and (output.job.call_count or not batch):
                     await self.answered(job_id)
                 if self._has_begun or not error:
                     yield batch
                 if error:
                     raise error
+
+    async def _long_wait(self, job_id: str, place: str) -> Refused | None:
+        """Asked at each heartbeat. Left waiting, the client would time out and so cancel a scheduled call."""
+        if any(tool.definition.policy.run_at for tool in self._service.runtime.catalog.fleet.tools.values()):
+            with suppress(DatabaseUnavailable):
+                if call := await self._service.threads.call(
+                    lambda store: store.first(DUE_MUCH_LATER(tree=job_id))
+                ):
+                    due = iso_time(call["due_at"])
+                    message = f"The job {job_id} waits for {call['id']}, which is due at {due}."
+                    return Refused(409, "call_scheduled", f"{message} Follow it at {place}.")
+        return None
 
     async def _ending_with(self, events: AsyncGenerator[list[Event]]) -> AsyncGenerator[list[Event]]:
         """Note whether the client has stayed to the end, which may be an error."""
