@@ -25,7 +25,7 @@ class Budgets:
         self._lock = threading.Lock()
 
     def refresh(self, store: Store) -> None:
-        """Where no tenant has a budget, it reads nothing."""
+        """Read the month's spending. If no tenant has a budget, this reads nothing."""
         tenants = list(self._monthly())
         fresh = time.monotonic() - self._read_at < _REFRESH_SECONDS and self._spent.keys() >= set(tenants)
         if not tenants or fresh:
@@ -39,7 +39,7 @@ class Budgets:
             self._month, self._read_at = month, time.monotonic()
 
     def note(self, tenant: str, nanodollars: int) -> None:
-        """For each reply, before it is stored. So a process knows of its own spending at once."""
+        """Count a reply before it is stored, so that this process knows of its own spending at once."""
         with self._lock:
             if tenant in self._spent:
                 self._spent[tenant] += nanodollars
@@ -48,7 +48,7 @@ class Budgets:
         return spec.max_cost is not None or tenant in self._monthly()
 
     def exhausted(self, tenant: str) -> str | None:
-        """What to tell a tenant that has spent its budget."""
+        """Return what to tell a tenant that has spent its budget, or None if it has not."""
         budget, spent = self._monthly().get(tenant), self._spent.get(tenant, 0)
         if budget is None or spent < budget:
             return None
@@ -63,7 +63,7 @@ class Budgets:
             raise Refused(429, "budget_exceeded", message, {"x-should-retry": "false"})
 
     def require_prices(self, tenant: str, spec: JobSpec) -> None:
-        """Of each model that the job's tree could ask under a budget. It may block, as `Prices.of` does."""
+        """Require a price for each model that the job's tree could ask under a budget. This may block."""
         pending, seen = [(spec, False)], set()
         while pending:
             own, bound_above = pending.pop()

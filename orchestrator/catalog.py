@@ -31,7 +31,7 @@ class Catalog:
         self.access = Access()
 
     def offered_to(self, tenant: str, fleet: Fleet | None = None) -> Fleet:
-        """The tools and agents that exist for a tenant. It is the same object until they change."""
+        """Return the tools and agents that exist for a tenant. It is the same object until they change."""
         fleet, patterns = fleet or self.fleet, self.access.tenant(tenant).tools
         if patterns is None:
             return fleet

@@ -42,7 +42,7 @@ class Finding:
 
 
 def examine() -> list[Finding]:
-    """One finding for each check. They run side by side, so the slowest sets the time."""
+    """Return one finding for each check. The checks run side by side, so the slowest sets the time."""
     settings, wrong, first = _check_settings()
     found = {"settings": first}
 
@@ -83,7 +83,7 @@ def examine() -> list[Finding]:
 
 
 def _check_settings() -> tuple[Settings, set[str], Finding]:
-    """The settings with defaults in place of the wrong ones, and the names of those."""
+    """Return the settings with defaults in place of the wrong ones, and the wrong ones' names."""
     try:
         settings = load_settings()
     except SetupError as error:

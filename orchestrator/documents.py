@@ -51,7 +51,7 @@ class Document:
         return any(isinstance(part, LargeValue) for part in self.parts)
 
     def split(self, size: int) -> Iterator["Document"]:
-        """The same text, in pieces of at most this size."""
+        """Yield the same text in pieces of at most this size."""
         piece: list[Part] = []
         room = size
         for part in self.parts:
@@ -66,7 +66,7 @@ class Document:
             yield Document(piece)
 
     def read(self, store: Store) -> str:
-        """The whole text. Raises `ValueGone` if a part of it has been deleted."""
+        """Return the whole text. Raises `ValueGone` if a part of it has been deleted."""
         large = [part for part in self.parts if isinstance(part, LargeValue)]
         texts = iter(read_texts(store, large) if large else ())
         return "".join(part if isinstance(part, str) else next(texts) for part in self.parts)

@@ -127,7 +127,7 @@ async def _cancel_at_ctrl_c(signals: asyncio.Queue[int], task: asyncio.Task[None
 
 
 def _beat(runtime: Runtime, role: str, done: threading.Event, on_migration: Callable[[], object]) -> None:
-    """In a thread of its own, so that a busy event loop is not taken for a dead one."""
+    """The heartbeat has its own thread, so that a busy event loop is not taken for a dead one."""
     lease, told = runtime.settings.lease_seconds, False
     while not done.is_set():
         try:

@@ -45,7 +45,7 @@ class Starter:
             self._alarm.ring()
 
     def start_due(self, store: Store) -> bool:
-        """One pass. Returns whether more may be due."""
+        """Make one pass, and return whether more may be due."""
         self._set_aside = {key: until for key, until in self._set_aside.items() if until > time.monotonic()}
         count, more = _AT_ONCE + len(self._set_aside), False
         found = store.read_all([rows.earliest(count) for rows in self._kinds])

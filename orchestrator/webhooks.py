@@ -85,7 +85,7 @@ class _Sender:
                 self._alarm.ring(delay)
 
     async def _try(self, hook: webhooks.Hook) -> float | None:
-        """Gives the seconds until the next try, or None if there is to be none."""
+        """Send a webhook once. Return the seconds until the next try, or None if there is to be none."""
         asked, gone = 0.0, False
         try:
             body = await self._threads.call(self._body, hook)
@@ -110,7 +110,7 @@ class _Sender:
         return min(max(doubled, asked) * random.uniform(1, 1.25), left)
 
     def _body(self, store: Store, hook: webhooks.Hook) -> str | None:
-        """None if the job has been deleted."""
+        """Return the webhook's body, or None if its job has been deleted."""
         item = hook["event"] | {"at": hook["created_at"]}
         job = reads.job(store, hook["tenant"], hook["job_id"], whole=True)
         fleet, results = self._runtime.catalog.fleet, not hook["without_results"]

@@ -69,14 +69,14 @@ def _link(part: dict[str, Any]) -> str | None:
 
 
 def is_refusal(failure: ModelFailure) -> bool:
-    """No provider has a code for it, and local servers answer 500, so this goes by their words."""
+    """Whether an error refuses an attachment. No provider has a code for that, so this reads its text."""
     return bool(failure.status and failure.kind not in _NOT_THE_REQUEST and _MENTION.search(failure.message))
 
 
 def suspects(
     failure: ModelFailure, earlier: Mapping[int, Attached], own: Mapping[int, Attached]
 ) -> list[int]:
-    """The positions of the messages to blame. An error seldom says, so the likeliest come first.
+    """Return the positions of the messages that may be at fault, the likeliest first.
 
     A link that was once accepted can expire, and data that was once accepted is seldom refused later.
     """

@@ -10,7 +10,7 @@ ToolChoice = str | dict[str, Any] | None
 
 
 def choice_for(job: Job, spec: JobSpec) -> ToolChoice:
-    """A model that is forced to call at every step could never answer, so that holds until it has called.
+    """A forced tool choice lasts only until the model has called, or the model could never answer.
 
     To a client with a loop of its own, a call of its tool is an answer, and the only one that it expects.
     """
@@ -26,7 +26,7 @@ def is_forced(choice: ToolChoice) -> bool:
 
 
 def missing_call(choice: ToolChoice, reply: Reply) -> str | None:
-    """What the reply had to call and did not, in words for the model."""
+    """Describe, for the model, the call that its reply had to make and did not."""
     if isinstance(choice, dict):
         name = choice["function"]["name"]
         return None if any(call.name == name for call in reply.calls) else f"the tool `{name}`"

@@ -30,7 +30,7 @@ def offer_for(spec: JobSpec, fleet: Fleet) -> Offer:
 
 
 def request_for(job: Job, spec: JobSpec, fleet: Fleet) -> ModelRequest:
-    """All but its history, which `Fitting` adds."""
+    """Build the request without its history, which `Fitting` adds."""
     tools = [*map(_function, _served(spec, fleet) + _agents(spec, fleet)), *_clients(spec)]
     choice = choice_for(job, spec)
     return ModelRequest(
@@ -48,7 +48,7 @@ def request_for(job: Job, spec: JobSpec, fleet: Fleet) -> ModelRequest:
 
 
 def _served(spec: JobSpec, fleet: Fleet) -> list[ToolDefinition]:
-    """A worker's tool with the built-in one's name takes its place."""
+    """A worker's tool replaces the built-in tool of the same name."""
     return [
         fleet.tools[name].definition if name in fleet.tools else read_result.TOOL
         for name in spec.tools

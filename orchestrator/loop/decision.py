@@ -116,7 +116,7 @@ def _stops_at_length(spec: JobSpec, reply: Reply) -> bool:
 
 
 def _past_a_limit(job: Job, spec: JobSpec, reply: Reply, max_step_calls: int) -> Failure | None:
-    """Why the job cannot have another step. Its calls are then not run: no model would hear of them."""
+    """Return why the job cannot have another step. Its calls then do not run, as no model would hear."""
     if len(reply.calls) > max_step_calls:
         message = f"A step asked for {len(reply.calls)} calls, past TOOLQ_MAX_STEP_CALLS ({max_step_calls})."
         return Failure(Code.MAX_TOOL_CALLS, message)

@@ -114,7 +114,7 @@ class Fitting:
     async def _ask_until_taken(
         self, window: Window, request: ModelRequest, on_text: Callable[[str], None]
     ) -> Reply:
-        """Each round sends less than the last. An attachment is blamed for good only if that helped."""
+        """Send less in each round. An attachment is left out for good only if leaving it out helped."""
         blamed: list[Omission] = []
         while True:
             sent = window.messages()
@@ -150,7 +150,7 @@ class Fitting:
         return await self._fit(window, request)
 
     async def _attachments_to_omit(self, window: Window, failure: ModelFailure) -> list[Omission]:
-        """Earlier jobs' attachments to go on without. This job's own fail it, and are noted for the next."""
+        """Choose earlier jobs' attachments to drop. A job's own fail it, and are noted for the next."""
         if not attachments.is_refusal(failure):
             return []
         own = window.attachments(own=True)
@@ -191,7 +191,7 @@ class Fitting:
         return True
 
     async def _summarize(self, window: Window, request: ModelRequest, end: int) -> str:
-        """From the last summary on, which takes in what was left out because a summary failed."""
+        """Summarize from the last summary on, including what was dropped because a summary failed."""
         room = max(window.room, _LEAST_SUMMARY_ROOM) * BYTES_PER_TOKEN
         failures = self._job.model_failures  # one cause is a summary that ran too long
         summary, words = window.summary, min(room // 50, _MOST_SUMMARY_WORDS) * 2 // (2 + min(failures, 6))
@@ -215,7 +215,7 @@ class Fitting:
         return summary
 
     async def _logs(self, start: int, end: int, size: int) -> list[list[str]]:
-        """The messages as lines, in order, in groups of at most about `size` bytes."""
+        """Return the messages as lines, in order, in groups of at most about `size` bytes."""
 
         def line_for(stored: StoredMessage) -> str:
             return summaries.line_for(stored.message.body, size // 4)

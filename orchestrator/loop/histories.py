@@ -81,7 +81,7 @@ class History:
         return entry
 
     def add(self, position: int, job_id: str, message: Message) -> None:
-        """Passes over a message that it has, that would leave a gap, or whose files have yet to be read."""
+        """Add messages. Skip one that is here already, would leave a gap, or has files yet to be read."""
         if position == self.end and not message.file_bytes:
             self.entries.append(self.entry(position, job_id, message))
 
@@ -108,7 +108,7 @@ class History:
         return copied
 
     def for_model(self, provider: Provider, model: str) -> "History":
-        """This one if it is in that model's form, or else an empty one."""
+        """Return this history if it is encoded for that model, or else an empty one."""
         return self if (provider, model) == (self._provider, self.model) else History(provider, model)
 
     def size(self) -> int:
@@ -129,7 +129,7 @@ class Histories:
         self._lock = threading.Lock()
 
     def of(self, job: Job) -> History:
-        """In the form of the model that last answered, which may not be the next one's."""
+        """The history is encoded for the model that last answered, which may not be the next one asked."""
         with self._lock:
             kept = self._kept.get(job.conversation_key)
         return kept.copy(job.message_count) if kept else History(self._provider, job.model)

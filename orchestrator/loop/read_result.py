@@ -36,7 +36,7 @@ _AROUND_CHARS = 300
 
 
 def run(store: Store, conversation_key: str, call: PlannedCall) -> PlannedCall:
-    """The call with its outcome. A piece is about as long as the result's own tool lets the model see."""
+    """Return the call with its outcome. A piece is about as long as its tool's `max_result_chars`."""
     asked = TOOL.with_defaults(call.arguments)
     call_id, offset = jsontext.well_formed(asked["call_id"].strip()), int(asked["offset"])
     found = results.ended_call(store, conversation_key, call_id)

@@ -62,7 +62,7 @@ class Reader:
         convert: Callable[[StoredMessage], T],
         read: Callable[..., list[StoredMessage]] = pages.last_messages,
     ) -> AsyncIterator[list[T]]:
-        """The last page first."""
+        """Yield the pages, the last one first."""
         while end > start:
             page = await self._read(read, start, end, lambda stored: (stored.position, convert(stored)))
             if not page:

@@ -34,7 +34,7 @@ _ADAPTED_STREAM_COST = 5
 
 
 def _size_of_settings(spec: JobSpec) -> int:
-    """Counts what a client sent. The definitions of the workers' tools are shared by all jobs."""
+    """Count only what a client sent, because all jobs share the definitions of the workers' tools."""
     sent = [each for each in (spec.client_tools, spec.output_schema, spec.model_params) if each]
     return len(spec.instructions or "") + sum(len(jsontext.dumps(each)) for each in sent)
 
@@ -119,7 +119,7 @@ class Stepper:
         return plan
 
     def retry_delay(self, job: Job, failure: ModelFailure) -> float | None:
-        """None where the job has to fail. A provider's `Retry-After` can only make the wait longer."""
+        """Return the wait before a retry, or None if the job must fail. `Retry-After` only lengthens it."""
         if failure.falls_back:
             return 0
         if not failure.retryable or job.model_failures >= self._settings.model_retries:
@@ -128,7 +128,7 @@ class Stepper:
         return max(backoff * random.uniform(1, 1.25), failure.retry_after or 0)
 
     async def _run_built_in(self, job: Job, call: PlannedCall) -> PlannedCall:
-        """Before the step is stored, so that no transaction has to read a large result."""
+        """Run the built-in tool before the step is stored, so that no transaction reads a large result."""
         if call.route != Route.ORCHESTRATOR or call.failure:
             return call
         return await until_stored(lambda: self._threads.call(read_result.run, job.conversation_key, call))

@@ -51,14 +51,14 @@ class Window:
                     self.start, self.kept = each.position, each.kept
 
     def messages(self) -> list[Entry]:
-        """The request's, once the history holds all from `start`."""
+        """Return the request's messages. The history must hold everything from `start` on."""
         return [*self._opening(), *self.shown(self._history.entries)]
 
     def shown(self, entries: list[Entry]) -> list[Entry]:
         return [self._shown(entry) for entry in entries] if self._cleared or self._refused else entries
 
     def weight(self, entries: list[Entry]) -> float:
-        """In tokens, but never so few that a full room would pass the limits on any request."""
+        """Return a size in tokens, raised where needed so that a full window keeps a request's limits."""
         per_byte = max(self.room, 0) / self._settings.max_history_bytes
         least = max(self.room, 0) / self._settings.max_history_messages
         return sum(max(entry.tokens, len(entry.encoded) * per_byte, least) for entry in entries)
@@ -67,7 +67,7 @@ class Window:
         return self._history.first > self.start or self.weight(self.messages()) > self.room * share
 
     def attachments(self, *, own: bool) -> dict[int, Attached]:
-        """Those that the request carries, of this job's input or else of earlier jobs and of tools."""
+        """Return the request's attachments: those of this job's input, or those of earlier jobs and tools."""
         return {
             entry.position: entry.attached
             for entry in self.messages()
@@ -78,7 +78,7 @@ class Window:
         return entry.job_id == self._job.id and entry.role != "tool"
 
     def next_clearing(self) -> Omission | None:
-        """Old results go first where it is the job's own turn that is long. Its last step's always stay."""
+        """Clear old results first if the job's own turn is the long part. The last step's always stay."""
         entries = self.shown(self._history.entries)
         room = self._room_for_turns(entries)
         if self.weight(self._own(entries)) <= room / 2:
@@ -92,7 +92,7 @@ class Window:
         return Omission(Kind.CLEARED, end) if end > self._cleared else None
 
     def next_cut(self) -> Omission | None:
-        """The cut that leaves nearest to half of the room. System messages and the job's input stay."""
+        """Return the cut that leaves nearest to half of the room. System messages and the input stay."""
         entries, turn_start = self.shown(self._history.entries), self._job.turn_start
         room, inside = self._room_for_turns(entries), self._may_cut_own_turn(entries)
         left, last_resort = 0.0, None
@@ -152,7 +152,7 @@ class Window:
         return next((each.position for each in reversed(own) if each.role == "assistant"), 0)
 
     def _may_cut_own_turn(self, entries: list[Entry]) -> bool:
-        """As a last resort, and only where it is the old steps that take the room."""
+        """The job's own turn is cut as a last resort, and only if its old steps take the room."""
         own, room = self._own(entries), self._room_for_turns(entries)
         steps = range(self._job.turn_start + 1, self._last_step())
         old = [entry for entry in own if entry.position in steps]

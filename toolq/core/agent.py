@@ -25,7 +25,7 @@ def as_tool(name: str, member: AgentVersion) -> ToolDefinition:
 
 
 def reachable(first: Iterable[str], called_by: Callable[[str], Iterable[str]]) -> list[str]:
-    """These agents, and all that they call in turn. Agents may call each other, or themselves."""
+    """Return these agents, and all that they call in turn. Agents may call each other, or themselves."""
     found = list(dict.fromkeys(first))
     for name in found:
         found += [other for other in dict.fromkeys(called_by(name)) if other not in found]

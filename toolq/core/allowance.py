@@ -48,7 +48,7 @@ class Allowance:
         return self.overspent(limits)
 
     def overspent(self, limits: JobSpec) -> Failure | None:
-        """Like `exceeded`, but only for tokens and money, which sub-agents spend too."""
+        """Check as `exceeded` does, but only tokens and money, which sub-agents spend too."""
         used = self.used
         if (tokens := limits.max_total_tokens) and used.tokens >= tokens:
             message = f"The job used {used.tokens} tokens of its `max_total_tokens` ({tokens})."
@@ -61,7 +61,7 @@ class Allowance:
         return None
 
     def split(self, limits: JobSpec, parts: int = 1) -> JobSpec:
-        """The limits for each of `parts` jobs that carry on this one's work.
+        """Return the limits for each of `parts` jobs that carry on this one's work.
 
         Each gets all the steps and calls that are left, and an equal share of the tokens and the money.
         There is always enough for one step.
@@ -80,7 +80,7 @@ class Allowance:
         )
 
     def bound(self, limits: JobSpec, child: JobSpec) -> JobSpec:
-        """A sub-agent's own limits, with no more tokens or money than this job has left."""
+        """Return a sub-agent's own limits, with no more tokens or money than this job has left."""
         left = self.split(limits)
         return replace(
             child,

@@ -43,5 +43,5 @@ class Approval:
         return len(self.given_for(terms)) >= terms.approvals
 
     def id_for(self, signature: str) -> str:
-        """Names what a person is shown: these terms, and the arguments that have this signature."""
+        """Identify what a person is shown: these terms, and the arguments that have this signature."""
         return jsontext.fingerprint(signature, list(self.terms))[:16]

@@ -48,7 +48,7 @@ class Cap:
 
 
 def size_of(amount: Any) -> Decimal | None:
-    """What an amount counts for, or None if it is no number."""
+    """Return how much an amount counts towards a cap, or None if it is not a number."""
     try:
         size = Decimal(str(amount)).copy_abs()
         return min(size, _LARGEST).quantize(_SMALLEST, ROUND_UP, EXACT).normalize(EXACT)
@@ -57,7 +57,7 @@ def size_of(amount: Any) -> Decimal | None:
 
 
 def as_cap(given: Any) -> Cap | None:
-    """The cap, if it is a sound one. An MCP file gives it as an object."""
+    """Return the cap, or None if it is not valid. An MCP file gives a cap as an object."""
     if isinstance(given, Mapping) and {"limit"} <= given.keys() <= {field.name for field in fields(Cap)}:
         given = Cap(**given)
     if not isinstance(given, Cap):

@@ -59,13 +59,13 @@ class Policy:
         return cls(**options)
 
     def to_stored(self) -> dict[str, Any]:
-        """The options that differ from the defaults."""
+        """Return the options that differ from the defaults."""
         return {
             name: value for name, default in _DEFAULTS.items() if (value := getattr(self, name)) != default
         }
 
     def with_safeguards_of(self, other: "Policy") -> "Policy":
-        """For two versions of one tool, as in a deploy: a safeguard holds if either has it."""
+        """Merge two versions of one tool, as in a deploy. A safeguard holds if either version has it."""
         once = other if self.once_per is None else self
         return replace(
             self,
@@ -124,7 +124,7 @@ class ToolDefinition:
         return self.policy.effect or self.name
 
     def with_defaults(self, arguments: dict[str, Any]) -> dict[str, Any]:
-        """So that leaving an argument out and giving its default count as the same call."""
+        """Fill in defaults, so that leaving an argument out and giving its default are the same call."""
         declared = self.parameters.get("properties", {}).items()
         defaults = {
             name: each["default"] for name, each in declared if isinstance(each, dict) and "default" in each
@@ -132,5 +132,5 @@ class ToolDefinition:
         return defaults | arguments
 
     def signature(self, arguments: dict[str, Any]) -> str:
-        """A hash that is equal for calls that ask for the same."""
+        """Return a hash that is equal for calls that ask for the same thing."""
         return jsontext.fingerprint(self.name, self.with_defaults(arguments))

@@ -48,13 +48,13 @@ def was_inline(part: Part) -> bool:
 
 
 def data_of(part: Part) -> str | None:
-    """The text in the field that holds a part's data or address."""
+    """Return the text of the field that holds a part's data or address."""
     holder, name = _place_of_data(part)
     return data if isinstance(data := holder.get(name), str) else None
 
 
 def inline_in(part: Part) -> Inline | None:
-    """None also for base64 that would not be written back the same, which stays in its message."""
+    """Return the part's inline file. Base64 that would be written back differently gives None."""
     if not (data := data_of(part)):
         return None
     holder, _ = _place_of_data(part)

@@ -96,7 +96,7 @@ class OwnedFile:
 
 
 def base64_size(size: int) -> int:
-    """What a file adds to a request. It is never 0, so a sum also says whether there is any file."""
+    """Return the bytes that a file adds to a request. They are never 0, so any file shows in a sum."""
     return size // 3 * 4 + 4
 
 

@@ -9,5 +9,5 @@ def new_id(kind: str) -> str:
 
 
 def id_prefix(kind: str, at: float) -> str:
-    """The start of the ids that are made at this time."""
+    """Return the prefix of the ids that are made at this time."""
     return f"{kind}_{min(max(0, round(at * 1_000_000)), 16**14 - 1):014x}"

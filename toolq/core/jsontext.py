@@ -25,17 +25,17 @@ def _finite(text: str) -> float:
 
 
 def well_formed(text: str) -> str:
-    """The text with each lone surrogate replaced, for readers that insist on valid Unicode."""
+    """Replace each lone surrogate, for readers that insist on valid Unicode."""
     return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
 
 
 def for_model(value: Any) -> str:
-    """A string as it is, and anything else as JSON that leaves non-ASCII text readable."""
+    """Return a string as it is, and anything else as JSON that leaves non-ASCII text readable."""
     return well_formed(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))
 
 
 def fingerprint(*values: Any) -> str:
-    """A hash that is equal for equal JSON values, whatever their key order, and for 1 and 1.0."""
+    """Hash JSON values so that key order does not matter, and 1 equals 1.0."""
     return hashlib.sha256(json.dumps(_canonical(values), sort_keys=True).encode()).hexdigest()[:40]
 
 
@@ -48,7 +48,7 @@ def _canonical(value: Any) -> Any:
 
 
 def digest(text: str) -> str:
-    """A short hash, for telling whether two texts are the same."""
+    """Return a short hash, for telling whether two texts are the same."""
     return hashlib.blake2b(text.encode(errors="surrogatepass"), digest_size=8).hexdigest()
 
 

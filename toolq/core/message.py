@@ -32,7 +32,7 @@ class Message:
 
     @classmethod
     def prompt(cls, text: str, origin: Origin = Origin.TOOLQ) -> Self:
-        """A text in the user's role."""
+        """Make a message with this text in the user's role."""
         return cls({"role": "user", "content": text}, origin)
 
     @classmethod
@@ -45,7 +45,7 @@ class Message:
     def from_client(
         cls, bodies: Iterable[dict[str, Any]], states: Mapping[int, dict[str, Any]] | None = None
     ) -> list[Self]:
-        """The messages of a request. `states` has those that toolq kept for some of them, by index."""
+        """Convert a request's messages. `states` has the state that toolq kept for some, by index."""
         names: dict[str | None, str] = {}
         found = []
         for index, body in enumerate(bodies):
@@ -56,7 +56,7 @@ class Message:
         return found
 
     def with_files(self, sizes: Mapping[str, int] | None) -> Self:
-        """The message with parts that name these stored files, whose sizes are given by their ids."""
+        """Return the message with parts that name these stored files, whose sizes are given by id."""
         if not sizes:
             return self
         body = self.body | {"content": [*self.parts, *map(file_parts.naming, sizes)]}

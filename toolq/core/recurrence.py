@@ -33,7 +33,7 @@ class Recurrence:
         return (each for each in times if each > moment)
 
     def last_until(self, now: float, first_missed: float) -> float:
-        """The latest firing that has come. After an outage it stands for all that were missed."""
+        """Return the latest firing that has come. After an outage it replaces all that were missed."""
         for span in _SPANS:
             start = max(first_missed, now - span)
             come = list(takewhile(lambda each: each <= now, self.after(start)))

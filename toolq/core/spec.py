@@ -69,7 +69,7 @@ class JobSpec(RunSettings):
         return JobSpec(**own)
 
     def to_stored(self) -> dict[str, Any]:
-        """The fields that differ from its agent's, or from the defaults."""
+        """Return the fields that differ from its agent's, or from the defaults."""
         usual = self.agent.spec if self.agent else _DEFAULT
         names = (name for name in _FIELDS if getattr(self, name) != getattr(usual, name))
         stored = {name: getattr(self, name) for name in names}
@@ -78,7 +78,7 @@ class JobSpec(RunSettings):
         return stored | {"agent": self.agent.id} if self.agent else stored
 
     def to_columns(self) -> dict[str, Any]:
-        """The columns of a job that hold it. Queries read two of its fields, which are therefore apart."""
+        """Return the job's columns for this spec. Two fields have their own, because queries read them."""
         rest = {name: value for name, value in self.to_stored().items() if name not in OWN_COLUMNS}
         return {name: getattr(self, name) for name in OWN_COLUMNS} | {"settings": rest}
 

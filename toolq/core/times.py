@@ -8,7 +8,7 @@ LONGEST_CALL_WAIT = 366 * 86400
 
 
 def seconds_of(text: Any) -> float:
-    """Unix time for a time in ISO 8601. One with no offset is refused, because it could mean any zone."""
+    """Convert ISO 8601 to Unix time. A time with no offset is refused, since it could mean any zone."""
     try:
         moment = datetime.fromisoformat(text)
     except (TypeError, ValueError):
@@ -19,7 +19,7 @@ def seconds_of(text: Any) -> float:
 
 
 def due_time(parameter: str | None, arguments: dict[str, Any], now: float) -> float | None:
-    """When a call is due, by the parameter that its tool's `run_at` names. With no value it is due now."""
+    """Return when a call is due, from the parameter that `run_at` names. None means that it is due now."""
     value = arguments.get(parameter) if parameter else None
     if value is None:
         return None

@@ -16,7 +16,7 @@ from toolq.core.files import File
 
 
 def comparable(value: Any, *, exact: bool = False) -> Any:
-    """JSON data that is equal for equal values. Text loses its case and outer spaces, unless `exact`."""
+    """Return JSON that is equal for equal values. Text loses its case and outer spaces, unless `exact`."""
     if isinstance(value, Enum):
         value = value.value
     elif isinstance(value, BaseModel):

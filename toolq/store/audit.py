@@ -73,7 +73,7 @@ def record_call(
     reason: str | None = None,
     outcome: str | None = None,
 ) -> None:
-    """The rest is copied from the call and its job as they are committed, which costs no round trip."""
+    """Record a change to a call. SQL copies the call's and the job's columns, which saves a round trip."""
     entry = _entry(tx, kind, decider, reason, outcome)
     tx.write_last(entry["id"], _ADD_OF_CALL(**entry, call_id=call.id))
 
@@ -88,7 +88,7 @@ def _entry(
 
 
 def _indexed(name: str) -> list[ColumnElement[bool]]:
-    """A filter in the words of its index. A person or a user may be too long to be indexed whole."""
+    """Word a filter as its index does. A person or a user may be too long to be indexed whole."""
     column, value = audit.c[name], Arg(name, audit.c[name].type)
     of_tenant = unindexed(audit.c.tenant) == Arg("tenant")
     if name not in ("user", "person"):
@@ -104,7 +104,7 @@ _NARROWEST_FIRST = ("call_id", "user", "person", "agent_version", "tool", "kind"
 
 
 def page(store: Store, tenant: str, filters: dict[str, Any], after: str | None, count: int) -> list[Record]:
-    """Newest first. An id begins with its entry's time, so a period is a range of ids."""
+    """Return entries, newest first. An id begins with its entry's time, so a period is a range of ids."""
     first = id_prefix("audit", filters.get("since", 0))
     last = min(after or "~", id_prefix("audit", filters["until"]) if "until" in filters else "~")
     given = filters | {"tenant": tenant, "first": first, "last": last}
@@ -117,7 +117,7 @@ def page(store: Store, tenant: str, filters: dict[str, Any], after: str | None, 
 
 @cache
 def _far_entry(name: str) -> Sql[str]:
-    """The id of a filter's 2,000th match. The filter that reaches furthest back has the least to read."""
+    """Find the id of a filter's 2,000th match. The filter that reaches furthest back reads the least."""
     matches = select(audit.c.id).where(*_indexed(name), *_IN_RANGE).order_by(audit.c.id.desc())
     return Sql(matches.offset(2000).limit(1), into=lambda id: id)
 
@@ -147,7 +147,7 @@ _BLANK_USER = Sql(_blank.where(Among(audit.c.id, _some_of_user)).returning(audit
 
 
 def blank_conversation(tx: Transaction, lookup: str) -> bool:
-    """Gives whether it had any entries, which it may have even after it was pruned."""
+    """Blank a conversation's entries, and return whether it had any. They outlive its pruning."""
     return bool(tx.rows(_BLANK_CONVERSATION(lookup=lookup)))
 
 

@@ -126,7 +126,7 @@ def link(tx: Transaction, conversation_key: str, file_ids: Iterable[str]) -> Non
 
 
 def still_exist(tx: Transaction, tenant: str, file_ids: Collection[str]) -> bool:
-    """If they do, nobody can remove them until this transaction ends."""
+    """Whether the files exist. If they do, nobody can remove them until this transaction ends."""
     ids = list(file_ids)
     return not ids or len(tx.read(_LOCK_CONTENTS_OF(ids=ids), _SIZES(ids=ids, tenant=tenant))[1]) == len(ids)
 

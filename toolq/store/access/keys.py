@@ -29,7 +29,7 @@ def digest_of(secret: str) -> str:
 
 
 def create(tx: Transaction, name: str, tenant: str, scopes: Iterable[str], roles: Iterable[str] = ()) -> str:
-    """Gives the key, which is stored nowhere."""
+    """Store a new key's hash, and return the key itself, which is stored nowhere."""
     begin_change(tx)
     if tx.rows(_IN_USE(name=name)):
         raise ValueError(f"There is a key called {name!r}. Revoke it, or pick another name.")
@@ -41,7 +41,7 @@ def create(tx: Transaction, name: str, tenant: str, scopes: Iterable[str], roles
 
 
 def revoke(tx: Transaction, name: str) -> None:
-    """Revoking one again changes nothing."""
+    """Revoke a key. Revoking it again changes nothing."""
     begin_change(tx)
     if not (found := tx.rows(_NAMED(name=name))):
         message = (

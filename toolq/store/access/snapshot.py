@@ -40,7 +40,7 @@ class Access:
         return {name: t.monthly_budget for name, t in self.tenants.items() if t.monthly_budget is not None}
 
     def now(self) -> float:
-        """By the database's clock."""
+        """Return the time by the database's clock."""
         return time.time() + self.clock_offset
 
     def sign(self, text: str) -> str:
@@ -48,7 +48,7 @@ class Access:
 
 
 def read_access(store: Store, known: Access) -> Access:
-    """One short statement, unless something has changed since `known` was read."""
+    """This costs one short statement, unless something has changed since `known` was read."""
     for stamp in store.rows(changes.STAMP()):
         known = replace(known, token_secret=stamp["token_secret"], clock_offset=stamp["now"] - time.time())
         if stamp["version"] != known.version:

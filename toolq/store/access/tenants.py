@@ -35,7 +35,7 @@ class Tenant:
 
 
 def change(tx: Transaction, name: str, /, **settings: Any) -> Tenant:
-    """Its other settings stay as they are."""
+    """Change the given settings of a tenant, and keep its others."""
     begin_change(tx)
     found = tx.rows(_ONE(name=name))
     tenant = replace(Tenant(**found[0]) if found else Tenant(name), **settings)

@@ -68,7 +68,7 @@ _MARK = Sql(_mark_scope)
 
 
 def find(tx: Transaction, job: Job, call: Call, lifetime: float) -> Success | None:
-    """Goes by today's lifetime, so that shortening a `cache_ttl` takes effect at once."""
+    """Return a cached result. It uses the current `cache_ttl`, so a shorter one takes effect at once."""
     found = tx.rows(_FIND(key=_key(tx, job, call), scope=_scope(job)))
     if found and tx.now < found[0]["finished_at"] + lifetime:
         sizes = Call.record(**found[0])["files"]

@@ -163,7 +163,7 @@ def _lock_own(tx: Transaction, tenant: str, call_id: str, *large: str) -> tuple[
 def _unless_decided(
     tx: Transaction, call: Call, status: CallStatus, decision: dict[str, Any], field: str = "decision"
 ) -> dict[str, Any] | None:
-    """The decision to store in that field, or None where the same one is already there."""
+    """Return the decision to store in that field, or None if the same one is already there."""
     if call.duplicate_of is None and _repeats(getattr(call, field), decision):
         return None
     # An expiry that the sweeper has not yet stored counts, so that its timing decides nothing.

@@ -21,7 +21,7 @@ def is_safe(call: Call) -> bool:
 
 
 def last_word(call: Call, failure: Failure) -> Failure:
-    """The failure with which a call ends when it gets no further attempt."""
+    """Return the failure with which a call ends when it gets no further attempt."""
     if failure.effect == Effect.UNKNOWN and call.at_most_once:
         return answers.unknown(failure.message)
     if failure.effect == Effect.UNKNOWN and failure.retry and not call.policy.idempotent:

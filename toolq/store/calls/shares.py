@@ -70,7 +70,7 @@ WITH_EXPIRED_SHARES = Sql(
 
 
 def of_values(call: Call, values: Sequence[tuple[Any, str | None]] | None) -> list[Share]:
-    """The call's share for each cap, from the `per` values and amounts that a worker has worked out."""
+    """Return the call's share of each cap, from the `per` values and amounts that a worker worked out."""
     effect = call.policy.effect or call.name
     return [
         Share(jsontext.fingerprint("cap", call.tenant, effect, cap.sum_name, per), amount, cap.within)
@@ -109,6 +109,6 @@ def give_back(tx: Transaction, call: Call) -> None:
 
 
 def count_again(tx: Transaction, call: Call) -> None:
-    """For a call that turns out to have acted after its shares were given back."""
+    """Count a call's shares again, because it turned out to have acted after they were given back."""
     reserve(tx, call, (Share(*share) for share in call.reserved_shares or ()))
     keep(tx, call)

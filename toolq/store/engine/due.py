@@ -27,5 +27,5 @@ class DueRows:
         return self._earliest(count=count)
 
     def first_of_each_owner(self) -> Query[str | None]:
-        """It gives None for an owner who has nothing due."""
+        """The query gives None for an owner who has nothing due."""
         return self._first_of_each()

@@ -53,7 +53,7 @@ class LargeColumns:
         self._columns = columns
 
     def selected(self) -> Iterator[ColumnElement[Any]]:
-        """For a query: a small value itself, and a large one's size."""
+        """Yield the columns to select: each value if it is small, and each value's size."""
         for column in self._columns:
             yield type_coerce(case((Size(column) <= _SMALL_BYTES, column)), column.type).label(column.name)
             yield Size(column).label(f"{column.name}_size")

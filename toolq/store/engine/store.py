@@ -26,7 +26,7 @@ _AT_ONCE = 0.5
 
 class Publisher(Protocol):
     def publish(self, deliveries: list[Delivery], notices: list[Notice]) -> None:
-        """Never raises: the sweeper sends again what is lost."""
+        """This never raises, because the sweeper sends lost calls again."""
 
 
 class Store(Reader):
@@ -63,7 +63,7 @@ class Store(Reader):
         return result
 
     def read_all(self, queries: Sequence[Query[Any]]) -> list[list[Any]]:
-        """Each query's rows, all as of one moment, with no locks."""
+        """Return each query's rows, all as of one moment. It takes no locks."""
         several, tries = len(queries) > 1, 0
         while True:
             started, tries = time.monotonic(), tries + 1

@@ -51,7 +51,7 @@ class Transaction(Reader):
         self._facts: list[tuple[Any, ...]] = []
 
     def read_all(self, queries: Sequence[Query[Any]]) -> list[list[Any]]:
-        """Each query's rows, in one round trip. They see what this transaction has written so far."""
+        """Return each query's rows, in one round trip. The queries see this transaction's own writes."""
         self._save_rows()
         writes, self._writes = self._writes, []
         if self.begun:
@@ -72,7 +72,7 @@ class Transaction(Reader):
         return row
 
     def load(self, kind: type[R], record: Record) -> R:
-        """A locked record as a row whose updates are saved. The same key always gives the same object."""
+        """Wrap a locked record in a row whose updates are saved. One key always gives the same object."""
         known = self.held(kind, record[kind.primary_key])
         if known is None:
             return self.add(kind(record))
@@ -80,11 +80,11 @@ class Transaction(Reader):
         return known
 
     def held(self, kind: type[R], key: str) -> R | None:
-        """The row, if this transaction has it already."""
+        """Return the row, if this transaction has it already."""
         return row if isinstance(row := self._rows.get(key), kind) else None
 
     def large(self, row: Row, column: str) -> Any:
-        """A large column. It costs a round trip, unless it was named when the row was locked."""
+        """Return a large column. That costs a round trip, unless it was named when the row was locked."""
         if column not in row.large:
             row.large.update(self.rows(_select(row.table, column)(key=getattr(row, row.primary_key)))[0])
         return row.large[column]

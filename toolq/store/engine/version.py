@@ -111,12 +111,12 @@ def _apply(connection: Connection) -> bool:
 
 
 def require_current_schema(url: str, patience: float = 15) -> None:
-    """Waits a little for a database that is starting too."""
+    """Check the schema's revision. This waits a little for a database that is still starting."""
     require_current(url, stored_revision(url, patience))
 
 
 def stored_revision(url: str, patience: float = 0) -> str | None:
-    """The database's schema, or None if it has none. Looking at a SQLite file does not make one."""
+    """Return the schema's revision, or None if there is none. This does not create a SQLite file."""
     address = make_url(url)
     if address.get_backend_name() == "sqlite" and not os.path.exists(address.database or ""):
         return None
@@ -144,7 +144,7 @@ def require_current(url: str, found: str | None) -> None:
 
 
 def place_of(url: str) -> str:
-    """For messages, so with no user or password."""
+    """Describe where the database is, without its user or password, for use in messages."""
     address = make_url(url)
     if address.get_backend_name() == "sqlite":
         return f"SQLite in {address.database}"

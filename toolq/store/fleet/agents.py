@@ -47,7 +47,7 @@ class RegisteredAgent:
 
 
 def publish(tx: Transaction, served: Iterable[AgentDefinition]) -> dict[str, str] | None:
-    """Gives the digests by name, for the worker's own row."""
+    """Store a worker's agents, and return their digests by name for the worker's own row."""
     stored = {agent.name: asdict(agent) for agent in served}
     if not stored:
         return None
@@ -82,7 +82,7 @@ def forget_others(tx: Transaction, kept: Iterable[str]) -> None:
 def current(
     store: Store, versions: list[Record], living: list[Record], definitions: dict[str, AgentDefinition]
 ) -> dict[str, RegisteredAgent]:
-    """Of each agent, the version that a live worker published last, or else that any worker did.
+    """Choose each agent's latest version from a live worker, or else from any worker.
 
     A worker publishes all of its agents at once, so in a deploy they change together.
     """

@@ -154,7 +154,7 @@ def remove_tool(tx: Transaction, name: str) -> None:
 
 
 def forget_others(tx: Transaction, kept: Iterable[str], kept_agents: Iterable[str]) -> None:
-    """For `toolq dev`, which offers only the tools and agents that it has loaded."""
+    """Remove all other tools and agents, because `toolq dev` offers only those that it has loaded."""
     agents.forget_others(tx, kept_agents)
     for name in sorted({version["name"] for version in tx.rows(_VERSIONS())} - set(kept)):
         tx.write(_REMOVE_TOOL(name=name))
@@ -194,7 +194,7 @@ class Fleet:
         return not isinstance(tool, str) or tool == READ_RESULT or self.permits(tool)
 
     def narrowed_to(self, patterns: list[str]) -> "Fleet":
-        """As if no other tool or agent existed, even in the definitions of the agents that are left."""
+        """Return the fleet without any other tool or agent, even in the remaining agents' definitions."""
         fleet = replace(self, patterns=patterns)
 
         def narrowed(agent: RegisteredAgent) -> RegisteredAgent:
@@ -225,7 +225,7 @@ def read_fleet(
     definitions: dict[tuple[str, str], ToolDefinition],
     agent_definitions: dict[str, AgentDefinition] | None = None,
 ) -> Fleet:
-    """Each tool as it is offered now. `definitions` keeps those already read, which never change."""
+    """Read what is offered now. `definitions` caches the definitions, which never change."""
     everyone, versions, agent_versions = store.read(_PROCESSES(), _VERSIONS(), agents.VERSIONS())
     living = [process for process in everyone if process["alive"] and is_reachable(store, process)]
     elsewhere = frozenset(p["broker"] for p in everyone if p["alive"] and not is_reachable(store, p))
@@ -265,7 +265,7 @@ def read_fleet(
 
 
 def _strictest(versions: list[ToolDefinition]) -> ToolDefinition:
-    """The newest definition, with any safeguard that another live one has."""
+    """Return the newest definition, with every safeguard that another live one has."""
     *older, newest = versions
     for version in older:
         newest = replace(newest, policy=newest.policy.with_safeguards_of(version.policy))

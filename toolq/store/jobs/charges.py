@@ -18,14 +18,14 @@ def charge_step(tx: Transaction, job: Job, payment: Payment, last_paid: list[Ste
 
 
 def charge_extra(tx: Transaction, job: Job, payment: Payment) -> None:
-    """For a reply that is no step. Doing it again changes nothing."""
+    """Charge the job for a reply that did not become a step. Doing so again changes nothing."""
     if _charge(tx, job, payment, tx.rows(step_log.PAID(job_id=job.id))):
         step_log.add_payment(tx, job, payment)
         facts.extra_reply(tx, payment)
 
 
 def charge_unused(tx: Transaction, claimed: Job, payments: Sequence[Payment]) -> None:
-    """For what a claim paid for and could not store, as when its job was cancelled or taken over."""
+    """Charge for replies that a claim could not store, as when its job was cancelled or taken over."""
     job = lock_job(tx, claimed.id)
     for payment in payments:
         if job:

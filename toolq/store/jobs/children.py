@@ -37,7 +37,7 @@ _CALL = Sql(select(*Call.columns()).where(_given))
 
 
 def reconcile(tx: Transaction, call_id: str) -> None:
-    """A cancel goes down. Usage, a wait for someone and the outcome come up."""
+    """Pass a call's cancellation to its child job, and the child's usage, waits and outcome back."""
     locked_turns, locked, found = tx.read(
         *(sql(id=call_id) for sql in (_LOCK_CONVERSATIONS, _LOCK_JOBS, _CALL))
     )

@@ -96,7 +96,7 @@ def claim(tx: Transaction, owner: str, ready_jobs: list[Job], known: Known) -> l
 
 
 def claim_alone(tx: Transaction, owner: str, job_id: str, known: Known) -> list[Claim]:
-    """For finding out which job makes a batch fail."""
+    """Claim a single job, which helps to find the one that makes a batch fail."""
     job = lock_job(tx, job_id)
     return claim(tx, owner, [job], known) if job and _is_ready(tx, job) else []
 

@@ -85,7 +85,7 @@ def add_job_without_turn(tx: Transaction, conversation: Conversation, asked: Sub
 
 
 def last_open_job(tx: Transaction, conversation: Conversation, if_busy: str) -> str | None:
-    """The job that a new one would wait behind. Raises `Refused` if the new one may not wait."""
+    """Return the job that a new one would wait behind. Raises `Refused` if the new one may not wait."""
     if not conversation.open_jobs:
         return None
     last: str = tx.rows(_LAST_OPEN_JOB(key=conversation.key))[0]["id"]

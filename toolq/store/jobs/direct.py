@@ -37,7 +37,7 @@ def submit(tx: Transaction, asked: Submission, call: PlannedCall) -> str:
 
 
 def complete(tx: Transaction, job_id: str) -> None:
-    """As in any job, a call that fails is an answer too."""
+    """Complete a direct call's job. It completes even if the call failed, as any job would."""
     job = lock_job(tx, job_id, with_conversation=True)
     if job and not job.status.final and not job.waits_for:
         [call] = calls_of_step(tx, job, job.steps)

@@ -33,7 +33,7 @@ _earlier = jobs.alias("earlier")
 
 
 def _current(key: ColumnElement[Any], wanted: Select[Any]) -> list[Select[Any]]:
-    """Searches, in turn, the only jobs that can be open or have news, however many came before them.
+    """Build the queries for the only jobs that can be open or have news, however many came before.
 
     Jobs get their first numbers in turn. So these are the ones `in_feed`, and all from the last numbered on.
     A job with a `run_at` may be numbered before it has a turn, so it does not count as that last one.
@@ -105,7 +105,7 @@ class Page:
 
 
 def start_watching(store: Store, tenant: str, conversation_id: str, from_job: str | None) -> str:
-    """Have the events of the conversation's future jobs announced, and give its key."""
+    """Have the events of the conversation's future jobs announced, and return its key."""
     lookup = lookup_of(tenant, conversation_id)
     found = store.rows(_FIND(lookup=lookup))
     if not found:
@@ -119,7 +119,7 @@ def start_watching(store: Store, tenant: str, conversation_id: str, from_job: st
 
 
 def events_before(store: Store, key: str, job_id: str) -> int | None:
-    """How many of the conversation's events come before the job's first. None asks to be called again."""
+    """Count the conversation's events before the job's first. If this returns None, call it again."""
     first = store.rows(_FIRST_OF_JOB(id=job_id))
     if first and first[0]["last_in_conversation"] is None:
         _number_some(store, key)
@@ -128,7 +128,7 @@ def events_before(store: Store, key: str, job_id: str) -> int | None:
 
 
 def read(store: Store, key: str, after: int, count: int) -> Page | None:
-    """Up to `count` transitions' events, or None if the conversation has been deleted."""
+    """Return up to `count` transitions' events, or None if the conversation has been deleted."""
     more = _number_some(store, key)
     found, rows, *open_jobs = store.read_all(
         [_COUNT(key=key), _AFTER(key=key, after=after, count=count), *(sql(key=key) for sql in _RUNNING)]
@@ -149,7 +149,7 @@ def streams_text(store: Store, job_id: str) -> bool:
 
 
 def progress(store: Store, keys: list[str]) -> dict[str, int]:
-    """How many events each has, but for those that are gone or have some with no number."""
+    """Return each conversation's count of events, unless it is gone or has events with no number yet."""
     return {row["key"]: row["event_count"] for row in store.rows(_PROGRESS(keys=keys)) if not row["news"]}
 
 
@@ -164,7 +164,7 @@ def _watch(tx: Transaction, lookup: str) -> None:
 
 
 def _number_some(store: Store, key: str) -> bool:
-    """Whether some may be left. It goes by the counts of one moment, so no event overtakes its cause."""
+    """Number some events, and return whether more may be left. One moment's counts keep causes first."""
     found = [*chain(*store.read(*(sql(key=key) for sql in _JOBS_WITH_NEWS)))]
     counts = {job["id"]: job["event_count"] for job in found[:JOBS_AT_ONCE]}
     return bool(counts) and (store.run(_number, key, counts) or len(counts) == JOBS_AT_ONCE)

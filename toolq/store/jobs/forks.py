@@ -89,7 +89,7 @@ class _Copying:
 
 
 def fork(store: Store, asked: Fork) -> Iterator[Literal[True]]:
-    """Yields between its transactions, and so not at all for a short history. Raises `Refused`."""
+    """Copy the history, and yield between transactions. A short one needs only one. Raises `Refused`."""
     copying, whole = store.run(_begin, asked)
     try:
         while not whole:
@@ -130,7 +130,7 @@ def _go_on(tx: Transaction, asked: Fork, copying: _Copying) -> bool:
 
 
 def _copy_batch(tx: Transaction, asked: Fork, copying: _Copying, copy: Conversation) -> bool:
-    """Whether the copy is now whole, and has its id."""
+    """Copy the next messages, and return whether the copy is now whole and has its id."""
     start = copy.message_count
     most = min(start + BATCH_MESSAGES, copying.message_count)
     sizes = [row["size"] for row in tx.rows(_SIZES(key=copying.source_key, start=start, end=most))]
@@ -177,5 +177,5 @@ def _start_of(tx: Transaction, job: Record) -> int:
 
 
 def _end_of(job: Record) -> int:
-    """Without a last message whose calls have no results yet, which no provider would take."""
+    """Leave out a last message whose calls have no results yet, because no provider would accept it."""
     return int(job["message_count"] - job["unanswered"])

@@ -133,7 +133,7 @@ def append_answers(tx: Transaction, job: Job, answers: list[Answer]) -> list[Sto
 
 
 def delete_histories(tx: Transaction, conversation_keys: list[str]) -> None:
-    """Needs the locks of the conversations, which must have no job left."""
+    """The caller must hold the conversations' locks, and they must have no job left."""
     files.release(tx, conversation_keys)
     for statement in _DELETE_HISTORIES:
         tx.write(statement(keys=[*conversation_keys, *map(key_of_notices, conversation_keys)]))

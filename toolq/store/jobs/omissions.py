@@ -66,7 +66,7 @@ _COPY = Sql(
 
 
 def in_force(store: Store, conversation_key: str, budget: int) -> list[Omission]:
-    """The latest of each kind, and every refused attachment."""
+    """Return the latest omission of each kind, and every refused attachment."""
     found = store.rows(_IN_FORCE(key=conversation_key, budget=budget))
     return [Omission(Kind(record.pop("kind")), **record) for record in found]
 
@@ -89,5 +89,5 @@ def record(
 
 
 def copy(tx: Transaction, from_key: str, to_key: str, message_count: int) -> None:
-    """For a conversation that begins with so many of another's messages."""
+    """Copy the omissions to a conversation that begins with some of another's messages."""
     tx.write(_COPY(key=from_key, to=to_key, count=message_count))

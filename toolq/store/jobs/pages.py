@@ -30,7 +30,7 @@ class _Pages:
     def __call__(
         self, store: Store, key: str, start: int, end: int, size: int = PAGE_BYTES
     ) -> list[StoredMessage]:
-        """The last messages from `start` to before `end`, in order: as many as fit in `size`, or one."""
+        """Read the last messages between `start` and `end`: as many as fit in `size`, and at least one."""
         sizes = store.rows(self._sizes(key=key, start=start, end=end))
         if not sizes:
             return []

@@ -55,13 +55,13 @@ def report_next(tx: Transaction, job_id: str) -> None:
 
 
 def straight_after(tx: Transaction, conversation_key: str, turn: int) -> list[Record]:
-    """The follow-ups between this turn and the next job that a client asked for."""
+    """Return the follow-ups between this turn and the next job that a client asked for."""
     later = tx.rows(_LATER_FOLLOW_UPS(key=conversation_key, turn=turn))
     return [job for unbroken, job in enumerate(later, start=turn + 1) if job["turn"] == unbroken]
 
 
 def _was_refused(call: Call) -> bool:
-    """Such a duplicate asked for something else than its holder did, so each has its own outcome to tell."""
+    """A refused duplicate asked for something other than its holder did, so it is reported apart."""
     return call.error is not None and call.error["code"] == Code.DUPLICATE_CALL
 
 

@@ -150,7 +150,7 @@ def put(tx: Transaction, tenant: str, name: str, given: Definition, decider: Dec
 
 
 def remove(tx: Transaction, tenant: str, name: str, decider: Decider | None) -> None:
-    """Its jobs stay, and an open one goes on."""
+    """Remove a schedule. Its jobs stay, and an open one goes on."""
     if not (found := tx.first(_LOCK(id=id_of(tenant, name)))):
         raise not_found("schedule", name)
     _remove(tx, found, decider)
@@ -204,7 +204,7 @@ def _remove(tx: Transaction, schedule: Schedule, decider: Decider | None) -> Non
 
 
 def _files_key(schedule_id: str, given: Definition) -> str:
-    """It changes with the files, so that the new ones are kept before the old ones are released."""
+    """The key changes with the files, so the new ones are kept before the old ones are released."""
     return jsontext.fingerprint(schedule_id, given.file_ids)
 
 

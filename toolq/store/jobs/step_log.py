@@ -67,24 +67,24 @@ MODEL_ERROR = case((jobs.c.model_failures > 0, _last_error.scalar_subquery())).l
 
 
 def of_steps(job_id: str, first: int, last: int) -> Query[Step]:
-    """The requests for these steps, in order, without those for summaries."""
+    """Select the requests for these steps, in order, without those for summaries."""
     return _OF_STEPS(job_id=job_id, first=first, last=last)
 
 
 def answered(job_id: str, first: int, last: int) -> Query[Step]:
-    """One for each of these steps that the job has taken, in order."""
+    """Select the answered request of each of these steps that the job has taken, in order."""
     return _ANSWERED(job_id=job_id, first=first, last=last)
 
 
 def failed_tries(job: Job) -> list[Query[Step]]:
-    """Those of the open step since the job's last retry. There is no query if every claim became a step."""
+    """Select the open step's failures since the job's last retry. If no claim failed, return no query."""
     step = job.steps + 1
     query = _FAILED_SINCE(job_id=job.id, first=step, last=step, since=job.retried_at or 0)
     return [query] if job.claim > job.steps else []
 
 
 def fallen_back_from(failed: list[Step]) -> dict[str, bool]:
-    """The models that failed since the step's last wait, and whether each may recover."""
+    """Return the models that failed since the step's last wait, and whether each may recover."""
     tried: dict[str, bool] = {}
     for step in failed:
         if step.model:  # a request whose orchestrator was lost says nothing of any model
@@ -99,7 +99,7 @@ def add_answer(tx: Transaction, job: Job, payment: Payment, position: int) -> No
 
 
 def add_payment(tx: Transaction, job: Job, payment: Payment) -> None:
-    """For a reply that is no step. Its request may be stored as a failure too, before or after this."""
+    """Store the cost of a reply that is no step. Its request may also be stored as a failure."""
     known = {"model": payment.model, "usage_counts": payment.usage.to_list()}
     _write(tx, job, payment.claim, known, summary=payment.summary, seconds=payment.seconds)
 
@@ -107,7 +107,7 @@ def add_payment(tx: Transaction, job: Job, payment: Payment) -> None:
 def add_failure(
     tx: Transaction, job: Job, failure: Failure, model: str | None = None, *, falls_back: bool = False
 ) -> None:
-    """For the job's latest claim. Set the job's `ready_at` first if another try follows."""
+    """Store the latest claim's failure. If another try follows, set the job's `ready_at` first."""
     known = {
         "started_at": job.claimed_at,
         "finished_at": tx.now,

@@ -155,7 +155,7 @@ def _steer(tx: Transaction, job: Job, asked: Submission) -> str:
 
 
 def _give_limits(tx: Transaction, follow_up: Job, own: JobSpec) -> None:
-    """It has only what another job left, so a message brings the limits that its own job would have had."""
+    """A follow-up has only another job's leftover limits, so a message that steers it brings its own."""
     spec = replace(
         spec_of(tx, follow_up),
         max_steps=own.max_steps,

@@ -57,7 +57,7 @@ _LINKED = Sql(
 
 
 def find(store: Store, ids: Collection[str]) -> dict[str, StoredFile]:
-    """Those that exist, of any tenant."""
+    """Return those of the files that exist, whichever tenant they belong to."""
     possible = list(filter(FILE_ID.fullmatch, ids))
     return {each.id: each for each in store.rows(_FILES(ids=possible))} if possible else {}
 
@@ -75,7 +75,7 @@ def load(store: Store, ids: Collection[str]) -> dict[str, File]:
 
 
 def load_for_job(store: Store, job_id: str, ids: list[str]) -> dict[str, File]:
-    """Those that the job's conversation has, or that of a job above it."""
+    """Load those of the files that belong to the job's conversation, or to that of a job above it."""
     reached: set[str] = set()
     while ids and job_id and (job := store.first(_JOB(id=job_id))):
         reached.update(store.rows(_LINKED(key=job["conversation_key"], ids=ids)))
@@ -84,7 +84,7 @@ def load_for_job(store: Store, job_id: str, ids: list[str]) -> dict[str, File]:
 
 
 def as_sent(store: Store, message: dict[str, Any]) -> dict[str, Any]:
-    """A stored message with its inline files back in it, as text that is read only while it is sent."""
+    """Put a stored message's inline files back in it, as text that is read only while it is sent."""
     parts = message.get("content")
     if not isinstance(parts, list):
         return message

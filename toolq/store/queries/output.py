@@ -157,6 +157,6 @@ def page_after(store: Store, tenant: str, cursor: Cursor, with_results: bool) ->
 
 
 def answers_of(store: Store, call_ids: list[str]) -> dict[str, str | LargeValue | None]:
-    """What the model was told of each call. The ids must be known to be the caller's to read."""
+    """Return what the model was told of each call. Check first that the caller may read these calls."""
     found = store.rows(_ANSWERS(ids=call_ids)) if call_ids else []
     return {call.id: call.answer for call in found}

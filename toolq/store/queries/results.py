@@ -25,7 +25,7 @@ _BY_MODELS_ID = Sql(
 
 
 def ended_call(store: Store, conversation_key: str, call_id: str) -> Call | None:
-    """By toolq's id, or by the one that the history has for it. Never one of another conversation."""
+    """Find an ended call of this conversation, by toolq's id or by the id that the history has for it."""
     for query in (_BY_ID, _BY_MODELS_ID):
         if found := store.rows(query(key=conversation_key, id=call_id)):
             return found[0]

@@ -74,7 +74,7 @@ def of_attempt(tx: Transaction, job: Job, call: Call, outcome: Outcome) -> Span:
 
 
 def of_delegation(tx: Transaction, job: Job, call: Call, outcome: Outcome) -> Span:
-    """The span that a child job's own is below."""
+    """Return the parent span of a child job's own span."""
     return _of_tool(tx, job, call, outcome, address_of_call(job, call), call.created_at, {})
 
 

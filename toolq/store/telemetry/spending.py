@@ -66,7 +66,7 @@ def day_of(seconds: float) -> str:
 
 
 def add_up(tx: Transaction, fact_rows: Iterable[Record]) -> None:
-    """In order, so that two of these wait for each other but never deadlock."""
+    """Add facts to the sums. The rows are written in order, so two transactions cannot deadlock."""
     sums: defaultdict[tuple[str, str, str | None, str], tuple[int, Usage]] = defaultdict(lambda: (0, Usage()))
     for row in fact_rows:
         for fact in row["items"]:
@@ -92,14 +92,14 @@ def drop_name(tx: Transaction, tenant: str, user: str) -> None:
 def read_page(
     store: Store, tenant: str, group_by: Grouping, since: date | None, after: str | None, limit: int
 ) -> tuple[list[Record], str | None]:
-    """Each name's sums, in the order of the names, and where the next page begins."""
+    """Return each name's sums, in the order of the names, and where the next page begins."""
     page = {"tenant": tenant, "group_by": group_by.value, "after": after or "", "limit": limit + 1}
     rows = store.rows(_PAGE_SINCE(**page, since=since.isoformat()) if since else _PAGE(**page))
     return rows[:limit], rows[limit - 1]["key"] if len(rows) > limit else None
 
 
 def this_month(store: Store, tenants: Sequence[str], about_now: float) -> tuple[str, dict[str, int]]:
-    """The month by the database's clock, and the nanodollars that each tenant has spent in it."""
+    """Return the month by the database's clock, and the nanodollars that each tenant has spent in it."""
     first = day_of(about_now - (_LONGEST_MONTH + 1) * 86400)
     days, [clock] = store.read(_DAYS_SINCE(tenants=tenants, day=first), CLOCK)
     month, spent = day_of(clock["now"])[:7], dict.fromkeys(tenants, 0)

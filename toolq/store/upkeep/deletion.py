@@ -80,7 +80,7 @@ def delete_conversation(tx: Transaction, tenant: str, conversation_id: str) -> N
 
 
 def delete_locked(tx: Transaction, conversation: Record) -> None:
-    """With the children of its jobs."""
+    """Delete a locked conversation, and those of its jobs' sub-agents."""
     if conversation["open_jobs"]:
         raise Refused(
             409, "conversation_busy", "The conversation has an open job. Cancel it, or wait for its end."
@@ -112,6 +112,6 @@ def delete_locked(tx: Transaction, conversation: Record) -> None:
 
 
 def delete_jobs(tx: Transaction, job_ids: list[str]) -> None:
-    """Needs the jobs' locks."""
+    """The caller must hold the jobs' locks."""
     for statement in _DELETE_JOBS:
         tx.write(statement(ids=job_ids))

@@ -13,7 +13,7 @@ _RESUME = Sql(update(pauses).values(resumed_at=Now()))
 
 
 def forget_effects(tx: Transaction) -> None:
-    """Lets any call run again, whatever earlier calls did or returned."""
+    """Let any call run again, whatever earlier calls did or returned."""
     for statement in (
         *(Sql(delete(table)) for table in (effects, cap_sums, cap_shares, cache)),
         _RESUME,

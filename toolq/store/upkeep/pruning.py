@@ -24,7 +24,7 @@ _cutoff = Arg("cutoff", Double())
 
 
 def _needed_for(job: FromClause) -> ColumnElement[str]:
-    """Why a final job has to stay, or NULL."""
+    """Select the reason why an ended job has to stay, or NULL."""
     its_call = calls.c.job_id == job.c.id
     return case(
         (exists().where(its_call, calls.c.worker.is_not(None)), "open_attempt"),
@@ -171,7 +171,7 @@ def _remove_fork(tx: Transaction, key: str, cutoff: float) -> bool:
 
 
 def _remove(tx: Transaction, found: list[Record], cutoff: float) -> tuple[list[Record], int]:
-    """Looks again under the locks: a job may have been retried, or its conversation taken up, since."""
+    """Check again under the locks, since a job may have been retried or its conversation continued."""
     ids = [job["id"] for job in found]
     *_, old = tx.read(
         _LOCK_CONVERSATIONS(keys=_keys(found)), _LOCK_JOBS(ids=ids), _OLD_JOBS(ids=ids, cutoff=cutoff)

@@ -72,7 +72,7 @@ def wake(tx: Transaction, job: Job, call: Call) -> None:
 
 
 def _spec_below(job: Job, spec: JobSpec, own: JobSpec) -> JobSpec:
-    """It gets what is left of its parent's budget, so it stops before it runs a call that is past that."""
+    """Give the child what is left of its parent's budget, so it runs no call beyond that."""
     team = reachable(own.sub_agents, lambda name: spec.team[name].spec.sub_agents)
     own = replace(own, team={name: spec.team[name] for name in team}, levels_below=spec.levels_below - 1)
     return job.allowance.bound(spec, own)
