@@ -9,13 +9,14 @@ from typing import Any
 from toolq import logs
 from toolq.broker.publishers import BrokerUnavailable
 from toolq.core.codes import Code
+from toolq.core.definition import Policy
 from toolq.core.errors import DatabaseUnavailable
 from toolq.core.outcome import Effect, Failure
 from toolq.core.statuses import PUBLISHED, WaitsFor
 from toolq.orchestrator.runtime import Alarm, Runtime, repeat
 from toolq.store import files
 from toolq.store.calls import attempts, limits
-from toolq.store.calls.gates import approval
+from toolq.store.calls.gates import approval, check
 from toolq.store.engine.store import Store
 from toolq.store.engine.transaction import Transaction
 from toolq.store.engine.work import BATCH, Work
@@ -136,14 +137,15 @@ class Sweeper:
         for name, waits_for in groups:
             tool = fleet.tools.get(name)
             unserved = name not in survey.served
-            check_gone = waits_for == WaitsFor.CHECK and tool and not tool.definition.policy.checked_by_worker
-            if check_gone or unserved:
-                is_long_gone = check_gone or tool is None or tool.last_seen_at < before
+            if unserved or waits_for == WaitsFor.CHECK:  # a deploy may have removed what a call's check needs
+                is_long_gone = not unserved or tool is None or tool.last_seen_at < before
                 overdue = sweeps.WAITING_SINCE(
                     name=name, waits_for=waits_for, before=before if is_long_gone else 0
                 )
                 for call in store.rows(overdue):
-                    self._sweep_row(store, sweeps.give_up_on_worker, call["id"], patience)
+                    asked = Policy.from_stored(call["options"] or {})
+                    if unserved or (tool and not check.can_run(tool.definition.policy, asked)):
+                        self._sweep_row(store, sweeps.give_up_on_worker, call["id"], patience)
 
     def _remind(self, store: Store) -> None:
         seconds = self._settings.remind_seconds

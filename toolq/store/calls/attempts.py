@@ -91,7 +91,14 @@ def finish_and_start(
     ids = {each.call_id for each in ended} | {each.call_id for each in wanted}
     locked = {call.id: (job, call) for job, call in lock_calls(tx, ids, **inputs)}
     verdicts = [(locked[each.call_id][1], each.outcome) for each in ended if each.call_id in locked]
-    requests = [(each, *locked[each.call_id]) for each in wanted if each.call_id in locked]
+    # A pause waits only for the claims of calls that were published, so no other may start in this commit.
+    claimable = {call.id for _, call in locked.values() if call.waits_for in PUBLISHED}
+    requests = [
+        (each, *locked[each.call_id])
+        for each in wanted
+        if each.call_id in claimable
+        or (each.call_id in locked and locked[each.call_id][1].token == each.token)
+    ]
     effects.lock(
         tx,
         (call for _, call in locked.values()),
@@ -146,7 +153,7 @@ def _claim(
             tokens[call.id] = request.token
         elif not pause.passes(tx, job, call, starting=True):
             continue
-        elif check.can_run(request.tool.policy, call):
+        elif check.can_run(request.tool.policy, call.policy):
             _hand_to_worker(tx, job, call, WaitsFor.VERDICT, worker, request.token)
         else:
             lifecycle.wait(
@@ -263,8 +270,11 @@ def _finish_attempt(
     if isinstance(outcome, Deferral):
         if not call.status.final:
             lifecycle.wait(tx, job, call, WaitsFor.DEFERRED, until=tx.now + job.action_timeout)
-    elif call.status.final:
+    elif _is_unsettled(call):
         _settle_if_known(tx, job, call, outcome)
+    elif call.status.final:
+        if closed["effect"] == Effect.DONE:
+            _note_late_effect(tx, job, call, outcome)
     elif isinstance(outcome, Success):
         if policy.cache_ttl:
             cache.put(tx, job, call, policy.cache_ttl)
@@ -273,6 +283,7 @@ def _finish_attempt(
         outcome.retry
         and len(call.attempts) <= policy.retries
         and not policy.at_most_once
+        and not call.attempts[-1].get("cancelled")
         and retries.is_safe(call)
     ):
         retries.schedule(tx, job, call, outcome, len(call.attempts), at_once=taken_over)
@@ -295,10 +306,17 @@ def _finish_late(tx: Transaction, job: Job, call: Call, token: str, outcome: Out
     elif isinstance(outcome, Success):
         call.update(late_result=outcome.value)
     if effect == Effect.DONE and call.resolution and call.error:
+        _note_late_effect(tx, job, call, outcome)
         shares.count_again(tx, call)
         if effects.is_holder(call):
             effects.hold_again(tx, call)
     return True
+
+
+def _note_late_effect(tx: Transaction, job: Job, call: Call, outcome: Outcome) -> None:
+    """The call keeps the outcome that it ended with, but the audit log must show that it acted."""
+    cache.note_change(tx, job, call)
+    lifecycle.audit_end(tx, call, outcome, reason="Its attempt took effect after the call had ended.")
 
 
 def _is_unsettled(call: Call) -> bool:
@@ -307,5 +325,5 @@ def _is_unsettled(call: Call) -> bool:
 
 def _settle_if_known(tx: Transaction, job: Job, call: Call, outcome: Outcome) -> None:
     """Settle a call that ended with no known outcome, if its attempts now give one."""
-    if _is_unsettled(call) and (isinstance(outcome, Success) or not effects.may_have_happened(call)):
+    if isinstance(outcome, Success) or not effects.may_have_happened(call):
         lifecycle.end(tx, job, call, outcome)

@@ -1,6 +1,6 @@
 """A deploy may change a tool between a call's step and its attempt. The call follows the running code."""
 
-from toolq.core.definition import ToolDefinition
+from toolq.core.definition import Policy, ToolDefinition
 from toolq.store.calls import effects
 from toolq.store.engine.rows import Call
 from toolq.store.engine.transaction import Transaction
@@ -13,10 +13,13 @@ def adopt(tx: Transaction, call: Call, served: ToolDefinition) -> None:
         call.update(options=policy.to_stored())
     if keys:
         effects.rename(call, keys)
-    if policy.caps and (policy.caps, policy.effect) != (before.caps, before.effect):
+    if _work_of_check(policy) != _work_of_check(before):
         call.update(checked=False)
-    if policy.once_by != "arguments" and (policy.once_by, policy.effect) != (before.once_by, before.effect):
-        call.update(checked=False)
+
+
+def _work_of_check(policy: Policy) -> tuple[object, ...]:
+    """The options on which a check's verdict depends."""
+    return policy.check, policy.caps, policy.once_by, policy.effect
 
 
 def new_keys(tx: Transaction, call: Call, served: ToolDefinition) -> list[str]:

@@ -152,7 +152,8 @@ def find_obstacle(tx: Transaction, job: Job, call: Call) -> Held | None:
 
     If there is neither, the call now holds its effect.
     """
-    if (call.at_most_once or call.effect or call.policy.check) and not may_have_happened(call):
+    # A check or a cap may have had an equal call approved, and so made that one `at_most_once`.
+    if (call.at_most_once or call.effect or call.policy.checked_by_worker) and not may_have_happened(call):
         equal = tx.first(_EQUAL_AND_UNKNOWN(signature=call.signature, tenant=call.tenant, user=job.user))
         if equal:
             return Held(equal.id, equal)

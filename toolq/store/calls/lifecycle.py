@@ -106,10 +106,8 @@ def end(
     """Give the call its outcome, or a settled one in place of an unknown one."""
     facts.call_ended(tx, job, call, outcome)
     cache.note_change(tx, job, call)
-    is_resolved = call.status.final and call.resolution  # which has an entry of its own
-    if (call.at_most_once or call.effect or call.approval or call.policy.caps) and not is_resolved:
-        is_shared = call.duplicate_of is not None and isinstance(outcome, Success)
-        audit.record_call(tx, call, "call.ended", outcome="duplicate" if is_shared else code_of(outcome))
+    if not (call.status.final and call.resolution):  # a resolution has an entry of its own
+        audit_end(tx, call, outcome)
     if isinstance(outcome, Success):
         call.update(finished_at=tx.now, result=outcome.value, error=None)
         if outcome.files:
@@ -138,9 +136,16 @@ def end(
         call.update(waits_for=WaitsFor.SETTLEMENT)
     if call.reserved_shares:
         effects.lock(tx, [call])
-        (shares.keep if happened else shares.give_back)(tx, call)
+        (shares.keep if happened and not call.duplicate_of else shares.give_back)(tx, call)
     if effects.is_holder(call):
         (effects.keep if happened else effects.free)(tx, call)
+
+
+def audit_end(tx: Transaction, call: Call, outcome: Outcome, reason: str | None = None) -> None:
+    if call.at_most_once or call.effect or call.approval or call.policy.caps:
+        is_shared = call.duplicate_of is not None and isinstance(outcome, Success)
+        code = "duplicate" if is_shared else code_of(outcome)
+        audit.record_call(tx, call, "call.ended", reason=reason, outcome=code)
 
 
 def code_of(outcome: Outcome) -> str:

@@ -24,14 +24,14 @@ SAME_REQUEST = Sql(
     )
 )
 """The call and its duplicates in its conversation, while they are detached and have started no job."""
+_its_job = select(_given.c.job_id).where(_given.c.id == Arg("id")).scalar_subquery()
+_its_key = select(jobs.c.conversation_key).where(jobs.c.id == _its_job).scalar_subquery()
 _its_conversation = select(jobs.c.conversation_key).where(jobs.c.id == calls.c.job_id).scalar_subquery()
 _WAITING_DUPLICATES = Sql(
     select(calls.c.id).where(
-        text(FOLLOWS_HOLDER), calls.c.duplicate_of == Arg("id"), _its_conversation == _conversation
+        text(FOLLOWS_HOLDER), calls.c.duplicate_of == Arg("id"), _its_conversation == _its_key
     )
 )
-_its_job = select(_given.c.job_id).where(_given.c.id == Arg("id")).scalar_subquery()
-_its_key = select(jobs.c.conversation_key).where(jobs.c.id == _its_job).scalar_subquery()
 _LOCK_CONVERSATION = Sql(locked_conversations(conversations.c.key == _its_key))
 _CANCELLED = Failure(Code.CANCELLED, "The call was cancelled.")
 
@@ -53,7 +53,7 @@ def cancel(tx: Transaction, tenant: str, call_id: str) -> None:
     if not (asked.detached or is_timed):
         message = f"Only a detached or scheduled call can be cancelled alone. Cancel its job, {asked.job_id}."
         raise Refused(409, "not_detached", message)
-    if asked.status.final or worker.must_finish(asked):
+    if asked.status.final or worker.leave_to_finish(asked):
         return  # so its outcome still starts a job
     for job, call in locked:
         # The holder of a duplicate's effect is another request, which goes on.

@@ -108,9 +108,11 @@ def fail(tx: Transaction, asked: Submission, refused: Refused) -> None:
     """Store a job that has failed without a turn, so that its id tells of the refusal. Raises `Taken`."""
     _lock(tx, asked.job_id)
     conversation = submission.open_conversation(tx, asked)
-    if conversation.owner not in (None, writers.writer_of(asked.tenant, asked.user)):
-        # It must leave no trace in another user's conversation.
+    try:
+        writers.admit(tx, conversation, asked.tenant, asked.user, asked.private)
+    except Refused:  # it must leave no trace in another user's conversation
         conversation = submission.open_conversation(tx, replace(asked, conversation_id=asked.job_id))
+        writers.admit(tx, conversation, asked.tenant, asked.user)
     job = creation.add_job_without_turn(tx, conversation, asked)
     turns.end(tx, job, Failure(refused.code, refused.message))
     drop(tx, job.id)

@@ -20,7 +20,9 @@ _user = Arg("user", jobs.c.user.type)
 JOBS_OF_USER = (
     unindexed(jobs.c.tenant) == Arg("tenant"),
     func.substr(jobs.c.user, 1, 200) == func.substr(_user, 1, 200),
-    jobs.c.user == _user,
+    jobs.c.user.is_not(None),
+    # Given a plain equality, SQLite would put the value into the expression, and then miss that part.
+    unindexed(jobs.c.user) == _user,
 )
 _USERS_OF_JOBS = Sql(select(jobs.c.user).distinct().where(jobs.c.conversation_key == Arg("key")))
 _REMEMBERED = Sql(select(writers.c.writer).where(writers.c.conversation_key == Arg("key")))

@@ -132,7 +132,7 @@ _action_timeout = select(jobs.c.action_timeout).where(jobs.c.id == calls.c.job_i
 # An approved call waits for a worker as long as it could have waited for its approval.
 _queued_before = case((calls.c.decision.is_(None), Arg("before", Double())), else_=Now() - _action_timeout)
 WAITING_SINCE = Sql(
-    select(calls.c.id)
+    select(*calls.c["id", "options"])
     .where(
         calls.c.waits_for == Arg("waits_for"), calls.c.name == Arg("name"), calls.c.queued_at < _queued_before
     )

@@ -18,8 +18,8 @@ def is_needed(call: Call) -> bool:
     return call.policy.checked_by_worker and not call.checked
 
 
-def can_run(served: Policy, call: Call) -> bool:
-    """Whether a worker's version of the tool has all that the call needs. In a deploy it may not."""
-    needed = call.policy
+def can_run(served: Policy, asked: Policy) -> bool:
+    """Whether a worker's version of the tool has all that a call needs. In a deploy it may not."""
+    needed = served.with_safeguards_of(asked)
     has_the_same = (served.check, served.caps) == (needed.check, needed.caps)
     return has_the_same and needed.once_by in ("arguments", served.once_by)

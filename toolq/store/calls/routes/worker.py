@@ -12,7 +12,7 @@ def dispatch(tx: Transaction, job: Job, call: Call) -> None:
 
 
 def cancel(tx: Transaction, job: Job, call: Call, cause: Failure) -> None:
-    if not must_finish(call):
+    if not leave_to_finish(call):
         # A running attempt stays open until its worker has killed it, and keeps its share of a limit.
         lifecycle.cancel(tx, job, call, cause)
     elif not call.answered:
@@ -35,7 +35,12 @@ def wake(tx: Transaction, job: Job, call: Call) -> None:
         gates.dispatch(tx, job, call)
 
 
-def must_finish(call: Call) -> bool:
-    """Whether the call cannot be stopped, because its outcome would then never be known."""
+def leave_to_finish(call: Call) -> bool:
+    """Returns True if a cancel cannot stop the call, because its outcome would then never be known.
+
+    Such a call gets no further attempt.
+    """
     has_begun = call.status in (CallStatus.IN_PROGRESS, CallStatus.AWAITING_RESULT)
-    return (has_begun and call.at_most_once) or call.waits_for in VERIFICATION
+    if must_finish := (has_begun and call.at_most_once) or call.waits_for in VERIFICATION:
+        call.update(attempts=[*call.attempts[:-1], call.attempts[-1] | {"cancelled": True}])
+    return must_finish

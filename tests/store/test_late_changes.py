@@ -1,0 +1,150 @@
+"""What changes after a call has begun its way: a cancel, a deploy, a pause, or an equal call's outcome."""
+
+from dataclasses import replace
+
+import pytest
+
+from tests.harness import unique
+from tests.store.rig import (
+    ACTION_TIMEOUT,
+    ANN,
+    BACKOFF,
+    CRASH,
+    DONE,
+    LEASE,
+    OFFER,
+    TENANT,
+    TOOL_ERROR,
+    TOOLS,
+    WORKER_LOST,
+    submission_of,
+)
+from tests.store.test_approvals import entries
+from tests.store.test_controls import passing, pause
+from tests.store.test_races import checked, code_of
+from toolq.core.errors import Refused
+from toolq.core.outcome import Failure, Stage, Success
+from toolq.store.calls import attempts, decisions, pauses
+from toolq.store.fleet import registry
+from toolq.store.jobs import cancelled_calls, committed, submission, turns
+
+BUSY = Failure("busy", "The bank is busy.", retry=True)
+CAPS = TOOLS["transfer"].policy.caps
+
+
+@pytest.fixture
+def deploy(monkeypatch):
+    """Changes a tool's options, for the loops and the workers."""
+
+    def change(name, **options):
+        tool = replace(TOOLS[name], policy=replace(TOOLS[name].policy, **options))
+        monkeypatch.setitem(OFFER.workers, name, tool)
+        return tool
+
+    return change
+
+
+@pytest.mark.parametrize("failure", [BUSY, replace(CRASH, own_retry=True)], ids=["refused", "own retry"])
+@pytest.mark.parametrize("detached", [False, True])
+def test_a_call_that_was_left_to_finish_after_a_cancel_gets_no_further_attempt(rig, detached, failure):
+    job_id, call_id = rig.job_calling(("pay", 1), detach_after=100 if detached else None)
+    rig.run(decisions.approve, TENANT, call_id, ANN)
+    token = rig.start(call_id, "pay")
+    rig.run(cancelled_calls.cancel if detached else turns.cancel, TENANT, call_id if detached else job_id)
+    rig.run(attempts.finish, call_id, token, failure)
+    rig.pass_time(BACKOFF)
+    rig.sweep()
+    assert rig.start(call_id, "pay") is None
+    assert code_of(checked(rig).calls[call_id]) == ("busy" if failure is BUSY else "outcome_unknown")
+
+
+def test_cancelling_a_scheduled_call_cancels_its_repeats_in_the_conversation(rig, deploy, monkeypatch):
+    deploy("refund", run_at="due")
+    monkeypatch.setattr("toolq.store.calls.gates.due.due_time", lambda name, arguments, now: now + 1000)
+    _, first, repeat = rig.job_calling(("refund", 1), ("refund", 1))
+    _, of_another = rig.job_calling(("refund", 1))
+    rig.run(cancelled_calls.cancel, TENANT, first)
+    assert (rig.call(repeat)["status"], rig.call(of_another)["waits_for"]) == ("cancelled", "scheduled")
+
+
+def test_a_check_that_a_deploy_adds_runs_though_the_caps_were_worked_out_before(rig, deploy):
+    _, call_id = rig.job_calling(("transfer", 1))
+    rig.work(call_id, "transfer", passing(1, "a"))
+    assert rig.run(attempts.start, call_id, deploy("transfer", check=True), "w", "token").stage == Stage.CHECK
+
+
+def test_an_approved_call_does_not_wait_for_ever_for_a_check_that_a_deploy_has_removed(rig, deploy):
+    deploy("wire", check=True, caps=CAPS)
+    _, call_id = rig.job_calling(("wire", 1))
+    rig.work(call_id, "wire", passing(1, "a"))
+    pause(rig, "wire")
+    rig.run(decisions.approve, TENANT, call_id, ANN)
+    rig.run(registry.serve, "own", "worker", 100 * LEASE, [deploy("wire", check=False)])
+    rig.run(pauses.resume, TENANT, "wire", ANN, False)
+    assert rig.start(call_id, "wire") is None
+    rig.pass_time(ACTION_TIMEOUT + 1)
+    rig.sweep()
+    assert code_of(checked(rig).calls[call_id]) == "unavailable"
+
+
+def test_a_call_that_only_its_cap_had_approved_stops_an_equal_one_while_its_outcome_is_unknown(rig, deploy):
+    deploy("post", caps=CAPS)
+    _, other, first = rig.job_calling(("post", 1), ("post", 2))
+    rig.work(other, "post", passing(8, "a"))
+    rig.work(first, "post", passing(4, "a"))
+    rig.run(decisions.approve, TENANT, first, ANN)
+    rig.work(first, "post", passing(4, "a"))
+    rig.work(first, "post", CRASH)
+    rig.work(other, "post", TOOL_ERROR)
+    _, repeat = rig.job_calling(("post", 2))
+    rig.work(repeat, "post", passing(4, "a"))
+    assert rig.start(repeat, "post") is None and rig.call(repeat)["duplicate_of"] == first
+
+
+def test_a_call_that_becomes_a_duplicate_gives_its_share_back(rig, deploy):
+    deploy("transfer", once_per=None)
+    _, first, repeat, other = rig.job_calling(("transfer", 1), ("transfer", 1), ("transfer", 2))
+    for each in (first, repeat):
+        rig.work(each, "transfer", passing(4, "a"))
+    rig.work(first, "transfer", CRASH)
+    assert rig.start(repeat, "transfer") is None
+    rig.work(first, "transfer", DONE)
+    rig.work(other, "transfer", passing(6, "a"))
+    assert (rig.call(repeat)["result"], checked(rig).calls[other]["waits_for"]) == ("done", "worker")
+
+
+def test_a_call_is_not_claimed_in_the_commit_that_ends_its_check(rig):
+    """A pause waits only for the claims of calls that it can see are published."""
+    _, call_id = rig.job_calling(("credit", 1))
+    ended = attempts.Ended(call_id, rig.start(call_id, "credit"), Success(None))
+    repeated_message = attempts.ClaimRequest(call_id, TOOLS["credit"], "token")
+    assert rig.run(attempts.finish_and_start, "worker", [ended], [repeated_message]) == ([True], [None])
+    assert rig.start(call_id, "credit")
+
+
+def test_a_success_that_comes_after_a_persons_word_is_in_the_audit_log(rig):
+    _, call_id = rig.job_calling(("refund", 1))
+    token = rig.start(call_id, "refund")
+    rig.run(attempts.finish, call_id, token, WORKER_LOST, taken_over=True)
+    rig.run(decisions.resolve, TENANT, call_id, ANN, TOOL_ERROR)
+    rig.run(attempts.finish, call_id, token, DONE)
+    assert [each["outcome"] for each in entries(rig)] == ["outcome_unknown", "tool_failed", "completed"]
+
+
+def test_a_success_that_comes_after_a_cancel_is_in_the_audit_log(rig, deploy):
+    deploy("post", caps=CAPS)
+    job_id, call_id = rig.job_calling(("post", 1))
+    rig.work(call_id, "post", passing(1, "a"))
+    token = rig.start(call_id, "post")
+    rig.run(turns.cancel, TENANT, job_id)
+    rig.run(attempts.finish, call_id, token, DONE)
+    assert [each["outcome"] for each in entries(rig)] == ["cancelled", "completed"]
+
+
+def test_a_refused_submission_makes_its_user_the_owner_as_any_job_does(rig):
+    """Otherwise erasing that user would delete the conversation of the next one."""
+    asked = submission_of(name := unique(), user="ann")
+    rig.run(committed.add, committed.Committed(asked.job_id, "key", name, None, None, "{}", False), "ann", 0)
+    rig.run(committed.fail, asked, Refused(422, "unknown_agent", "There is no such agent."))
+    with pytest.raises(Refused, match="another `user`"):
+        rig.run(submission.submit, submission_of(name, user="bob"))
