@@ -1,6 +1,6 @@
 """SQLAlchemy Core statements, compiled once for each database and then run with no further work."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import count
 from typing import Any, Generic
@@ -210,6 +210,26 @@ def arguments_for(table: Table, *columns: str) -> dict[str, Arg]:
 
 def insert_into(table: Table, *columns: str) -> Sql:
     return Sql(insert(table).values(arguments_for(table, *columns)))
+
+
+def upsert(
+    table: Table,
+    on_conflict: Mapping[str, Any],
+    values: Mapping[str, Any] | None = None,
+    *,
+    where: ColumnElement[bool] | None = None,
+    returning: Iterable[Any] = (),
+) -> Sql[Any]:
+    """Insert `values`, or an argument for each column. If the key exists, set `on_conflict` instead."""
+
+    def statement(dialect: Any) -> Any:
+        new = dialect.insert(table).values(values or arguments_for(table))
+        if not on_conflict:
+            return new.on_conflict_do_nothing()
+        new = new.on_conflict_do_update(index_elements=table.primary_key, set_=on_conflict, where=where)
+        return new.returning(*returning) if returning else new
+
+    return Sql(statement)
 
 
 def update_by_id(table: Table, *columns: str) -> Sql:

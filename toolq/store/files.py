@@ -14,7 +14,7 @@ from toolq.core.errors import Refused
 from toolq.core.files import OwnedFile, base64_size
 from toolq.core.message import Message
 from toolq.database.reader import Reader
-from toolq.database.sql import Among, Arg, Now, Query, Sql, arguments_for, insert_into, unindexed
+from toolq.database.sql import Among, Arg, Now, Query, Sql, arguments_for, insert_into, unindexed, upsert
 from toolq.store.engine.locks import lock_job
 from toolq.store.engine.rows import Job
 from toolq.store.engine.tables import file_contents, file_links, files
@@ -29,13 +29,7 @@ _locked = select(file_contents.c.key).order_by(file_contents.c.key).with_for_upd
 _LOCK_CONTENTS = Sql(_locked.where(_given_contents), lambda key: str(key))
 _LOCK_CONTENTS_OF = Sql(_locked.where(Among(file_contents.c.key, select(files.c.content_key).where(_given))))
 _ADD_CONTENT = insert_into(file_contents)
-_ADD = Sql(
-    lambda dialect: (
-        dialect.insert(files)
-        .values(arguments_for(files))
-        .on_conflict_do_update(index_elements=["id"], set_=arguments_for(files, "expires_at"))
-    )
-)
+_ADD = upsert(files, on_conflict=arguments_for(files, "expires_at"))
 _LINK = Sql(
     lambda dialect: (
         dialect.insert(file_links)

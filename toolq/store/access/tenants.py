@@ -6,7 +6,7 @@ from typing import Any
 from sqlalchemy import select
 
 from toolq.core.usage import NANODOLLARS
-from toolq.database.sql import Arg, Sql, arguments_for
+from toolq.database.sql import Arg, Sql, arguments_for, upsert
 from toolq.store import audit
 from toolq.store.access.changes import begin_change
 from toolq.store.engine.tables import tenants
@@ -14,15 +14,7 @@ from toolq.store.engine.transaction import Transaction
 
 ALL = Sql(select(tenants))
 _ONE = Sql(select(tenants).where(tenants.c.name == Arg("name")))
-_SAVE = Sql(
-    lambda dialect: (
-        dialect.insert(tenants)
-        .values(arguments_for(tenants))
-        .on_conflict_do_update(
-            index_elements=["name"], set_=arguments_for(tenants, "tools", "monthly_budget")
-        )
-    )
-)
+_SAVE = upsert(tenants, on_conflict=arguments_for(tenants, "tools", "monthly_budget"))
 
 
 @dataclass(frozen=True, slots=True)

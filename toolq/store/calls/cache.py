@@ -12,7 +12,7 @@ from sqlalchemy import Double, exists, func, select
 from toolq.core import jsontext
 from toolq.core.outcome import Success
 from toolq.core.route import Route
-from toolq.database.sql import Arg, Now, Sql, arguments_for
+from toolq.database.sql import Arg, Now, Sql, arguments_for, upsert
 from toolq.store import files
 from toolq.store.engine.rows import Call, Job
 from toolq.store.engine.tables import cache, calls
@@ -31,17 +31,10 @@ _FIND = Sql(
             ~exists().where(_mark.c.key == scope, _mark.c.valid_at >= cache.c.valid_at)
             for scope in (cache.c.scope, Arg("scope"))
         ),
-    )
+    ),
+    Call.snapshot,
 )
-_PUT = Sql(
-    lambda dialect: (
-        dialect.insert(cache)
-        .values(arguments_for(cache))
-        .on_conflict_do_update(
-            index_elements=["key"], set_=arguments_for(cache, "call_id", "scope", "valid_at", "expires_at")
-        )
-    )
-)
+_PUT = upsert(cache, on_conflict=arguments_for(cache, "call_id", "scope", "valid_at", "expires_at"))
 
 
 def _mark_scope(dialect: Any) -> Any:
@@ -69,11 +62,13 @@ _MARK = Sql(_mark_scope)
 
 def find(tx: Transaction, job: Job, call: Call, lifetime: float) -> Success | None:
     """Return a cached result. It uses the current `cache_ttl`, so a shorter one takes effect at once."""
-    found = tx.rows(_FIND(key=_key(tx, job, call), scope=_scope(job)))
-    if found and tx.now < found[0]["finished_at"] + lifetime:
-        sizes = Call.record(**found[0])["files"]
-        if files.still_exist(tx, job.tenant, sizes or ()):
-            return Success(found[0]["result"], files=sizes)
+    found = tx.first(_FIND(key=_key(tx, job, call), scope=_scope(job)))
+    if (
+        found
+        and tx.now < (found.finished_at or 0) + lifetime
+        and files.still_exist(tx, job.tenant, found.files or ())
+    ):
+        return Success(found.result, files=found.files)
     # This entry names no call, so it answers nothing. It makes a change during the read leave its mark.
     _put(tx, job, call, "", tx.now, lifetime + _SLOWEST_READ)
     return None

@@ -20,18 +20,17 @@ from toolq.database.sql import (
     insert_into,
     unindexed,
     update_by_id,
+    upsert,
 )
 from toolq.store.engine.rows import Call, new_id
 from toolq.store.engine.tables import calls, limits, starts
 from toolq.store.engine.transaction import Transaction
 
-_LOCK = Sql(
-    lambda dialect: (
-        dialect.insert(limits)
-        .values(arguments_for(limits, "name"))
-        .on_conflict_do_update(index_elements=["name"], set_={"name": Arg("name")})
-        .returning(limits.c.last_tenant)
-    )
+_LOCK = upsert(
+    limits,
+    on_conflict={"name": Arg("name")},
+    values=arguments_for(limits, "name"),
+    returning=[limits.c.last_tenant],
 )
 _of_tool = calls.c.name == Arg("name")
 _FORGET_STARTS = Sql(delete(starts).where(starts.c.name == Arg("name"), starts.c.expires_at <= Now()))

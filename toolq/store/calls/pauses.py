@@ -7,7 +7,7 @@ from sqlalchemy import ColumnElement, Select, and_, delete, or_, select, update
 
 from toolq.core.decider import Decider
 from toolq.core.statuses import NEEDS_A_WORKER, WaitsFor
-from toolq.database.sql import Arg, Now, Sql, arguments_for, unindexed
+from toolq.database.sql import Arg, Now, Sql, arguments_for, unindexed, upsert
 from toolq.store import audit
 from toolq.store.calls import effects, gates
 from toolq.store.calls.gates import pause as pause_gate
@@ -21,17 +21,12 @@ from toolq.store.engine.work import BATCH, Work
 # Verifying changes nothing, so it goes on.
 _STOPPED = tuple(wait for wait in NEEDS_A_WORKER if wait != WaitsFor.TO_VERIFY)
 
-_PAUSE = Sql(
-    lambda dialect: (
-        dialect.insert(pauses)
-        .values(arguments_for(pauses, "tool", "tenant"))
-        .on_conflict_do_update(
-            index_elements=["tool", "tenant"],
-            set_={"resumed_at": None},
-            where=pauses.c.resumed_at.is_not(None),
-        )
-        .returning(pauses.c.tool)
-    )
+_PAUSE = upsert(
+    pauses,
+    on_conflict={"resumed_at": None},
+    values=arguments_for(pauses, "tool", "tenant"),
+    where=pauses.c.resumed_at.is_not(None),
+    returning=[pauses.c.tool],
 )
 _in_force = pauses.c.resumed_at.is_(None)
 _RESUME = Sql(

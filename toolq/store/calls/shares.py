@@ -13,7 +13,7 @@ from sqlalchemy import delete, select, update
 
 from toolq.core import jsontext
 from toolq.core.cap import EXACT, Cap
-from toolq.database.sql import Arg, Now, Sql, arguments_for, insert_into
+from toolq.database.sql import Arg, Now, Sql, arguments_for, insert_into, upsert
 from toolq.store.engine.rows import Call
 from toolq.store.engine.tables import cap_shares, cap_sums
 from toolq.store.engine.transaction import Transaction
@@ -53,13 +53,7 @@ _SET_EXPIRY = Sql(
     .where(*_own, cap_shares.c.expires_at.is_(None))
     .values(arguments_for(cap_shares, "expires_at"))
 )
-_SET_SUM = Sql(
-    lambda dialect: (
-        dialect.insert(cap_sums)
-        .values(arguments_for(cap_sums))
-        .on_conflict_do_update(index_elements=["key"], set_=arguments_for(cap_sums, "amount"))
-    )
-)
+_SET_SUM = upsert(cap_sums, on_conflict=arguments_for(cap_sums, "amount"))
 _DROP_SUM = Sql(delete(cap_sums).where(cap_sums.c.key == Arg("key")))
 WITH_EXPIRED_SHARES = Sql(
     select(cap_shares.c.key.label("id"))

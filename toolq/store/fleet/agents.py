@@ -9,7 +9,7 @@ from sqlalchemy import delete, select
 from toolq.core import jsontext
 from toolq.core.agent import AgentDefinition, reachable
 from toolq.core.errors import Refused, not_found
-from toolq.database.sql import Among, Arg, Now, Record, Sql, arguments_for
+from toolq.database.sql import Among, Arg, Now, Record, Sql, arguments_for, upsert
 from toolq.store.engine.store import Store
 from toolq.store.engine.tables import agents, processes
 from toolq.store.engine.transaction import Transaction
@@ -19,12 +19,10 @@ _KEPT_SECONDS = 24 * 3600
 _VERSION_CHARS = 16
 
 _given = (agents.c.name == Arg("name"), agents.c.digest == Arg("digest"))
-_PUBLISH = Sql(
-    lambda dialect: (
-        dialect.insert(agents)
-        .values(**arguments_for(agents, "name", "digest", "definition"), published_at=Now())
-        .on_conflict_do_update(index_elements=["name", "digest"], set_={"published_at": Now()})
-    )
+_PUBLISH = upsert(
+    agents,
+    on_conflict={"published_at": Now()},
+    values={**arguments_for(agents, "name", "digest", "definition"), "published_at": Now()},
 )
 VERSIONS = Sql(select(*agents.c["name", "digest", "published_at"]).order_by(agents.c.name, agents.c.digest))
 _DEFINITIONS = Sql(select(agents.c.digest, agents.c.definition).where(Among(agents.c.digest, "digests")))

@@ -15,7 +15,7 @@ from toolq.core.agent import AgentDefinition
 from toolq.core.definition import Policy, ToolDefinition
 from toolq.core.errors import Refused, not_found
 from toolq.core.spec import READ_RESULT
-from toolq.database.sql import Among, Arg, Now, Record, Sql, arguments_for
+from toolq.database.sql import Among, Arg, Now, Record, Sql, arguments_for, upsert
 from toolq.store.engine.store import Store
 from toolq.store.engine.tables import processes, tools
 from toolq.store.engine.transaction import Transaction
@@ -36,27 +36,23 @@ _BEAT = Sql(
     .values(seen_at=Now(), steady_since=case((steady, processes.c.steady_since), else_=Now()))
     .returning(STORED.scalar_subquery().label("schema"))
 )
-_JOIN = Sql(
-    lambda dialect: (
-        dialect.insert(processes)
-        .values(
-            **arguments_for(processes, "id", "role", "tools", "agents", "lease", "broker"),
-            seen_at=Now(),
-            steady_since=Now(),
-        )
-        .on_conflict_do_update(index_elements=["id"], set_=arguments_for(processes, "tools", "agents"))
-    )
+_JOIN = upsert(
+    processes,
+    on_conflict=arguments_for(processes, "tools", "agents"),
+    values={
+        **arguments_for(processes, "id", "role", "tools", "agents", "lease", "broker"),
+        "seen_at": Now(),
+        "steady_since": Now(),
+    },
 )
-_PUBLISH_TOOL = Sql(
-    lambda dialect: (
-        dialect.insert(tools)
-        .values(
-            **arguments_for(tools, "name", "digest", "description", "parameters", "options"),
-            first_seen_at=Now(),
-            last_seen_at=Now(),
-        )
-        .on_conflict_do_update(index_elements=["name", "digest"], set_={"last_seen_at": Now()})
-    )
+_PUBLISH_TOOL = upsert(
+    tools,
+    on_conflict={"last_seen_at": Now()},
+    values={
+        **arguments_for(tools, "name", "digest", "description", "parameters", "options"),
+        "first_seen_at": Now(),
+        "last_seen_at": Now(),
+    },
 )
 _LOCK_PROCESS = Sql(
     select(processes, alive.label("alive")).where(processes.c.id == Arg("id")).with_for_update()

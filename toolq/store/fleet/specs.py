@@ -12,7 +12,7 @@ from sqlalchemy import select
 
 from toolq.core.spec import OWN_COLUMNS, AgentVersion, JobSpec
 from toolq.database.reader import Reader
-from toolq.database.sql import Among, Sql, arguments_for
+from toolq.database.sql import Among, Sql, upsert
 from toolq.store.engine.rows import Job
 from toolq.store.engine.store import Store
 from toolq.store.engine.tables import agent_versions, jobs
@@ -23,11 +23,7 @@ SPEC_COLUMNS = jobs.c[("settings", *OWN_COLUMNS)]
 _given = Among(agent_versions.c.id, "ids")
 _STORED = Sql(select(agent_versions.c.id).where(_given))
 _READ = Sql(select(agent_versions).where(_given))
-_ADD = Sql(
-    lambda dialect: (
-        dialect.insert(agent_versions).values(arguments_for(agent_versions)).on_conflict_do_nothing()
-    )
-)
+_ADD = upsert(agent_versions, on_conflict={})
 
 _known: LRUCache[str, AgentVersion] = LRUCache(2000)
 _lock = threading.Lock()

@@ -2,20 +2,14 @@
 
 from sqlalchemy import select
 
-from toolq.database.sql import Sql, arguments_for
+from toolq.database.sql import Sql, arguments_for, upsert
 from toolq.store.engine.rows import new_id
 from toolq.store.engine.tables import catalog
 from toolq.store.engine.transaction import Transaction
 
 CURRENT = Sql(select(catalog.c.stamp))
 _stamp = arguments_for(catalog, "stamp")
-_RENEW = Sql(
-    lambda dialect: (
-        dialect.insert(catalog)
-        .values(id="fleet", **_stamp)
-        .on_conflict_do_update(index_elements=["id"], set_=_stamp)
-    )
-)
+_RENEW = upsert(catalog, on_conflict=_stamp, values={"id": "fleet", **_stamp})
 
 
 def renew(tx: Transaction) -> None:

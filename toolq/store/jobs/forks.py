@@ -13,10 +13,10 @@ from typing import Literal
 from sqlalchemy import insert, select
 
 from toolq.core.errors import Refused, not_found
-from toolq.database.sql import Arg, Record, Sql
+from toolq.database.sql import Arg, Sql
 from toolq.store import files
 from toolq.store.engine.locks import locked_conversations
-from toolq.store.engine.rows import Conversation, new_id
+from toolq.store.engine.rows import Conversation, Job, new_id
 from toolq.store.engine.store import Store
 from toolq.store.engine.tables import conversations, jobs, messages
 from toolq.store.engine.transaction import Transaction
@@ -38,16 +38,18 @@ _TOP_OF_TREE = Sql(
         _child.c.turn == 1,
         _top.c.id == _child.c.root_job_id,
         conversations.c.key == _top.c.conversation_key,
-    )
+    ),
+    Conversation.snapshot,
 )
 
 _job = select(*jobs.c["id", "conversation_key", "turn", "turn_start", "message_count", "unanswered"])
-_JOB = Sql(_job.where(jobs.c.id == Arg("id")))
-_RUNNING_JOB = Sql(_job.where(*creation.OPEN_IN_CONVERSATION).order_by(jobs.c.turn).limit(1))
+_JOB = Sql(_job.where(jobs.c.id == Arg("id")), Job.snapshot)
+_RUNNING_JOB = Sql(_job.where(*creation.OPEN_IN_CONVERSATION).order_by(jobs.c.turn).limit(1), Job.snapshot)
 _FIRST_TO_BEGIN = Sql(
     _job.where(jobs.c.conversation_key == Arg("key"), jobs.c.turn >= Arg("turn"), jobs.c.message_count > 0)
     .order_by(jobs.c.turn)
-    .limit(1)
+    .limit(1),
+    Job.snapshot,
 )
 _in_source = (messages.c.conversation_key == Arg("key"), messages.c.position < Arg("end"))
 _LAST_OF_ANOTHER_JOB = Sql(
@@ -110,16 +112,12 @@ def _begin(tx: Transaction, asked: Fork) -> tuple[_Copying, bool]:
     source, key = tx.load(Conversation, found[0]), new_id("cv")
     copying = _Copying(source.key, key, _messages_to_copy(tx, source, asked))
     empty = {"turns": 0, "open_jobs": 0, "message_count": 0}
-    owner = _owner_of(tx, source)
+    # A sub-agent's conversation is closed to every user, so its fork is owned like the top of its tree.
+    top = (tx.first(_TOP_OF_TREE(key=source.key)) if source.owner else None) or source
+    owner = {"ownership": top.ownership, "owner": top.owner}
     copy = tx.add(Conversation.new(key=key, lookup=key, forked_at=tx.now, **owner, **empty))
     writers.copy(tx, asked.tenant, source.key, key)
     return copying, _copy_batch(tx, asked, copying, copy)
-
-
-def _owner_of(tx: Transaction, source: Conversation) -> Record:
-    """A sub-agent's conversation is closed to every user, so its fork goes by the top of its tree."""
-    top = tx.rows(_TOP_OF_TREE(key=source.key)) if source.owner else []
-    return top[0] if top else {"ownership": source.ownership, "owner": source.owner}
 
 
 def _go_on(tx: Transaction, asked: Fork, copying: _Copying) -> bool:
@@ -158,24 +156,22 @@ def _messages_to_copy(tx: Transaction, source: Conversation, asked: Fork) -> int
         return asked.before_position
     if job_id := asked.before_job or asked.after_job:
         found = tx.rows(_JOB(id=job_id))
-        if not found or found[0]["conversation_key"] != source.key:
+        if not found or found[0].conversation_key != source.key:
             raise not_found("job in this conversation", job_id)
-        follow_ups = reports.straight_after(tx, source.key, found[0]["turn"]) if asked.after_job else []
-        last = [found[0], *(job for job in follow_ups if job["message_count"])][-1]
+        follow_ups = reports.straight_after(tx, source.key, found[0].turn) if asked.after_job else []
+        last = [found[0], *(job for job in follow_ups if job.message_count)][-1]
         # A job whose turn never came has no messages, and stands just before the next one that has.
-        for job in tx.rows(_FIRST_TO_BEGIN(key=source.key, turn=last["turn"] or source.turns + 1)):
-            return _end_of(job) if asked.after_job and job["id"] == last["id"] else _start_of(tx, job)
+        for job in tx.rows(_FIRST_TO_BEGIN(key=source.key, turn=last.turn or source.turns + 1)):
+            return _end_of(job) if asked.after_job and job.id == last.id else _start_of(tx, job)
     running = tx.rows(_RUNNING_JOB(key=source.key)) if source.open_jobs else []
     return _end_of(running[0]) if running else source.message_count
 
 
-def _start_of(tx: Transaction, job: Record) -> int:
-    before = tx.rows(
-        _LAST_OF_ANOTHER_JOB(key=job["conversation_key"], end=job["turn_start"], job_id=job["id"])
-    )
+def _start_of(tx: Transaction, job: Job) -> int:
+    before = tx.rows(_LAST_OF_ANOTHER_JOB(key=job.conversation_key, end=job.turn_start, job_id=job.id))
     return int(before[0]["position"]) + 1 if before else 0
 
 
-def _end_of(job: Record) -> int:
+def _end_of(job: Job) -> int:
     """Leave out a last message whose calls have no results yet, because no provider would accept it."""
-    return int(job["message_count"] - job["unanswered"])
+    return job.message_count - job.unanswered

@@ -9,7 +9,7 @@ from toolq.core.allowance import Amounts
 from toolq.core.codes import Code
 from toolq.core.message import Message
 from toolq.core.spec import JobKind, JobSpec
-from toolq.database.sql import Arg, Record, Sql
+from toolq.database.sql import Arg, Sql
 from toolq.store.engine.locks import conversation_of, lock_calls, lock_jobs
 from toolq.store.engine.rows import Call, Job, new_id
 from toolq.store.engine.tables import calls, jobs
@@ -35,7 +35,8 @@ _LATER_FOLLOW_UPS = Sql(
         jobs.c.turn > Arg("turn"),
         jobs.c.kind == JobKind.FOLLOW_UP.value,
     )
-    .order_by(jobs.c.turn)
+    .order_by(jobs.c.turn),
+    Job.snapshot,
 )
 
 
@@ -54,10 +55,10 @@ def report_next(tx: Transaction, job_id: str) -> None:
             tx.then(Work.REPORT_OUTCOMES, job_id)
 
 
-def straight_after(tx: Transaction, conversation_key: str, turn: int) -> list[Record]:
+def straight_after(tx: Transaction, conversation_key: str, turn: int) -> list[Job]:
     """Return the follow-ups between this turn and the next job that a client asked for."""
     later = tx.rows(_LATER_FOLLOW_UPS(key=conversation_key, turn=turn))
-    return [job for unbroken, job in enumerate(later, start=turn + 1) if job["turn"] == unbroken]
+    return [job for unbroken, job in enumerate(later, start=turn + 1) if job.turn == unbroken]
 
 
 def _was_refused(call: Call) -> bool:

@@ -8,7 +8,7 @@ from sqlalchemy import case, select
 
 from toolq.core.outcome import Failure
 from toolq.core.usage import Payment, Usage
-from toolq.database.sql import Arg, Query, Sql, arguments_for
+from toolq.database.sql import Arg, Query, Sql, arguments_for, upsert
 from toolq.store.engine.rows import Job
 from toolq.store.engine.tables import jobs, steps
 from toolq.store.engine.transaction import Transaction
@@ -129,10 +129,4 @@ def _write(
 
 @cache
 def _upsert(inserted: tuple[str, ...], updated: tuple[str, ...]) -> Sql:
-    return Sql(
-        lambda dialect: (
-            dialect.insert(steps)
-            .values(arguments_for(steps, *inserted))
-            .on_conflict_do_update(index_elements=steps.primary_key, set_=arguments_for(steps, *updated))
-        )
-    )
+    return upsert(steps, on_conflict=arguments_for(steps, *updated), values=arguments_for(steps, *inserted))

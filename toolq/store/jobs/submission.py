@@ -117,7 +117,7 @@ def open_conversation(tx: Transaction, asked: Submission) -> Conversation:
 def _is_last(tx: Transaction, conversation: Conversation, turn: int) -> bool:
     """Whether the job of this turn has ended, and only follow-ups have come since."""
     later = reports.straight_after(tx, conversation.key, turn) if 0 < turn < conversation.turns else []
-    still_open = sum(job["finished_at"] is None for job in later)
+    still_open = sum(job.finished_at is None for job in later)
     return 0 < turn + len(later) == conversation.turns and conversation.open_jobs == still_open
 
 

@@ -9,7 +9,7 @@ from typing import Any
 from sqlalchemy import func, select
 
 from toolq.core.message import Message, Origin
-from toolq.database.sql import Arg, Sql, arguments_for, unindexed
+from toolq.database.sql import Arg, Sql, unindexed, upsert
 from toolq.store import files
 from toolq.store.engine.rows import Job
 from toolq.store.engine.store import Store
@@ -35,9 +35,7 @@ class StoredResponse:
     agent: str | None
 
 
-_ADD = Sql(
-    lambda dialect: dialect.insert(responses).values(arguments_for(responses)).on_conflict_do_nothing()
-)
+_ADD = upsert(responses, on_conflict={})
 _of_job = responses.c.job_id == Arg("job_id")
 _own = (
     *(_of_job, responses.c.step == Arg("step")),

@@ -10,7 +10,7 @@ from sqlalchemy import BigInteger, cast, delete, func, select
 
 from toolq.core import jsontext
 from toolq.core.usage import COUNTS, Usage
-from toolq.database.sql import CLOCK, Among, Arg, Record, Sql, arguments_for
+from toolq.database.sql import CLOCK, Among, Arg, Record, Sql, upsert
 from toolq.store.engine.store import Store
 from toolq.store.engine.tables import usage
 from toolq.store.engine.transaction import Transaction
@@ -29,16 +29,7 @@ _EVER = ""
 """In place of a day, for the sum of all of them. It sorts before any day."""
 _LONGEST_MONTH = 31
 
-_ADD = Sql(
-    lambda dialect: (
-        dialect.insert(usage)
-        .values(arguments_for(usage))
-        .on_conflict_do_update(
-            index_elements=["tenant", "group_by", "day", "key"],
-            set_={name: usage.c[name] + Arg(name) for name in _SUMS},
-        )
-    )
-)
+_ADD = upsert(usage, on_conflict={name: usage.c[name] + Arg(name) for name in _SUMS})
 _in_group = (usage.c.tenant == Arg("tenant"), usage.c.group_by == Arg("group_by"))
 _page = (
     select(

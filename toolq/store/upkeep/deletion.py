@@ -4,10 +4,10 @@ from sqlalchemy import delete, false, or_, select
 
 from toolq.core.errors import Refused, not_found
 from toolq.core.statuses import WaitsFor
-from toolq.database.sql import Among, Arg, Record, Sql, unindexed
+from toolq.database.sql import Among, Arg, Sql, unindexed
 from toolq.store import audit
 from toolq.store.engine.locks import locked_conversations
-from toolq.store.engine.rows import Call
+from toolq.store.engine.rows import Call, Conversation, Job
 from toolq.store.engine.tables import (
     calls,
     conversations,
@@ -26,14 +26,16 @@ from toolq.store.jobs.creation import lookup_of
 from toolq.store.jobs.history import delete_histories
 
 _LOCK_CONVERSATION = Sql(
-    select(conversations).where(conversations.c.lookup == Arg("lookup")).with_for_update()
+    select(conversations).where(conversations.c.lookup == Arg("lookup")).with_for_update(),
+    Conversation.snapshot,
 )
 # A worker that is closing an attempt holds only its job's lock, and must not add an event afterwards.
 _LOCK_JOBS = Sql(
     select(*jobs.c["id", "conversation_key", "root_job_id", "turn", "finished_at"])
     .where(Among(jobs.c.conversation_key, "keys"))
     .order_by(jobs.c.id)
-    .with_for_update()
+    .with_for_update(),
+    Job.snapshot,
 )
 _top = jobs.alias("top")
 _children = select(jobs.c.conversation_key).where(
@@ -46,8 +48,10 @@ OUTLIVES_JOB = or_(
     calls.c.waits_for == WaitsFor.AGENTS_END,
 )
 _calls_of_jobs = select(*calls.c["id", "child_job_id", "details"]).where(Among(calls.c.job_id, "ids"))
-_STILL_RUNNING = Sql(_calls_of_jobs.where(OUTLIVES_JOB).limit(1), Call.record)
-_UNSETTLED = Sql(_calls_of_jobs.where(unindexed(calls.c.waits_for) == WaitsFor.SETTLEMENT.value), Call.record)
+_STILL_RUNNING = Sql(_calls_of_jobs.where(OUTLIVES_JOB).limit(1), Call.snapshot)
+_UNSETTLED = Sql(
+    _calls_of_jobs.where(unindexed(calls.c.waits_for) == WaitsFor.SETTLEMENT.value), Call.snapshot
+)
 _DELETE_JOBS = [
     Sql(delete(column.table).where(Among(column, "ids")))
     for column in (
@@ -79,36 +83,36 @@ def delete_conversation(tx: Transaction, tenant: str, conversation_id: str) -> N
         raise not_found("conversation", conversation_id)
 
 
-def delete_locked(tx: Transaction, conversation: Record) -> None:
+def delete_locked(tx: Transaction, conversation: Conversation) -> None:
     """Delete a locked conversation, and those of its jobs' sub-agents."""
-    if conversation["open_jobs"]:
+    if conversation.open_jobs:
         raise Refused(
             409, "conversation_busy", "The conversation has an open job. Cancel it, or wait for its end."
         )
-    key = conversation["key"]
+    key = conversation.key
     keys = [key, *(each["key"] for each in tx.rows(_LOCK_CHILDRENS_CONVERSATIONS(key=key)))]
     found = tx.rows(_LOCK_JOBS(keys=keys))
-    if root := next((job["root_job_id"] for job in found if job["conversation_key"] == key), None):
+    if root := next((job.root_job_id for job in found if job.conversation_key == key), None):
         message = f"It is a sub-agent's conversation, and is deleted with that of the job {root}."
         raise Refused(409, "child_job", message)
-    if waiting := next((job["id"] for job in found if not job["turn"] and job["finished_at"] is None), None):
+    if waiting := next((job.id for job in found if not job.turn and job.finished_at is None), None):
         message = f"The conversation's job {waiting} waits for its `run_at`. Cancel it, or wait for its end."
         raise Refused(409, "conversation_busy", message)
-    job_ids = [job["id"] for job in found]
+    job_ids = [job.id for job in found]
     running, unsettled = tx.read(_STILL_RUNNING(ids=job_ids), _UNSETTLED(ids=job_ids))
-    unsettled = [call for call in unsettled if call["effect"]]
+    unsettled = [call for call in unsettled if call.effect]
     if running:
-        advice = "Cancel it, or wait for" if running[0]["detached"] else "It is `at_most_once`, so wait for"
-        if running[0]["child_job_id"] and not running[0]["detached"]:
+        advice = "Cancel it, or wait for" if running[0].detached else "It is `at_most_once`, so wait for"
+        if running[0].child_job_id and not running[0].detached:
             advice = "It is a sub-agent's, so wait for"
-        message = f"The conversation's call {running[0]['id']} is still open. {advice} its outcome."
+        message = f"The conversation's call {running[0].id} is still open. {advice} its outcome."
         raise Refused(409, "conversation_busy", message)
     if unsettled:  # its hold outlives the conversation, and nobody could then free it
-        message = f"The conversation's call {unsettled[0]['id']} has an unknown outcome. Resolve it first."
+        message = f"The conversation's call {unsettled[0].id} has an unknown outcome. Resolve it first."
         raise Refused(409, "unresolved_call", message)
     delete_jobs(tx, job_ids)
     delete_histories(tx, keys)
-    audit.blank_conversation(tx, conversation["lookup"])
+    audit.blank_conversation(tx, conversation.lookup)
 
 
 def delete_jobs(tx: Transaction, job_ids: list[str]) -> None:

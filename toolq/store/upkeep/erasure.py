@@ -9,6 +9,7 @@ from toolq.core.decider import Decider
 from toolq.core.errors import Refused
 from toolq.database.sql import Arg, Sql
 from toolq.store import audit, files
+from toolq.store.engine.rows import Conversation
 from toolq.store.engine.store import Store
 from toolq.store.engine.tables import conversations, jobs, writers
 from toolq.store.engine.transaction import Transaction
@@ -32,7 +33,9 @@ _BY_WRITERS = Sql(
     .order_by(writers.c.conversation_key)
     .limit(_BATCH)
 )
-_LOCK_CONVERSATION = Sql(select(conversations).where(conversations.c.key == Arg("key")).with_for_update())
+_LOCK_CONVERSATION = Sql(
+    select(conversations).where(conversations.c.key == Arg("key")).with_for_update(), Conversation.snapshot
+)
 
 
 def erase_user(
