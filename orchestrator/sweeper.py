@@ -119,21 +119,21 @@ class Sweeper:
     def _take_over(self, store: Store, survey: Survey) -> None:
         for call in survey.orphaned_attempts:
             if self._sweep_row(
-                store, attempts.finish, call["id"], call["token"], _WORKER_LOST, taken_over=True
+                store, attempts.finish, call.id, call.token or "", _WORKER_LOST, taken_over=True
             ):
-                with logs.about(job_id=call["job_id"], call_id=call["id"]):
-                    log.warning("Took the call back from %s, which is silent.", call["worker"])
+                with logs.about(job_id=call.job_id, call_id=call.id):
+                    log.warning("Took the call back from %s, which is silent.", call.worker)
         for job in survey.orphaned_steps:
-            if self._sweep_row(store, steps.take_back, job["id"], job["claim"]):
-                with logs.about(job_id=job["id"]):
+            if self._sweep_row(store, steps.take_back, job.id, job.claim):
+                with logs.about(job_id=job.id):
                     log.warning("Took the step back from an orchestrator that is silent.")
         for process in survey.dead_processes:
-            self._sweep_row(store, registry.leave, process["id"], only_if_dead=True)
+            self._sweep_row(store, registry.leave, process.id, only_if_dead=True)
 
     def _give_up_on_workers(self, store: Store, survey: Survey, fleet: Fleet) -> None:
         patience = self._settings.unavailable_seconds
         before = survey.now - patience
-        groups = {(group["name"], group["waits_for"]) for group in survey.backlog if survey.witnessed}
+        groups = {(group.name, group.waits_for) for group in survey.backlog if survey.witnessed}
         for name, waits_for in groups:
             tool = fleet.tools.get(name)
             unserved = name not in survey.served
@@ -159,22 +159,20 @@ class Sweeper:
     def _publish_lost(self, store: Store, survey: Survey) -> None:
         """A queue is in order, so a call that was published before its next message is not in it."""
         for group in survey.backlog:
-            if group["waits_for"] not in PUBLISHED or group["oldest"] > survey.now - _IN_TRANSIT:
+            if group.waits_for not in PUBLISHED or group.oldest > survey.now - _IN_TRANSIT:
                 continue
             try:
-                head = self._runtime.broker.oldest(group["queue"])
+                head = self._runtime.broker.oldest(group.queue)
             except BrokerUnavailable:
                 return
             before = min(survey.now, survey.now if head is None else head) - _IN_TRANSIT
-            if group["oldest"] < before and (
-                count := store.run(sweeps.publish_again, group["name"], group["queue"], before)
+            if group.oldest < before and (
+                count := store.run(sweeps.publish_again, group.name, group.queue, before)
             ):
-                log.warning("Sent %d lost calls of %s again.", count, group["name"])
+                log.warning("Sent %d lost calls of %s again.", count, group.name)
 
     def _count_backlogs(self, store: Store, survey: Survey) -> None:
         published: Counter[tuple[str, str]] = Counter()
         for group in survey.backlog:
-            published[group["tenant"], group["name"]] += (
-                group["count"] if group["waits_for"] in PUBLISHED else 0
-            )
+            published[group.tenant, group.name] += group.count if group.waits_for in PUBLISHED else 0
         store.lanes.count(published)

@@ -5,13 +5,13 @@ import logging
 import signal
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
-from typing import Any
 
 from toolq import logs
 from toolq.core.agent import AgentDefinition
 from toolq.core.definition import ToolDefinition
 from toolq.core.errors import DatabaseUnavailable
 from toolq.store.calls import attempts
+from toolq.store.engine.rows import Call
 from toolq.store.engine.store import Store
 from toolq.store.fleet import registry
 from toolq.workers.recorder import Recorder
@@ -87,7 +87,7 @@ class Supervisor:
 
         async def hand_back() -> None:
             for call in await self._open_calls():
-                await self._close(call["id"], call["token"], call["job_id"], taken_over=True)
+                await self._close(call.id, call.token or "", call.job_id, taken_over=True)
 
         await self._reconciler.finish(hand_back, self._lease)
         leave = self._threads.run
@@ -111,14 +111,14 @@ class Supervisor:
             return
         before, claimed = set(held), {token for token, attempt in held.items() if attempt.started}
         stored = await self._open_calls()
-        if unwanted := claimed - {call["token"] for call in stored if call["finished_at"] is None}:
+        if unwanted := claimed - {call.token for call in stored if call.finished_at is None}:
             for runner in self._runners:
                 runner.stop_attempts(unwanted)
-        for call in [call for call in stored if call["token"] not in before and call["token"] not in held]:
-            await self._close(call["id"], call["token"], call["job_id"], taken_over=False)
+        for call in [call for call in stored if call.token not in before and call.token not in held]:
+            await self._close(call.id, call.token or "", call.job_id, taken_over=False)
         self._checks_to_skip = 0 if stored else 2
 
-    async def _open_calls(self) -> list[dict[str, Any]]:
+    async def _open_calls(self) -> list[Call]:
         return await self._threads.run(self._store.rows, attempts.OPEN_ON_WORKER(worker=self._id))
 
     async def _close(self, call_id: str, token: str, job_id: str, taken_over: bool) -> None:

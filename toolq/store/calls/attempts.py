@@ -36,7 +36,7 @@ _STAGES: dict[WaitsFor | None, Stage] = {WaitsFor.VERDICT: Stage.CHECK, WaitsFor
 
 OPEN_ON_WORKER = Sql(
     select(*calls.c["id", "job_id", "details", "finished_at"]).where(calls.c.worker == Arg("worker")),
-    Call.record,
+    Call.snapshot,
 )
 
 

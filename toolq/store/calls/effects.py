@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from decimal import MAX_PREC, Context, Decimal
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypedDict
 from uuid import UUID
 
 from sqlalchemy import delete, func, or_, select, text, update
@@ -16,11 +16,18 @@ from toolq.core.definition import Policy, ToolDefinition
 from toolq.core.outcome import Effect
 from toolq.core.statuses import FINAL, CallStatus, WaitsFor
 from toolq.core.values import comparable
-from toolq.database.sql import Among, Arg, Record, Sql, arguments_for, unindexed
+from toolq.database.sql import Among, Arg, Sql, arguments_for, unindexed, upsert
 from toolq.store.engine.rows import Call, Job
 from toolq.store.engine.tables import calls, effects, jobs
 from toolq.store.engine.tables.call_tables import BEING_VERIFIED, OUTCOME_MAY_BE_UNKNOWN, RESOLVABLE
 from toolq.store.engine.transaction import Transaction
+
+
+class _Hold(TypedDict):
+    key: str | None
+    call_id: str
+    fingerprint: str
+    expires_at: float | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,14 +48,7 @@ class Holder:
 
 
 # The update changes nothing. It is there to lock and return a row that already exists.
-_LOCK = Sql(
-    lambda dialect: (
-        dialect.insert(effects)
-        .values(arguments_for(effects))
-        .on_conflict_do_update(index_elements=["key"], set_={"call_id": effects.c.call_id})
-        .returning(effects)
-    )
-)
+_LOCK = upsert(effects, on_conflict={"call_id": effects.c.call_id}, returning=[effects])
 _TAKE_OVER = Sql(
     update(effects)
     .where(effects.c.key == Arg("key"))
@@ -71,7 +71,7 @@ _EQUAL_AND_UNKNOWN = Sql(
     ).limit(1),
     Holder,
 )
-_FORMER = Sql(select(effects).where(Among(effects.c.key, "keys")).order_by(effects.c.key))
+_FORMER: Sql[_Hold] = Sql(select(effects).where(Among(effects.c.key, "keys")).order_by(effects.c.key))
 _NOBODY = ""
 """The `call_id` of a row that is inserted only to be locked. Such a row is deleted before the commit."""
 
@@ -205,7 +205,7 @@ def hold_again(tx: Transaction, call: Call) -> None:
     tx.write(_TAKE_OVER(**mine))
 
 
-def _hold(tx: Transaction, call: Call, fingerprint: str) -> Record:
+def _hold(tx: Transaction, call: Call, fingerprint: str) -> _Hold:
     return {
         "key": call.effect,
         "call_id": call.id,
@@ -214,7 +214,7 @@ def _hold(tx: Transaction, call: Call, fingerprint: str) -> Record:
     }
 
 
-def _held_by_another(tx: Transaction, hold: Record, mine: Record) -> Held | None:
+def _held_by_another(tx: Transaction, hold: _Hold, mine: _Hold) -> Held | None:
     if hold["call_id"] in (mine["call_id"], _NOBODY):
         return None
     holder = read_holder(tx, hold["call_id"])

@@ -15,19 +15,19 @@ from toolq.core.agent import AgentDefinition
 from toolq.core.definition import Policy, ToolDefinition
 from toolq.core.errors import Refused, not_found
 from toolq.core.spec import READ_RESULT
-from toolq.database.sql import Among, Arg, Now, Record, Sql, arguments_for, upsert
+from toolq.database.sql import Among, Arg, Now, Sql, arguments_for, upsert
 from toolq.store.engine.store import Store
 from toolq.store.engine.tables import processes, tools
 from toolq.store.engine.transaction import Transaction
 from toolq.store.engine.version import REVISION, STORED
 from toolq.store.fleet import agents, stamp
 from toolq.store.fleet.agents import RegisteredAgent
+from toolq.store.fleet.process import Process, alive, select_processes
 
 STOPPING_FOR_MIGRATION = (
     "`toolq migrate` is changing the schema, so this process stops. Start the new version."
 )
 
-alive = processes.c.seen_at + processes.c.lease > Now()
 steady = processes.c.seen_at + processes.c.lease / 2 > Now()
 
 _BEAT = Sql(
@@ -54,16 +54,14 @@ _PUBLISH_TOOL = upsert(
         "last_seen_at": Now(),
     },
 )
-_LOCK_PROCESS = Sql(
-    select(processes, alive.label("alive")).where(processes.c.id == Arg("id")).with_for_update()
-)
+_LOCK_PROCESS = Sql(select_processes.where(processes.c.id == Arg("id")).with_for_update(), Process)
 _LEAVE = Sql(delete(processes).where(processes.c.id == Arg("id")))
 _TOOL_LAST_SEEN = Sql(
     update(tools)
     .where(tools.c.name == Arg("name"), tools.c.digest == Arg("digest"))
     .values(last_seen_at=Now())
 )
-_PROCESSES = Sql(select(*processes.c["role", "tools", "agents", "broker"], alive.label("alive")))
+PROCESSES = Sql(select_processes, Process)
 _LIVING = Sql(select(processes.c.id).where(alive).order_by(processes.c.id))
 _VERSIONS = Sql(select(*tools.c["name", "digest", "first_seen_at", "last_seen_at"]).order_by(tools.c.name))
 _DEFINITIONS = Sql(select(tools).where(Among(tools.c.name, "names"), Among(tools.c.digest, "digests")))
@@ -123,24 +121,19 @@ def serve(
     stamp.renew(tx)
 
 
-def is_reachable(store: Store, process: Record) -> bool:
-    """Whether it gets the calls that this process sends. One that names no broker is taken to."""
-    return store.broker is None or process["broker"] in (None, store.broker)
-
-
 def leave(tx: Transaction, process_id: str, *, only_if_dead: bool = False) -> None:
     found = tx.rows(_LOCK_PROCESS(id=process_id))
-    if found and not (only_if_dead and found[0]["alive"]):
+    if found and not (only_if_dead and found[0].alive):
         _note_last_seen(tx, found)
         tx.write(_LEAVE(id=process_id))
         stamp.renew(tx)
 
 
 def remove_tool(tx: Transaction, name: str) -> None:
-    everyone, removed = tx.read(_PROCESSES(), _REMOVE_TOOL(name=name))
+    everyone, removed = tx.read(PROCESSES(), _REMOVE_TOOL(name=name))
     if not removed:
         raise not_found("tool", name)
-    if any(process["alive"] and name in process["tools"] for process in everyone):
+    if any(process.alive and name in process.tools for process in everyone):
         raise Refused(
             409,
             "tool_in_use",
@@ -157,9 +150,9 @@ def forget_others(tx: Transaction, kept: Iterable[str], kept_agents: Iterable[st
     stamp.renew(tx)
 
 
-def _note_last_seen(tx: Transaction, found: list[Record]) -> None:
+def _note_last_seen(tx: Transaction, found: list[Process]) -> None:
     for process in found:
-        for name, digest in sorted(process["tools"].items()):
+        for name, digest in sorted(process.tools.items()):
             tx.write(_TOOL_LAST_SEEN(name=name, digest=digest))
 
 
@@ -222,10 +215,12 @@ def read_fleet(
     agent_definitions: dict[str, AgentDefinition] | None = None,
 ) -> Fleet:
     """Read what is offered now. `definitions` caches the definitions, which never change."""
-    everyone, versions, agent_versions = store.read(_PROCESSES(), _VERSIONS(), agents.VERSIONS())
-    living = [process for process in everyone if process["alive"] and is_reachable(store, process)]
-    elsewhere = frozenset(p["broker"] for p in everyone if p["alive"] and not is_reachable(store, p))
-    workers = Counter(version for process in living for version in process["tools"].items())
+    everyone, versions, agent_versions = store.read(PROCESSES(), _VERSIONS(), agents.VERSIONS())
+    living = [process for process in everyone if process.alive and process.listens_on(store.broker)]
+    elsewhere = frozenset(
+        p.broker for p in everyone if p.alive and p.broker and not p.listens_on(store.broker)
+    )
+    workers = Counter(version for process in living for version in process.tools.items())
     by_name = defaultdict(list)
     for version in versions:
         by_name[version["name"]].append(version)
@@ -254,7 +249,7 @@ def read_fleet(
     )
     return Fleet(
         _with_former_effects(offered),
-        Counter(process["role"] for process in living),
+        Counter(process.role for process in living),
         elsewhere,
         current,
     )

@@ -9,7 +9,7 @@ from sqlalchemy import Double, case, delete, null, select, update
 
 from toolq.core.errors import Refused
 from toolq.core.outcome import Failure
-from toolq.database.sql import Arg, Now, Size, Sql, arguments_for
+from toolq.database.sql import Arg, Now, Size, Sql, arguments_for, upsert
 from toolq.store.engine.due import DueRows
 from toolq.store.engine.tables import jobs, keys, submissions
 from toolq.store.engine.transaction import Transaction
@@ -66,12 +66,8 @@ TENANT_OF_KEY = Sql(select(keys.c.tenant).where(keys.c.digest == Arg("digest")),
 
 _CONTENT = ("key_digest", "conversation_id", "user", "idempotency_key", "traceparent", "body")
 _later = Now() + Arg("seconds", Double())
-_ADD = Sql(
-    lambda dialect: (
-        dialect.insert(submissions)
-        .values(**arguments_for(submissions, "id", *_CONTENT), due_at=_later)
-        .on_conflict_do_nothing()
-    )
+_ADD = upsert(
+    submissions, on_conflict={}, values={**arguments_for(submissions, "id", *_CONTENT), "due_at": _later}
 )
 _LOCK = Sql(select(_columns.id).where(_given, _pending).with_for_update())
 _DELETE = Sql(delete(submissions).where(_given))

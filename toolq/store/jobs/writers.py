@@ -8,7 +8,7 @@ from sqlalchemy import func, or_, select
 
 from toolq.core import jsontext
 from toolq.core.errors import Refused
-from toolq.database.sql import Among, Arg, Record, Sql, arguments_for, unindexed
+from toolq.database.sql import Among, Arg, Sql, unindexed, upsert
 from toolq.store.engine.rows import Conversation, Job
 from toolq.store.engine.rows.conversation import Ownership
 from toolq.store.engine.store import Store
@@ -26,9 +26,7 @@ JOBS_OF_USER = (
 )
 _USERS_OF_JOBS = Sql(select(jobs.c.user).distinct().where(jobs.c.conversation_key == Arg("key")))
 _REMEMBERED = Sql(select(writers.c.writer).where(writers.c.conversation_key == Arg("key")))
-_REMEMBER = Sql(
-    lambda dialect: dialect.insert(writers).values(arguments_for(writers)).on_conflict_do_nothing()
-)
+_REMEMBER = upsert(writers, on_conflict={})
 _owner = select(conversations.c.owner).where(conversations.c.key == jobs.c.conversation_key)
 _readable_job = select(jobs.c.id).where(
     jobs.c.id == calls.c.job_id,
@@ -54,10 +52,8 @@ def writers_in(tx: Transaction, tenant: str, conversation_key: str) -> set[str]:
     return {writer_of(tenant, job["user"]) for job in of_jobs} | {each["writer"] for each in remembered}
 
 
-def remember(tx: Transaction, removed_jobs: list[Record]) -> None:
-    for key, writer in {
-        (job["conversation_key"], writer_of(job["tenant"], job["user"])) for job in removed_jobs
-    }:
+def remember(tx: Transaction, removed_jobs: list[Job]) -> None:
+    for key, writer in {(job.conversation_key, writer_of(job.tenant, job.user)) for job in removed_jobs}:
         tx.write(_REMEMBER(conversation_key=key, writer=writer))
 
 

@@ -13,7 +13,7 @@ from sqlalchemy.dialects import sqlite
 
 from toolq.core.errors import Refused
 from toolq.core.statuses import JobStatus, JobWaitsFor
-from toolq.database.sql import Arg, Query, Record, Sql, arguments_for
+from toolq.database.sql import Arg, Query, Sql, arguments_for
 from toolq.store.engine.locks import lock_job
 from toolq.store.engine.rows import Job
 from toolq.store.engine.tables import jobs, openai_requests
@@ -126,7 +126,7 @@ def add_resuming(tx: Transaction, job: Job, step: int, event: int, request: Requ
 
 def _row_for(
     tx: Transaction, job: Job, step: int, event: int, request: Request, key: str | None = None
-) -> Query[Record]:
+) -> Query:
     if request.response:
         responses.add(tx, job, step, request.response)
     return _ADD(

@@ -11,7 +11,8 @@ from dataclasses import dataclass, field
 
 from sqlalchemy import ColumnElement, Double, FromClause, case, delete, exists, func, or_, select, text
 
-from toolq.database.sql import CLOCK, Among, Arg, Record, Sql
+from toolq.database.sql import CLOCK, Among, Arg, Sql
+from toolq.store.engine.rows import Job
 from toolq.store.engine.store import Store
 from toolq.store.engine.tables import calls, conversations, jobs, openai_requests, webhooks
 from toolq.store.engine.tables.call_tables import RESOLVABLE
@@ -34,6 +35,10 @@ def _needed_for(job: FromClause) -> ColumnElement[str]:
     )
 
 
+class _OldJob(Job):
+    needed_for: str
+
+
 _child = jobs.alias("child")
 _needed_below = select(_needed_for(_child)).where(
     _child.c.root_job_id == jobs.c.id, _needed_for(_child).is_not(None)
@@ -45,18 +50,21 @@ _PAGE = Sql(
     select(*jobs.c["id", "created_at"])
     .where(jobs.c.id > Arg("after"))
     .order_by(jobs.c.id)
-    .limit(Arg("count"))
+    .limit(Arg("count")),
+    Job.snapshot,
 )
 _OLD_JOBS = Sql(
     select(
-        *jobs.c["id", "conversation_key", "call_count", "tenant", "user"],
+        *jobs.c["id", "conversation_key", "call_count", "tenant", "user", "root_job_id"],
         _tree_needed_for.label("needed_for"),
-    ).where(Among(jobs.c.id, "ids"), jobs.c.finished_at < _cutoff, jobs.c.root_job_id.is_(None))
+    ).where(Among(jobs.c.id, "ids"), jobs.c.finished_at < _cutoff, jobs.c.root_job_id.is_(None)),
+    _OldJob.snapshot,
 )
 _CHILDREN = Sql(
     select(*jobs.c["id", "conversation_key", "call_count", "root_job_id"]).where(
         Among(jobs.c.root_job_id, "ids")
-    )
+    ),
+    _OldJob.snapshot,
 )
 _given = Among(conversations.c.key, "keys")
 _its_job = jobs.c.conversation_key == conversations.c.key
@@ -122,31 +130,31 @@ def prune(store: Store, age: float, *, dry_run: bool = False, batch: int = 200) 
 
 def remove_if_ended_before(store: Store, job_ids: list[str], cutoff: float) -> None:
     """Remove those of these jobs that `prune` would remove with this cutoff."""
-    if old := [job for job in store.rows(_OLD_JOBS(ids=job_ids, cutoff=cutoff)) if not job["needed_for"]]:
-        store.run(_remove, old + store.rows(_CHILDREN(ids=[job["id"] for job in old])), cutoff)
+    if old := [job for job in store.rows(_OLD_JOBS(ids=job_ids, cutoff=cutoff)) if not job.needed_for]:
+        store.run(_remove, old + store.rows(_CHILDREN(ids=[job.id for job in old])), cutoff)
 
 
 def _prune_jobs(store: Store, tally: Tally, dry_run: bool, batch: int) -> Iterator[Tally]:
     after = ""
     while page := store.rows(_PAGE(after=after, count=batch)):
-        if all(job["created_at"] >= tally.cutoff for job in page):
+        if all(job.created_at >= tally.cutoff for job in page):
             return
-        after = page[-1]["id"]
-        old = store.rows(_OLD_JOBS(ids=[job["id"] for job in page], cutoff=tally.cutoff))
-        unneeded = [job for job in old if not job["needed_for"]]
-        kept = [job for job in old if job["needed_for"]]
-        children = store.rows(_CHILDREN(ids=[job["id"] for job in unneeded])) if unneeded else []
+        after = page[-1].id
+        old = store.rows(_OLD_JOBS(ids=[job.id for job in page], cutoff=tally.cutoff))
+        unneeded = [job for job in old if not job.needed_for]
+        kept = [job for job in old if job.needed_for]
+        children = store.rows(_CHILDREN(ids=[job.id for job in unneeded])) if unneeded else []
         emptied, started = 0, time.monotonic()
         if unneeded and dry_run:
             emptied = len(store.rows(_WOULD_BE_EMPTY(keys=_keys(unneeded), last=after, cutoff=tally.cutoff)))
             unneeded, emptied = unneeded + children, emptied + len(children)
         elif unneeded:
             unneeded, emptied = store.run(_remove, unneeded + children, tally.cutoff)
-        tally.reached = min(page[-1]["created_at"], tally.cutoff)
+        tally.reached = min(page[-1].created_at, tally.cutoff)
         tally.jobs += len(unneeded)
-        tally.calls += sum(job["call_count"] for job in unneeded)
+        tally.calls += sum(job.call_count for job in unneeded)
         tally.conversations += emptied
-        tally.kept.update(job["needed_for"] for job in kept)
+        tally.kept.update(job.needed_for for job in kept)
         busy_for = time.monotonic() - started
         yield tally
         if store.pool.dialect == "sqlite" and unneeded and not dry_run:
@@ -170,21 +178,21 @@ def _remove_fork(tx: Transaction, key: str, cutoff: float) -> bool:
     return bool(found)
 
 
-def _remove(tx: Transaction, found: list[Record], cutoff: float) -> tuple[list[Record], int]:
+def _remove(tx: Transaction, found: list[_OldJob], cutoff: float) -> tuple[list[_OldJob], int]:
     """Check again under the locks, since a job may have been retried or its conversation continued."""
-    ids = [job["id"] for job in found]
+    ids = [job.id for job in found]
     *_, old = tx.read(
         _LOCK_CONVERSATIONS(keys=_keys(found)), _LOCK_JOBS(ids=ids), _OLD_JOBS(ids=ids, cutoff=cutoff)
     )
-    removed = [job for job in old if not job["needed_for"]]
-    roots = {job["id"] for job in removed}
-    removed += [job for job in found if job.get("root_job_id") in roots]
-    delete_jobs(tx, [job["id"] for job in removed])
+    removed = [job for job in old if not job.needed_for]
+    roots = {job.id for job in removed}
+    removed += [job for job in found if job.root_job_id in roots]
+    delete_jobs(tx, [job.id for job in removed])
     emptied = {conversation["key"] for conversation in tx.rows(_EMPTY(keys=_keys(removed)))}
     delete_histories(tx, list(emptied))
-    writers.remember(tx, [job for job in removed if job["conversation_key"] not in emptied])
+    writers.remember(tx, [job for job in removed if job.conversation_key not in emptied])
     return removed, len(emptied)
 
 
-def _keys(found: list[Record]) -> list[str]:
-    return list({job["conversation_key"] for job in found})
+def _keys(found: list[_OldJob]) -> list[str]:
+    return list({job.conversation_key for job in found})

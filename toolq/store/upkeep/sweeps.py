@@ -14,16 +14,30 @@ from toolq.broker.messages import Delivery
 from toolq.core.codes import Code
 from toolq.core.outcome import Failure
 from toolq.core.statuses import NEEDS_A_WORKER, PUBLISHED, WaitsFor
-from toolq.database.sql import CLOCK, Among, Arg, Now, Record, Sql
+from toolq.database.sql import CLOCK, Among, Arg, Now, Sql
 from toolq.store.calls import lifecycle, pauses, timers, verification
 from toolq.store.engine.locks import lock_call
-from toolq.store.engine.rows import Call
+from toolq.store.engine.rows import Call, Job
 from toolq.store.engine.store import Store
 from toolq.store.engine.tables import cache, calls, effects, jobs, processes
 from toolq.store.engine.transaction import Transaction
 from toolq.store.engine.work import BATCH, Work
-from toolq.store.fleet.registry import alive, is_reachable, steady
+from toolq.store.fleet.process import Process, alive
+from toolq.store.fleet.registry import PROCESSES, steady
 from toolq.store.work_handlers import WORK_HANDLERS
+
+
+@dataclass(frozen=True, slots=True)
+class Backlog:
+    """A tenant's calls of one tool that wait for the same thing."""
+
+    waits_for: WaitsFor
+    name: str
+    queue: str
+    tenant: str
+    count: int
+    oldest: float
+
 
 _lease = Arg("lease", Double())
 _living = select(processes.c.id).where(alive)
@@ -34,24 +48,25 @@ _oldest = func.min(calls.c.published_at)
 _WITNESS = Sql(
     select(processes.c.id).where(steady, processes.c.seen_at - processes.c.steady_since >= _lease).limit(1)
 )
-_PROCESSES = Sql(select(processes.c.id, processes.c.tools, processes.c.broker, alive.label("alive")))
 _ORPHANED_ATTEMPTS = Sql(
     select(*calls.c["id", "job_id", "details", "worker", "attempts", "published_at"]).where(
         calls.c.worker.is_not(None), calls.c.worker.not_in(_living)
     ),
-    Call.record,
+    Call.snapshot,
 )
 _ORPHANED_STEPS = Sql(
     select(jobs.c.id, jobs.c.claim).where(
         jobs.c.owner.is_not(None), jobs.c.owner.not_in(_living), jobs.c.claimed_at < Now() - _lease
-    )
+    ),
+    Job.snapshot,
 )
 _BACKLOG = Sql(
     select(
         *calls.c["waits_for", "name", "queue", "tenant"], func.count().label("count"), _oldest.label("oldest")
     )
     .where(calls.c.waits_for.in_(NEEDS_A_WORKER))
-    .group_by(*calls.c["waits_for", "name", "queue", "tenant"])
+    .group_by(*calls.c["waits_for", "name", "queue", "tenant"]),
+    Backlog,
 )
 _PENDING = {work: each.pending() for work, each in WORK_HANDLERS.items() if each.pending}
 
@@ -62,31 +77,33 @@ class Survey:
     witnessed: bool
     served: set[str]
     """The tools of every worker that has not yet been given up for dead."""
-    dead_processes: list[Record]
-    orphaned_attempts: list[Record]
-    orphaned_steps: list[Record]
-    backlog: list[Record]
+    dead_processes: list[Process]
+    orphaned_attempts: list[Call]
+    orphaned_steps: list[Job]
+    backlog: list[Backlog]
     pending: dict[Work, list[str]]
     next_due: float | None
     """Seconds until the next call falls due."""
 
 
 def survey(store: Store, lease: float) -> Survey:
-    [clock], everyone, attempts, steps, backlog, next_due, *found, witness = store.read(
-        CLOCK,
-        _PROCESSES(),
-        _ORPHANED_ATTEMPTS(),
-        _ORPHANED_STEPS(lease=lease),
-        _BACKLOG(),
-        timers.NEXT_DUE(),
-        *_PENDING.values(),
-        # Last, since a database that stalls in the survey makes everyone look silent from then on.
-        _WITNESS(lease=lease),
+    [clock], everyone, attempts, steps, backlog, next_due, *found, witness = store.read_all(
+        [
+            CLOCK,
+            PROCESSES(),
+            _ORPHANED_ATTEMPTS(),
+            _ORPHANED_STEPS(lease=lease),
+            _BACKLOG(),
+            timers.NEXT_DUE(),
+            *_PENDING.values(),
+            # Last, since a database that stalls in the survey makes everyone look silent from then on.
+            _WITNESS(lease=lease),
+        ]
     )
     # A claim is a sign of life too, from a process that is back but has not yet had its heartbeat.
     attempts = [call for call in attempts if _claimed_at(call) < clock["now"] - lease]
-    dead = [process for process in everyone if not process["alive"]]
-    served = {name for process in everyone if is_reachable(store, process) for name in process["tools"]}
+    dead = [process for process in everyone if not process.alive]
+    served = {name for process in everyone if process.listens_on(store.broker) for name in process.tools}
     if not witness:
         dead, attempts, steps = [], [], []
     pending = {work: [row["id"] for row in rows] for work, rows in zip(_PENDING, found, strict=True)}
@@ -94,9 +111,9 @@ def survey(store: Store, lease: float) -> Survey:
     return Survey(clock["now"], bool(witness), served, dead, attempts, steps, backlog, pending, seconds)
 
 
-def _claimed_at(call: Record) -> float:
+def _claimed_at(call: Call) -> float:
     """A check is no attempt, and keeps its time in `published_at`."""
-    at: float = max([call["published_at"] or 0, *(attempt["started_at"] for attempt in call["attempts"])])
+    at: float = max([call.published_at or 0, *(attempt["started_at"] for attempt in call.attempts)])
     return at
 
 
