@@ -28,6 +28,7 @@ _CAUSES = {JobKind.FOLLOW_UP: "follows", JobKind.REPLAY: "replay_of", JobKind.CH
 
 
 def job(row: JobSnapshot, calls: list[CallSnapshot], fleet: Fleet, results: bool = True) -> View:
+    below = [Usage(*each.child_usage) for each in calls if each.child_usage]
     return {
         "id": row.id,
         "conversation_id": row.conversation_id,
@@ -46,6 +47,7 @@ def job(row: JobSnapshot, calls: list[CallSnapshot], fleet: Fleet, results: bool
         "error": row.error,
         "steps": row.steps,
         "usage": usage(row.usage),
+        "own_usage": usage(row.usage - sum(below, Usage())) if below else None,
         "tool_calls": [call(each, fleet, results) for each in calls],
         "user": row.user,
         "metadata": row.metadata,
@@ -94,6 +96,7 @@ def call(row: CallSnapshot, fleet: Fleet, results: bool = True) -> View:
         "decision": None if row.duplicate_of else _decision(row.decision),
         "resolution": _decision(row.resolution),
         "resolvable": row.resolvable,
+        "verify_said": row.verification and row.verification["said"],
         "callback": _decision(row.callback),
         "progress": row.progress,
         "detached": row.detached,

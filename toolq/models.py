@@ -150,6 +150,8 @@ class ToolCall(Model):
     """Who settled its unknown outcome."""
     resolvable: bool = False
     """Whether it waits for a person to settle its outcome with `resolve`."""
+    verify_said: str | None = None
+    """The last answer of its tool's `verify` that settled nothing."""
     callback: Decision | None = None
     """Who brought its outcome, after its tool raised `Deferred`."""
     progress: Progress | None = None
@@ -197,6 +199,8 @@ class Job(Model):
     error: Error | None = None
     steps: int = Field(examples=[2])
     usage: Usage
+    own_usage: Usage | None = None
+    """For a job whose `usage` includes that of sub-agents, the rest."""
     tool_calls: list[ToolCall] = []
     user: str | None = None
     metadata: dict[str, Any] = {}
@@ -355,7 +359,8 @@ class ToolMinute(Model):
     """The minute's start."""
     attempts: int = Field(examples=[42])
     errors: int = Field(examples=[1])
-    """How many of the attempts ended with an error. One that a cancel stopped is none."""
+    """The attempts that failed, and the calls that failed otherwise: in their check, for their arguments, or
+    after they deferred. A cancel or a rejection is no error."""
     mean_seconds: float = Field(examples=[0.21])
     max_seconds: float = Field(examples=[1.4])
 
@@ -363,7 +368,7 @@ class ToolMinute(Model):
 class ToolStats(Model):
     name: str = Field(examples=["get_weather"])
     minutes: list[ToolMinute]
-    """Oldest first, and only those that had attempts."""
+    """Oldest first, and only those that had attempts or errors."""
 
 
 class AuditEntry(Model):

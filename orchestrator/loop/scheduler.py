@@ -231,8 +231,10 @@ class Loop:
         if choice:
             entry = choice.entry
             is_failing = failure.kind.is_providers or failure.kind.is_limit
+            is_listed = entry.name in (self._runtime.settings.model, *self._runtime.models.listed)
+            is_out = is_listed and (is_failing or failure.kind == FailureKind.NO_ACCESS)
             sent_to = steps.Destination(
-                entry.name, entry.provider if is_failing else None, failure.falls_back
+                entry.name, entry.provider if is_failing else None, failure.falls_back, is_out
             )
             if entry.name != job.model:
                 message += f" (From the fallback {entry.name}.)"

@@ -57,6 +57,7 @@ async def list_calls(
     since: Since = None,
     until: Until = None,
     resolvable: bool = False,
+    scheduled: Annotated[bool, Query(description="Only calls that wait for their due time.")] = False,
     results: Results = True,
     limit: Limit = 100,
     after: After = None,
@@ -73,6 +74,7 @@ async def list_calls(
         since=since,
         until=until,
         resolvable=resolvable,
+        scheduled=scheduled,
     )
     fleet = request.service.runtime.catalog.fleet
 

@@ -43,7 +43,7 @@ async def scrape_metrics(request: Request) -> Response:
 
 @_v1.get("/tools/stats", response_model=models.Page[models.ToolStats])
 async def list_tool_stats(request: ApiRequest, minutes: Minutes = 60) -> Response:
-    """Your tenant's attempts, minute by minute, for each tool that had any."""
+    """Your tenant's attempts and errors, minute by minute, for each tool that had any."""
     found = await request.service.threads.call(metrics.read_minutes, request.caller.tenant, minutes)
     data = [
         {"name": name, "minutes": [_minute(at, sums) for _, at, sums in entries]}
@@ -57,7 +57,7 @@ def _minute(at: float, sums: metrics.Minute) -> dict[str, Any]:
         "at": views.moment(at),
         "attempts": sums.attempts,
         "errors": sums.errors,
-        "mean_seconds": round(sums.seconds / sums.attempts, 6),
+        "mean_seconds": round(sums.seconds / max(sums.attempts, 1), 6),
         "max_seconds": sums.longest,
     }
 

@@ -43,6 +43,8 @@ class Destination:
     failing_provider: str | None
     """None if the request itself was wrong."""
     falls_back: bool
+    is_failing_model: bool = False
+    """Whether it counts against the health of a model that the API lists."""
 
 
 def complete_and_claim(
@@ -122,6 +124,8 @@ def fail(
     model, falls_back = (sent_to.model, sent_to.falls_back) if sent_to else (None, False)
     if sent_to and sent_to.failing_provider:
         facts.provider_asked(tx, sent_to.failing_provider, answered=False)
+    if sent_to and sent_to.is_failing_model:
+        facts.model_failed(tx, sent_to.model)
     if retry_in is not None:
         job.update(model_failures=job.model_failures + (not falls_back))
         _ask_again(tx, job, failure, retry_in, model, falls_back)

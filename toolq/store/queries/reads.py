@@ -344,6 +344,8 @@ def _job_list(
         statement = statement.where(uses.limit(1).scalar_subquery().is_not(None))
     if with_call:
         troubled = select(calls.c.job_id).where(calls.c.tenant == Arg("tenant"), *_TROUBLES[with_call])
+        if "tool" in filters:
+            troubled = troubled.where(unindexed(calls.c.name) == Arg("tool"))
         statement = statement.where(jobs.c.id.in_(troubled))
     statement = _in_period(statement, jobs, filters)
     return Sql(
@@ -369,6 +371,8 @@ def _call_list(
     if "agent_version" in filters and not rare_version:
         version = select(jobs.c.agent_version).where(jobs.c.id == calls.c.job_id).scalar_subquery()
         statement = statement.where(version == Arg("agent_version"))
+    if "scheduled" in filters:
+        statement = statement.where(calls.c.waits_for == WaitsFor.SCHEDULED.value)
     if "resolvable" in filters:
         statement = statement.where(text(RESOLVABLE))  # SQLite needs the index's own words
     return Sql(

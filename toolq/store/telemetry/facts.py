@@ -37,6 +37,7 @@ CALL_OUTCOMES = (
     ),
     *(Code.UNAVAILABLE, Code.OUTCOME_UNKNOWN, *ATTEMPT_OUTCOMES),
 )
+_NO_ERRORS = ("completed", Code.CANCELLED, Code.REJECTED, Code.DUPLICATE_CALL, Code.REPEATED_CALL)
 
 
 def job_ended(tx: Transaction, job: Job, failure: Failure | None) -> None:
@@ -61,6 +62,10 @@ def request_answered(tx: Transaction, job: Job, plan: Plan) -> None:
 
 def provider_asked(tx: Transaction, provider: str, *, answered: bool) -> None:
     tx.measure("provider", provider, "answered" if answered else "failed")
+
+
+def model_failed(tx: Transaction, model: str) -> None:
+    tx.measure("model_failure", model)
 
 
 def extra_reply(tx: Transaction, payment: Payment) -> None:
@@ -105,12 +110,21 @@ def call_ended(tx: Transaction, job: Job, call: Call, outcome: Outcome) -> None:
     label = _label(outcome, CALL_OUTCOMES)
     if tx.traced and call.child_job_id:
         tx.spans.append(spans.of_delegation(tx, job, call, outcome))
+    if _is_unseen_error(call, label):
+        tx.measure("call_error", call.tenant, call.name)
     if call.options is not None:
         tx.measure("call", call.name, label, call.cached)
     elif call.status == CallStatus.AWAITING_RESULT or label == Code.UNKNOWN_TOOL:
         tx.measure("call", OTHER_TOOL, label, False)
     else:
         tx.measure("refusal", call.name, label)  # whether a worker's tool has this name is looked up later
+
+
+def _is_unseen_error(call: Call, label: str) -> bool:
+    """Whether the call failed in a way that no attempt has counted, as in its check or after it deferred."""
+    if label in _NO_ERRORS or call.duplicate_of or call.route == Route.CLIENT:
+        return False
+    return not call.attempts[-1].get("error") if call.attempts else label != Code.EXPIRED
 
 
 def _label(outcome: object, labels: tuple[str, ...]) -> str:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from sqlalchemy import Double, case, delete, func, select, text
 
+from toolq.core import jsontext
 from toolq.core.statuses import AWAITING, OPEN_JOB, CallStatus
 from toolq.core.usage import NANODOLLARS, Usage
 from toolq.database.sql import CLOCK, Among, Arg, Now, Record, Sql, arguments_for
@@ -95,7 +96,7 @@ _READY_JOBS = Sql(
 
 @dataclass(slots=True)
 class Minute:
-    """The attempts of one tenant and tool that ended within one minute."""
+    """The attempts and errors of one tenant and tool within one minute."""
 
     attempts: int = 0
     errors: int = 0
@@ -116,7 +117,7 @@ class Tally:
         self.totals: defaultdict[tuple[str, str, str], float] = defaultdict(float)
         self.minutes: defaultdict[tuple[str, float, str], Minute] = defaultdict(Minute)
         self.heard_at: dict[tuple[str, str], float] = {}
-        """When each provider last answered, and last failed."""
+        """When each provider and model last answered, and last failed."""
         totals = self.totals
         for row in rows:
             for fact in row["items"]:
@@ -130,6 +131,8 @@ class Tally:
                         self._observe("attempt_wait", tool, waited)
                         minute = self.minutes[tenant, row["at"] // 60 * 60, tool]
                         minute.add(1, int(outcome not in ("completed", "cancelled")), seconds, seconds)
+                    case ["call_error", tenant, tool] if tool in registered:
+                        self.minutes[tenant, row["at"] // 60 * 60, tool].errors += 1
                     case ["call", tool, outcome, cached]:
                         totals["calls", tool, outcome] += 1
                         if cached:
@@ -145,7 +148,10 @@ class Tally:
                     case ["provider", provider, outcome]:
                         totals["provider_requests", "", f"{outcome} {provider}"] += 1
                         self.heard_at[provider, outcome] = row["at"]
-                    case ["usage", *_, counts]:
+                    case ["model_failure", model]:
+                        self.heard_at[model_label(model), "failed"] = row["at"]
+                    case ["usage", _, _, _, model, _, _, counts]:
+                        self.heard_at[model_label(model), "answered"] = row["at"]
                         totals["cost_dollars", "", ""] += Usage(*counts).nanodollars / NANODOLLARS
                     case ["job", outcome, seconds]:
                         totals["jobs", "", outcome] += 1
@@ -156,6 +162,11 @@ class Tally:
     def _observe(self, metric: str, tool: str, seconds: float) -> None:
         self.totals[metric, tool, BUCKET_LABELS[bisect_left(BUCKETS, seconds)]] += 1
         self.totals[metric, tool, "sum"] += seconds
+
+
+def model_label(name: str) -> str:
+    """A model's name may be any text, and must not be taken for a provider's."""
+    return f"model {jsontext.fingerprint(name)}"
 
 
 def drain(store: Store, *, wait_for_others: bool = False) -> None:
@@ -182,7 +193,7 @@ def _drain_batch(tx: Transaction, take: Sql) -> int:
 
 
 def read_providers(store: Store) -> dict[tuple[str, str], float]:
-    """By provider and `answered` or `failed`, when that last happened on any orchestrator."""
+    """When each provider or `model_label` last `answered`, and last `failed`, on any orchestrator."""
     drain(store)
     labelled = [(row["label"].partition(" "), row["value"]) for row in store.rows(_LAST_HEARD())]
     return {(provider, outcome): at for (outcome, _, provider), at in labelled}
@@ -219,8 +230,9 @@ def read_figures(store: Store) -> Figures:
 def read_minutes(store: Store, tenant: str, count: int) -> list[tuple[str, float, Minute]]:
     """The tenant's last minutes, the current one included, by tool and then oldest first."""
     drain(store)
-    stored, left, [clock] = store.read(_MINUTES(tenant=tenant, seconds=60 * count), _FACTS(), CLOCK)
-    minutes = Tally(left, ()).minutes
+    recent = _MINUTES(tenant=tenant, seconds=60 * count)
+    stored, left, names, [clock] = store.read(recent, _FACTS(), _TOOL_NAMES(), CLOCK)
+    minutes = Tally(left, {row["name"] for row in names}).minutes
     for row in stored:
         minutes[tenant, row["at"], row["tool"]].add(*(row[name] for name in Minute.__dataclass_fields__))
     since = clock["now"] - 60 * count

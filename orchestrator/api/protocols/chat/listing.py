@@ -1,4 +1,4 @@
-"""The models that a request may name, each with its provider's health."""
+"""The models that a request may name, each with its health."""
 
 from typing import Any
 
@@ -17,7 +17,12 @@ def read_models(store: Store, runtime: Runtime) -> list[dict[str, Any]]:
     heard_at, found = metrics.read_providers(store), []
     for name in dict.fromkeys([runtime.settings.model, *runtime.models.listed]):
         entry = runtime.models.entry(name)
-        answered, failed = (heard_at.get((entry.provider, outcome)) for outcome in ("answered", "failed"))
+        of_provider, of_model = (
+            [heard_at.get((whose, outcome)) for outcome in ("answered", "failed")]
+            for whose in (entry.provider, metrics.model_label(name))
+        )
+        # A model can be missing or limited while its provider answers for others.
+        answered, failed = of_model if (of_model[1] or 0) > (of_model[0] or 0) else of_provider
         health = "failing" if failed and failed > (answered or 0) else "ok" if answered else "unknown"
         found.append(
             listed(name)

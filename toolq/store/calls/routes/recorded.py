@@ -5,6 +5,7 @@ from sqlalchemy import func, select
 from toolq.core import jsontext
 from toolq.core.codes import Code
 from toolq.core.outcome import Failure, Success
+from toolq.core.statuses import FINAL, CallStatus
 from toolq.database.sql import Arg, Record, Sql, unindexed
 from toolq.store.calls import lifecycle
 from toolq.store.engine.rows import Call, Job
@@ -14,7 +15,7 @@ from toolq.store.engine.transaction import Transaction
 _of_job = calls.c.job_id == Arg("job_id")
 _RECORDED = Sql(
     select(*calls.c["id", "signature", "decision"])
-    .where(_of_job, unindexed(calls.c.name) == Arg("name"), calls.c.finished_at.is_not(None))
+    .where(_of_job, unindexed(calls.c.name) == Arg("name"), calls.c.answer.is_not(None))
     .order_by(calls.c.step, calls.c.position)
 )
 _TIMES_ASKED = Sql(
@@ -23,7 +24,8 @@ _TIMES_ASKED = Sql(
     )
 )
 _OUTCOME = Sql(
-    select(*calls.c["result", "error", "answer", "details"]).where(calls.c.id == Arg("id")), Call.record
+    select(*calls.c["status", "result", "error", "answer", "details"]).where(calls.c.id == Arg("id")),
+    Call.record,
 )
 _NOT_RECORDED = Failure(Code.NOT_RECORDED, "This call has no result. Go on without it.")
 
@@ -38,9 +40,12 @@ def dispatch(tx: Transaction, job: Job, call: Call) -> None:
     if not found:
         return lifecycle.end(tx, job, call, _NOT_RECORDED)
     [first] = found
-    success = Success(first["result"], files=first["files"])
-    lifecycle.end(tx, job, call, Failure(**first["error"]) if first["error"] else success)
-    if not first["detached"]:
+    if first["error"]:
+        lifecycle.end(tx, job, call, Failure(**first["error"]), CallStatus(first["status"]))
+    else:  # a call that is still open has only what its model was told
+        result = first["result"] if first["status"] in FINAL else first["answer"]
+        lifecycle.end(tx, job, call, Success(result, files=first["files"]))
+    if not first["detached"] or first["status"] not in (CallStatus.COMPLETED, CallStatus.FAILED):
         call.update(answer=first["answer"])  # the same text, with any note of a cut or an edit
     return None
 
