@@ -38,6 +38,13 @@ _HEADER_VARIABLES = {"OPENAI_ORG_ID": "OpenAI-Organization", "OPENAI_PROJECT_ID"
 _BYTES_ARGUMENT = "content" if "content" in inspect.signature(openai.AsyncOpenAI.post).parameters else "body"
 
 
+class _Unread(openai.AsyncStream[object]):
+    """The SDK's own stream refers to itself, which would keep each request in memory until a collection."""
+
+    def __init__(self, *, response: httpx2.Response, **_: object) -> None:
+        self.response = response
+
+
 class OpenAiProvider:
     def __init__(self, settings: Settings, endpoint: Endpoint) -> None:
         self.api, self._api = endpoint.api, APIS[endpoint.api]
@@ -47,6 +54,7 @@ class OpenAiProvider:
         # aiohttp takes half the CPU for a request, but cannot use a SOCKS proxy.
         self._uses_aiohttp = not any(proxy.startswith("socks") for proxy in getproxies().values())
         self._client = _client_for(endpoint, headers, self._uses_aiohttp)
+        self._url = str(self._client.base_url.join(self._api.path))  # or the SDK would join it each time
 
     def encode(self, message: Message, model: str) -> bytes:
         return self._api.encode(message.body, self._endpoint.state_of(message), model)
@@ -66,7 +74,7 @@ class OpenAiProvider:
             try:
                 async with (
                     asyncio.timeout(self._endpoint.seconds) as deadline,
-                    self._send(self._api.path, body) as response,
+                    self._send(self._url, body) as response,
                 ):
                     await _read(response, reader, on_text, deadline, pause)
             except Exception:
@@ -120,7 +128,7 @@ class OpenAiProvider:
     @asynccontextmanager
     async def _send(self, path: str, body: bytes | None) -> AsyncIterator[httpx2.Response]:
         """A POST of the body, or else a GET. Asked for a stream, the SDK leaves the response unread."""
-        unread: dict[str, Any] = {"cast_to": object, "stream": True, "stream_cls": openai.AsyncStream[object]}
+        unread: dict[str, Any] = {"cast_to": object, "stream": True, "stream_cls": _Unread}
         try:
             if body is None:
                 stream = await self._client.get(path, **unread)
