@@ -1,6 +1,7 @@
 """What a worker publishes about a tool."""
 
 from dataclasses import dataclass, field, fields, replace
+from functools import lru_cache
 from typing import Any, Literal
 
 from toolq.core import jsontext
@@ -56,7 +57,8 @@ class Policy:
 
     @classmethod
     def from_stored(cls, options: dict[str, Any]) -> "Policy":
-        return cls(**options)
+        """Each gate asks for a call's policy, and few are different, so they are made once."""
+        return _policy_from(jsontext.dumps(options))
 
     def to_stored(self) -> dict[str, Any]:
         """Return the options that differ from the defaults."""
@@ -110,6 +112,11 @@ class Policy:
 
 
 _DEFAULTS = {option.name: option.default for option in fields(Policy)}
+
+
+@lru_cache(1024)
+def _policy_from(options: str) -> Policy:
+    return Policy(**jsontext.loads(options))
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from decimal import Decimal
-from operator import add, sub
+from operator import add, attrgetter, sub
 from typing import Any
 
 NANODOLLARS = 10**9
@@ -45,7 +45,7 @@ class Usage:
         return {name: getattr(self, name) for name in COUNTS}
 
     def to_list(self) -> list[int]:
-        return [getattr(self, name) for name in COUNTS]
+        return list(_counts_of(self))
 
     def __add__(self, other: "Usage") -> "Usage":
         return Usage(*map(add, self.to_list(), other.to_list()))
@@ -64,6 +64,7 @@ class Usage:
 
 
 COUNTS = tuple(Usage.__dataclass_fields__)
+_counts_of = attrgetter(*COUNTS)
 
 
 @dataclass(frozen=True, slots=True)
