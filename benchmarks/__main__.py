@@ -18,6 +18,7 @@ import uvloop
 
 from benchmarks import (
     backlogs,
+    chats,
     comparison,
     conversations,
     costs,
@@ -37,6 +38,8 @@ BENCHMARKS = {
     for benchmark in (
         comparison.peers,
         costs.cost,
+        costs.realistic_job,
+        chats.chats,
         scaling.workers,
         waiting.approvals,
         waiting.waiting_calls,

@@ -1,4 +1,5 @@
 import asyncio
+import gc
 import json
 import shutil
 import socket
@@ -8,6 +9,7 @@ import sys
 import threading
 from contextlib import asynccontextmanager
 
+import httpx2
 import pytest
 
 from tests.orchestrator.providers.helpers import ask, ask_once, chunk, completion, events, provider_at
@@ -291,3 +293,28 @@ def test_a_provider_of_openais_apis_imports_no_other_library():
     code = "import sys, toolq.orchestrator.providers.openai.client, toolq.orchestrator.main, toolq.testing"
     code += "; print({'pydantic_ai', 'anthropic', 'boto3', 'mistralai'} & sys.modules.keys())"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_an_answered_request_is_freed_without_a_garbage_collection(model):
+    def requests():
+        return sum(type(each) is httpx2.Request for each in gc.get_objects())
+
+    async def run():
+        async with provider_at(model.url) as provider:
+            before = requests()
+            for _ in range(3):
+                await ask(provider, model.script("Done."))
+            return requests() - before
+
+    gc.disable()
+    try:
+        assert asyncio.run(run()) == 0
+    finally:
+        gc.enable()
+
+
+def test_a_pause_between_reads_gathers_tokens_and_loses_none(model, api):
+    pauses, pieces, words = [], [], "word " * 40
+    fields = {"stream": True, "on_text": pieces.append, "read_pause": lambda: pauses.append(0.2) or 0.2}
+    reply = ask_once(model.url, model.script(Turn(text=words, pace=0.005)), api, **fields)
+    assert "".join(pieces) == reply.text == words and 0 < len(pauses) < len(pieces)
