@@ -95,6 +95,7 @@ class CommittedSubmissions:
             spec=JobSpec(model=self._settings.model),
             preview=preview_of(draft),
             user=draft.user,
+            private=draft.private,
             metadata=metadata,
             webhooks=self._settings.webhook_url is not None,
             traceparent=row.traceparent,

@@ -134,6 +134,22 @@ def test_a_page_is_only_a_download_and_bad_input_is_refused(stack, client):
         client.submit(["a"] * 10_001)
 
 
+def test_a_branch_of_a_response_keeps_the_files_of_the_step_that_it_answers(stack, client):
+    file_id = client.upload(picture := File(png())).id
+    prompt = stack.model.script([call("mirror", picture=file_id), call("locate")], "Seen.")
+    parts = [{"type": "input_text", "text": prompt}, {"type": "input_image", "file_id": file_id}]
+    fields = {
+        "model": "m",
+        "tools": [{"type": "function", "name": "locate", "parameters": {"type": "object"}}],
+    }
+    with openai.OpenAI(base_url=f"{stack.url}/v1", api_key="none") as sdk:
+        first = sdk.responses.create(input=[{"role": "user", "content": parts}], **fields)
+        for city in ("Oslo", "Bergen"):
+            result = {"type": "function_call_output", "call_id": first.output[-1].call_id, "output": city}
+            sdk.responses.create(input=[result], previous_response_id=first.id, **fields)
+            assert city in sent(stack, prompt) and encoded(picture.data[::-1]) in sent(stack, prompt)
+
+
 def test_tokens_go_by_a_pictures_area_and_a_documents_pages():
     document = {"file_data": f"data:application/pdf;base64,{encoded(b'/Type /Pages' + b'/Type /Page ' * 3)}"}
     parts = [

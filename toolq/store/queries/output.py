@@ -57,6 +57,14 @@ class OutputCall:
     arguments: Any
     model_call_id: str
     child_usage: list[int] | None
+    files: dict[str, int] | None
+    """The sizes of the files that the model got with its answer."""
+
+    @classmethod
+    def from_row(cls, details: dict[str, Any] | None, **columns: Any) -> "OutputCall":
+        details = details or {}
+        files = None if details.get("detached") else details.get("files")
+        return cls(**columns, child_usage=details.get("child_usage"), files=files)
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,7 +91,7 @@ CALLS_OF_STEPS = Sql(
     select(*calls.c["id", "step", "name", "route", "arguments", "model_call_id", "details"])
     .where(calls.c.job_id == Arg("id"), calls.c.step >= Arg("first"), calls.c.step <= Arg("last"))
     .order_by(calls.c.step, calls.c.position),
-    into=lambda details, **columns: OutputCall(**columns, child_usage=(details or {}).get("child_usage")),
+    into=OutputCall.from_row,
 )
 _LARGE_ANSWER = LargeColumns(calls.c.answer)
 _ANSWERS = Sql(

@@ -167,7 +167,10 @@ class Creation(Handler[CreateResponseRequest]):
         texts = self._answers(store, [call.id for call in calls if call.id not in given]) | given
         answers = (Message(role="tool", tool_call_id=c.model_call_id, content=texts[c.id]) for c in calls)
         bodies = [found[0]["message"], *(message.stored() for message in (*answers, *remarks))]
-        return core.Message.from_client(bodies, {0: found[0]["raw"]})
+        step = core.Message.from_client(bodies, {0: found[0]["raw"]})
+        for index, call in enumerate(calls, start=1):
+            step[index] = step[index].with_files(call.files)
+        return step
 
     def _outcomes(self, store: Store) -> dict[str, str]:
         ids = [item.id or "" for item in self._body.input if item.lacks_outcome]
