@@ -1,0 +1,137 @@
+"""examples/accounts_payable passes its own tests, and works when it is deployed."""
+
+import json
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from datetime import date, timedelta
+from zoneinfo import ZoneInfo
+
+import httpx2
+import pytest
+
+from tests.examples.payables import (
+    EXAMPLE,
+    buttons_for,
+    from_slack,
+    new_invoice,
+    payments_of,
+    press,
+    signed_in,
+)
+from tests.harness.processes import clean_environment, until
+from toolq.testing import call
+
+
+@pytest.fixture(scope="module")
+def ada(site):
+    with signed_in(site, "ada") as browser:
+        yield browser
+
+
+def post(site, browser, invoice):
+    prompt = f"Pay {json.dumps(invoice, separators=(',', ':'))}"
+    site.stack.model.script(call("pay_invoice", **invoice), "It is arranged.", prompt=prompt)
+    return browser.post("/invoices", data=invoice)
+
+
+def call_of(site, reply):
+    """Waits until the job has gone as far as it can alone."""
+    assert reply.status_code == 201, reply.text
+    [payment] = site.toolq.wait(reply.json()["job"], max_wait=45).tool_calls
+    return payment
+
+
+def command(site, name, text):
+    return from_slack(site, "command", {"user_id": f"U{name.upper()}", "text": text}).raise_for_status().text
+
+
+def test_its_own_tests_pass():
+    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "-p", "no:django"]
+    ran = subprocess.run(command, cwd=EXAMPLE, env=clean_environment(), capture_output=True, text=True)
+    assert ran.returncode == 0, ran.stdout + ran.stderr
+
+
+def test_two_people_approve_in_slack_and_the_log_names_them(site):
+    invoice = new_invoice("12000.50")
+    with signed_in(site, "ada") as ada:
+        payment = call_of(site, post(site, ada, invoice))
+    buttons = buttons_for(site, invoice)
+    assert buttons["details"]["url"] == f"{site.stack.url}/#/calls/{payment.id}"
+
+    assert press(site, buttons["approve"], "gus", secret="another").status_code == 401
+    assert press(site, buttons["approve"], "gus", age=600).status_code == 401
+    for name in ("ada", "bob", "stranger", "fay", "fay"):
+        press(site, buttons["approve"], name).raise_for_status()
+    assert [each.person for each in site.toolq.get_tool_call(payment).approvals] == ["fay"]
+    assert site.outside.messages[-1]["text"] == "fay approved it: 1 of 2."
+    assert payments_of(site, invoice) == []
+
+    press(site, buttons["approve"], "gus").raise_for_status()
+    assert site.toolq.get_tool_call(payment, max_wait=45).status == "completed"
+    assert [each["amount"] for each in payments_of(site, invoice)] == ["12000.50"]
+    log = command(site, "fay", "log")
+    for entry in ("call.approved {} fay", "call.approved {} gus", "call.ended {} completed"):
+        assert entry.format(invoice["number"]) in log
+
+
+def test_a_rejection_in_slack_ends_the_payment(site, ada):
+    invoice = new_invoice("999999999.99")
+    payment = call_of(site, post(site, ada, invoice))
+    press(site, buttons_for(site, invoice)["reject"], "fay").raise_for_status()
+    assert site.toolq.get_tool_call(payment).error.code == "rejected"
+
+
+def test_racing_payments_stay_under_the_cap_and_a_refused_invoice_has_no_job(site, ada):
+    invoices = [new_invoice("4500", "mueller") for _ in range(8)]
+    with ThreadPoolExecutor(16) as pool:
+        replies = list(pool.map(lambda invoice: post(site, ada, invoice), invoices * 2))
+    assert sorted(reply.status_code for reply in replies) == [201] * 8 + [409] * 8
+
+    calls = [call_of(site, reply) for reply in replies if reply.is_success]
+    statuses = [site.toolq.get_tool_call(each, max_wait=45).status for each in calls]
+    assert sorted(statuses) == ["awaiting_approval"] * 4 + ["completed"] * 4
+    assert len(payments_of(site, *invoices)) == 4
+    assert sum("mueller" in job.preview and not job.follows for job in site.toolq.jobs()) == 8
+
+
+def test_the_pause_holds_a_payment_and_loses_nothing(site, ada):
+    invoice = new_invoice("1")
+    assert "Only the finance team" in command(site, "ada", "pause")
+    assert "fay paused" in command(site, "fay", "pause")
+    job = post(site, ada, invoice).json()["job"]
+    until(
+        lambda: [
+            each
+            for each in site.toolq.get(job).tool_calls
+            if each.waiting and each.waiting.reason == "paused"
+        ]
+    )
+    assert payments_of(site, invoice) == []
+    command(site, "fay", "resume")
+    assert len(until(lambda: payments_of(site, invoice))) == 1
+
+
+def test_a_payment_waits_for_its_date_and_the_summary_for_monday(site, ada):
+    due = date.today() + timedelta(days=30)
+    waiting = call_of(site, post(site, ada, new_invoice("1", due=due))).waiting
+    assert (waiting.reason, waiting.until.date()) == ("scheduled", due)
+
+    schedule = site.toolq.get_schedule("weekly-summary")
+    assert {f"{at.astimezone(ZoneInfo('Europe/Berlin')):%a %H:%M}" for at in schedule.next_runs} == {
+        "Mon 08:00"
+    }
+    assert schedule.job["agent"] == "reporter"
+
+
+def test_bad_requests_are_refused(site, ada):
+    changes = [{"amount": each} for each in ("-1", "1e400", "NaN", "0.001")]
+    changes += [{"number": "A\x00"}, {"number": "\u202eA"}, {"supplier": "nobody"}, {"due": "31.02."}]
+    for change in changes:
+        assert ada.post("/invoices", data=new_invoice("1") | change).status_code == 422, change
+
+    with httpx2.Client(base_url=site.url, trust_env=False) as stranger:
+        assert stranger.post("/session", data={"name": "ada", "password": "\x00"}).status_code == 401
+        assert stranger.post("/session", data={"name": "ada\x00", "password": "x"}).status_code == 422
+        for path in ("/token", "/invoices", "/hooks/toolq", "/hooks/slack/buttons", "/hooks/slack/command"):
+            assert stranger.post(path, data=new_invoice("1")).status_code == 401, path
