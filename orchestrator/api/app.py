@@ -12,6 +12,7 @@ from toolq.core.errors import DatabaseUnavailable, Refused
 from toolq.orchestrator import console
 from toolq.orchestrator.api import mcp
 from toolq.orchestrator.api.access import Gate
+from toolq.orchestrator.api.browsers import chats
 from toolq.orchestrator.api.browsers import routes as browsers
 from toolq.orchestrator.api.native import (
     agents,
@@ -55,6 +56,7 @@ def create_app(service: Service) -> FastAPI:
     app.state.service, app.state.gate = service, Gate(service.runtime)
     app.state.user_requests = {}
     app.router.routes += browsers.router.routes  # as they are, since their class decides what they match
+    app.router.routes += chats.router.routes
     for module in (
         jobs,
         submissions,

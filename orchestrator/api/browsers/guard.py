@@ -10,7 +10,7 @@ from starlette.routing import Match
 from starlette.types import Receive, Scope, Send
 
 from toolq.core.errors import Refused
-from toolq.orchestrator.api.access import Caller, Gate
+from toolq.orchestrator.api.access import Caller, Gate, unauthorized
 from toolq.orchestrator.api.routing import ApiRequest, NativeRoute
 from toolq.orchestrator.api.service import Service
 from toolq.store.queries.end_users import EndUser
@@ -69,6 +69,18 @@ class TokenRoute(NativeRoute):
     async def admit(self, gate: Gate, request: ApiRequest) -> Caller:
         self.refuse_unknown_names(request)
         return holder_of(request).maker
+
+
+class TokenOnlyRoute(TokenRoute):
+    """No key's route stands behind it, so it tells a request with no token what it lacks."""
+
+    def matches(self, scope: Scope) -> tuple[Match, Scope]:
+        return NativeRoute.matches(self, scope)
+
+    async def handle(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if not scope["app"].state.gate.bears_token(Headers(scope=scope)):
+            raise unauthorized("This route takes a browser token, and no key. POST /v1/tokens makes one.")
+        await super().handle(scope, receive, send)
 
 
 @contextmanager

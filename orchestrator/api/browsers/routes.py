@@ -11,6 +11,7 @@ from toolq.core.errors import Refused, not_found
 from toolq.core.files import OwnedFile
 from toolq.core.statuses import JobStatus
 from toolq.orchestrator import views
+from toolq.orchestrator.admission.draft import Idempotency
 from toolq.orchestrator.api.browsers import shown, submitting
 from toolq.orchestrator.api.browsers.guard import TokenRoute, holder_of
 from toolq.orchestrator.api.browsers.submitting import EndUserRequest
@@ -36,8 +37,8 @@ async def submit_job(
     idempotency_key: Annotated[str | None, Header()] = None,
 ) -> Response:
     check_wait(request.service.settings, wait)
-    draft = body.draft()
-    job_id = await submitting.submit(request, draft, idempotency_key)
+    draft = body.draft(Idempotency(idempotency_key, request.sent) if idempotency_key else None)
+    job_id = await submitting.submit(request, draft)
     return await _send_job(request, job_id, wait, 201 if job_id == draft.job_id else 200)
 
 

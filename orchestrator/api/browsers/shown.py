@@ -26,7 +26,7 @@ _OTHER_EVENTS = {
 _FAILED = "The job ended with no answer."
 _REFUSALS = {
     "conversation_busy": "The conversation is busy. Wait for its job, or cancel it.",
-    "idempotency_conflict": "This Idempotency-Key was used for another request.",
+    "idempotency_conflict": "This Idempotency-Key or message id was used for another request.",
 }
 _REFUSED = "The agent cannot take this now. The same request with a key shows why."
 

@@ -9,7 +9,7 @@ from pydantic import model_validator
 from toolq.core import file_parts, jsontext
 from toolq.core.errors import Refused, not_found
 from toolq.orchestrator.admission.bodies import JobRequest
-from toolq.orchestrator.admission.draft import Idempotency, JobDraft
+from toolq.orchestrator.admission.draft import JobDraft
 from toolq.orchestrator.api.browsers import shown
 from toolq.orchestrator.api.browsers.guard import holder_of
 from toolq.orchestrator.api.routing import ApiRequest
@@ -51,13 +51,16 @@ class EndUserRequest(JobRequest):
         return self
 
 
-async def submit(request: ApiRequest, draft: JobDraft, key: str | None) -> str:
-    """Admit what a token's holder has said, as a job of their agent in a private conversation of theirs."""
+async def submit(request: ApiRequest, draft: JobDraft, *, may_be_new: bool = False) -> str:
+    """Admit what a token's holder has said, as a job of their agent in a private conversation of theirs.
+
+    Only an id that toolq has derived from the user's own `may_be_new`. Any other could take a backend's id.
+    """
     service, holder = request.service, holder_of(request)
     who = holder.who
     # No header holds a line break, so a key's own requests can never use one of these.
-    idempotency = (
-        Idempotency("\n" + jsontext.dumps([who.user, who.agent, key]), request.sent) if key else None
+    idempotency = draft.idempotency and replace(
+        draft.idempotency, key="\n" + jsontext.dumps([who.user, who.agent, draft.idempotency.key])
     )
     draft = replace(
         draft, agent=who.agent, user=who.user, private=True, by_token=True, idempotency=idempotency
@@ -66,14 +69,14 @@ async def submit(request: ApiRequest, draft: JobDraft, key: str | None) -> str:
     async with holder.requests.submitting:
         # Another orchestrator may have just erased the user, and this job would bring their data back.
         await request.app.state.gate.admit_token(request.headers, age=0)
-        await service.threads.call(_check, who, draft, service.settings.max_user_jobs)
+        await service.threads.call(_check, who, draft, service.settings.max_user_jobs, may_be_new)
         try:
             return await service.admit(draft, who.tenant)
         except Refused as refused:
             raise shown.refusal(refused) from None
 
 
-def _check(store: Store, who: EndUser, draft: JobDraft, most: int) -> None:
+def _check(store: Store, who: EndUser, draft: JobDraft, most: int, may_be_new: bool) -> None:
     key = draft.idempotency and jsontext.fingerprint(who.tenant, draft.idempotency.key)
     if key and store.rows(BY_IDEMPOTENCY_KEY(key=key)):
         return  # It adds no job.
@@ -83,7 +86,7 @@ def _check(store: Store, who: EndUser, draft: JobDraft, most: int) -> None:
         if not (file_id in stored and stored[file_id].was_sent_by(who.tenant, who.user)):
             raise storage.unknown(file_id)
     if draft.conversation_id is not None:
-        if not end_users.reaches_conversation(store, who, draft.conversation_id):
+        if not (may_be_new or end_users.reaches_conversation(store, who, draft.conversation_id)):
             raise not_found("conversation", draft.conversation_id)
         joins_or_replaces = draft.if_busy in ("steer", "interrupt")
         if joins_or_replaces and (found := end_users.open_jobs_in(store, who, draft.conversation_id)):

@@ -28,6 +28,10 @@ OPEN_TO_TOKENS = {
     "post /v1/jobs/{job_id}/cancel",
     "get /v1/conversations/{conversation_id}/messages",
     "get /v1/conversations/{conversation_id}/events",
+    "post /v1/ui/vercel",
+    "get /v1/ui/vercel/{chat_id}/stream",
+    "get /v1/ui/vercel/{chat_id}/messages",
+    "post /v1/ui/ag-ui",
 }
 PUBLIC = {"get /healthz", "get /readyz"}
 PAY = call("pay", reason="classified")

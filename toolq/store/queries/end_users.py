@@ -17,12 +17,14 @@ from toolq.store.queries import reads
 
 _MESSAGES_AT_ONCE = 200
 
-_reached = (
+REACHED = (
     unindexed(jobs.c.tenant) == Arg("tenant"),
     unindexed(jobs.c.agent) == Arg("agent"),
     *reads.JOBS_OF_OWNER,
 )
-_conversation = select(conversations.c.key).where(conversations.c.lookup == Arg("lookup")).scalar_subquery()
+CONVERSATION_KEY = (
+    select(conversations.c.key).where(conversations.c.lookup == Arg("lookup")).scalar_subquery()
+)
 _user = Arg("user", jobs.c.user.type)
 # These are the words of the index `toolq_jobs_open_by_user`, so the user's finished jobs cost nothing.
 _open_of_user = (
@@ -31,8 +33,8 @@ _open_of_user = (
     jobs.c.finished_at.is_(None),
     jobs.c.turn > 0,
 )
-_JOB = Sql(select(jobs.c.id).where(jobs.c.id == Arg("id"), *_reached))
-_ANY_JOB_IN = Sql(select(jobs.c.id).where(jobs.c.conversation_key == _conversation, *_reached).limit(1))
+_JOB = Sql(select(jobs.c.id).where(jobs.c.id == Arg("id"), *REACHED))
+_ANY_JOB_IN = Sql(select(jobs.c.id).where(jobs.c.conversation_key == CONVERSATION_KEY, *REACHED).limit(1))
 # The owner's hash has the tenant in it. Naming the tenant too would let a plan read all of its jobs.
 _COUNT_OPEN = Sql(
     select(func.count().label("count")).where(
@@ -41,14 +43,14 @@ _COUNT_OPEN = Sql(
 )
 _OPEN_IN = Sql(
     select(*jobs.c["agent", "submitted_with"])
-    .where(*_open_of_user, unindexed(jobs.c.conversation_key) == _conversation)
+    .where(*_open_of_user, unindexed(jobs.c.conversation_key) == CONVERSATION_KEY)
     .order_by(jobs.c.turn),
     Job.snapshot,
 )
 _MESSAGES = Sql(
     select(*reads.MESSAGE_COLUMNS)
     .select_from(messages.join(jobs, jobs.c.id == messages.c.job_id))
-    .where(messages.c.conversation_key == _conversation, messages.c.position > Arg("after"), *_reached)
+    .where(messages.c.conversation_key == CONVERSATION_KEY, messages.c.position > Arg("after"), *REACHED)
     .where(
         or_(
             messages.c.role == "assistant",

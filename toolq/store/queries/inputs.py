@@ -77,14 +77,14 @@ _PAGE = Sql(
     .limit(Arg("count")),
     ListedInput,
 )
-_in_prompt = and_(
+IN_PROMPT = and_(
     messages.c.conversation_key == case((inputs.c.joined, inputs.c.conversation_key), else_=inputs.c.job_id),
     messages.c.position >= inputs.c.position + inputs.c.prompt_start,
     messages.c.position < inputs.c.position + inputs.c.prompt_end,
 )
 _prompts = (
     select(inputs.c.number)
-    .select_from(inputs.join(messages, _in_prompt))
+    .select_from(inputs.join(messages, IN_PROMPT))
     .where(_of_conversation, inputs.c.number >= Arg("first"), inputs.c.number <= Arg("last"))
     .order_by(inputs.c.number, messages.c.position)
 )
