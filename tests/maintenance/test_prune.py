@@ -78,7 +78,7 @@ def test_a_conversation_keeps_its_whole_history_until_its_last_job_goes(rig, pru
 def test_a_job_that_is_still_needed_is_kept_and_counted_until_it_is_not(rig, prune):
     _, unknown = finished(rig, "send", CRASH)
     finished(rig, webhooks=True)
-    cancelled, running = rig.job_calling(("send", 1))
+    cancelled, running = rig.job_calling(("send", 2))
     token = rig.start(running, "send")
     rig.run(turns.cancel, TENANT, cancelled)
     rig.pass_time(31 * DAY)

@@ -29,7 +29,8 @@ from toolq.orchestrator.sweeper import Sweeper
 from toolq.settings import Settings
 from toolq.store.calls import attempts
 from toolq.store.engine import tables
-from toolq.store.engine.rows import Call, new_id
+from toolq.store.engine.rows import new_id
+from toolq.store.engine.rows.call import CallColumns, Detail
 from toolq.store.engine.store import Store
 from toolq.store.jobs import creation, steps, submission
 from toolq.store.work_handlers import WORK_HANDLERS
@@ -278,8 +279,10 @@ class Rig:
                 found[name] = dict(found[name])
             else:
                 found[name] = {row[key]: row for row in rows}
-        for key, call in found["calls"].items():
-            found["calls"][key] = Call.record(**call, answered=call["answer"] is not None)
+        details = {name: each.default for name, each in vars(CallColumns).items() if isinstance(each, Detail)}
+        for call in found["calls"].values():
+            call |= details | (call.pop("details") or {})
+            call |= {"answered": call["answer"] is not None, "resolvable": call["waits_for"] == "settlement"}
         return SimpleNamespace(**found)
 
     def pass_time(self, seconds, silent=(), deadlines=True):

@@ -10,7 +10,7 @@ from sqlalchemy import Double, case, delete, func, select, text
 from toolq.core import jsontext
 from toolq.core.statuses import AWAITING, OPEN_JOB, CallStatus
 from toolq.core.usage import NANODOLLARS, Usage
-from toolq.database.sql import CLOCK, Among, Arg, Now, Record, Sql, arguments_for
+from toolq.database.sql import CLOCK, Among, Arg, Now, Record, Sql, upsert
 from toolq.store.engine.store import Store
 from toolq.store.engine.tables import calls, facts, jobs, tool_minutes, tools, totals
 from toolq.store.engine.tables.call_tables import RESOLVABLE
@@ -32,42 +32,19 @@ _DELETE_FACTS = Sql(delete(facts).where(Among(facts.c.id, "ids")))
 _FACTS = Sql(select(facts.c.at, facts.c["items"]).order_by(facts.c.id))
 _TOOL_NAMES = Sql(select(tools.c.name).distinct())
 _TOTALS = Sql(select(totals))
-_ADD_TO_TOTAL = Sql(
-    lambda dialect: (
-        dialect.insert(totals)
-        .values(arguments_for(totals))
-        .on_conflict_do_update(
-            index_elements=["metric", "tool", "label"],
-            set_={"value": totals.c.value + Arg("value", Double())},
-        )
-    )
-)
+_ADD_TO_TOTAL = upsert(totals, on_conflict={"value": totals.c.value + Arg("value", Double())})
 _later = Arg("value", Double())
-_MOVE_FORWARD = Sql(
-    lambda dialect: (
-        dialect.insert(totals)
-        .values(arguments_for(totals))
-        .on_conflict_do_update(
-            index_elements=["metric", "tool", "label"], set_={"value": _later}, where=totals.c.value < _later
-        )
-    )
-)
+_MOVE_FORWARD = upsert(totals, on_conflict={"value": _later}, where=totals.c.value < _later)
 _LAST_HEARD = Sql(select(totals).where(totals.c.metric == _HEARD_AT))
 _minutes, _longest = tool_minutes.c, Arg("longest", Double())
-_ADD_TO_MINUTE = Sql(
-    lambda dialect: (
-        dialect.insert(tool_minutes)
-        .values(arguments_for(tool_minutes))
-        .on_conflict_do_update(
-            index_elements=["tenant", "at", "tool"],
-            set_={
-                "attempts": _minutes.attempts + Arg("attempts"),
-                "errors": _minutes.errors + Arg("errors"),
-                "seconds": _minutes.seconds + Arg("seconds", Double()),
-                "longest": case((_minutes.longest > _longest, _minutes.longest), else_=_longest),
-            },
-        )
-    )
+_ADD_TO_MINUTE = upsert(
+    tool_minutes,
+    on_conflict={
+        "attempts": _minutes.attempts + Arg("attempts"),
+        "errors": _minutes.errors + Arg("errors"),
+        "seconds": _minutes.seconds + Arg("seconds", Double()),
+        "longest": case((_minutes.longest > _longest, _minutes.longest), else_=_longest),
+    },
 )
 _MINUTES = Sql(
     select(tool_minutes).where(
@@ -121,7 +98,6 @@ class Tally:
         totals = self.totals
         for row in rows:
             for fact in row["items"]:
-                # A fact of a kind that only a later version knows is skipped.
                 match fact:
                     case ["attempt", tenant, tool, outcome, seconds, waited, taken_over]:
                         totals["attempts", tool, outcome] += 1

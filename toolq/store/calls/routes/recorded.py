@@ -6,7 +6,7 @@ from toolq.core import jsontext
 from toolq.core.codes import Code
 from toolq.core.outcome import Failure, Success
 from toolq.core.statuses import FINAL, CallStatus
-from toolq.database.sql import Arg, Record, Sql, unindexed
+from toolq.database.sql import Arg, Sql, unindexed
 from toolq.store.calls import lifecycle
 from toolq.store.engine.rows import Call, Job
 from toolq.store.engine.tables import calls
@@ -16,7 +16,8 @@ _of_job = calls.c.job_id == Arg("job_id")
 _RECORDED = Sql(
     select(*calls.c["id", "signature", "decision"])
     .where(_of_job, unindexed(calls.c.name) == Arg("name"), calls.c.answer.is_not(None))
-    .order_by(calls.c.step, calls.c.position)
+    .order_by(calls.c.step, calls.c.position),
+    Call.snapshot,
 )
 _TIMES_ASKED = Sql(
     select(func.count().label("count")).where(
@@ -25,7 +26,7 @@ _TIMES_ASKED = Sql(
 )
 _OUTCOME = Sql(
     select(*calls.c["status", "result", "error", "answer", "details"]).where(calls.c.id == Arg("id")),
-    Call.record,
+    Call.snapshot,
 )
 _NOT_RECORDED = Failure(Code.NOT_RECORDED, "This call has no result. Go on without it.")
 
@@ -36,17 +37,17 @@ def dispatch(tx: Transaction, job: Job, call: Call) -> None:
     )
     equal = [each for each in recorded if _asked_the_same(tx, call, each)]
     # A call that was made several times, as in polling, gets its outcomes in their order.
-    found = tx.rows(_OUTCOME(id=equal[min(asked["count"], len(equal) - 1)]["id"])) if equal else []
+    found = tx.rows(_OUTCOME(id=equal[min(asked["count"], len(equal) - 1)].id)) if equal else []
     if not found:
         return lifecycle.end(tx, job, call, _NOT_RECORDED)
     [first] = found
-    if first["error"]:
-        lifecycle.end(tx, job, call, Failure(**first["error"]), CallStatus(first["status"]))
+    if first.error:
+        lifecycle.end(tx, job, call, Failure(first.error["code"], first.error["message"]), first.status)
     else:  # a call that is still open has only what its model was told
-        result = first["result"] if first["status"] in FINAL else first["answer"]
-        lifecycle.end(tx, job, call, Success(result, files=first["files"]))
-    if not first["detached"] or first["status"] not in (CallStatus.COMPLETED, CallStatus.FAILED):
-        call.update(answer=first["answer"])  # the same text, with any note of a cut or an edit
+        result = first.result if first.status in FINAL else first.answer
+        lifecycle.end(tx, job, call, Success(result, files=first.files))
+    if not first.detached or first.status not in (CallStatus.COMPLETED, CallStatus.FAILED):
+        call.update(answer=first.answer)  # the same text, with any note of a cut or an edit
     return None
 
 
@@ -58,9 +59,9 @@ def wake(tx: Transaction, job: Job, call: Call) -> None:
     """The call ends as it is made, so it is never due."""
 
 
-def _asked_the_same(tx: Transaction, call: Call, recorded: Record) -> bool:
+def _asked_the_same(tx: Transaction, call: Call, recorded: Call) -> bool:
     """Where a person edited the arguments, the model's original ones are compared."""
-    original = (recorded["decision"] or {}).get("original_arguments")
+    original = (recorded.decision or {}).get("original_arguments")
     if original is None:
-        return bool(recorded["signature"] == call.signature)
+        return recorded.signature == call.signature
     return jsontext.fingerprint(original) == jsontext.fingerprint(tx.large(call, "arguments"))

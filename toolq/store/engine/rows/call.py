@@ -158,12 +158,6 @@ class Call(Row, CallColumns):
             for name in (*cls.small, *large)
         ]
 
-    @staticmethod
-    def record(**columns: Any) -> Record:
-        """A query's row with each detail under its own name, for a reader that takes no lock."""
-        resolvable = columns.get("waits_for") == WaitsFor.SETTLEMENT
-        return _DETAILS | (columns.pop("details") or {}) | columns | {"resolvable": resolvable}
-
     @property
     def policy(self) -> Policy:
         return Policy.from_stored(self.options) if self.options else _DEFAULT_POLICY
