@@ -1,6 +1,7 @@
 """Jobs that wait for a time, schedules, and submissions from applications' transactions."""
 
 import sqlalchemy as sa
+from alembic import op
 
 from toolq.migrations.v0003.changes import KEY, add_columns, commit, create_index, create_table
 
@@ -42,7 +43,8 @@ def expand() -> None:
     create_index("toolq_schedules_due_by_tenant", "toolq_schedules", _TENANT, "next_at", "id", where=active)
     create_index("toolq_schedules_by_writer", "toolq_schedules", "writer", where="writer IS NOT NULL")
 
-    create_table(
+    # Applications write here as soon as it exists, so a migration that is run again must keep its rows.
+    op.create_table(
         "toolq_submissions",
         sa.Column("id", KEY, primary_key=True),
         sa.Column("key_digest", KEY),
@@ -53,6 +55,7 @@ def expand() -> None:
         sa.Column("due_at", sa.Double()),
         sa.Column("same_as", KEY),
         sa.Column("body", sa.Text()),
+        if_not_exists=True,
     )
     pending, key = "due_at IS NOT NULL", sa.text("(key_digest || '')")
     create_index("toolq_submissions_due", "toolq_submissions", "due_at", "id", where=pending)

@@ -99,6 +99,20 @@ def test_a_migration_that_is_interrupted_at_every_commit_ends_as_one_that_is_not
     assert (schema_of(broken), contents(broken)) == (schema_of(whole), contents(whole))
 
 
+def test_a_submission_outlives_a_migration_that_is_run_again(request, monkeypatch):
+    def interrupt():
+        raise Interrupted
+
+    url = released(request, "postgres")
+    with monkeypatch.context() as patched, pytest.raises(Interrupted):
+        patched.setattr("toolq.migrations.v0003.schedules.contract", interrupt)
+        version.migrate(url)
+    with psycopg.connect(url.replace("+psycopg", ""), autocommit=True) as application:
+        application.execute("INSERT INTO toolq_submissions (id, due_at) VALUES ('job_1', 0)")
+        version.migrate(url)
+        assert application.execute("SELECT id FROM toolq_submissions").fetchall() == [("job_1",)]
+
+
 @pytest.mark.parametrize("kind", ["postgres", "sqlite"])
 def test_a_process_that_wakes_during_a_migration_keeps_it_from_ending(request, kind, monkeypatch):
     url, upgrade = released(request, kind), v0003_types.upgrade

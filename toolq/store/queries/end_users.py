@@ -29,7 +29,8 @@ _user = Arg("user", jobs.c.user.type)
 # These are the words of the index `toolq_jobs_open_by_user`, so the user's finished jobs cost nothing.
 _open_of_user = (
     unindexed(func.substr(jobs.c.user, 1, 200, type_=Text)) == func.substr(_user, 1, 200),
-    jobs.c.user == _user,
+    jobs.c.user.is_not(None),
+    unindexed(jobs.c.user) == _user,
     jobs.c.finished_at.is_(None),
     jobs.c.turn > 0,
 )
