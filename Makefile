@@ -7,17 +7,19 @@ PYTHON ?= $(shell for p in python3 python3.13 python3.12 python3.11; do \
 INSTALL := -m pip install --quiet --disable-pip-version-check
 # More than two cores' worth, since the tests of faults mostly wait.
 PYTEST_OPTIONS := -n 4 --dist loadfile --no-loadscope-reorder
+CONSOLE_LINT := tests/orchestrator/console/lint
 CORE_TOOLS := django hypothesis numpy pandas pytest pytest-xdist
 CORE_TESTS := tests/jobs/test_loop.py tests/jobs/test_events.py tests/upgrade tests/orchestrator/api \
 	tests/clients/test_commands.py tests/workers/test_running.py tests/test_settings.py tests/testing
 
-.PHONY: help demo test test-lowest lint chaos mcp-conformance bench constraints constraints-lowest clean
+.PHONY: help demo test test-lowest lint lint-console chaos mcp-conformance bench constraints constraints-lowest clean
 
 help:
 	@echo "make demo                run one example job through a private toolq"
 	@echo "make test                run the tests; ARGS='-k reload' passes options to pytest"
 	@echo "make test-lowest         run the core of the tests on the lowest versions of the dependencies"
 	@echo "make lint                check style, types and layering"
+	@echo "make lint-console        check the console's JavaScript against the API; it needs Node 22"
 	@echo "make chaos               run jobs under random faults; SEED and FAULTS choose them"
 	@echo "make mcp-conformance     run the MCP conformance tool against /mcp; it needs Node 22"
 	@echo "make bench               run the benchmarks; ARGS passes options"
@@ -39,6 +41,10 @@ lint: .venv/ready
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy
 	.venv/bin/lint-imports
+
+lint-console: .venv/ready
+	.venv/bin/python $(CONSOLE_LINT)/openapi.py > $(CONSOLE_LINT)/openapi.json
+	cd $(CONSOLE_LINT) && npm install --silent --no-audit --no-fund && npm run --silent lint && npm run --silent types
 
 chaos: .venv/ready
 	.venv/bin/python -m tests.chaos $(or $(SEED),$(if $(FAULTS),$$$$)) $(FAULTS)
