@@ -46,9 +46,11 @@ def register_task(app: Celery, tool: ToolDefinition, run: Callable[[Call], None]
     usual_queue, bulk_queue = queues_of(tool.name)
 
     def attempt(task: Task, call_id: str) -> str:
-        queue = bulk_queue if task.request.delivery_info["routing_key"] == bulk_queue else usual_queue
-        published_at, tenant = float(task.request.get("published_at", 0)), task.request.get("tenant")
-        call = Call(tool, Delivery(queue, tool.name, call_id, published_at, str(tenant) if tenant else None))
+        request = task.request
+        queue = bulk_queue if request.delivery_info["routing_key"] == bulk_queue else usual_queue
+        published_at, is_followed = float(request.get("published_at", 0)), bool(request.get("is_followed"))
+        tenant = str(request.get("tenant") or "") or None
+        call = Call(tool, Delivery(queue, tool.name, call_id, published_at, tenant, is_followed))
         run(call)
         try:
             outcome = wait_for(call.outcome)

@@ -28,6 +28,8 @@ class Delivery(NamedTuple):
     published_at: float
     tenant: str | None = None
     """A worker that is short of processes goes by it. The call's row decides everything else."""
+    is_followed: bool = False
+    """Whether another message was sent to its queue right behind it."""
 
     def envelope(self) -> dict[str, Any]:
         """Returns the message in version 2 of Celery's protocol, with only the fields that a worker needs.
@@ -48,6 +50,7 @@ class Delivery(NamedTuple):
                 "kwargsrepr": "{}",
                 "published_at": self.published_at,
                 "tenant": self.tenant,
+                "is_followed": self.is_followed,
             },
             "properties": {
                 "body_encoding": "base64",

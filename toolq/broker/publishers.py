@@ -124,8 +124,10 @@ class RedisBroker(Broker):
 
     def _send(self, deliveries: list[Delivery], notices: list[Notice]) -> None:
         by_queue: dict[str, list[str]] = {}
+        last = {delivery.queue: delivery for delivery in deliveries}
         for delivery in deliveries:
-            by_queue.setdefault(delivery.queue, []).append(jsontext.dumps(delivery.envelope()))
+            envelope = delivery._replace(is_followed=delivery is not last[delivery.queue]).envelope()
+            by_queue.setdefault(delivery.queue, []).append(jsontext.dumps(envelope))
         pipeline = self._redis.pipeline(transaction=False)
         for queue, envelopes in by_queue.items():
             pipeline.lpush(queue, *envelopes)
