@@ -5,7 +5,7 @@ import math
 import time
 from collections import deque
 from collections.abc import AsyncGenerator, Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager
 from enum import Enum, auto
 from typing import NamedTuple, TypeVar
 
@@ -45,16 +45,23 @@ class Watch:
         # A slow reader loses the oldest, sees the gap, and asks for the text again.
         self.texts: deque[Text] = deque(maxlen=512)
         self._woken = asyncio.Event()
+        self._alarm_at: float | None = None
 
     def wake(self, changed: bool = True) -> None:
         self.changed |= changed
         self._woken.set()
 
-    async def wait(self, most: float) -> None:
-        with suppress(TimeoutError):
-            async with asyncio.timeout(most):
-                await self._woken.wait()
+    async def wait(self, until: float) -> None:
+        """A stream waits for each piece of text with the same deadline, so its timer is set only once."""
+        if until != self._alarm_at:
+            self._alarm_at = until
+            asyncio.get_running_loop().call_later(until - time.monotonic(), self._on_alarm)
+        await self._woken.wait()
         self._woken.clear()
+
+    def _on_alarm(self) -> None:
+        self._alarm_at = None
+        self._woken.set()
 
 
 @contextmanager
@@ -113,7 +120,7 @@ class Watches:
                 if is_last and not watch.changed:
                     return
             else:
-                await watch.wait(min(beat_at, end_at) - time.monotonic())
+                await watch.wait(min(beat_at, end_at))
                 yield Tick.WOKEN
             if time.monotonic() >= beat_at:
                 beat_at = time.monotonic() + HEARTBEAT_SECONDS

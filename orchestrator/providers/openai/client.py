@@ -8,6 +8,7 @@ import asyncio
 import inspect
 import os
 import re
+import time
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from typing import Any
@@ -32,6 +33,7 @@ _CONNECT_SECONDS = 10
 _DRAIN_SECONDS = 0.25
 # After a read of this size, more is probably waiting.
 _FULL_READ_BYTES = 8 * 1024
+_TICK_SECONDS = 0.02
 _OLLAMA_LOAD_SECONDS = 3
 _HEADER_VARIABLES = {"OPENAI_ORG_ID": "OpenAI-Organization", "OPENAI_PROJECT_ID": "OpenAI-Project"}
 # The SDK renamed this argument, and applications pin versions on both sides of the change.
@@ -201,4 +203,5 @@ async def _read(
         if reader.ended and not deadline.expired():
             deadline.reschedule(asyncio.get_running_loop().time() + _DRAIN_SECONDS)
         elif pause and len(chunk) < _FULL_READ_BYTES and (seconds := pause()):
-            await asyncio.sleep(seconds)
+            # Streams that wake together are read in a row, while the processor's caches are warm.
+            await asyncio.sleep(seconds + _TICK_SECONDS - (time.monotonic() + seconds) % _TICK_SECONDS)
