@@ -119,7 +119,7 @@ def test_a_page_names_only_real_commands_variables_files_and_pages(page):
             assert {word for word in words if re.match(r"--?\w", word)} <= options_of(command), line
 
     elsewhere = (ROOT / "docs/reference/settings.md").read_text() + (ROOT / "docker-compose.yml").read_text()
-    assert {name for name in re.findall(r"TOOLQ_[A-Z_]+", text) if name not in elsewhere} == set()
+    assert {name for name in re.findall(r"\bTOOLQ_[A-Z_]+", text) if name not in elsewhere} == set()
     files = source_files_in(text)
     assert files or page.name != "architecture.md"
     assert [file for file in files if not (ROOT / file).exists()] == []
