@@ -14,9 +14,9 @@ from toolq.core.errors import DatabaseUnavailable
 from toolq.core.outcome import Effect, Failure
 from toolq.core.statuses import PUBLISHED, WaitsFor
 from toolq.orchestrator.runtime import Alarm, Runtime, repeat
-from toolq.store import files
 from toolq.store.calls import attempts, limits
 from toolq.store.calls.gates import approval, check
+from toolq.store.conversations import files
 from toolq.store.engine.store import Store
 from toolq.store.engine.transaction import Transaction
 from toolq.store.engine.work import BATCH, Work

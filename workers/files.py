@@ -11,8 +11,8 @@ from toolq.core.codes import Code
 from toolq.core.errors import DatabaseUnavailable
 from toolq.core.files import File, ids_in
 from toolq.core.outcome import Effect, Failure, Outcome, Success
-from toolq.store import files
 from toolq.store.calls.attempts import Started
+from toolq.store.conversations import files
 from toolq.store.engine.store import Store
 from toolq.store.queries.files import load_for_job
 from toolq.workers.threads import Threads

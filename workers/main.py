@@ -20,7 +20,7 @@ from toolq.store.work_handlers import WORK_HANDLERS
 from toolq.tools.options import InvalidTool, check_shared_effects
 from toolq.workers.consumer import CeleryWorker
 from toolq.workers.files import FileTransfers
-from toolq.workers.process.messages import Loaded, Options
+from toolq.workers.process.protocol import Loaded, Options
 from toolq.workers.recorder import Recorder
 from toolq.workers.runners.isolated import IsolatedRunner
 from toolq.workers.runners.processes import Processes

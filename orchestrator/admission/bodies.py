@@ -24,9 +24,9 @@ from pydantic import (
 from toolq.core.errors import Refused
 from toolq.core.job_settings import RULES, IfBusy, RunSettings
 from toolq.core.times import seconds_of
+from toolq.orchestrator.admission.client_messages import InputMessage, ToolName, as_input, check_answers
 from toolq.orchestrator.admission.draft import Idempotency, JobDraft
 from toolq.orchestrator.admission.limits import Items, at_most
-from toolq.orchestrator.admission.messages import InputMessage, ToolName, as_input, check_answers
 from toolq.settings import Settings
 
 M = TypeVar("M", bound=BaseModel)

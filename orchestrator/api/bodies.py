@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, Field, model_validator
 from toolq.core.codes import Code
 from toolq.core.outcome import Failure, Outcome, Success
 from toolq.orchestrator.admission.bodies import Body, JobSettings, Label, RunAt
-from toolq.orchestrator.admission.messages import ToolName
+from toolq.orchestrator.admission.client_messages import ToolName
 
 
 class ForkRequest(Body):

@@ -12,8 +12,8 @@ from toolq.orchestrator.api.events import TRANSITIONS_AT_ONCE, Event, NativeStre
 from toolq.orchestrator.api.live_text import LiveText, TextEvent
 from toolq.orchestrator.api.service import Service
 from toolq.orchestrator.api.watches import Watch
+from toolq.store.conversations import feed
 from toolq.store.engine.store import Store
-from toolq.store.jobs import feed
 from toolq.store.queries import reads
 
 

@@ -7,7 +7,7 @@ from dataclasses import astuple, dataclass
 from typing import Self
 
 from toolq.store.access.snapshot import Access
-from toolq.store.jobs.writers import writer_of
+from toolq.store.conversations.writers import writer_of
 
 PREFIX = "tqt_"
 

@@ -12,8 +12,8 @@ from typing import NamedTuple, TypeVar
 from toolq.core.errors import DatabaseUnavailable
 from toolq.core.statuses import FINAL, JobStatus
 from toolq.orchestrator.runtime import Alarm, Runtime, repeat
+from toolq.store.conversations import feed
 from toolq.store.engine.store import Store
-from toolq.store.jobs import feed
 from toolq.store.queries import reads
 
 SETTLED = frozenset({JobStatus.REQUIRES_ACTION, *FINAL})

@@ -16,9 +16,9 @@ from toolq.orchestrator.loop.window import UsedCallIds, Window
 from toolq.orchestrator.providers.types import ModelFailure, ModelRequest, Reply
 from toolq.orchestrator.runtime import StoreThreads, until_stored
 from toolq.settings import Settings
+from toolq.store.conversations.history import StoredMessage
 from toolq.store.jobs import omissions
 from toolq.store.jobs.claims import Claim
-from toolq.store.jobs.history import StoredMessage
 from toolq.store.jobs.omissions import Kind, Omission
 
 log = logging.getLogger("toolq.loop")

@@ -10,10 +10,10 @@ from toolq.orchestrator.loop.window import Window
 from toolq.orchestrator.providers.types import ModelFailure
 from toolq.orchestrator.runtime import StoreThreads, until_stored
 from toolq.settings import Settings
+from toolq.store.conversations import pages
+from toolq.store.conversations.history import StoredMessage
 from toolq.store.engine.rows import Job
 from toolq.store.engine.store import Store
-from toolq.store.jobs import pages
-from toolq.store.jobs.history import StoredMessage
 
 T = TypeVar("T")
 

@@ -7,7 +7,7 @@ text can end its line or name another speaker, and the summary comes back in the
 from typing import Any
 
 from toolq.core import jsontext
-from toolq.orchestrator.providers.openai.messages import text_of
+from toolq.orchestrator.providers.openai.portable_messages import text_of
 
 INSTRUCTIONS = (
     "You summarize a chat, so that the assistant can go on with your summary alone. "

@@ -33,18 +33,9 @@ from toolq.core.errors import Refused
 from toolq.core.outcome import Deferral, Effect, Failure
 from toolq.core.statuses import AWAITING
 from toolq.store.calls import attempts, decisions, pauses, timers
-from toolq.store.jobs import (
-    cancelled_calls,
-    committed,
-    creation,
-    due,
-    feed,
-    forks,
-    schedules,
-    submission,
-    turns,
-    writers,
-)
+from toolq.store.conversations import feed, writers
+from toolq.store.conversations.lookup import lookup_of
+from toolq.store.jobs import cancelled_calls, committed, due, forks, schedules, submission, turns
 from toolq.store.upkeep import deletion, pruning, sweeps, webhooks
 
 PICKS, TENANTS, CONVERSATIONS = range(12), ["acme", "acme", "acme", "other"], "abcd"
@@ -573,7 +564,7 @@ class Moves(RuleBasedStateMachine):
         return min(its_open, key=lambda job: job["turn"], default=None)
 
     def _key(self, tenant, conversation, rows):
-        lookup = creation.lookup_of(tenant, conversation)
+        lookup = lookup_of(tenant, conversation)
         return next((key for key, row in rows.conversations.items() if row["lookup"] == lookup), None)
 
     def _note_what_was_reached(self):

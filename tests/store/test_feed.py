@@ -5,7 +5,8 @@ from functools import partial
 from tests.store.rig import ANN, CRASH, DONE, TENANT
 from tests.store.test_races import at_once
 from toolq.store.calls import attempts, decisions
-from toolq.store.jobs import feed, turns
+from toolq.store.conversations import feed
+from toolq.store.jobs import turns
 
 
 def read_on(rig, key, seen):

@@ -15,7 +15,7 @@ from toolq.core.file_parts import naming
 from toolq.core.files import OwnedFile
 from toolq.core.message import Message, Origin
 from toolq.database.sql import Sql
-from toolq.store import files
+from toolq.store.conversations import files
 from toolq.store.engine.tables import file_contents
 from toolq.store.jobs import submission, turns
 from toolq.store.queries.files import load

@@ -13,8 +13,8 @@ from toolq.database.sql import Compiled
 from toolq.orchestrator.loop.fitting import Fitting
 from toolq.orchestrator.loop.histories import Histories
 from toolq.orchestrator.providers.types import ModelFailure, ModelRequest
+from toolq.store.conversations.history import StoredMessage
 from toolq.store.jobs import omissions, steps, submission
-from toolq.store.jobs.history import StoredMessage
 from toolq.store.upkeep import deletion, pruning
 
 

@@ -8,8 +8,9 @@ from tests.store import invariants
 from tests.store.rig import TENANT, submission_of
 from toolq.core.errors import Refused
 from toolq.core.message import Message, Origin
+from toolq.store.conversations import inputs
 from toolq.store.engine.locks import lock_job
-from toolq.store.jobs import inputs, submission, turns
+from toolq.store.jobs import submission, turns
 from toolq.store.queries import inputs as queries
 from toolq.store.upkeep import deletion
 

@@ -99,7 +99,7 @@ def worker(
     settings = server_settings()
 
     from toolq.workers.main import run_worker
-    from toolq.workers.process.messages import Options
+    from toolq.workers.process.protocol import Options
 
     options = Options(
         sources=sources_or_examples(tools, mcp),

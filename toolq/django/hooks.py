@@ -9,7 +9,7 @@ from typing import Any
 import django
 from django.db import connections
 
-from toolq.django.calls import Calls
+from toolq.django.call_scope import Calls
 from toolq.django.conf import IMPORT_PATH
 
 sys.path[:0] = [folder for folder in json.loads(os.environ.get(IMPORT_PATH, "[]")) if folder not in sys.path]

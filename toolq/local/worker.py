@@ -78,7 +78,7 @@ class WorkerChild(Child):
 def main(task: Task) -> None:
     from toolq.cli.servers import default_shared_concurrency, server_settings, sources_or_examples
     from toolq.workers.main import run_worker
-    from toolq.workers.process.messages import Loaded, Options
+    from toolq.workers.process.protocol import Loaded, Options
 
     taking_calls = Path(task["taking_calls"])
 

@@ -17,7 +17,7 @@ import psutil
 
 from toolq import logs, tracing
 from toolq.workers.process import family
-from toolq.workers.process.messages import Setup, receive
+from toolq.workers.process.protocol import Setup, receive
 from toolq.workers.process.serving import Loader, ignore_sigterm, serve
 
 # For what an ended process left running to act on SIGTERM, as an MCP server's launcher does.

@@ -9,7 +9,7 @@ from functools import partial
 
 from toolq.core.outcome import Progress
 from toolq.tools.decorator import PROGRESS_LISTENERS
-from toolq.workers.process.messages import Progressed, Run
+from toolq.workers.process.protocol import Progressed, Run
 
 _INTERVAL = 1.0
 

@@ -14,8 +14,8 @@ from functools import partial
 from toolq.core.errors import SetupError
 from toolq.workers import monitoring
 from toolq.workers.process import family
-from toolq.workers.process.calls import Calls
-from toolq.workers.process.messages import Loaded, LoadFailed, Prepared, Run, Setup, Share, encode, receive
+from toolq.workers.process.call_setup import Calls
+from toolq.workers.process.protocol import Loaded, LoadFailed, Prepared, Run, Setup, Share, encode, receive
 from toolq.workers.process.sharing import SharedProcess
 from toolq.workers.sources.agents import load_agents
 from toolq.workers.sources.loading import list_mcp_tools, load_tools

@@ -13,8 +13,8 @@ from weakref import WeakKeyDictionary
 
 from toolq import logs
 from toolq.core.outcome import Verdict
-from toolq.workers.process.calls import Calls
-from toolq.workers.process.messages import Channel, Ping, Run, Stop
+from toolq.workers.process.call_setup import Calls
+from toolq.workers.process.protocol import Channel, Ping, Run, Stop
 from toolq.workers.threads import Threads
 
 log = logging.getLogger("toolq.worker")

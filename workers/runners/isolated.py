@@ -6,7 +6,7 @@ from typing import Any
 
 from toolq.core.codes import Code
 from toolq.core.outcome import Verdict
-from toolq.workers.process.messages import Finished
+from toolq.workers.process.protocol import Finished
 from toolq.workers.recorder import Attempt
 from toolq.workers.runners.processes import ToolProcess
 from toolq.workers.runners.runner import Runner

@@ -14,7 +14,7 @@ from typing import Any
 from toolq.core.errors import SetupError
 from toolq.settings import Settings
 from toolq.workers.process import family
-from toolq.workers.process.messages import Channel, Loaded, LoadFailed, Options, Setup, encode
+from toolq.workers.process.protocol import Channel, Loaded, LoadFailed, Options, Setup, encode
 
 log = logging.getLogger("toolq.worker")
 

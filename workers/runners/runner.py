@@ -13,7 +13,7 @@ from toolq.core.definition import ToolDefinition
 from toolq.core.files import CallFiles
 from toolq.core.outcome import Effect, Failure, Verdict
 from toolq.workers.consumer import CeleryWorker
-from toolq.workers.process.messages import Finished, Prepared, Progressed, Run
+from toolq.workers.process.protocol import Finished, Prepared, Progressed, Run
 from toolq.workers.recorder import Attempt, Recorder
 from toolq.workers.runners.processes import Processes, ToolProcess
 from toolq.workers.tasks import Call

@@ -3,7 +3,7 @@
 from typing import Any
 
 from toolq.core.outcome import Verdict
-from toolq.workers.process.messages import Finished, Ping, Share, Stop
+from toolq.workers.process.protocol import Finished, Ping, Share, Stop
 from toolq.workers.recorder import Attempt
 from toolq.workers.runners.processes import ToolProcess
 from toolq.workers.runners.runner import Runner

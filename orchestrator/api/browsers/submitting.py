@@ -13,7 +13,7 @@ from toolq.orchestrator.admission.draft import JobDraft
 from toolq.orchestrator.api.browsers import shown
 from toolq.orchestrator.api.browsers.guard import holder_of
 from toolq.orchestrator.api.routing import ApiRequest
-from toolq.store import files as storage
+from toolq.store.conversations import files as storage
 from toolq.store.engine.store import Store
 from toolq.store.jobs.submission import BY_IDEMPOTENCY_KEY
 from toolq.store.queries import end_users, files

@@ -9,7 +9,7 @@ from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from starlette.types import Message, Receive, Scope, Send
 
 from toolq.core import jsontext
-from toolq.orchestrator.api.mcp import calls, listing
+from toolq.orchestrator.api.mcp import listing, tools_call
 from toolq.orchestrator.api.routing import ApiRequest
 
 
@@ -52,7 +52,7 @@ async def _server_for(request: ApiRequest) -> Server[Any]:
     async def call_tool(
         context: ServerRequestContext[Any], asked: types.CallToolRequestParams
     ) -> types.CallToolResult:
-        return await calls.answer(request, asked, context.session)
+        return await tools_call.answer(request, asked, context.session)
 
     return Server(
         "toolq",

@@ -17,9 +17,10 @@ from toolq.orchestrator.api.parameters import Limit, Results
 from toolq.orchestrator.api.routing import ApiRequest, needs, new_router, reply
 from toolq.orchestrator.api.sending import send_page
 from toolq.store.access import erased_users
+from toolq.store.conversations import writers
 from toolq.store.engine.rows import new_id
 from toolq.store.engine.store import Store
-from toolq.store.jobs import forks, writers
+from toolq.store.jobs import forks
 from toolq.store.queries import inputs, reads, summaries
 from toolq.store.upkeep import deletion, erasure
 

@@ -16,7 +16,7 @@ from toolq.core.errors import Refused, not_found
 from toolq.core.files import UNKNOWN_TYPE, File, OwnedFile
 from toolq.orchestrator.api.routing import ApiRequest, needs, new_router, reply
 from toolq.settings import MIB
-from toolq.store import files as storage
+from toolq.store.conversations import files as storage
 from toolq.store.engine.large import read_texts
 from toolq.store.queries import files
 from toolq.store.queries.files import StoredFile

@@ -28,7 +28,7 @@ from toolq.orchestrator.providers.adapter.request import (
 from toolq.orchestrator.providers.endpoint import Endpoint
 from toolq.orchestrator.providers.failures import failure_from, too_large, unusable
 from toolq.orchestrator.providers.openai import chat
-from toolq.orchestrator.providers.openai.messages import own_raw
+from toolq.orchestrator.providers.openai.portable_messages import own_raw
 from toolq.orchestrator.providers.openai.reading import LARGE_BYTES
 from toolq.orchestrator.providers.openai.replies import LiveText, raw_of
 from toolq.orchestrator.providers.openai.wire import as_dicts, as_text, dump

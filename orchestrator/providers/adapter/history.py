@@ -8,7 +8,7 @@ from pydantic import TypeAdapter
 from pydantic_ai import messages as ai
 from pydantic_ai.models import Model
 
-from toolq.orchestrator.providers.openai.messages import BLANK, portable, text_of
+from toolq.orchestrator.providers.openai.portable_messages import BLANK, portable, text_of
 from toolq.orchestrator.providers.openai.wire import as_dict, dump, parse
 
 _PARTS = TypeAdapter(list[ai.ModelResponsePart])

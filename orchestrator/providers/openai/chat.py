@@ -7,7 +7,8 @@ from toolq.core.jsontext import well_formed
 from toolq.core.model_failure import FailureKind
 from toolq.orchestrator.providers.failures import failure_from, unusable
 from toolq.orchestrator.providers.openai import output
-from toolq.orchestrator.providers.openai.messages import (
+from toolq.orchestrator.providers.openai.params import chat_fields
+from toolq.orchestrator.providers.openai.portable_messages import (
     MISTRAL_MODEL,
     calls_in,
     own_raw,
@@ -15,7 +16,6 @@ from toolq.orchestrator.providers.openai.messages import (
     refusal_in,
     text_of,
 )
-from toolq.orchestrator.providers.openai.params import chat_fields
 from toolq.orchestrator.providers.openai.replies import FILTERED, SentCall, raw_of, read_turn
 from toolq.orchestrator.providers.openai.wire import as_dict, as_dicts, as_text, body_with, dump, parse
 from toolq.orchestrator.providers.structured import schema_wanted_by

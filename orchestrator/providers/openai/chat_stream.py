@@ -8,7 +8,7 @@ from typing import Any
 from toolq.orchestrator.providers.failures import unusable
 from toolq.orchestrator.providers.openai import chat
 from toolq.orchestrator.providers.openai.arguments import as_sent
-from toolq.orchestrator.providers.openai.messages import calls_in, refusal_in, text_of
+from toolq.orchestrator.providers.openai.portable_messages import calls_in, refusal_in, text_of
 from toolq.orchestrator.providers.openai.replies import LiveText
 from toolq.orchestrator.providers.openai.wire import as_dict, as_dicts, as_text, joined, parse_or_none
 from toolq.orchestrator.providers.types import ModelRequest, Reply

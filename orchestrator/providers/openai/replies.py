@@ -13,7 +13,7 @@ from toolq.orchestrator.providers.openai.arguments import (
     for_replay,
     read_arguments,
 )
-from toolq.orchestrator.providers.openai.messages import PORTABLE_ID, function_call, valid_name
+from toolq.orchestrator.providers.openai.portable_messages import PORTABLE_ID, function_call, valid_name
 from toolq.orchestrator.providers.openai.wire import TooDeep, as_dict, as_text, cleaned, joined
 from toolq.orchestrator.providers.types import Bill, RequestedCall
 

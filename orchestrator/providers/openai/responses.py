@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from toolq.orchestrator.providers.openai.messages import own_raw, portable
 from toolq.orchestrator.providers.openai.params import chat_fields
+from toolq.orchestrator.providers.openai.portable_messages import own_raw, portable
 from toolq.orchestrator.providers.openai.wire import as_dict, body_with, dump, parse
 from toolq.orchestrator.providers.types import ModelRequest
 

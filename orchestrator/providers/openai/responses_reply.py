@@ -5,7 +5,7 @@ from typing import Any
 
 from toolq.core.jsontext import well_formed
 from toolq.orchestrator.providers.failures import failure_from, unusable
-from toolq.orchestrator.providers.openai.messages import refusal_in, text_of
+from toolq.orchestrator.providers.openai.portable_messages import refusal_in, text_of
 from toolq.orchestrator.providers.openai.replies import (
     FILTERED,
     LiveText,

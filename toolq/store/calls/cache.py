@@ -13,7 +13,7 @@ from toolq.core import jsontext
 from toolq.core.outcome import Success
 from toolq.core.route import Route
 from toolq.database.sql import Arg, Now, Sql, arguments_for, upsert
-from toolq.store import files
+from toolq.store.conversations import files
 from toolq.store.engine.rows import Call, Job
 from toolq.store.engine.tables import cache, calls
 from toolq.store.engine.transaction import Transaction

@@ -15,8 +15,9 @@ from toolq.core.statuses import (
     CallStatus,
     WaitsFor,
 )
-from toolq.store import audit, files
+from toolq.store import audit
 from toolq.store.calls import answers, cache, effects, shares
+from toolq.store.conversations import files
 from toolq.store.engine.rows import Call, Job
 from toolq.store.engine.transaction import Transaction
 from toolq.store.engine.work import Work

@@ -8,11 +8,11 @@ from toolq.core.outcome import Failure
 from toolq.core.spec import JobKind
 from toolq.database.sql import Arg, Sql
 from toolq.store.calls.routes import ROUTES, worker
+from toolq.store.conversations import inputs
 from toolq.store.engine.locks import lock_calls, locked_conversations
 from toolq.store.engine.rows import Call, Conversation
 from toolq.store.engine.tables import FOLLOWS_HOLDER, calls, conversations, jobs
 from toolq.store.engine.transaction import Transaction
-from toolq.store.jobs import inputs
 
 _given = calls.alias("given")
 _conversation = select(_given.c.unreported_in).where(_given.c.id == Arg("id")).scalar_subquery()

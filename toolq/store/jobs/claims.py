@@ -13,12 +13,13 @@ from toolq.core.outcome import Failure
 from toolq.core.spec import JobSpec
 from toolq.core.statuses import JobStatus
 from toolq.database.sql import Among, Arg, Now, Query, Sql, unindexed
+from toolq.store.conversations import history, inputs
 from toolq.store.engine.locks import lock_job
 from toolq.store.engine.rows import Job
 from toolq.store.engine.tables import calls, jobs
 from toolq.store.engine.transaction import Transaction
 from toolq.store.fleet.specs import spec_of
-from toolq.store.jobs import history, inputs, step_log, turns
+from toolq.store.jobs import step_log, turns
 
 _TRIES = 3
 _SET_ASIDE_SECONDS = 5

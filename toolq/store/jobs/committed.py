@@ -10,10 +10,11 @@ from sqlalchemy import Double, case, delete, null, select, update
 from toolq.core.errors import Refused
 from toolq.core.outcome import Failure
 from toolq.database.sql import Arg, Now, Size, Sql, arguments_for, upsert
+from toolq.store.conversations import writers
 from toolq.store.engine.due import DueRows
 from toolq.store.engine.tables import jobs, keys, submissions
 from toolq.store.engine.transaction import Transaction
-from toolq.store.jobs import creation, submission, turns, writers
+from toolq.store.jobs import creation, submission, turns
 from toolq.store.jobs.creation import Submission
 
 

@@ -6,17 +6,16 @@ from typing import Any
 
 from sqlalchemy import select
 
-from toolq.core import jsontext
 from toolq.core.errors import Refused
 from toolq.core.message import Message
 from toolq.core.spec import JobKind, JobSpec
 from toolq.database.sql import Arg, Sql
+from toolq.store.conversations import inputs
+from toolq.store.conversations.inputs import Input, InputKind
 from toolq.store.engine.locks import conversation_of
 from toolq.store.engine.rows import Conversation, Job
 from toolq.store.engine.tables import jobs
 from toolq.store.engine.transaction import Transaction
-from toolq.store.jobs import inputs
-from toolq.store.jobs.inputs import Input, InputKind
 from toolq.tracing import valid_traceparent
 
 OPEN_IN_CONVERSATION = (jobs.c.conversation_key == Arg("key"), jobs.c.finished_at.is_(None), jobs.c.turn > 0)
@@ -60,10 +59,6 @@ class Submission:
 
     def as_input(self, kind: InputKind) -> Input:
         return Input(kind, self.messages, self.idempotency_key, self.request_hash)
-
-
-def lookup_of(tenant: str, conversation_id: str) -> str:
-    return jsontext.fingerprint(tenant, conversation_id)
 
 
 def add_job(tx: Transaction, conversation: Conversation, asked: Submission) -> Job:

@@ -8,13 +8,13 @@ from toolq.core.message import Message, Origin
 from toolq.core.plan import Plan, PlannedCall
 from toolq.core.statuses import JobStatus
 from toolq.database.sql import Sql
-from toolq.store import files
+from toolq.store.conversations import files, history
 from toolq.store.engine.locks import calls_of_step, lock_job
 from toolq.store.engine.tables import jobs
 from toolq.store.engine.tables.job_tables import DIRECT_AND_ANSWERED
 from toolq.store.engine.transaction import Transaction
 from toolq.store.engine.work import BATCH
-from toolq.store.jobs import history, steps, submission, turns
+from toolq.store.jobs import steps, submission, turns
 from toolq.store.jobs.creation import Submission
 
 ANSWERED = Sql(select(jobs.c.id).where(text(DIRECT_AND_ANSWERED)).limit(BATCH))

@@ -4,12 +4,13 @@ from sqlalchemy import text
 
 from toolq.core.errors import Refused
 from toolq.core.outcome import Failure
+from toolq.store.conversations import inputs, writers
 from toolq.store.engine.due import DueRows
 from toolq.store.engine.locks import conversation_of, lock_job
 from toolq.store.engine.tables import jobs
 from toolq.store.engine.tables.job_tables import WAITS_FOR_ITS_TIME
 from toolq.store.engine.transaction import Transaction
-from toolq.store.jobs import creation, inputs, submission, turns, writers
+from toolq.store.jobs import creation, submission, turns
 
 DUE = DueRows(jobs, "tenant", "run_at", text(WAITS_FOR_ITS_TIME).self_group())  # type: ignore[arg-type]
 

@@ -14,15 +14,15 @@ from sqlalchemy import insert, select
 
 from toolq.core.errors import Refused, not_found
 from toolq.database.sql import Arg, Sql
-from toolq.store import files
+from toolq.store.conversations import files, writers
+from toolq.store.conversations.history import SIZE, delete_histories, select_messages
+from toolq.store.conversations.lookup import FIND_KEY, lookup_of
 from toolq.store.engine.locks import locked_conversations
 from toolq.store.engine.rows import Conversation, Job, new_id
 from toolq.store.engine.store import Store
 from toolq.store.engine.tables import conversations, jobs, messages
 from toolq.store.engine.transaction import Transaction
-from toolq.store.jobs import creation, omissions, reports, writers
-from toolq.store.jobs.creation import lookup_of
-from toolq.store.jobs.history import SIZE, delete_histories, select_messages
+from toolq.store.jobs import creation, omissions, reports
 
 BATCH_MESSAGES = 1000
 _BATCH_BYTES = 4 * 1024 * 1024
@@ -30,7 +30,6 @@ _BATCH_BYTES = 4 * 1024 * 1024
 _LOCK_SOURCE = Sql(locked_conversations(conversations.c.lookup == Arg("lookup")))
 _LOCK_COPY = Sql(locked_conversations(conversations.c.key == Arg("key")))
 _BY_KEY = Sql(select(conversations.c.key).where(conversations.c.key == Arg("key")))
-_BY_LOOKUP = Sql(select(conversations.c.key).where(conversations.c.lookup == Arg("lookup")))
 _top, _child = jobs.alias("top"), jobs.alias("child")
 _TOP_OF_TREE = Sql(
     select(*conversations.c["ownership", "owner"]).where(
@@ -141,7 +140,7 @@ def _copy_batch(tx: Transaction, asked: Fork, copying: _Copying, copy: Conversat
 
     # The source is not locked. If it is there after the copying, nothing was deleted during it.
     lookup = lookup_of(asked.tenant, asked.conversation_id)
-    source, namesake = tx.read(_BY_KEY(key=copying.source_key), _BY_LOOKUP(lookup=lookup))
+    source, namesake = tx.read(_BY_KEY(key=copying.source_key), FIND_KEY(lookup=lookup))
     if not source:
         raise not_found("conversation", asked.source_id)
     if namesake:

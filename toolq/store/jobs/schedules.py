@@ -10,14 +10,15 @@ from toolq.core.decider import Decider
 from toolq.core.errors import Refused, not_found
 from toolq.core.recurrence import Recurrence
 from toolq.database.sql import Arg, Now, Query, Sql, insert_into, update_by_id
-from toolq.store import audit, files
+from toolq.store import audit
+from toolq.store.conversations import files
+from toolq.store.conversations.writers import writer_of
 from toolq.store.engine.due import DueRows
 from toolq.store.engine.tables import jobs, schedules
 from toolq.store.engine.transaction import Transaction
 from toolq.store.engine.work import BATCH
 from toolq.store.jobs import submission
 from toolq.store.jobs.creation import Submission
-from toolq.store.jobs.writers import writer_of
 
 
 @dataclass(frozen=True, slots=True)

@@ -16,10 +16,11 @@ from toolq.core.usage import Payment
 from toolq.database.sql import Query
 from toolq.store.calls import effects, lifecycle
 from toolq.store.calls.routes import ROUTES
+from toolq.store.conversations import history
 from toolq.store.engine.locks import lock_job, lock_jobs
 from toolq.store.engine.rows import Call, Job, new_id
 from toolq.store.engine.transaction import Transaction
-from toolq.store.jobs import charges, claims, history, step_log, turns
+from toolq.store.jobs import charges, claims, step_log, turns
 from toolq.store.jobs.step_log import Step
 from toolq.store.telemetry import facts
 

@@ -8,6 +8,9 @@ from toolq.core.errors import Refused
 from toolq.core.spec import JobKind, JobSpec
 from toolq.core.statuses import JobStatus
 from toolq.database.sql import Arg, Record, Sql, arguments_for, unindexed
+from toolq.store.conversations import inputs, writers
+from toolq.store.conversations.inputs import InputKind
+from toolq.store.conversations.lookup import lookup_of
 from toolq.store.engine import tables
 from toolq.store.engine.rows import Conversation, Job, new_id
 from toolq.store.engine.rows.conversation import Ownership
@@ -16,9 +19,8 @@ from toolq.store.engine.tables.job_tables import QUEUED_IN_TURN, WAITS_FOR_ITS_T
 from toolq.store.engine.transaction import Transaction
 from toolq.store.engine.work import BATCH
 from toolq.store.fleet.specs import spec_of
-from toolq.store.jobs import creation, inputs, reports, turns, writers
-from toolq.store.jobs.creation import Submission, add_job, lookup_of
-from toolq.store.jobs.inputs import InputKind
+from toolq.store.jobs import creation, reports, turns
+from toolq.store.jobs.creation import Submission, add_job
 
 # The update changes nothing. It is there to lock and return a row that already exists.
 _OPEN_CONVERSATION = Sql(

@@ -16,13 +16,14 @@ from toolq.core.statuses import JobStatus
 from toolq.database.sql import Arg, Now, Sql
 from toolq.store.calls import effects
 from toolq.store.calls.routes import ROUTES
+from toolq.store.conversations import history, inputs
 from toolq.store.engine.locks import calls_of_step, conversation_of, lock_job
 from toolq.store.engine.rows import Job
 from toolq.store.engine.tables import jobs
 from toolq.store.engine.transaction import Transaction
 from toolq.store.engine.work import BATCH, Work
 from toolq.store.fleet.specs import spec_of
-from toolq.store.jobs import history, inputs, step_log
+from toolq.store.jobs import step_log
 from toolq.store.jobs.creation import OPEN_IN_CONVERSATION, begin_turn
 from toolq.store.telemetry import facts
 

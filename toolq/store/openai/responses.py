@@ -10,7 +10,7 @@ from sqlalchemy import func, select
 
 from toolq.core.message import Message, Origin
 from toolq.database.sql import Arg, Sql, unindexed, upsert
-from toolq.store import files
+from toolq.store.conversations import files
 from toolq.store.engine.rows import Job
 from toolq.store.engine.store import Store
 from toolq.store.engine.tables import jobs, messages, openai_requests, responses

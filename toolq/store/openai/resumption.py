@@ -15,12 +15,12 @@ from toolq.core.spec import JobSpec
 from toolq.core.statuses import CallStatus, JobStatus
 from toolq.database.sql import Among, Arg, Sql, unindexed
 from toolq.store.calls import decisions
+from toolq.store.conversations import inputs, writers
+from toolq.store.conversations.inputs import Input, InputKind
 from toolq.store.engine.locks import calls_of_step, conversation_of, lock_job
 from toolq.store.engine.rows import Job
 from toolq.store.engine.tables import calls, jobs, messages, openai_requests
 from toolq.store.engine.transaction import Transaction
-from toolq.store.jobs import inputs, writers
-from toolq.store.jobs.inputs import Input, InputKind
 from toolq.store.openai import requests
 from toolq.store.queries.output import Cursor
 

@@ -9,10 +9,10 @@ from toolq.core import file_parts
 from toolq.core.message import Message, Origin
 from toolq.core.statuses import CallStatus
 from toolq.database.sql import Among, Arg, Query, Size, Sql
+from toolq.store.conversations.inputs import InputKind
+from toolq.store.conversations.lookup import lookup_of
 from toolq.store.engine.store import Store
 from toolq.store.engine.tables import calls, inputs, jobs, messages, steps
-from toolq.store.jobs.creation import lookup_of
-from toolq.store.jobs.inputs import InputKind
 from toolq.store.queries import files
 from toolq.store.queries.end_users import CONVERSATION_KEY, REACHED, EndUser
 from toolq.store.queries.inputs import IN_PROMPT

@@ -7,12 +7,12 @@ from sqlalchemy import Text, and_, func, or_, select
 
 from toolq.core.message import Origin
 from toolq.database.sql import Arg, Sql, unindexed
+from toolq.store.conversations.lookup import lookup_of
+from toolq.store.conversations.writers import writer_of
 from toolq.store.engine.large import LargeValue
 from toolq.store.engine.rows import Job
 from toolq.store.engine.store import Store
 from toolq.store.engine.tables import conversations, jobs, messages
-from toolq.store.jobs.creation import lookup_of
-from toolq.store.jobs.writers import writer_of
 from toolq.store.queries import reads
 
 _MESSAGES_AT_ONCE = 200

@@ -10,10 +10,10 @@ from sqlalchemy import select
 from toolq.core import file_parts
 from toolq.core.files import FILE_ID, File
 from toolq.database.sql import Among, Arg, Sql
+from toolq.store.conversations.files import owner_of
 from toolq.store.engine.large import LargeText, LargeValue
 from toolq.store.engine.store import Store
 from toolq.store.engine.tables import calls, file_contents, file_links, files, jobs
-from toolq.store.files import owner_of
 
 
 @dataclass(frozen=True, slots=True)

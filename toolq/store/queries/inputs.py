@@ -9,12 +9,12 @@ from sqlalchemy import and_, case, func, select, type_coerce
 from toolq.core.errors import not_found
 from toolq.core.message import Message, Origin
 from toolq.database.sql import Arg, Size, Sql, unindexed
+from toolq.store.conversations import history
+from toolq.store.conversations.inputs import InputKind
+from toolq.store.conversations.lookup import FIND_KEY, lookup_of
 from toolq.store.engine.rows import Job
 from toolq.store.engine.store import Store
-from toolq.store.engine.tables import conversations, inputs, jobs, messages
-from toolq.store.jobs import history
-from toolq.store.jobs.creation import lookup_of
-from toolq.store.jobs.inputs import InputKind
+from toolq.store.engine.tables import inputs, jobs, messages
 
 _SMALL_BYTES = 4096
 
@@ -50,7 +50,6 @@ class _PromptMessage:
 _steers = inputs.c.kind == InputKind.STEER.value
 _with_job = inputs.join(jobs, jobs.c.id == inputs.c.job_id)
 _of_conversation = inputs.c.conversation_key == Arg("key")
-_KEY = Sql(select(conversations.c.key).where(conversations.c.lookup == Arg("lookup")), lambda key: str(key))
 _START = Sql(
     select(inputs.c.conversation_key, inputs.c.number, jobs.c.turn)
     .select_from(_with_job)
@@ -125,7 +124,7 @@ def read_page(
     store: Store, tenant: str, conversation_id: str, from_job: str | None, after: int, count: int
 ) -> list[ListedInput]:
     """The inputs whose numbers follow `after`, oldest first."""
-    if not (key := store.first(_KEY(lookup=lookup_of(tenant, conversation_id)))):
+    if not (key := store.first(FIND_KEY(lookup=lookup_of(tenant, conversation_id)))):
         raise not_found("conversation", conversation_id)
     turn = 0
     if from_job is not None:

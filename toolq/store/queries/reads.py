@@ -16,6 +16,8 @@ from toolq.core.events import StoredEvent
 from toolq.core.spec import JobKind, JobSpec, Setup
 from toolq.core.statuses import CallStatus, JobStatus, WaitsFor
 from toolq.database.sql import Among, Arg, Sql, unindexed
+from toolq.store.conversations.lookup import FIND_KEY, KEY_BY_LOOKUP, lookup_of
+from toolq.store.conversations.writers import JOBS_OF_USER
 from toolq.store.engine.large import LargeColumns, LargeValue
 from toolq.store.engine.rows import Call, Job
 from toolq.store.engine.rows.conversation import Ownership
@@ -26,9 +28,7 @@ from toolq.store.engine.tables.call_tables import RESOLVABLE
 from toolq.store.engine.transaction import Transaction
 from toolq.store.fleet.specs import SPEC_COLUMNS, read_spec
 from toolq.store.jobs.children import JOBS_OF_TREE
-from toolq.store.jobs.creation import lookup_of
 from toolq.store.jobs.step_log import MODEL_ERROR
-from toolq.store.jobs.writers import JOBS_OF_USER
 from toolq.store.queries import files
 
 _CLOCK_SKEW = 3600
@@ -77,7 +77,6 @@ MESSAGE_COLUMNS = [
 _as_job, _as_call = _LARGE_OF_JOB.into(JobSnapshot.snapshot), _LARGE_OF_CALL.into(CallSnapshot.snapshot)
 as_message = _LARGE_OF_MESSAGE.into(ListedMessage)
 _own_job = (jobs.c.id == Arg("id"), unindexed(jobs.c.tenant) == Arg("tenant"))
-_conversation = select(conversations.c.key).where(conversations.c.lookup == Arg("lookup")).scalar_subquery()
 _in_order = (calls.c.job_id, calls.c.step, calls.c.position)
 
 _owner = select(conversations.c.owner).where(
@@ -113,10 +112,9 @@ TRANSITIONS = Sql(
     Transition,
 )
 _PROGRESS = Sql(select(*jobs.c["id", "status", "event_count"]).where(Among(jobs.c.id, "ids")), Job.snapshot)
-_CONVERSATION = Sql(select(conversations.c.key).where(conversations.c.lookup == Arg("lookup")))
 _MESSAGES = Sql(
     select(*MESSAGE_COLUMNS)
-    .where(messages.c.conversation_key == _conversation, messages.c.position > Arg("after"))
+    .where(messages.c.conversation_key == KEY_BY_LOOKUP, messages.c.position > Arg("after"))
     .order_by(messages.c.position)
     .limit(Arg("count")),
     as_message,
@@ -284,7 +282,7 @@ def list_messages(
     store: Store, tenant: str, conversation_id: str, after: int, count: int
 ) -> list[ListedMessage] | None:
     lookup = lookup_of(tenant, conversation_id)
-    found, page = store.read(_CONVERSATION(lookup=lookup), _MESSAGES(lookup=lookup, after=after, count=count))
+    found, page = store.read(FIND_KEY(lookup=lookup), _MESSAGES(lookup=lookup, after=after, count=count))
     return page if found else None
 
 
@@ -309,7 +307,7 @@ def _job_list(
     statement = select(*_JOB_COLUMNS)
     status: ColumnElement[str] = unindexed(jobs.c.status)
     if "conversation_id" in filters:
-        statement = statement.where(jobs.c.conversation_key == _conversation)
+        statement = statement.where(jobs.c.conversation_key == KEY_BY_LOOKUP)
         if "user" in filters:
             statement = statement.where(jobs.c.user == Arg("user", jobs.c.user.type))
     elif "user" in filters:

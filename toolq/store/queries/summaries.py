@@ -3,17 +3,15 @@
 from sqlalchemy import select
 
 from toolq.database.sql import Arg, Sql
+from toolq.store.conversations.lookup import FIND_KEY, KEY_BY_LOOKUP, lookup_of
 from toolq.store.engine.store import Store
-from toolq.store.engine.tables import conversations, omissions
-from toolq.store.jobs.creation import lookup_of
+from toolq.store.engine.tables import omissions
 from toolq.store.jobs.omissions import Kind
 
-_key = select(conversations.c.key).where(conversations.c.lookup == Arg("lookup"))
-_CONVERSATION = Sql(_key)
 _SUMMARIES = Sql(
     select(omissions.c.position, omissions.c.summary)
     .where(
-        omissions.c.conversation_key == _key.scalar_subquery(),
+        omissions.c.conversation_key == KEY_BY_LOOKUP,
         omissions.c.kind == Kind.SUMMARIZED.value,
         omissions.c.position > Arg("after"),
     )
@@ -28,7 +26,5 @@ def read_page(
 ) -> list[tuple[int, str]] | None:
     """Return each summary's position and text, or None if there is no such conversation."""
     lookup = lookup_of(tenant, conversation_id)
-    found, page = store.read(
-        _CONVERSATION(lookup=lookup), _SUMMARIES(lookup=lookup, after=after, count=count)
-    )
+    found, page = store.read(FIND_KEY(lookup=lookup), _SUMMARIES(lookup=lookup, after=after, count=count))
     return page if found else None

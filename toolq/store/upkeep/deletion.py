@@ -6,6 +6,8 @@ from toolq.core.errors import Refused, not_found
 from toolq.core.statuses import WaitsFor
 from toolq.database.sql import Among, Arg, Sql, unindexed
 from toolq.store import audit
+from toolq.store.conversations.history import delete_histories
+from toolq.store.conversations.lookup import lookup_of
 from toolq.store.engine.locks import locked_conversations
 from toolq.store.engine.rows import Call, Conversation, Job
 from toolq.store.engine.tables import (
@@ -22,8 +24,6 @@ from toolq.store.engine.tables import (
     webhooks,
 )
 from toolq.store.engine.transaction import Transaction
-from toolq.store.jobs.creation import lookup_of
-from toolq.store.jobs.history import delete_histories
 
 _LOCK_CONVERSATION = Sql(
     select(conversations).where(conversations.c.lookup == Arg("lookup")).with_for_update(),

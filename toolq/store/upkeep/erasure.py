@@ -8,13 +8,14 @@ from sqlalchemy import select
 from toolq.core.decider import Decider
 from toolq.core.errors import Refused
 from toolq.database.sql import Arg, Sql
-from toolq.store import audit, files
+from toolq.store import audit
+from toolq.store.conversations import files
+from toolq.store.conversations.writers import JOBS_OF_USER, writer_of
 from toolq.store.engine.rows import Conversation
 from toolq.store.engine.store import Store
 from toolq.store.engine.tables import conversations, jobs, writers
 from toolq.store.engine.transaction import Transaction
 from toolq.store.jobs import schedules
-from toolq.store.jobs.writers import JOBS_OF_USER, writer_of
 from toolq.store.telemetry import metrics, spending
 from toolq.store.upkeep.deletion import delete_locked
 

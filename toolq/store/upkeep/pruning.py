@@ -12,13 +12,13 @@ from dataclasses import dataclass, field
 from sqlalchemy import ColumnElement, Double, FromClause, case, delete, exists, func, or_, select, text
 
 from toolq.database.sql import CLOCK, Among, Arg, Sql
+from toolq.store.conversations import writers
+from toolq.store.conversations.history import delete_histories
 from toolq.store.engine.rows import Job
 from toolq.store.engine.store import Store
 from toolq.store.engine.tables import calls, conversations, jobs, openai_requests, webhooks
 from toolq.store.engine.tables.call_tables import RESOLVABLE
 from toolq.store.engine.transaction import Transaction
-from toolq.store.jobs import writers
-from toolq.store.jobs.history import delete_histories
 from toolq.store.upkeep.deletion import OUTLIVES_JOB, delete_jobs
 
 _cutoff = Arg("cutoff", Double())

@@ -15,8 +15,8 @@ from toolq.broker.messages import Delivery
 from toolq.core.files import CallFiles, ids_in
 from toolq.core.outcome import Progress, Success, Verdict
 from toolq.settings import Settings
-from toolq.store import files
 from toolq.store.calls import attempts
+from toolq.store.conversations import files
 from toolq.store.engine.store import Store
 from toolq.store.fleet import registry
 from toolq.store.queries.files import load_for_job
@@ -82,7 +82,7 @@ class InlineWorker(ProcessLoop):
 
     def _wrap(self, function: Callable[..., Any]) -> Callable[..., Any]:
         if uses_django():
-            from toolq.django.calls import InlineCalls
+            from toolq.django.call_scope import InlineCalls
 
             function = InlineCalls().wrap(function)
 

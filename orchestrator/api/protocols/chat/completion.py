@@ -6,7 +6,7 @@ from fastapi import Response
 
 from toolq.core.message import Message
 from toolq.orchestrator.admission.draft import JobDraft
-from toolq.orchestrator.api.protocols.chat.messages import last_answers
+from toolq.orchestrator.api.protocols.chat.client_history import last_answers
 from toolq.orchestrator.api.protocols.chat.renderer import WORDING, ChatRenderer
 from toolq.orchestrator.api.protocols.chat.request import ChatCompletionRequest
 from toolq.orchestrator.api.protocols.chat.signatures import history_hash, legacy_states

@@ -7,10 +7,10 @@ from pydantic import BaseModel, ConfigDict, Discriminator, Field, Tag, field_val
 
 from toolq.core.spec import ClientLoop
 from toolq.orchestrator.admission.bodies import ForcedChoice, ForcedFunction, Function
+from toolq.orchestrator.admission.client_messages import Message
 from toolq.orchestrator.admission.draft import ClientAdditions, JobDraft
 from toolq.orchestrator.admission.limits import Items, at_most
-from toolq.orchestrator.admission.messages import Message
-from toolq.orchestrator.api.protocols.chat.messages import ChatMessage, modernized
+from toolq.orchestrator.api.protocols.chat.client_history import ChatMessage, modernized
 from toolq.orchestrator.api.protocols.openai.request import CompatRequest, invalid
 
 

@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from toolq.orchestrator.api.protocols.chat.messages import ChatToolCall, FunctionCall
+from toolq.orchestrator.api.protocols.chat.client_history import ChatToolCall, FunctionCall
 
 
 class CompletionMessage(BaseModel):

@@ -11,8 +11,8 @@ from fastapi import Header, Response
 from toolq.core import jsontext
 from toolq.core.errors import DatabaseUnavailable, Refused
 from toolq.core.spec import READ_RESULT
+from toolq.orchestrator.admission.client_messages import Message
 from toolq.orchestrator.admission.draft import Idempotency, JobDraft
-from toolq.orchestrator.admission.messages import Message
 from toolq.orchestrator.api.protocols.openai.delivery import Delivery
 from toolq.orchestrator.api.protocols.openai.errors import error_reply, job_headers
 from toolq.orchestrator.api.protocols.openai.request import CompatRequest, invalid

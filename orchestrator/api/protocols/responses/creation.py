@@ -7,8 +7,8 @@ from fastapi import Response
 from toolq.core import jsontext
 from toolq.core import message as core
 from toolq.core.errors import Refused
+from toolq.orchestrator.admission.client_messages import Message, as_input, check_answers
 from toolq.orchestrator.admission.draft import JobDraft
-from toolq.orchestrator.admission.messages import Message, as_input, check_answers
 from toolq.orchestrator.api.protocols.items import CalledClient
 from toolq.orchestrator.api.protocols.openai.handler import PAST_RESUMING, Handler
 from toolq.orchestrator.api.protocols.openai.request import invalid
@@ -18,9 +18,10 @@ from toolq.orchestrator.api.protocols.responses.renderer import WORDING, Respons
 from toolq.orchestrator.api.protocols.responses.request import CreateResponseRequest
 from toolq.orchestrator.api.protocols.responses.sending import send_response
 from toolq.orchestrator.documents import Document
+from toolq.store.conversations import writers
 from toolq.store.engine.rows import new_id
 from toolq.store.engine.store import Store
-from toolq.store.jobs import forks, writers
+from toolq.store.jobs import forks
 from toolq.store.jobs.submission import Overtaken
 from toolq.store.openai import responses
 from toolq.store.queries.output import CALLS_OF_STEPS, Cursor, answers_of

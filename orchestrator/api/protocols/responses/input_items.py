@@ -7,8 +7,8 @@ from pydantic import BaseModel, BeforeValidator, Field, model_validator
 
 from toolq.core import jsontext
 from toolq.core.files import FILE_ID
+from toolq.orchestrator.admission.client_messages import Message, PastCall
 from toolq.orchestrator.admission.limits import Items, at_most
-from toolq.orchestrator.admission.messages import Message, PastCall
 
 _NEEDED = {
     "message": ("role", "content"),

@@ -13,9 +13,9 @@ from toolq.orchestrator.admission.bodies import (
     Label,
     text_as_messages,
 )
+from toolq.orchestrator.admission.client_messages import ToolName
 from toolq.orchestrator.admission.draft import ClientAdditions, JobDraft
 from toolq.orchestrator.admission.limits import Items, at_most
-from toolq.orchestrator.admission.messages import ToolName
 from toolq.orchestrator.api.protocols.openai.request import CompatRequest, invalid
 from toolq.orchestrator.api.protocols.responses.input_items import InputItem, only
 from toolq.store.openai.responses import ResponseRequest

@@ -10,6 +10,7 @@ from toolq.core.outcome import Failure
 from toolq.core.spec import JobKind, JobSpec
 from toolq.core.statuses import WaitsFor
 from toolq.store.calls import lifecycle
+from toolq.store.conversations.lookup import lookup_of
 from toolq.store.engine.rows import Call, Conversation, Job, new_id
 from toolq.store.engine.rows.conversation import Ownership
 from toolq.store.engine.transaction import Transaction
@@ -48,7 +49,7 @@ def dispatch(tx: Transaction, job: Job, call: Call) -> None:
     )
     conversation = Conversation.new(
         key=new_id("cv"),
-        lookup=creation.lookup_of(job.tenant, child.conversation_id),
+        lookup=lookup_of(job.tenant, child.conversation_id),
         ownership=Ownership.PRIVATE,
         owner=jsontext.fingerprint(child.job_id),  # no user's, so no other job can join it
         turns=0,

@@ -44,7 +44,7 @@ writers = Table(
     Index("toolq_writers_by_writer", "writer", "conversation_key"),
 )
 
-# A message that has yet to join the history has another `conversation_key`: see `store/jobs/inputs.py`.
+# A message not yet in the history has another `conversation_key`: see `store/conversations/inputs.py`.
 messages = Table(
     "toolq_messages",
     metadata,

@@ -1,4 +1,4 @@
-"""Pictures and documents. `toolq/store/files.py` says how long they stay."""
+"""Pictures and documents. `toolq/store/conversations/files.py` says how long they stay."""
 
 from sqlalchemy import Boolean, Column, Double, Index, Integer, Table, Text
 

@@ -5,8 +5,8 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field, field_validator, model_validator
 
 from toolq.core import jsontext
+from toolq.orchestrator.admission.client_messages import Content, Message, PastCall, check_answers
 from toolq.orchestrator.admission.limits import Items
-from toolq.orchestrator.admission.messages import Content, Message, PastCall, check_answers
 
 
 class FunctionCall(BaseModel):

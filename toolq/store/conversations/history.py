@@ -9,7 +9,7 @@ from toolq.core import jsontext
 from toolq.core.codes import Code
 from toolq.core.message import Message, Origin
 from toolq.database.sql import Among, Arg, Query, Size, Sql, insert_into
-from toolq.store import files
+from toolq.store.conversations import files
 from toolq.store.engine.rows import Job
 from toolq.store.engine.tables import calls, conversations, messages, omissions, writers
 from toolq.store.engine.transaction import Transaction

@@ -14,13 +14,13 @@ from sqlalchemy import ColumnElement, Select, func, or_, select, text, update
 from toolq.core.errors import not_found
 from toolq.core.events import StoredEvent
 from toolq.database.sql import Among, Arg, Sql, arguments_for, unindexed
+from toolq.store.conversations.lookup import lookup_of
 from toolq.store.engine.locks import lock_jobs, locked_conversations
 from toolq.store.engine.rows import Conversation, Job
 from toolq.store.engine.store import Store
 from toolq.store.engine.tables import conversations, events, jobs
 from toolq.store.engine.transaction import Transaction
 from toolq.store.fleet.specs import SPEC_COLUMNS, read_spec
-from toolq.store.jobs.creation import lookup_of
 
 JOBS_AT_ONCE = 50
 _TRANSITIONS_OF_EACH = 200

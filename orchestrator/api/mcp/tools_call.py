@@ -20,10 +20,10 @@ from toolq.orchestrator.api.routing import ApiRequest
 from toolq.orchestrator.documents import Document
 from toolq.schemas import schema_for
 from toolq.store.calls import answers
+from toolq.store.conversations import writers
 from toolq.store.engine.large import ValueGone
 from toolq.store.engine.rows import Call
 from toolq.store.engine.store import Store
-from toolq.store.jobs import writers
 from toolq.store.queries import files
 
 _KEY, _USER, _CALL_ID = "toolq/idempotency_key", "toolq/user", "toolq/call_id"

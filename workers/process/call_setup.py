@@ -12,8 +12,8 @@ from toolq.settings import MIB
 from toolq.tracing import open_tracer
 from toolq.workers import monitoring
 from toolq.workers.process import family
-from toolq.workers.process.messages import Finished, Run, Setup
 from toolq.workers.process.progress import ProgressReporter
+from toolq.workers.process.protocol import Finished, Run, Setup
 from toolq.workers.sources.results import with_files, within_limit
 from toolq.workers.sources.runnable import Runnable
 

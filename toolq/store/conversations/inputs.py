@@ -14,12 +14,11 @@ from sqlalchemy import Integer, false, func, select, update
 from toolq.core import jsontext
 from toolq.core.message import Message
 from toolq.database.sql import Arg, Sql, insert_into
-from toolq.store import files
+from toolq.store.conversations import files, history
 from toolq.store.engine.locks import conversation_of
 from toolq.store.engine.rows import Conversation, Job
 from toolq.store.engine.tables import inputs, messages
 from toolq.store.engine.transaction import Transaction
-from toolq.store.jobs import history
 
 _PREVIEW_CHARS = 200
 

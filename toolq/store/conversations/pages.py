@@ -5,9 +5,9 @@ from itertools import accumulate
 from sqlalchemy import ColumnElement, func, literal_column, select
 
 from toolq.database.sql import Arg, Sql
+from toolq.store.conversations.history import SIZE, StoredMessage, select_messages
 from toolq.store.engine.store import Store
 from toolq.store.engine.tables import INSTRUCTS, messages
-from toolq.store.jobs.history import SIZE, StoredMessage, select_messages
 
 PAGE_BYTES = 1024 * 1024
 _PAGE_MESSAGES = 1000
