@@ -5,7 +5,7 @@ import hmac
 import json
 import time
 from contextlib import contextmanager
-from datetime import date
+from datetime import UTC, datetime
 from pathlib import Path
 from urllib.parse import urlencode
 
@@ -23,7 +23,7 @@ def new_invoice(amount, supplier="acme", due=None):
         "supplier": supplier,
         "number": unique().upper(),
         "amount": amount,
-        "due": str(due or date.today()),
+        "due": str(due or datetime.now(UTC).date()),
     }
 
 

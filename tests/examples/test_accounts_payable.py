@@ -1,17 +1,26 @@
-"""examples/accounts_payable passes its own tests, and works when it is deployed."""
+"""examples/accounts_payable passes its own tests, and works when it is deployed.
+
+The tests of its page are in this file too, so that a parallel run starts only one deployment.
+"""
 
 import json
+import random
+import re
+import signal
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from datetime import date, timedelta
 from zoneinfo import ZoneInfo
 
 import httpx2
 import pytest
+from playwright.sync_api import expect, sync_playwright
 
 from tests.examples.payables import (
     EXAMPLE,
+    PASSWORD,
     buttons_for,
     from_slack,
     new_invoice,
@@ -19,8 +28,12 @@ from tests.examples.payables import (
     press,
     signed_in,
 )
+from tests.harness.node import installed
 from tests.harness.processes import clean_environment, until
-from toolq.testing import call
+from tests.orchestrator.console.browser import launch_chromium
+from toolq.testing import Turn, call
+
+expect.set_options(timeout=30_000)
 
 
 @pytest.fixture(scope="module")
@@ -83,7 +96,7 @@ def test_a_rejection_in_slack_ends_the_payment(site, ada):
 
 
 def test_racing_payments_stay_under_the_cap_and_a_refused_invoice_has_no_job(site, ada):
-    invoices = [new_invoice("4500", "mueller") for _ in range(8)]
+    invoices = [new_invoice("6000", "mueller") for _ in range(8)]
     with ThreadPoolExecutor(16) as pool:
         replies = list(pool.map(lambda invoice: post(site, ada, invoice), invoices * 2))
     assert sorted(reply.status_code for reply in replies) == [201] * 8 + [409] * 8
@@ -135,3 +148,134 @@ def test_bad_requests_are_refused(site, ada):
         assert stranger.post("/session", data={"name": "ada\x00", "password": "x"}).status_code == 422
         for path in ("/token", "/invoices", "/hooks/toolq", "/hooks/slack/buttons", "/hooks/slack/command"):
             assert stranger.post(path, data=new_invoice("1")).status_code == 401, path
+
+
+# The chat page, on the real `useChat` in a real browser
+
+
+@pytest.fixture(scope="module")
+def chromium():
+    subprocess.run(["npm", "run", "build"], cwd=installed(EXAMPLE / "page"), check=True)
+    with sync_playwright() as playwright, launch_chromium(playwright) as browser:
+        yield browser
+
+
+@pytest.fixture
+def page(site, chromium):
+    errors = []
+    with chromium.new_context() as context:
+        context.on("weberror", lambda error: errors.append(error.error.stack))
+        page = context.new_page()
+        page.goto(site.url)
+        yield page
+    assert errors == []
+
+
+def sign_in(page, name, password=PASSWORD):
+    page.get_by_label("Name").fill(name)
+    page.get_by_label("Password").fill(password)
+    button(page, "Sign in").click()
+
+
+def button(page, name):
+    return page.get_by_role("button", name=name)
+
+
+def say(site, page, text, *turns):
+    site.stack.model.script(*turns, prompt=text)
+    page.get_by_label("Message").fill(text)
+    button(page, "Send").click()
+
+
+def last_answer(page):
+    return page.locator("article.assistant").last
+
+
+def long_text(word, count=30):
+    return " ".join(f"{word}{number}" for number in range(count))
+
+
+def test_three_turns_survive_a_reload_and_a_killed_orchestrator(site, page):
+    sign_in(page, "ada")
+    first = ["<b>Grüße</b> 請求書 🧾?", "<img src=x onerror=alert(1)> مرحبا"]
+    say(site, page, first[0], first[1])
+    expect(page.locator("article")).to_have_text(first)
+
+    say(site, page, "Second.", Turn(text=long_text("two"), pace=0.08))
+    expect(last_answer(page)).to_contain_text("two1")
+    page.reload()
+    expect(last_answer(page)).to_contain_text("two29")
+
+    say(
+        site,
+        page,
+        "Third.",
+        Turn(text=long_text("three"), failures=[Turn(text=long_text("lost", 900), pace=0.1)]),
+    )
+    expect(last_answer(page)).to_contain_text("lost1")
+    page.get_by_label("Message").fill("A draft")
+    site.stack.orchestrators[-1].signal_all(signal.SIGKILL)
+    try:
+        expect(page.get_by_role("status")).to_have_text("Reconnecting…")
+    finally:
+        site.stack.start_orchestrator()
+
+    expect(page.locator("article")).to_have_text(
+        [*first, "Second.", long_text("two"), "Third.", long_text("three")]
+    )
+    expect(page.get_by_label("Message")).to_have_value("A draft")
+    expect(page.get_by_role("status")).to_have_count(0)
+
+
+def test_an_uploaded_invoice_awaits_approval_and_its_answer_arrives_by_itself(site, page):
+    invoice, name = new_invoice("10500"), "Müller 請求書.pdf"
+    pdf = b"%PDF-1.4\n" + random.randbytes(100_000)
+    sign_in(page, "ada")
+    page.get_by_label("Invoice").set_input_files({"name": name, "mimeType": "application/pdf", "buffer": pdf})
+
+    def record(_):
+        [request] = site.stack.model.requests("Pay this.")
+        return call("record_invoice", **invoice, document=re.search(r"file_\w{20,}", str(request.body))[0])
+
+    say(site, page, "Pay this.", record, call("pay_invoice", **invoice), "It is under review.", "It is paid.")
+    expect(last_answer(page)).to_contain_text(
+        "record invoice: completedpay invoice: awaiting approvalIt is under review."
+    )
+    expect(page.locator("article.user").last).to_contain_text(name)
+
+    for approver in ("fay", "gus"):
+        press(site, buttons_for(site, invoice)["approve"], approver).raise_for_status()
+    expect(last_answer(page)).to_have_text("It is paid.")
+    expect(page.get_by_role("log")).to_contain_text("pay invoice: completed")
+    assert len(payments_of(site, invoice)) == 1
+
+
+def test_stop_cancels_the_job_and_a_message_whose_reply_was_lost_makes_one(site, page):
+    sign_in(page, "fay")
+    say(site, page, "Take your time.", Turn(text="Never.", gate=threading.Event()))
+    button(page, "Stop").click()
+    expect(last_answer(page)).to_have_text("Stopped.")
+
+    page.route("**/v1/ui/vercel", lambda route: (route.fetch(), route.abort()), times=1)
+    say(site, page, "Just once.", "Once.")
+    button(page, "Try again").click()
+    expect(page.locator("article")).to_have_text(["Take your time.", "Stopped.", "Just once.", "Once."])
+    assert [job.status for job in site.toolq.jobs(user="fay")] == ["completed", "cancelled"]
+
+
+def test_two_people_share_a_browser_and_no_messages(site, page):
+    sign_in(page, "bob", "wrong")
+    expect(page.get_by_role("alert")).to_have_text("The name or the password is wrong.")
+    sign_in(page, "bob")
+    say(site, page, "Bob asks.", "For Bob.")
+    expect(last_answer(page)).to_have_text("For Bob.")
+    other_tab = page.context.new_page()
+    other_tab.goto(site.url)
+    expect(other_tab.locator("article")).to_have_text(["Bob asks.", "For Bob."])
+
+    button(other_tab, "Sign out").click()
+    expect(button(page, "Sign in")).to_be_visible()
+    sign_in(other_tab, "gus")
+    say(site, page, "Gus asks.", "For Gus.")
+    expect(page.locator("article")).to_have_text(["Gus asks.", "For Gus."])
+    assert "Bob" not in str(site.stack.model.requests("Gus asks."))

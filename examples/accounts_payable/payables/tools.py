@@ -73,7 +73,7 @@ def ask_bank(supplier: str, number: str, ctx: ToolContext) -> dict:
     check=may_pay,
     once_per=["supplier", "number"],
     run_at="due",
-    caps=[Cap(20_000, of="amount", per=["supplier"], role="finance")],
+    caps=[Cap(25_000, of="amount", per=["supplier"], role="finance")],
     verify=ask_bank,
 )
 def pay_invoice(supplier: SupplierCode, number: Number, amount: Euros, due: date, ctx: ToolContext) -> dict:
