@@ -130,6 +130,7 @@ class Settings(BaseSettings):
     max_open_jobs: Count = 100_000
     max_token_seconds: Seconds = 24 * 3600
     max_user_jobs: Count = 10
+    max_user_messages_per_minute: Count = 20
     max_user_requests: Count = 50
 
     log_format: Literal["plain", "json"] = "plain"

@@ -26,6 +26,7 @@ _OTHER_EVENTS = {
 _FAILED = "The job ended with no answer."
 _REFUSALS = {
     "conversation_busy": "The conversation is busy. Wait for its job, or cancel it.",
+    "too_many_requests": "You have sent too many messages this minute. Please wait a little.",
     "idempotency_conflict": "This Idempotency-Key or message id was used for another request.",
 }
 _REFUSED = "The agent cannot take this now. The same request with a key shows why."

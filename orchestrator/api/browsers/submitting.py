@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 from pydantic import model_validator
@@ -13,6 +14,7 @@ from toolq.orchestrator.admission.draft import JobDraft
 from toolq.orchestrator.api.browsers import shown
 from toolq.orchestrator.api.browsers.guard import holder_of
 from toolq.orchestrator.api.routing import ApiRequest
+from toolq.store import message_rate
 from toolq.store.conversations import files as storage
 from toolq.store.engine.store import Store
 from toolq.store.jobs.submission import BY_IDEMPOTENCY_KEY
@@ -70,8 +72,9 @@ async def submit(request: ApiRequest, draft: JobDraft, *, may_be_new: bool = Fal
         # Another orchestrator may have just erased the user, and this job would bring their data back.
         await request.app.state.gate.admit_token(request.headers, age=0)
         await service.threads.call(_check, who, draft, service.settings.max_user_jobs, may_be_new)
+        most = service.settings.max_user_messages_per_minute
         try:
-            return await service.admit(draft, who.tenant)
+            return await service.admit(draft, who.tenant, partial(message_rate.submit, most=most))
         except Refused as refused:
             raise shown.refusal(refused) from None
 

@@ -59,7 +59,21 @@ def test_a_customer_gets_a_refund_by_chat(order, live_server, stack):
         page = context.new_page()
         page.goto(f"{live_server.url}/chat/")
         sign_in(page, "alice")
+        lost = []
+
+        def lose_the_first_reply(route):
+            if lost:
+                route.continue_()
+                return
+            lost.append(route.fetch())
+            route.abort()
+
+        page.route("**/v1/ui/vercel", lose_the_first_reply)
         send(page, question)
+        expect(page.get_by_role("alert")).to_contain_text("Please send it again.")
+        expect(page.get_by_label("Message")).to_have_value(question)
+        page.get_by_role("button", name="Send").click()
+        page.get_by_label("Message").fill("Thank you")
         shown = page.get_by_role("log").locator("p")
         expect(shown).to_have_text([question, "A colleague will check it."])
 
@@ -68,6 +82,8 @@ def test_a_customer_gets_a_refund_by_chat(order, live_server, stack):
         expect(page.get_by_role("status")).to_have_text("Working…")
         gate.set()
         expect(shown).to_have_text([question, "A colleague will check it.", answer])
+        expect(page.get_by_label("Message")).to_have_value("Thank you")
+        page.route("**/messages", lambda route: route.abort(), times=1)
         page.reload()
         expect(shown).to_have_text([question, "A colleague will check it.", answer])
 

@@ -335,3 +335,16 @@ def test_with_no_keys_it_is_still_bound_and_the_first_key_ends_it(deploy):
     succeed(stack, "keys", "create", "only", "--tenant", "default")
     succeed(stack, "keys", "revoke", "only")
     until(lambda: (visitor.get("/v1/jobs").status_code, stack.api.get("/v1/jobs").status_code) == (401, 401))
+
+
+def test_a_user_submits_only_so_often_whatever_the_token(site):
+    visitor = Visitor(site)
+    steer = {"conversation_id": visitor.send(PAY).json()["conversation_id"], "if_busy": "steer", "wait": 0}
+
+    def send(number):
+        other, key = Visitor(site, user=visitor.user), {"idempotency-key": str(number)}
+        return other.send("Unused.", input="Hurry.", headers=key, **steer)
+
+    assert [send(number).status_code for number in range(20)] == [200] * 19 + [429]
+    assert 0 < int(send(20).headers["retry-after"]) <= 60
+    assert (send(0).status_code, Visitor(site).send("Hello.").status_code) == (200, 201)

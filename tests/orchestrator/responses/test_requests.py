@@ -236,7 +236,7 @@ def test_the_sdks_retry_repeats_no_call(stack, responses):
         ({"tools": [{"type": "web_search"}]}, "tools[0].type", "'web_search'"),
         ({"tools": TOOLS * 2}, "tools", "two are called"),
         ({"tool_choice": {"type": "mcp", "server_label": "x"}}, "tool_choice.type", "'mcp'"),
-        ({"input": [{"type": "item_reference", "id": "x"}]}, "input[0].type", "'item_reference'"),
+        ({"input": [{"type": "item_reference", "id": "x"}]}, "input[0].id", "no item 'x'"),
         ({"input": [{"type": "function_call_output", "call_id": "\0", "output": ""}]}, "input", "answers no"),
         ({"input": [{"role": "user"}]}, "input[0]", "needs `content`"),
         ({"prompt": {"id": "x"}}, "prompt", "does not support"),
@@ -302,3 +302,35 @@ def test_what_is_not_stored_is_pruned_and_its_key_makes_no_second_job(stack):
         assert stack.api.get(f"/v1/conversations/{job['conversation_id']}/messages").status_code == 404
         assert send(path).json()["error"]["code"] == "not_stored"
     assert stack.job({"id": kept})["status"] == "completed" and len(stack.model.requests(text)) == 6
+
+
+def test_codexs_tools_are_called_in_the_form_in_which_they_came(stack, responses):
+    tools = [
+        {"type": "namespace", "name": "functions", "tools": [{"type": "custom", "name": "exec"}]},
+        {"type": "namespace", "name": "team", "tools": [{"type": "function", "name": "ask"}]},
+    ]
+    prompt = stack.model.script([call("exec", input="ls"), call("team__ask")], RESULTS)
+    sent = [
+        {"type": "additional_tools", "role": "developer", "tools": tools},
+        {"role": "user", "content": prompt},
+    ]
+    fields = {"model": "m", "store": False, "extra_body": {"client_metadata": {"turn": "1"}}}
+    run, ask = responses.create(input=sent, **fields).output
+    assert (run.type, run.name, run.input) == ("custom_tool_call", "exec", "ls")
+    assert (ask.type, ask.namespace, ask.name) == ("function_call", "team", "ask")
+    sent += [run.to_dict(), ask.to_dict()]
+    sent += [
+        {"type": f"{each.type}_output", "call_id": each.call_id, "output": each.name} for each in (run, ask)
+    ]
+    assert json.loads(responses.create(input=sent, **fields).output_text) == ["exec", "ask"]
+
+
+def test_an_item_is_referred_to_only_by_its_own_user(stack, responses):
+    [answer] = responses.create(model="m", input=stack.model.script("Secret."), user="ada").output
+    sent = [
+        {"type": "item_reference", "id": answer.id},
+        {"role": "user", "content": stack.model.script("Yes.")},
+    ]
+    assert responses.create(model="m", input=sent, user="ada").output_text == "Yes."
+    with pytest.raises(openai.BadRequestError, match="no item"):
+        responses.create(model="m", input=sent, user="bob")

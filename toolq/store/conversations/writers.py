@@ -28,10 +28,10 @@ _USERS_OF_JOBS = Sql(select(jobs.c.user).distinct().where(jobs.c.conversation_ke
 _REMEMBERED = Sql(select(writers.c.writer).where(writers.c.conversation_key == Arg("key")))
 _REMEMBER = upsert(writers, on_conflict={})
 _owner = select(conversations.c.owner).where(conversations.c.key == jobs.c.conversation_key)
-_readable_job = select(jobs.c.id).where(
-    jobs.c.id == calls.c.job_id,
-    or_(jobs.c.user.is_not_distinct_from(_user), _owner.correlate(jobs).scalar_subquery().is_(None)),
+READABLE_BY_USER = or_(
+    jobs.c.user.is_not_distinct_from(_user), _owner.correlate(jobs).scalar_subquery().is_(None)
 )
+_readable_job = select(jobs.c.id).where(jobs.c.id == calls.c.job_id, READABLE_BY_USER)
 _READABLE_CALLS = Sql(
     select(calls.c.id).where(
         Among(calls.c.id, "ids"),

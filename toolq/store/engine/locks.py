@@ -4,7 +4,8 @@ from collections.abc import Collection
 from functools import cache
 from typing import Any
 
-from sqlalchemy import ColumnElement, Select, select
+from sqlalchemy import ColumnElement, Select, func, select
+from sqlalchemy.dialects import sqlite
 
 from toolq.database.sql import Among, Arg, Query, Sql
 from toolq.store.engine.rows import Call, Conversation, Job
@@ -12,6 +13,12 @@ from toolq.store.engine.tables import calls, conversations, jobs
 from toolq.store.engine.transaction import Transaction
 
 Large = tuple[str, ...]
+
+
+def lock_on_number(*, shared: bool = False) -> Sql:
+    """Lock what has no row, before any row. SQLite needs no such lock, as it has one writer at a time."""
+    number, lock = Arg("number"), func.pg_advisory_xact_lock_shared if shared else func.pg_advisory_xact_lock
+    return Sql(lambda dialect: select((number if dialect is sqlite else lock(number)).label("locked")))
 
 
 def locked_jobs(*conditions: ColumnElement[bool], large: Large = ()) -> Select[Any]:

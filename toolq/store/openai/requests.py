@@ -6,15 +6,13 @@ awaits a person or a due time, or the request is an SDK's retry and that job's r
 
 import time
 from dataclasses import dataclass, field, replace
-from typing import Any
 
-from sqlalchemy import func, select, update
-from sqlalchemy.dialects import sqlite
+from sqlalchemy import select, update
 
 from toolq.core.errors import Refused
 from toolq.core.statuses import JobStatus, JobWaitsFor
 from toolq.database.sql import Arg, Query, Sql, arguments_for
-from toolq.store.engine.locks import lock_job
+from toolq.store.engine.locks import lock_job, lock_on_number
 from toolq.store.engine.rows import Job
 from toolq.store.engine.tables import jobs, openai_requests
 from toolq.store.engine.transaction import Transaction
@@ -91,15 +89,9 @@ _LAST_WAITER = Sql(select(_rows.waiter).where(_of_job).order_by(_rows.step.desc(
 _UNSTORED_WITH_KEY = Sql(select(_rows.job_id).where(_rows.idempotency_key == Arg("key")))
 
 
-def _lock_on_number(function: Any) -> Sql:
-    """Lock what has no row yet. SQLite needs no such lock, as it has one writer at a time."""
-    number = Arg("number")
-    return Sql(lambda dialect: select((number if dialect is sqlite else function(number)).label("locked")))
-
-
 # Equal first tries are different requests, so they do not wait for each other.
-_LOCK_FOR_FIRST_TRY = _lock_on_number(func.pg_advisory_xact_lock_shared)
-_LOCK_FOR_RETRY = _lock_on_number(func.pg_advisory_xact_lock)
+_LOCK_FOR_FIRST_TRY = lock_on_number(shared=True)
+_LOCK_FOR_RETRY = lock_on_number()
 
 
 def submit(tx: Transaction, asked: Submission, request: Request) -> str | None:

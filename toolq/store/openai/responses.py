@@ -11,9 +11,10 @@ from sqlalchemy import func, select
 from toolq.core.message import Message, Origin
 from toolq.database.sql import Arg, Sql, unindexed, upsert
 from toolq.store.conversations import files
+from toolq.store.conversations.writers import READABLE_BY_USER
 from toolq.store.engine.rows import Job
 from toolq.store.engine.store import Store
-from toolq.store.engine.tables import jobs, messages, openai_requests, responses
+from toolq.store.engine.tables import calls, jobs, messages, openai_requests, responses, steps
 from toolq.store.engine.transaction import Transaction
 
 
@@ -56,6 +57,19 @@ INPUT = Sql(select(responses.c.input).where(*_own))
 MESSAGE_WITH_STATE = Sql(
     select(*messages.c["message", "raw"]).where(
         messages.c.conversation_key == Arg("key"), messages.c.position == Arg("position")
+    )
+)
+_readable = (unindexed(jobs.c.tenant) == Arg("tenant"), READABLE_BY_USER)
+REFERRED_STEP = Sql(
+    select(messages.c.message).where(
+        *(jobs.c.id == Arg("job_id"), steps.c.job_id == Arg("job_id"), steps.c.number == Arg("step")),
+        *(messages.c.conversation_key == jobs.c.conversation_key, messages.c.position == steps.c.position),
+        *_readable,
+    )
+)
+REFERRED_CALL = Sql(
+    select(*calls.c["id", "name", "route", "arguments"]).where(
+        calls.c.id == Arg("id"), jobs.c.id == calls.c.job_id, *_readable
     )
 )
 _LATEST = Sql(select(func.max(responses.c.step).label("step")).where(_of_job))

@@ -27,7 +27,7 @@ CONVERSATION_KEY = (
 )
 _user = Arg("user", jobs.c.user.type)
 # These are the words of the index `toolq_jobs_open_by_user`, so the user's finished jobs cost nothing.
-_open_of_user = (
+OPEN_OF_USER = (
     unindexed(func.substr(jobs.c.user, 1, 200, type_=Text)) == func.substr(_user, 1, 200),
     jobs.c.user.is_not(None),
     unindexed(jobs.c.user) == _user,
@@ -39,12 +39,12 @@ _ANY_JOB_IN = Sql(select(jobs.c.id).where(jobs.c.conversation_key == CONVERSATIO
 # The owner's hash has the tenant in it. Naming the tenant too would let a plan read all of its jobs.
 _COUNT_OPEN = Sql(
     select(func.count().label("count")).where(
-        *_open_of_user, unindexed(jobs.c.agent) == Arg("agent"), *reads.JOBS_OF_OWNER
+        *OPEN_OF_USER, unindexed(jobs.c.agent) == Arg("agent"), *reads.JOBS_OF_OWNER
     )
 )
 _OPEN_IN = Sql(
     select(*jobs.c["agent", "submitted_with"])
-    .where(*_open_of_user, unindexed(jobs.c.conversation_key) == CONVERSATION_KEY)
+    .where(*OPEN_OF_USER, unindexed(jobs.c.conversation_key) == CONVERSATION_KEY)
     .order_by(jobs.c.turn),
     Job.snapshot,
 )

@@ -13,6 +13,7 @@ from toolq.orchestrator.api.protocols.items import CalledClient
 from toolq.orchestrator.api.protocols.openai.handler import PAST_RESUMING, Handler
 from toolq.orchestrator.api.protocols.openai.request import invalid
 from toolq.orchestrator.api.protocols.output import JobOutput
+from toolq.orchestrator.api.protocols.responses import references
 from toolq.orchestrator.api.protocols.responses.input_items import as_messages, since_model_spoke
 from toolq.orchestrator.api.protocols.responses.renderer import WORDING, ResponseRenderer
 from toolq.orchestrator.api.protocols.responses.request import CreateResponseRequest
@@ -48,6 +49,8 @@ class Creation(Handler[CreateResponseRequest]):
 
     def _resume_or_prepare(self, store: Store) -> Cursor | JobDraft:
         body, previous = self._body, self._previous(store)
+        most_bytes = self._service.settings.max_body_bytes
+        body.input = references.resolved(store, self._tenant, body.end_user, body.input, most_bytes)
         self._stored = replace(self._stored, response=body.to_stored(self._service.settings.model))
         last = since_model_spoke(body.input)
         results = as_messages([item for item in last if item.type != "message"], {})

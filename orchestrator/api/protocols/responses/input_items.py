@@ -15,6 +15,7 @@ _NEEDED = {
     "function_call": ("call_id", "name", "arguments"),
     "function_call_output": ("call_id", "output"),
     "mcp_call": ("id", "name", "arguments"),
+    "item_reference": ("id",),
     "input_text": ("text",),
     "output_text": ("text",),
     "refusal": ("refusal",),
@@ -90,7 +91,9 @@ Parts = Annotated[
 
 
 class InputItem(_Typed):
-    type: Annotated[str, only("message", "function_call", "function_call_output", "mcp_call")] = "message"
+    type: Annotated[
+        str, only("message", "function_call", "function_call_output", "mcp_call", "item_reference")
+    ] = "message"
     id: str | None = None
     role: Literal["system", "developer", "user", "assistant"] | None = None
     content: Parts = None

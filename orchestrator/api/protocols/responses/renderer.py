@@ -133,6 +133,20 @@ class ResponseRenderer:
         yield from self._add_call({"type": "mcp_call", "id": call.id, "server_label": "toolq"} | unset, call)
         yield from self._tell(at, "mcp_call.in_progress")
 
+    def _clients_call(self, call: OutputCall) -> Events:
+        """The call has the form in which the client gave its tool."""
+        at, form = len(self._items), self.request.get("tool_forms", {}).get(call.name, {})
+        item = {"type": "function_call", "id": call.id.replace("call_", "fc_"), "call_id": call.id} | form
+        if item["type"] == "function_call":
+            yield from self._add_call(item, call)
+            yield from self._finish(at, status="completed")
+            return
+        text = call.arguments["input"]
+        yield from self._add(item | {"input": ""})
+        yield from self._tell(at, "custom_tool_call_input.delta", delta=text)
+        yield from self._tell(at, "custom_tool_call_input.done", input=text)
+        yield from self._finish(at, status="completed", input=text)
+
     def _end_call(self, ended: items.CallEnded) -> Events:
         at = self._open_calls.pop(ended.call_id)
         if ended.status in ("failed", "cancelled"):
@@ -150,13 +164,7 @@ class ResponseRenderer:
         match ending:
             case items.CalledClient():
                 for call in ending.calls:
-                    item = {
-                        "type": "function_call",
-                        "id": call.id.replace("call_", "fc_"),
-                        "call_id": call.id,
-                    }
-                    yield from self._add_call(item, call)
-                    yield from self._finish(len(self._items) - 1, status="completed")
+                    yield from self._clients_call(call)
             case items.Declined(filtered=False):
                 yield from self._refusal(ending.refusal)
             case items.Declined():
@@ -193,9 +201,11 @@ class ResponseRenderer:
 
     def _add_call(self, item: dict[str, Any], call: OutputCall) -> Events:
         at, arguments = len(self._items), jsontext.for_model(call.arguments)
-        yield from self._add(item | {"name": call.name, "arguments": ""})
+        yield from self._add({"name": call.name} | item | {"arguments": ""})
         yield from self._tell(at, f"{item['type']}_arguments.delta", delta=arguments)
-        yield from self._tell(at, f"{item['type']}_arguments.done", name=call.name, arguments=arguments)
+        yield from self._tell(
+            at, f"{item['type']}_arguments.done", name=self._items[at]["name"], arguments=arguments
+        )
         self._items[at] = self._items[at] | {"arguments": arguments}
 
     def _add(self, item: dict[str, Any]) -> Events:
@@ -223,7 +233,7 @@ class ResponseRenderer:
             "status": "queued" if queued else "in_progress",
             "output": list(self._items),
             **dict.fromkeys(("completed_at", "incomplete_details", "error", "usage")),
-            **{name: value for name, value in self.request.items() if name != "stream"},
+            **{name: value for name, value in self.request.items() if name not in ("stream", "tool_forms")},
             **self._ending,
         }
 

@@ -3,7 +3,14 @@
 from dataclasses import replace
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import (
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ModelWrapValidatorHandler,
+    PrivateAttr,
+    model_validator,
+)
 
 from toolq.orchestrator.admission.bodies import (
     Body,
@@ -18,13 +25,14 @@ from toolq.orchestrator.admission.draft import ClientAdditions, JobDraft
 from toolq.orchestrator.admission.limits import Items, at_most
 from toolq.orchestrator.api.protocols.openai.request import CompatRequest, invalid
 from toolq.orchestrator.api.protocols.responses.input_items import InputItem, only
+from toolq.orchestrator.api.protocols.responses.tool_forms import as_functions
 from toolq.store.openai.responses import ResponseRequest
 
 _FOR_THE_PROVIDER = (
     *("temperature", "top_p", "presence_penalty", "frequency_penalty", "service_tier", "safety_identifier"),
     *("prompt_cache_key", "prompt_cache_retention", "prompt_cache_options"),
 )
-_NOT_REPEATED = {"input", "include", "stream_options", "toolq_tools"}
+_NOT_REPEATED = {"input", "include", "stream_options", "toolq_tools", "client_metadata"}
 _UNSET: dict[str, Any] = {
     "tool_choice": "auto",
     "parallel_tool_calls": True,
@@ -52,6 +60,8 @@ class FunctionTool(_Strict):
     description: str | None = None
     parameters: dict[str, Any] | None = None
     strict: bool | None = None
+    defer_loading: bool | None = Field(None, exclude=True)
+    """The model is offered every tool from the start."""
 
 
 class NamedFunction(_Strict):
@@ -164,6 +174,19 @@ class CreateResponseRequest(CompatRequest):
     truncation: Annotated[str, only("disabled")] = "disabled"
     top_logprobs: Literal[0] = 0
     stream_options: ResponseStreamOptions | None = None
+    client_metadata: dict[str, Any] | None = None
+    """Codex's own notes, which change nothing."""
+    _tool_forms: dict[str, dict[str, Any]] = PrivateAttr({})
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _tools_as_functions(cls, body: Any, validate: ModelWrapValidatorHandler[Self]) -> Self:
+        if not isinstance(body, dict):
+            return validate(body)
+        plain, forms = as_functions(body)
+        request = validate(plain)
+        request._tool_forms = forms
+        return request
 
     @model_validator(mode="after")
     def _can_be_served(self) -> Self:
@@ -188,7 +211,7 @@ class CreateResponseRequest(CompatRequest):
         additions = ClientAdditions(
             instructions=self.instructions,
             model_params={name: value for name, value in params.items() if value is not None},
-            functions=[{k: v for k, v in tool if k != "type" and v is not None} for tool in self.tools],
+            functions=[tool.model_dump(exclude={"type"}, exclude_none=True) for tool in self.tools],
             allowed_tools=[t.name for t in choice.tools] if choice and choice.tools is not None else None,
             first_step=first_step,
         )
@@ -213,4 +236,5 @@ class CreateResponseRequest(CompatRequest):
             "tool_choice": self.tool_choice.as_sent() if self.tool_choice else None,
         }
         fields |= {name: value for name, value in _UNSET.items() if fields[name] is None}
+        fields |= {"tool_forms": self._tool_forms} if self._tool_forms else {}
         return ResponseRequest(fields, [item.listed() for item in self.input] if self.store else None)
