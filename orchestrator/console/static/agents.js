@@ -1,7 +1,6 @@
 // The published agents, and the versions that one agent's jobs ran with.
 
 import { h } from "./dom.js";
-import { LiveList } from "./list.js";
 import { Live } from "./live.js";
 import { address, empty, heading, liveWorkers, loaded, table, when } from "./parts.js";
 import { prose, value } from "./value.js";
@@ -9,10 +8,13 @@ import { number } from "./words.js";
 
 const LATEST_JOBS = 100;
 
+/** @param {PageContext} context */
 export function agentsPage({ api, signal }) {
-  const list = new LiveList();
-  const load = async () => (await api.all("agents")).map((agent) => ({ ...agent, id: agent.name }));
-  const agents = new Live(signal, load, () => 3000);
+  const agents = new Live(
+    signal,
+    () => api.all("agents"),
+    () => 3000,
+  );
   const none = () =>
     empty(
       "agents",
@@ -20,20 +22,14 @@ export function agentsPage({ api, signal }) {
       "A worker publishes the agents in its files when it starts:",
       h("code", {}, "toolq worker my_agents.py"),
     );
-  const cards = (rows) => list.view("div.stack", { rows, others: [] }, (agent) => card(api, agent)) ?? none();
+  const cards = (rows) => (rows.length ? rows.map((agent) => card(api, agent)) : none());
   return {
-    view() {
-      const content = loaded(agents, cards);
-      return [
-        heading("Agents", ["Each in the version that a job would get. ", list.catchUpButton()]),
-        content,
-      ];
-    },
+    view: () => [heading("Agents", "Each in the version that a job would get."), loaded(agents, cards)],
   };
 }
 
+/** @param {PageContext} context */
 export function agentPage({ api, signal, id }) {
-  const list = new LiveList({ newestFirst: true });
   const live = new Live(signal, load, () => 10_000);
 
   async function load() {
@@ -42,7 +38,10 @@ export function agentPage({ api, signal, id }) {
       api.get("jobs", { agent: id, limit: LATEST_JOBS, results: "false" }),
     ]);
     const agent = agents.find((each) => each.name === id);
-    const byVersion = Map.groupBy(jobs.data, (job) => job.agent_version);
+    const byVersion = Map.groupBy(
+      jobs.data.filter((job) => !job.replay_of),
+      (job) => job.agent_version,
+    );
     const versions = [...new Set([agent?.version, ...byVersion.keys()])].filter(Boolean);
     return { agent, rows: versions.map((version) => ({ id: version, jobs: byVersion.get(version) ?? [] })) };
   }
@@ -62,15 +61,19 @@ export function agentPage({ api, signal, id }) {
     );
 
   function view({ agent, rows }) {
-    const body = list.view("tbody", { rows, others: [] }, (version) => row(version, agent));
-    if (!body)
+    const body = h(
+      "tbody",
+      {},
+      rows.map((version) => row(version, agent)),
+    );
+    if (!rows.length)
       return empty("alert", "There is no such agent", h("a", { href: "#/agents" }, "See the agents"));
     return [
       agent ? card(api, agent) : h("p.muted", {}, "It is no longer published."),
       h(
         "section.group",
         { "aria-label": "Versions" },
-        h("h2", {}, `Versions in its last ${LATEST_JOBS} jobs`, list.catchUpButton()),
+        h("h2", {}, `Versions in its last ${LATEST_JOBS} jobs, without replays`),
         table(["Version", "Jobs", "Failed", "Latest job"], body),
       ),
       agent && h("section.group", {}, h("h2", {}, "Settings"), value(agent.settings)),
@@ -80,7 +83,12 @@ export function agentPage({ api, signal, id }) {
   return { view: () => [heading(id, h("a", { href: "#/agents" }, "All agents")), loaded(live, view)] };
 }
 
-function card(api, { name, version, description, workers, settings }) {
+/**
+ * @param {PublishedAgent} agent
+ * @param {Api} api
+ */
+function card(api, agent) {
+  const { name, version, description, workers, settings } = agent;
   const { model, tools = [] } = JSON.parse(settings.text);
   return h(
     "article.card.padded.stack.tool",

@@ -2,6 +2,7 @@
 // Addresses are relative, so that the console also works below a proxy's path.
 
 import { parse, stringify } from "./json.js";
+import { hasSignedOut } from "./memory.js";
 
 const PATIENCE_MS = 30_000;
 const UNREACHABLE = "toolq does not answer. Is the orchestrator running?";
@@ -13,12 +14,21 @@ export class ApiError extends Error {
   }
 }
 
+/** @type {<T>(reading: Promise<T>) => Promise<T>} Gives null for what does not exist. */
+export const orNull = (reading) =>
+  reading.catch((error) => (error.status === 404 ? null : Promise.reject(error)));
+
+export function withQuery(path, query) {
+  const search = String(new URLSearchParams(Object.entries(query).filter(([, value]) => value || value === 0)));
+  return search ? `${path}?${search}` : path;
+}
+
 export class Api {
   #key;
   #signal;
   #onUnauthorized;
   #clockOffset = 0;
-  /** What `GET /v1/me` said. */
+  /** @type {Caller} */
   me = null;
 
   /** Once `signal` aborts, no request is sent and none that is on its way succeeds. */
@@ -37,22 +47,28 @@ export class Api {
     return Date.now() + this.#clockOffset;
   }
 
-  get(path, query = {}) {
-    const search = String(new URLSearchParams(Object.entries(query).filter(([, value]) => value)));
-    return this.#json(search ? `${path}?${search}` : path, {});
-  }
+  /** A parameter with no value is left out. */
+  get = /** @type {Get} */ ((path, query = {}) => this.#json(withQuery(path, query), {}));
 
-  post(path, body = {}, headers = {}) {
-    const json = { "content-type": "application/json" };
-    return this.#json(path, { method: "POST", body: stringify(body), headers: { ...json, ...headers } });
-  }
+  all = /** @type {GetAll} */ ((path, query = {}) => this.#all(path, query));
 
-  async all(path, query = {}) {
+  post = /** @type {Post} */ (
+    (path, body = {}, headers = {}) =>
+      this.#json(path, { method: "POST", body: stringify(body), headers: { "content-type": "application/json", ...headers } })
+  );
+
+  /** @returns {Promise<any>} */
+  async #all(path, query) {
     const items = [];
-    for (let page = { next: "" }; page.next !== null; items.push(...page.data)) {
-      page = await this.get(path, { ...query, after: page.next });
+    for (let page = { data: [], next: "" }; page.next !== null; items.push(...page.data)) {
+      page = await this.#json(withQuery(path, { ...query, after: page.next }), {});
     }
     return items;
+  }
+
+  async bytes(path) {
+    const reply = await this.#send(path, { signal: this.#signal });
+    return reply.blob().catch(unreachable);
   }
 
   /** Yields a job's events as {id, event, data}, with no results, until the server ends the stream. */
@@ -60,6 +76,7 @@ export class Api {
     const headers = after ? { "last-event-id": after } : {};
     const reply = await this.#send(`jobs/${jobId}/events?results=false`, { headers, signal });
     const reader = reply.body.pipeThrough(new TextDecoderStream()).getReader();
+    /** @type {Record<string, string>} */
     let fields = {};
     let partial = "";
     for (let piece = await reader.read(); !piece.done; piece = await reader.read()) {
@@ -70,7 +87,7 @@ export class Api {
         const colon = line.indexOf(": ");
         if (colon > 0) fields[line.slice(0, colon)] = line.slice(colon + 2);
         if (line) continue;
-        if (fields.data) yield { ...fields, data: parse(fields.data) };
+        if (fields.data) yield { id: fields.id, event: fields.event, data: parse(fields.data) };
         fields = {};
       }
     }
@@ -89,6 +106,8 @@ export class Api {
   }
 
   async #send(path, options) {
+    // A tab that the browser had frozen may not yet have heard that its duplicate signed out.
+    if (hasSignedOut()) this.#onUnauthorized();
     const headers = { ...options.headers, ...(this.#key && { authorization: `Bearer ${this.#key}` }) };
     const signal = AbortSignal.any([this.#signal, options.signal]);
     const reply = await fetch(`v1/${path}`, { ...options, headers, signal, cache: "no-store" }).catch(
@@ -107,6 +126,7 @@ export class Api {
   }
 }
 
+/** @returns {never} */
 function unreachable() {
   throw new ApiError(0, UNREACHABLE);
 }

@@ -3,7 +3,6 @@
 import { h } from "./dom.js";
 import { address, due, notice, sentence } from "./parts.js";
 import { failure } from "./value.js";
-import { isFinal } from "./words.js";
 
 const ADVICE = {
   no_worker: "Start `toolq worker` with the file that defines it, or read the log of the worker that had it.",
@@ -11,6 +10,7 @@ const ADVICE = {
   worker: "If this lasts, the workers are busy: add more, or raise their `--concurrency`.",
   model_retry: "If this lasts, check the provider, `OPENAI_BASE_URL` and the model's name.",
   no_loop: "Start `toolq orchestrator`, without `--only api`.",
+  paused: "It starts when someone resumes the tool.",
   result: "The program that submitted the job runs this tool itself.",
   deferred: "Its tool handed the work to another system, which is to send the outcome.",
 };
@@ -19,13 +19,23 @@ const DEADLINES = {
   result: "Expires ",
   deferred: "Expires ",
   backoff: "Next try ",
+  verify: "Next try ",
   scheduled: "Due ",
   model_retry: "Next try ",
 };
-const ORDINARY = ["model", "tool", "check", "loop", "worker", "agent"];
+const ORDINARY = ["model", "tool", "check", "loop", "worker", "agent", "scheduled"];
 
-export const cause = (job, now) => [failed(job), runningOn(job), job.waiting && waiting(job, now)];
+/**
+ * `below` are the calls of its sub-agents.
+ * @param {Job} job
+ */
+export const cause = (job, below, now) => [
+  failed(job),
+  runningOn(job, below),
+  job.waiting && waiting(job, now),
+];
 
+/** @param {Job} job */
 function failed(job) {
   return (
     job.error &&
@@ -34,15 +44,24 @@ function failed(job) {
   );
 }
 
-function runningOn(job) {
-  const warning = ({ name }) =>
-    `\`${name}\` is still running, and may yet take effect: an \`at_most_once\` tool is never stopped halfway.`;
-  const running = isFinal(job)
-    ? job.tool_calls.filter((call) => call.status === "in_progress" && !call.detached)
-    : [];
-  return running.map((call) => notice("warn", h("p", { role: "status" }, sentence(warning(call)))));
+/**
+ * @param {ToolCall[]} below
+ * @param {Job} job
+ */
+function runningOn(job, below) {
+  if (!["cancelled", "failed"].includes(job.status)) return null;
+  const warning = (/** @type {ToolCall} */ call) => {
+    if (call.detached || call.child_job_id) return null;
+    if (call.status === "in_progress")
+      return `\`${call.name}\` is still running, and may yet take effect: an \`at_most_once\` tool is never stopped halfway.`;
+    const endedLater = call.status === "completed" && call.finished_at > job.finished_at;
+    return endedLater && `\`${call.name}\` took effect although the job had ended.`;
+  };
+  const warnings = [...job.tool_calls, ...below].map(warning).filter(Boolean);
+  return warnings.map((text) => notice("warn", h("p", { role: "status" }, sentence(text))));
 }
 
+/** @param {Job} job */
 function waiting(job, now) {
   const { reason, message, until } = job.waiting;
   const call = job.tool_calls.find((each) => each.waiting?.message === message);
@@ -57,7 +76,7 @@ function waiting(job, now) {
       job.blocked_by && h("a", { href: address(`jobs/${job.blocked_by}`) }, "Open that job"),
       call?.duplicate_of && h("a", { href: address(`jobs/${call.duplicate_of}`) }, "Open that call"),
       call?.child_job_id && h("a", { href: address(`jobs/${call.child_job_id}`) }, "Open its job"),
-      ["no_worker", "limit", "worker"].includes(reason) &&
+      ["no_worker", "limit", "worker", "paused"].includes(reason) &&
         call &&
         h("a", { href: address("tools", { name: call.name }) }, "See the tool"),
     ),

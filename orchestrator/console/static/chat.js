@@ -1,56 +1,105 @@
 // A playground. Each message is a real job, in a conversation that lasts as long as the tab.
 
+import { orNull } from "./api.js";
+import { callList, canCancel } from "./calls.js";
 import { cause } from "./cause.js";
-import { Decisions } from "./decisions.js";
+import { unstoppable } from "./controls.js";
 import { callDetails, progressOf } from "./details.js";
 import { h } from "./dom.js";
-import { pointsAtList } from "./list.js";
-import { Live, act } from "./live.js";
+import { Inputs } from "./inputs.js";
+import { act, Live } from "./live.js";
 import { randomId, recall, remember } from "./memory.js";
-import { argumentsOf, jobIsOver, jobStatus, outcomeOf } from "./outcomes.js";
-import { address, button, choice, empty, field, fold, heading, lacks, problem, status } from "./parts.js";
+import { argumentsOf, callIsOver, jobIsOver, jobStatus, needsPerson, outcomeOf } from "./outcomes.js";
+import {
+  address,
+  button,
+  choice,
+  empty,
+  failed,
+  field,
+  fold,
+  heading,
+  lacks,
+  loaded,
+  problem,
+  status,
+} from "./parts.js";
 import { Turn } from "./turn.js";
 import { glimpse, prose } from "./value.js";
-import { between, used } from "./words.js";
+import { between, isFinal, used } from "./words.js";
 
-const newChat = () => ({ conversation: `try-${randomId()}`, turns: [], draft: "", sent: null });
+// A browser allows only a few connections to a server.
+const MOST_STREAMS = 2;
 
-export function chatPage({ api, signal, query, changed }) {
-  const chat = recall("chat") ?? { ...newChat(), instructions: "" };
-  chat.turns = chat.turns.map((turn) => new Turn(api, turn));
+const newChat = () => ({
+  conversation: `try-${randomId()}`,
+  begun: false,
+  unfinished: {},
+  draft: "",
+  sent: null,
+});
+
+/** @param {PageContext} context */
+export function chatPage({ api, signal, query, tools }) {
+  const chat = recall("try") ?? { ...newChat(), instructions: "" };
+  /** @type {Acting[]} */
   const [sending, stopping] = [{}, {}];
-  const running = () => chat.turns.find((turn) => !turn.ended);
-  const edit = (change) => signal.aborted || remember("chat", Object.assign(chat, change));
-  const follow = (turn) => turn.follow(signal).then(() => edit({}));
-  // Why a job waits can change without any event, and its calls can outlast it.
-  const unsettled = () => chat.turns.filter(({ job }) => job && !jobIsOver(job));
-  const polling = new Live(signal, () =>
-    Promise.all(unsettled().map((turn) => turn.refresh())).then(addFollowUps),
-  );
+  const edit = (change) => signal.aborted || remember("try", Object.assign(chat, change));
+  /** @type {Map<string, Turn>} */
+  const turns = new Map();
+  let inputs = new Inputs(api, { conversation_id: chat.conversation });
+  let streams = 0;
+  // The turns are read from the server, so none is lost with a reply. Why a job waits can change with no event.
+  const live = new Live(signal, load);
   const agents = new Live(
     signal,
     () => api.all("agents"),
     () => 30_000,
   );
-  const decisions = new Decisions(api, () => (polling.refresh(), changed()));
+  const open = () => [...turns.values()].filter(({ job }) => job && !isFinal(job));
 
-  // One at a time, since a browser allows only a few connections to a server.
-  chat.turns.reduce((before, turn) => before.then(() => follow(turn)), Promise.resolve());
-  keepAtBottom(signal);
   if (query.has("agent")) {
     edit({ agent: query.get("agent") });
     history.replaceState(history.state, "", address("try")); // or a reload would undo a later choice
   }
 
-  function addTurn(turn) {
-    edit({ turns: [...chat.turns, turn] });
-    follow(turn);
+  async function load() {
+    const reader = inputs;
+    const given = (chat.begun && (await orNull(reader.read()))) || [];
+    if (reader !== inputs) return [];
+    for (const [id, own] of Map.groupBy(given, (input) => input.job_id)) {
+      if (!turns.has(id)) turns.set(id, new Turn(api, id, chat.unfinished[id]));
+      turns.get(id).input = own.find(({ kind }) => kind === "job")?.text;
+      turns.get(id).steers = own.filter(({ kind }) => kind === "steer").map(({ text }) => text);
+    }
+    if (chat.sent && given.slice(chat.sent.after).some(({ text }) => text === chat.sent.input)) markSent();
+    const all = [...turns.values()];
+    const mayChange = (/** @type {Turn} */ turn) =>
+      !turn.job ||
+      !jobIsOver(turn.job) ||
+      !turn.callsBelow.every(callIsOver) ||
+      (turn === all.at(-1) && turn.job.status === "failed");
+    await Promise.all(all.filter(mayChange).map((turn) => turn.refresh()));
+    followTurns();
+    return all;
   }
 
-  function addFollowUps() {
-    for (const { followed_by: id } of chat.turns.flatMap(({ job }) => job?.tool_calls ?? [])) {
-      if (id && !chat.turns.some((turn) => turn.id === id)) addTurn(new Turn(api, { id }));
+  function followTurns() {
+    const behind = signal.aborted ? [] : [...turns.values()].filter((turn) => turn.isBehind);
+    for (const turn of behind.slice(0, MOST_STREAMS - streams)) {
+      streams += 1;
+      turn.follow(signal).then(() => {
+        streams -= 1;
+        if (turn.unfinished) edit({ unfinished: { ...chat.unfinished, [turn.id]: turn.unfinished } });
+        followTurns();
+      });
     }
+  }
+
+  function markSent() {
+    const { input } = chat.sent;
+    edit({ draft: chat.draft.startsWith(input) ? chat.draft.slice(input.length) : chat.draft, sent: null });
+    sending.error = null;
   }
 
   async function send() {
@@ -63,39 +112,48 @@ export function chatPage({ api, signal, query, changed }) {
       agent: chat.agent || undefined,
     };
     if (Object.keys(asked).some((name) => chat.sent?.[name] !== asked[name])) {
-      edit({ sent: { ...asked, if_busy: running() && "steer", key: randomId() } });
+      edit({ begun: true, sent: { ...asked, key: randomId(), after: inputs.list.length } });
     }
-    const { key, ...fields } = chat.sent;
-    const body = { ...fields, conversation_id: chat.conversation, stream: true };
-    const job = await api.post("jobs", body, { "idempotency-key": key });
-    const steered = chat.turns.find((turn) => turn.id === job.id);
-    if (steered) steered.steers.push(input);
-    else addTurn(Object.assign(new Turn(api, { input, id: job.id }), { job }));
-    const draft = chat.draft.startsWith(input) ? chat.draft.slice(input.length) : chat.draft;
-    edit({ draft, sent: null });
+    const body = { ...asked, conversation_id: chat.conversation, stream: true };
+    await api.post("jobs", { ...body, if_busy: "steer" }, { "idempotency-key": chat.sent.key });
+    if (chat.sent) markSent();
+    live.refresh();
+    document.querySelector(".scroller")?.scrollTo(0, 0);
   }
 
+  async function stop() {
+    // The last one first, or cancelling a job would start the one behind it.
+    for (const turn of open().reverse()) turn.job = await api.post(`jobs/${turn.id}/cancel`);
+    stopping.asking = false;
+    live.refresh();
+  }
+
+  function startAgain() {
+    edit(newChat());
+    inputs = new Inputs(api, { conversation_id: chat.conversation });
+    turns.clear();
+    sending.error = null;
+    live.restart();
+  }
+
+  /** @param {ToolCall} call */
   function callView(call) {
     const summary = [
       h("span.line", {}, h("strong", {}, call.name), " ", glimpse(argumentsOf(call))),
       progressOf(call),
       status(outcomeOf(call)),
     ];
-    return fold({ key: call.id, class: "exchange" }, summary, () => callDetails(call, api.now()));
+    return fold({ key: call.id, class: "exchange" }, summary, () => callDetails(api, call));
   }
 
   function stepView(key, text, calls) {
-    return h(
-      "div.stack.reply",
-      { key },
-      text && h("p.prose", { dir: "auto" }, text),
-      calls.map(callView),
-      decisions.among(calls, { name: key }),
-    );
+    return h("div.stack.reply", { key }, text && h("p.prose", { dir: "auto" }, text), calls.map(callView));
   }
 
-  function turnView({ id, input, job, texts, steers, joinedAfter, callsBelow, unfinished, error, ended }) {
-    const steersAfter = (step) =>
+  /** @param {Turn} turn */
+  function turnView(turn) {
+    const { id, input, job, texts, steers, joinedAfter, callsBelow, unfinished, error, ended } = turn;
+      const steersAfter = (step) =>
       steers.map((text, index) => joinedAfter[index] === step && h("div.said", {}, prose(text)));
     const calls = job?.tool_calls ?? [];
     const steps = [...new Set([...texts.keys(), ...calls.map((call) => call.step)])].sort((a, b) => a - b);
@@ -115,7 +173,11 @@ export function chatPage({ api, signal, query, changed }) {
         ),
         steersAfter(step),
       ]),
-      decisions.among(callsBelow, { name: `${id} below` }),
+      callList(
+        [...calls, ...callsBelow].filter((call) => needsPerson(call) || canCancel(call)),
+        api.now(),
+        "try",
+      ),
       steers
         .slice(joinedAfter.length)
         .map((text) => h("div.said", {}, prose(text), h("p.muted", {}, "The model has yet to read this."))),
@@ -123,7 +185,7 @@ export function chatPage({ api, signal, query, changed }) {
         stepView(`${id} unfinished`, unfinished, []),
         h("p.muted", {}, "Stopped here. This text is no part of the conversation."),
       ],
-      job && !unremarkable && cause(job, api.now()),
+      job && !unremarkable && cause(job, callsBelow, api.now()),
       problem(error),
       job &&
         h(
@@ -138,7 +200,14 @@ export function chatPage({ api, signal, query, changed }) {
 
   function composer() {
     const onsubmit = () => act(sending, send);
-    const stop = () => act(stopping, () => api.post(`jobs/${running().id}/cancel`));
+    const isRunning = open().length > 0;
+    const warnings = unstoppable(
+      open().flatMap((turn) => [...turn.job.tool_calls, ...turn.callsBelow]),
+      tools,
+    );
+    if (!isRunning) Object.assign(stopping, { asking: false, error: null });
+    const askOrStop = () =>
+      warnings.length && !stopping.asking ? (stopping.asking = true) : act(stopping, stop);
     const onkeydown = (event) => {
       if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
       event.preventDefault();
@@ -154,7 +223,9 @@ export function chatPage({ api, signal, query, changed }) {
     return h(
       "form.card.composer",
       { onsubmit },
-      problem(sending.error ?? stopping.error),
+      failed(sending),
+      failed(stopping),
+      stopping.asking && warnings,
       box("draft", {
         "aria-label": "Message",
         placeholder: "Ask for something that your tools can do",
@@ -164,8 +235,8 @@ export function chatPage({ api, signal, query, changed }) {
         "div.below",
         {},
         fold({}, "Instructions", () => field("The system prompt for the next messages", box("instructions"))),
-        running() && button("Stop", stop, stopping),
-        button(running() ? "Steer" : "Send", null, { ...sending, kind: "primary" }),
+        isRunning && button(stopping.asking ? "Stop all the same" : "Stop", askOrStop, stopping),
+        button(isRunning ? "Steer" : "Send", null, { ...sending, kind: "primary" }),
       ),
     );
   }
@@ -174,7 +245,7 @@ export function chatPage({ api, signal, query, changed }) {
     const names = new Set([...(agents.data ?? []).map((agent) => agent.name), chat.agent].filter(Boolean));
     const options = [["", "No agent"], ...[...names].map((name) => [name, name])];
     // Only a message for the same agent steers a job.
-    const props = { disabled: Boolean(running()) };
+    const props = { disabled: open().length > 0 };
     return names.size > 0 && choice("Agent", chat.agent ?? "", options, (agent) => edit({ agent }), props);
   }
 
@@ -199,33 +270,20 @@ export function chatPage({ api, signal, query, changed }) {
             chat.agent ? "." : " and the default tools.",
           ],
           agentPicker(),
-          chat.turns.length > 0 && !running() && button("New chat", () => edit(newChat())),
+          live.data?.length > 0 && !open().length && button("New chat", startAgain),
         ),
-        chat.turns.length
-          ? h("ol.turns", { "aria-label": "Chat", onfocusin: uncover }, chat.turns.map(turnView))
-          : intro(),
+        h(
+          "div.scroller",
+          {},
+          h(
+            "div.stack",
+            {},
+            loaded(live, (all) =>
+              all.length ? h("ol.turns", { "aria-label": "Chat" }, all.map(turnView)) : intro(),
+            ),
+          ),
+        ),
         api.can("submit") ? composer() : h("div.card.padded", {}, lacks("submit", "send messages")),
       ),
   };
-}
-
-/** The browser scrolls the keyboard's focus into the window, but not out from behind the composer. */
-function uncover({ target }) {
-  const composer = document.querySelector(".composer");
-  if (!composer || !target.matches(":focus-visible")) return;
-  const { top, bottom } = target.getBoundingClientRect();
-  const covered = bottom + 12 - composer.getBoundingClientRect().top;
-  if (covered > 0) scrollBy(0, Math.min(covered, top));
-}
-
-/** Follows the growing page, unless the reader has scrolled up or is about to decide. */
-function keepAtBottom(signal) {
-  const page = document.documentElement;
-  let height = page.scrollHeight;
-  const observer = new ResizeObserver(() => {
-    if (scrollY + innerHeight >= height - 40 && !pointsAtList()) scrollTo(0, page.scrollHeight);
-    height = page.scrollHeight;
-  });
-  observer.observe(document.body);
-  signal.addEventListener("abort", () => observer.disconnect());
 }

@@ -1,7 +1,8 @@
 // The messages of a job's conversation, opened at that job's turn, which is marked.
 
 import { h } from "./dom.js";
-import { Inputs, covers, pathOf } from "./inputs.js";
+import { filesIn, filesOfMessage } from "./files.js";
+import { covers, Inputs, pathOf } from "./inputs.js";
 import { JsonText } from "./json.js";
 import { fold, problem } from "./parts.js";
 import { kept } from "./place.js";
@@ -35,21 +36,24 @@ export class Conversation {
   #window = kept("conversation", { earlier: 0, shown: AT_ONCE });
   #start = null;
 
+  /** @param {Api} api */
   constructor(api) {
     this.#api = api;
   }
 
-  /** Reads the messages again only if this job or a later one has added some. */
+  /**
+   * Reads the messages again only if this job or a later one has added some.
+   * @param {Job} job
+   */
   async follow(job) {
     try {
       await (this.#since ??= new Inputs(this.#api, job)).read();
       const progress = [job.status, job.blocked_by, this.#since.outline].join();
       if (progress !== this.#readAt) {
-        const all = (part, query) => this.#api.all(`${pathOf(job)}/${part}`, query);
         [this.#messages, this.#summaries, this.#inputs] = await Promise.all([
-          all("messages"),
-          all("summaries"),
-          all("inputs", { text: "false" }),
+          this.#api.all(`${pathOf(job)}/messages`),
+          this.#api.all(`${pathOf(job)}/summaries`),
+          this.#api.all(`${pathOf(job)}/inputs`, { text: "false" }),
         ]);
       }
       [this.#readAt, this.#error] = [progress, null];
@@ -59,7 +63,10 @@ export class Conversation {
     }
   }
 
-  /** Who wrote a message in the user's role, in which toolq and a calling agent write too. */
+  /**
+   * Who wrote a message in the user's role, in which toolq and a calling agent write too.
+   * @param {Job} job
+   */
   #writerOf(job, position) {
     const input = this.#inputs.findLast((each) => covers(each, position));
     if (!input || input.kind === "steer") return "user";
@@ -67,11 +74,13 @@ export class Conversation {
     return job.parent_call_id && input.job_id === job.id ? "caller" : "user";
   }
 
+  /** @param {Job} job */
   #markOf(job, position) {
     if (position === job.input_position) return "This job";
     return this.#inputs.some((each) => each.kind === "steer" && covers(each, position)) && "Steered";
   }
 
+  /** @param {Job} job */
   view(job) {
     const size = this.#window;
     const first = Math.max(0, (this.#start ?? 0) - size.earlier);
@@ -98,6 +107,7 @@ export class Conversation {
         message.role === "tool"
           ? this.#answer(job, position, names.get(message.tool_call_id) ?? "tool")
           : speech({ ...message, role }, position, this.#markOf(job, position)),
+        message.role === "tool" ? filesIn(this.#api, textOf(message)) : filesOfMessage(this.#api, message),
       );
     });
     return h(
@@ -111,6 +121,7 @@ export class Conversation {
     );
   }
 
+  /** @param {Job} job */
   #answer(job, position, name) {
     const text = textOf(this.#messages[position]);
     const whole = CUT.test(text) && (() => this.#wholeOutcome(job, position));
@@ -132,12 +143,12 @@ export class Conversation {
 }
 
 // A short conversation is shown whole, and a job whose turn has not come is shown its end.
+/** @param {Job} job */
 function startOfTurn(messages, job) {
   if (messages.length <= AT_ONCE / 2) return 0;
   return job.input_position ?? messages.length - AT_ONCE / 2;
 }
 
-// A picture or a file is only named: loading it would tell its host who is looking.
 function textOf({ content }) {
   if (!Array.isArray(content)) return content ?? "";
   return content.map((part) => part.text ?? part.refusal ?? `[${part.type}]`).join("\n");
@@ -159,6 +170,7 @@ function speech(message, position, mark) {
   ];
 }
 
+/** @param {Job} job */
 const pending = (job) => (input) => {
   const role = input.kind === "follow_up" ? "toolq" : "user";
   const [mark, note] =

@@ -1,6 +1,7 @@
 // All that is known of one tool call, or of one step.
 
 import { h } from "./dom.js";
+import { filesIn } from "./files.js";
 import { argumentsOf, decided, earlierApprovals, outcomeOf } from "./outcomes.js";
 import { address, facts, sentence, status, when } from "./parts.js";
 import { failure, prose, value } from "./value.js";
@@ -8,7 +9,10 @@ import { between, dollars, isFinal, number } from "./words.js";
 
 export const part = (title, content) => h("div.part", {}, h("h3", {}, title), content);
 
-/** How far an open call says that it is. */
+/**
+ * How far an open call says that it is.
+ * @param {ToolCall} call
+ */
 export function progressOf(call) {
   if (!call.progress || isFinal(call)) return null;
   const { message, fraction } = call.progress;
@@ -22,7 +26,16 @@ export function progressOf(call) {
 
 const linkTo = (id) => id && h("a", { href: address(`jobs/${id}`) }, id);
 
-export function callDetails(call, now) {
+/** @param {ToolCall} call */
+export const verification = (call) =>
+  call.verify_said && !call.waiting && part("What its tool's verify last said", prose(call.verify_said));
+
+/**
+ * @param {Api} api
+ * @param {ToolCall} call
+ */
+export function callDetails(api, call) {
+  const now = api.now();
   const outcome = outcomeOf(call);
   const unfinished = call.finished_at ? "Being stopped" : "Running";
   const attempts = call.attempts.map((attempt) =>
@@ -44,7 +57,7 @@ export function callDetails(call, now) {
   return [
     facts([
       ["Status", status(outcome)],
-      ["Call", h("code", {}, call.id)],
+      ["Call", h("a", { href: address(`calls/${call.id}`) }, call.id)],
       ["A duplicate of", linkTo(call.duplicate_of)],
       ["Its sub-agent's job", linkTo(call.child_job_id)],
       ["Its follow-up", linkTo(call.followed_by)],
@@ -63,6 +76,9 @@ export function callDetails(call, now) {
       call.late_result !== null &&
         part("What its worker reported after it was settled", value(call.late_result)),
     ),
+    filesIn(api, argumentsOf(call)),
+    filesIn(api, call.result),
+    !call.resolution && verification(call),
     call.approval_reason && part("Why it needs approval", prose(call.approval_reason)),
     call.error &&
       (["failed", "unknown"].includes(outcome)
@@ -81,6 +97,7 @@ export function callDetails(call, now) {
   ];
 }
 
+/** @param {Step} step */
 export function stepDetails(step, now) {
   const tries = step.failed_tries.map((failed) =>
     h(

@@ -25,9 +25,12 @@ export function h(selector, props, ...children) {
   };
 }
 
-/** `around(draw)` makes each drawing, and may measure the page before and after it. */
-export function mount(root, view, around = (draw) => draw()) {
-  draw = () => around(() => drawChildren(root, [view()]));
+/** `afterwards` is called after each drawing. */
+export function mount(root, view, afterwards = () => {}) {
+  draw = () => {
+    drawChildren(root, [view()]);
+    afterwards();
+  };
   draw();
 }
 

@@ -23,7 +23,7 @@ export function sideItem(picture, label, props, extra) {
   );
 }
 
-export function frame({ home, links, extras, footer }, content) {
+export function frame({ home, links, extras, footer = null }, content) {
   const skip = () => document.querySelector("main").focus();
   return h(
     "div.frame",

@@ -1,94 +1,69 @@
 // The calls that wait for someone, oldest first.
 
-import { Decisions, nameField } from "./decisions.js";
+import { callList } from "./calls.js";
 import { h } from "./dom.js";
-import { LiveList } from "./list.js";
 import { Live } from "./live.js";
-import { callIsOver, outcomeOf } from "./outcomes.js";
-import { address, button, empty, fold, heading, loaded, status, when } from "./parts.js";
-import { kept } from "./place.js";
-import { Requests } from "./requests.js";
-import { glimpse, value } from "./value.js";
+import { recall, remember } from "./memory.js";
+import { empty, field, group, heading, loaded } from "./parts.js";
+import { number } from "./words.js";
 
-const AT_ONCE = 25;
 const MOST = 1000;
-const APPROVALS = { title: "Approvals", filter: { status: "awaiting_approval" } };
-const UNKNOWN = { title: "Unknown outcomes", filter: { resolvable: true } };
-const RESULTS = {
-  title: "Awaiting a client's result",
-  filter: { status: "awaiting_result" },
-  note: "Other programs run these tools, or were handed their work. There is nothing to do here.",
-};
+const OLDEST = /** @type {const} */ ({ order: "asc", limit: MOST, results: "false" });
 
-/** The sidebar's figure, as text. */
-export function inboxCount(api, signal) {
-  const load = async () => {
-    const ask = ({ filter }) => api.get("tool-calls", { ...filter, limit: AT_ONCE });
-    const pages = await Promise.all([APPROVALS, UNKNOWN].map(ask));
-    const total = pages.flatMap((page) => page.data).length;
-    return total ? `${total}${pages.some((page) => page.next) ? "+" : ""}` : "";
-  };
-  return new Live(signal, load, () => 5000);
+/**
+ * The calls that need a person, for the sidebar, the inbox and "Next call".
+ * @param {Api} api
+ */
+export function watchInbox(api, signal) {
+  async function load() {
+    const [approvals, unknown] = await Promise.all([
+      api.get("tool-calls", { ...OLDEST, status: "awaiting_approval" }),
+      api.get("tool-calls", { ...OLDEST, resolvable: true }),
+    ]);
+    const calls = [...approvals.data, ...unknown.data];
+    return {
+      approvals,
+      unknown,
+      calls,
+      total: totalOf({ data: calls, next: approvals.next ?? unknown.next }),
+    };
+  }
+  return new Live(signal, load, () => 3000);
 }
 
-export function inboxPage({ api, signal, changed }) {
-  const groups = [APPROVALS, UNKNOWN, RESULTS].map((group) => ({
-    ...group,
-    list: new LiveList(),
-    size: kept(group.title, { limit: AT_ONCE }),
-  }));
-  const requests = new Requests(api);
-  const decisions = new Decisions(api, () => (live.refresh(), changed()));
-  const live = new Live(signal, () => Promise.all(groups.map(load)));
+export const totalOf = ({ data, next }) => data.length > 0 && `${number(data.length)}${next ? "+" : ""}`;
 
-  async function load({ filter, note, list, size }) {
-    const page = await api.get("tool-calls", { ...filter, order: "asc", limit: size.limit });
-    if (!note) await requests.read(page.data);
-    const calls = await list.withDeparted(page.data, (call) =>
-      callIsOver(call) ? call : api.get(`tool-calls/${call.id}`),
-    );
-    return { calls, more: page.next !== null };
-  }
+/** The oldest call after this one, or else the oldest of all. Ids sort by age. */
+export function nextCall(waiting, id) {
+  const others = (waiting?.calls ?? [])
+    .filter((call) => call.id !== id)
+    .sort((a, b) => (a.id < b.id ? -1 : 1));
+  return others.find((call) => call.id > id) ?? others[0];
+}
 
-  const jobLink = (call) =>
-    h("a", { href: address(`jobs/${call.job_id}`, { call: call.id }) }, "Open its job");
+/** @param {PageContext} context */
+export function inboxPage({ api, signal, inbox }) {
+  const results = new Live(
+    signal,
+    () => api.get("tool-calls", { ...OLDEST, status: "awaiting_result", limit: 100 }),
+    () => 5000,
+  );
+  inbox.refresh();
 
-  const card = (call) => decisions.card(call, requests.of(call, jobLink(call)));
+  const section = (title, page, note = "") =>
+    page?.data.length > 0 &&
+    group(title, totalOf(page), note && h("p.muted", {}, note), callList(page.data, api.now()));
 
-  function awaited(call) {
-    const summary = [
-      h("span.line", {}, h("strong", {}, call.name), " ", glimpse(call.arguments)),
-      status(call.deleted ? "deleted" : outcomeOf(call)),
+  function sections({ approvals, unknown }) {
+    const all = [
+      section("Approvals", approvals),
+      section("Unknown outcomes", unknown),
+      section(
+        "Awaiting a client's result",
+        results.data,
+        "Other programs run these tools, or were handed their work. There is nothing to do here.",
+      ),
     ];
-    return fold({ key: call.id, class: "exchange" }, summary, () => [
-      value(call.arguments),
-      h("p.muted", {}, "Asked ", when(call.created_at, api.now()), ". ", jobLink(call)),
-    ]);
-  }
-
-  function section({ title, note, list, size }, { calls, more }) {
-    const rows = list.view("div.stack", calls, note ? awaited : card);
-    const showMore = () => ((size.limit += AT_ONCE), live.refresh());
-    return (
-      rows &&
-      h(
-        "section.group",
-        { "aria-label": title },
-        h(
-          "h2",
-          {},
-          title,
-          h("span.count", {}, `${calls.rows.length}${more ? "+" : ""}`),
-          list.catchUpButton(),
-        ),
-        note ? h("div.card.padded.stack", {}, h("p.muted", {}, note), rows) : rows,
-        more && size.limit < MOST && button("Show more", showMore),
-      )
-    );
-  }
-
-  function sections(data) {
-    const all = groups.map((group, index) => section(group, data[index]));
     if (all.some(Boolean)) return all;
     return empty("inbox", "Nothing needs you", [
       "Calls of tools with ",
@@ -97,13 +72,24 @@ export function inboxPage({ api, signal, changed }) {
     ]);
   }
 
+  const oninput = ({ target }) => remember("name", target.value);
+  const nameField = () =>
+    field(
+      "Your name, for the record",
+      h("input", { value: recall("name") ?? "", maxlength: 200, placeholder: "Optional", oninput }),
+    );
+
   return {
     view: () =>
       h(
         "div.narrow.stack",
         {},
-        heading("Inbox", "Calls that wait for a person, oldest first.", api.can("approve") && api.me.key !== "oidc" && nameField()),
-        loaded(live, sections),
+        heading(
+          "Inbox",
+          "Calls that wait for a person, oldest first. Open one to decide it.",
+          api.can("approve") && api.me.key !== "oidc" && nameField(),
+        ),
+        loaded(inbox, sections),
       ),
   };
 }

@@ -1,17 +1,15 @@
 // One job: why it waits, what a person can do about it, and its panes.
 
+import { callList } from "./calls.js";
 import { cause } from "./cause.js";
 import { Controls } from "./controls.js";
 import { Conversation, previewOf } from "./conversation.js";
-import { Decisions } from "./decisions.js";
-import { detachedPane } from "./detached.js";
 import { h } from "./dom.js";
 import { lastList } from "./jobs.js";
 import { Live } from "./live.js";
-import { isDirect, jobIsOver, jobStatus, needsPerson } from "./outcomes.js";
+import { callIsOver, isDirect, jobIsOver, jobStatus, modelsOf, needsPerson } from "./outcomes.js";
 import { address, agentOf, empty, facts, fold, loaded, notice, when } from "./parts.js";
 import { replayPane, replaysPane } from "./replay.js";
-import { Requests } from "./requests.js";
 import { readJob } from "./results.js";
 import { treePane } from "./tree.js";
 import { value } from "./value.js";
@@ -22,16 +20,22 @@ import { between, dollars, duration, number } from "./words.js";
 // gives is added to `data`. A pane whose `view` gives nothing is left out.
 const PANES = [detachedPane, replayPane, replaysPane, treePane, timelinePane, conversationPane];
 
+/** @param {PageContext} context */
 export function jobPage(context) {
-  const { api, signal, id, query, changed } = context;
-  const refresh = () => (live.refresh(), changed());
+  const { api, signal, id, tools, changed } = context;
+  const refresh = () => {
+    live.refresh();
+    changed();
+  };
   const panes = PANES.map((pane) => pane({ ...context, refresh }));
-  const requests = new Requests(api);
-  let policies;
   // It asks rather than listens, since a worker's death changes why a job waits without any event.
-  const live = new Live(signal, load, (data) => (data && jobIsOver(data.job) ? 8000 : 1000));
-  const decisions = new Decisions(api, refresh, query.get("call"));
-  const controls = new Controls(api, (job) => ((live.data.job = job), refresh()));
+  const live = new Live(signal, load, (data) =>
+    data && jobIsOver(data.job) && data.callsBelow.every(callIsOver) ? 8000 : 1000,
+  );
+  const controls = new Controls(api, (job) => {
+    live.data.job = job;
+    refresh();
+  });
 
   async function load(before) {
     if (id.startsWith("call_")) {
@@ -40,15 +44,11 @@ export function jobPage(context) {
       return null;
     }
     const job = await readJob(api, id, before?.job);
-    const [laterJob, tools, ...ofPanes] = await Promise.all([
+    const [laterJob, ...ofPanes] = await Promise.all([
       job.status === "failed" && laterJobThan(job),
-      !policies && api.all("tools"),
       ...panes.map((pane) => pane.load(job)),
     ]);
-    policies ??= new Map(tools.map((tool) => [tool.name, tool.policy]));
-    const data = Object.assign({ job, laterJob, policies }, ...ofPanes);
-    await requests.read(callsOf(data).filter(needsPerson));
-    return data;
+    return Object.assign({ job, laterJob }, ...ofPanes);
   }
 
   async function laterJobThan({ id, conversation_id }) {
@@ -57,8 +57,10 @@ export function jobPage(context) {
   }
 
   function view(data) {
-    const [{ job }, now] = [data, api.now()];
-    const card = ({ title, wide }, content) =>
+    /** @type {Job} */
+    const job = data.job;
+    const now = api.now();
+    const card = ({ title, wide = false }, content) =>
       content &&
       h(
         "section.card",
@@ -76,13 +78,18 @@ export function jobPage(context) {
           h("p.crumbs", {}, h("a", { href: lastList() }, "Jobs"), "/", h("code", {}, job.id)),
           h("h1", { dir: "auto" }, previewOf(job) || "A job with no text"),
         ),
-        h("div.actions", {}, controls.buttons(data)),
+        h("div.actions", {}, controls.buttons(job, data.laterJob)),
       ),
-      summary(data, now),
-      controls.notices(data),
-      cause(job, now),
+      summary(job, data.steps, now),
+      controls.notices(callsOf(data), tools),
+      cause(job, data.callsBelow, now),
       job.truncated && notice("warn", "The model stopped its answer at its limit on tokens."),
-      decisions.among(callsOf(data), { requests }),
+      callList(
+        callsOf(data).filter(
+          (call) => needsPerson(call) || (!call.detached && call.waiting?.reason === "scheduled"),
+        ),
+        now,
+      ),
       h(
         "div.split",
         {},
@@ -104,7 +111,11 @@ export function jobPage(context) {
 
 const callsOf = ({ job, callsBelow }) => [...job.tool_calls, ...callsBelow];
 
-function summary({ job, steps }, now) {
+/**
+ * @param {Step[]} steps
+ * @param {Job} job
+ */
+function summary(job, steps, now) {
   const { input_tokens, output_tokens, total_tokens, cost } = job.usage;
   const jobsWith = (name) => job[name] && h("a", { href: address("jobs", { [name]: job[name] }) }, job[name]);
   const paused = steps
@@ -119,15 +130,35 @@ function summary({ job, steps }, now) {
     ],
     ["Agent", agentOf(job)],
     ["Overrides", job.overrides.length > 0 && job.overrides.join(", ")],
-    ["Model", job.model || "None: a direct call"],
+    ["Model", modelsOf(job, steps) || "None: a direct call"],
     ["Tokens", !isDirect(job) && `${number(input_tokens)} in, ${number(output_tokens)} out`],
     ["Cost", total_tokens > 0 && (cost === null ? "No price" : dollars(cost))],
+    ["Schedule", jobsWith("schedule")],
     ["Follows", job.follows && h("a", { href: address(`jobs/${job.follows}`) }, "A detached call")],
     ["Conversation", !isDirect(job) && jobsWith("conversation_id")],
     ["User", jobsWith("user")],
   ]);
 }
 
+/** @param {PageContext} context */
+function detachedPane({ api }) {
+  return {
+    title: "Detached calls",
+    wide: true,
+    load: () => ({}),
+    view({ job }) {
+      const rows = callList(
+        job.tool_calls.filter((call) => call.detached),
+        api.now(),
+      );
+      const note =
+        "The job went on without these. Each one's outcome starts a follow-up, unless it is cancelled.";
+      return rows && [rows, h("p.muted.footnote", {}, note)];
+    },
+  };
+}
+
+/** @param {PageContext} context */
 function timelinePane({ api, query }) {
   let turnAt;
 
@@ -140,14 +171,16 @@ function timelinePane({ api, query }) {
 
   return {
     title: "Timeline",
+    /** @param {Job} job */
     async load(job) {
       if (job.input_position !== null) turnAt ??= await readTurnAt(job);
       return { steps: await api.all(`jobs/${job.id}/steps`), turnAt: turnAt ?? Infinity };
     },
-    view: (data) => waterfall(data, api.now(), query.get("call")),
+    view: (data) => waterfall(api, data, query.get("call")),
   };
 }
 
+/** @param {PageContext} context */
 function conversationPane({ api }) {
   const conversation = new Conversation(api);
   const extra = (name, content) => fold({ key: name, class: "extra" }, name, () => value(content));

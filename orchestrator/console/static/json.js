@@ -13,6 +13,7 @@ const THEIR_FIELDS = new Set([
   "metadata",
   "parameters",
   "settings",
+  "job",
 ]);
 const PUNCTUATION = "{}[],:";
 const SPACE = " \t\r\n";
@@ -92,7 +93,7 @@ export function format(value, { limit = Infinity, oneLine = false, asJson = fals
 
 function readable(string, limit, lineBreak) {
   const shown = visible(JSON.stringify(JSON.parse(string).slice(0, limit + 1)));
-  return shown.replace(/\\r\\n|\\./g, (escape) => (escape.endsWith("n") ? (lineBreak ?? escape) : escape));
+  return shown.replace(/\\r\\n|\\./g, (pair) => (pair.endsWith("n") ? (lineBreak ?? pair) : pair));
 }
 
 function skipSpace(text, at) {
@@ -103,7 +104,7 @@ function skipSpace(text, at) {
 function tokenEnd(text, at) {
   if (PUNCTUATION.includes(text[at])) return at + 1;
   if (text[at] === '"') {
-    for (at += 1; at < text.length && text[at] !== '"';) at += text[at] === "\\" ? 2 : 1;
+    for (at += 1; at < text.length && text[at] !== '"'; ) at += text[at] === "\\" ? 2 : 1;
     return at + 1;
   }
   while (at < text.length && !PUNCTUATION.includes(text[at]) && !SPACE.includes(text[at])) at += 1;

@@ -4,14 +4,21 @@ import { redraw } from "./dom.js";
 
 const SLOWEST_MS = 15_000;
 
-/** Calls `load(previous)` again and again until `signal` aborts. The last good `data` outlives an `error`. */
+/**
+ * Calls `load(previous)` again and again until `signal` aborts. The last good `data` outlives an `error`.
+ * @template T
+ */
 export class Live {
+  /** @type {T} */
   data = null;
   error = null;
   #stale = false;
   #wake = () => {};
 
-  /** `pause(data)` gives the milliseconds between two loads. */
+  /**
+   * @param {(previous: any) => Promise<T>} load
+   * @param {(data: T) => number} pause The milliseconds between two loads.
+   */
   constructor(signal, load, pause = () => 2000) {
     document.addEventListener("visibilitychange", () => this.#wake(), { signal });
     this.#run(signal, load, pause);
@@ -21,6 +28,12 @@ export class Live {
   refresh() {
     this.#stale = true;
     this.#wake();
+  }
+
+  /** For a new question, to which the old data is no answer. */
+  restart() {
+    this.data = this.error = null;
+    this.refresh();
   }
 
   async #run(signal, load, pause) {
@@ -37,8 +50,8 @@ export class Live {
       // A slow server, or a huge reply, is asked for less often.
       const delay = Math.max(pause(this.data), Math.min(2 * (performance.now() - began), SLOWEST_MS));
       await new Promise((resolve) => {
-        this.#wake = resolve;
-        setTimeout(() => document.hidden || resolve(), delay);
+        this.#wake = () => resolve(null);
+        setTimeout(() => document.hidden || resolve(null), delay);
       });
     }
   }

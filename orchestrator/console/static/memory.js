@@ -25,8 +25,10 @@ export function rememberKey(key) {
   remember("signIn", recall("signIn") ?? randomId());
 }
 
+export const hasSignedOut = () => ended().includes(recall("signIn"));
+
 export function recallKey() {
-  if (ended().includes(recall("signIn"))) sessionStorage.clear();
+  if (hasSignedOut()) sessionStorage.clear();
   return recall("key");
 }
 

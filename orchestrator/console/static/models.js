@@ -1,7 +1,6 @@
 // The models, and how their providers last answered.
 
 import { h } from "./dom.js";
-import { LiveList } from "./list.js";
 import { Live } from "./live.js";
 import { heading, loaded, status, table, when } from "./parts.js";
 
@@ -11,8 +10,8 @@ const HEALTH = {
   unknown: ["queued", "Not asked yet"],
 };
 
+/** @param {PageContext} context */
 export function modelsPage({ api, signal }) {
-  const list = new LiveList();
   // The route lists the agents too, which have no provider.
   const load = async () => (await api.get("models")).data.filter((model) => model.health);
   const models = new Live(signal, load, () => 5000);
@@ -33,19 +32,16 @@ export function modelsPage({ api, signal }) {
           fallback.length > 0 && `. Falls back to ${fallback.join(", ")}`,
         ),
       ),
-      h("td", {}, status(...(HEALTH[health] ?? [health]))),
+      h("td", {}, status(HEALTH[health][0], HEALTH[health][1])),
       h("td", {}, time(answered_at)),
       h("td", {}, time(failed_at)),
     );
 
   return {
     view: () => [
-      heading("Models", "A provider's health is that of the last request that any job sent to it."),
+      heading("Models", "A model is failing if the last request to it failed, or the last to its provider."),
       loaded(models, (rows) =>
-        table(
-          ["Model", "Health", "Last answer", "Last failure"],
-          list.view("tbody", { rows, others: [] }, row),
-        ),
+        table(["Model", "Health", "Last answer", "Last failure"], h("tbody", {}, rows.map(row))),
       ),
     ],
   };

@@ -40,7 +40,8 @@ export async function tokenFromIssuer() {
   history.replaceState(null, "", home() + (begun?.page ?? ""));
   remember("oidc", null);
   // Otherwise a link could sign its reader in as whoever made the link.
-  if (answer.get("state") !== begun?.state) throw new Error("That sign-in did not begin here. Sign in again.");
+  if (answer.get("state") !== begun?.state)
+    throw new Error("That sign-in did not begin here. Sign in again.");
   if (!answer.has("code")) throw new Error(`The issuer refused the sign-in: ${answer.get("error")}.`);
   const headers = { code: answer.get("code"), "code-verifier": begun.verifier, "redirect-uri": home() };
   return (await ask({ method: "POST", headers })).token;

@@ -1,14 +1,13 @@
 // Small pieces that every page uses.
 
+import { withQuery } from "./api.js";
 import { h } from "./dom.js";
 import { icon } from "./icons.js";
+import { act } from "./live.js";
 import { kept } from "./place.js";
-import { STATUSES, count, exactly, relative } from "./words.js";
+import { count, exactly, relative, STATUSES } from "./words.js";
 
-export function address(path, query = {}) {
-  const search = String(new URLSearchParams(Object.entries(query).filter(([, value]) => value)));
-  return `#/${path}${search && `?${search}`}`;
-}
+export const address = (path, query = {}) => withQuery(`#/${path}`, query);
 
 export function status(value, label = STATUSES[value] ?? value) {
   return h("span.status", { "data-status": value }, icon(value), label);
@@ -37,11 +36,25 @@ export function heading(title, subtitle, ...actions) {
 }
 
 /** `aria-disabled`, since a button that becomes `disabled` under the keyboard loses the focus. */
-export function button(label, action, { kind, busy } = {}) {
+export function button(label, action, { kind = null, busy = false } = {}) {
   const props = { type: action ? "button" : "submit", class: kind, "aria-disabled": busy ? "true" : null };
   // The second half of a double click would land on whatever the first half has put there.
   const onclick = (event) => (event.detail > 1 ? event.preventDefault() : action?.(event));
   return h("button.button", { ...props, onclick }, label);
+}
+
+/** A button that asks before it makes its `request`. The answer "no" takes its place. */
+export function confirmed(state, { ask, yes, no }, request) {
+  const toggle = () => Object.assign(state, { asking: !state.asking, error: null });
+  const send = () => act(state, () => request().then(() => (state.asking = false)));
+  return [
+    button(state.asking ? no : ask, toggle),
+    state.asking && button(yes, send, { ...state, kind: "danger" }),
+  ];
+}
+
+export function group(title, total, ...content) {
+  return h("section.group", { "aria-label": title }, h("h2", {}, title, h("span.count", {}, total)), content);
 }
 
 export function field(label, control) {
@@ -101,6 +114,12 @@ export function problem(error) {
   return error && notice("bad", sentence(error.message));
 }
 
+/** Why a person's request failed, until they dismiss that. */
+export function failed(state) {
+  const dismiss = h("button.link", { type: "button", onclick: () => (state.error = null) }, "Dismiss");
+  return state.error && notice("bad", sentence(state.error.message), " ", dismiss);
+}
+
 export function empty(picture, title, ...advice) {
   return h(
     "div.empty",
@@ -115,7 +134,12 @@ export function lacks(scope, action) {
   return h("p.muted", {}, sentence(`To ${action}, sign in with a key that has the scope \`${scope}\`.`));
 }
 
-/** A Live's data, under a notice while it cannot be refreshed. */
+/**
+ * A Live's data, under a notice while it cannot be refreshed.
+ * @template T
+ * @param {{data: T, error: any}} live
+ * @param {(data: T) => unknown} view
+ */
 export function loaded({ data, error }, view) {
   const outlook = data ? " What you see may be out of date." : "";
   const passing = error && (error.status === 0 || error.status >= 500);

@@ -4,6 +4,7 @@
 import { randomId, recall, remember } from "./memory.js";
 
 let entry = null;
+/** @type {Record<string, any>} */
 let place = {};
 let arriving = false;
 

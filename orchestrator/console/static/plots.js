@@ -6,7 +6,7 @@ import { count, duration, number } from "./words.js";
 export const MINUTES = 60;
 const HEIGHT = 32;
 
-/** `minutes` has only those in which there were attempts. */
+/** `minutes` has only those in which there were attempts or errors. */
 export function plots(minutes, now) {
   const sum = (of) => minutes.reduce((total, minute) => total + of(minute), 0);
   const attempts = sum((minute) => minute.attempts);

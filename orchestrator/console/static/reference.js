@@ -108,7 +108,7 @@ function view() {
 
 function reveal() {
   const target = document.getElementById(location.hash.slice(1));
-  if (target?.localName === "details") target.open = true;
+  if (target instanceof HTMLDetailsElement) target.open = true;
   drawNow();
   target?.scrollIntoView();
 }

@@ -16,7 +16,7 @@ export const KINDS = {
   paused: { label: "Failed until retried", bar: "paused", wait: "until it was retried" },
   ...waitingFor({
     turn: "an earlier job",
-    loop: "an orchestrator",
+    resume: "its tool to be resumed",
     worker: "a worker",
     check: "its check",
     limit: "its limit",
@@ -24,10 +24,11 @@ export const KINDS = {
     duplicate: "the same call",
     verify: "its verification",
   }),
+  ready: { label: "Waiting to ask the model", bar: "waiting", wait: "to ask the model" },
   unknown: { label: "Waiting", bar: "waiting" },
 };
 
-const KIND_OF_WAIT = { approval: "person", result: "client" };
+const KIND_OF_WAIT = { approval: "person", result: "client", paused: "resume" };
 
 function waitingFor(reasons) {
   const kind = (reason) => ({ label: `Waiting for ${reason}`, bar: "waiting", wait: `for ${reason}` });
@@ -38,29 +39,35 @@ const BEFORE_A_STEP = ["conversation", "loop", "no_loop", "model"];
 
 /** Rows of {step, spans} and {call, spans}, in the order in which they happened. */
 export function rowsOf({ job, steps, turnAt }, now) {
+  /** @param {ToolCall} call */
   const callRow = (call) => ({ call, spans: callSpans(call, now) });
   if (isDirect(job)) return job.tool_calls.map(callRow);
   const known = new Map(steps.map((step) => [step.number, step]));
   const numbers = new Set([...known.keys(), ...job.tool_calls.map((call) => call.step)]);
-  if (BEFORE_A_STEP.includes(job.waiting?.reason)) numbers.add(job.steps + 1);
+  if (!numbers.size || BEFORE_A_STEP.includes(job.waiting?.reason)) numbers.add(job.steps + 1);
   const rows = [];
   let ready = Date.parse(job.created_at);
   for (const number of [...numbers].sort((a, b) => a - b)) {
     const step = known.get(number) ?? { number, failed_tries: [], pauses: [] };
     const calls = job.tool_calls.filter((call) => call.step === number);
     const ofStep = [
-      { step, spans: stepSpans(step, ready, turnAt, job.finished_at ?? now) },
+      {
+        step,
+        spans: stepSpans(step, ready, { turnAt, runAt: Date.parse(job.run_at) || 0 }, job.finished_at ?? now),
+      },
       ...calls.map(callRow),
     ];
     rows.push(...ofStep);
     // The job goes on when its last call has ended or has been detached.
-    const freedAt = ({ call, spans }) => (call?.detached ? Date.parse(call.detached_at) : spans.at(-1)?.end) || 0;
+    const freedAt = ({ call, spans }) =>
+      (call?.detached ? Date.parse(call.detached_at) : spans.at(-1)?.end) || 0;
     ready = Math.max(ready, ...ofStep.map(freedAt));
   }
   return rows;
 }
 
 const time = (moment) => new Date(moment).getTime();
+/** @param {Step} step */
 const firstTryOf = (step) => Date.parse(step?.failed_tries[0]?.started_at ?? step?.started_at);
 const kindOfFailure = (error) => (error.code === "cancelled" ? "stopped" : "failed");
 
@@ -76,18 +83,21 @@ function track(start) {
   return { spans, until };
 }
 
-function stepSpans(step, ready, turnAt, now) {
+/** @param {Step} step */
+function stepSpans(step, ready, { turnAt, runAt }, now) {
   const { spans, until } = track(Math.min(ready, firstTryOf(step) || ready));
   let retryAt = 0;
   const queueUntil = (moment) => {
+    until("scheduled", Math.min(runAt, time(moment)));
     until("turn", Math.min(turnAt, time(moment)));
     until("backoff", Math.min(retryAt, time(moment)));
-    until("loop", moment);
+    until("ready", moment);
   };
   const waitUntil = (moment) => {
     for (const pause of step.pauses.filter((each) => time(each.retried_at) <= time(moment))) {
       queueUntil(pause.failed_at);
       until("paused", pause.retried_at);
+      retryAt = 0;
     }
     queueUntil(moment);
   };
@@ -101,7 +111,10 @@ function stepSpans(step, ready, turnAt, now) {
   return spans;
 }
 
-/** A call's stored waits and attempts. A settlement is left out, since the job did not wait for it. */
+/**
+ * A call's stored waits and attempts. A settlement is left out, since the job did not wait for it.
+ * @param {ToolCall} call
+ */
 function callSpans(call, now) {
   const { spans, until } = track(Date.parse(call.created_at));
   const waits = call.waits.map((wait) => ({ ...wait, kind: KIND_OF_WAIT[wait.reason] ?? wait.reason }));
@@ -113,7 +126,7 @@ function callSpans(call, now) {
   // The times are compared as text, which keeps their microseconds.
   const inOrder = [...waits, ...attempts].sort((a, b) => (a.started_at < b.started_at ? -1 : 1));
   for (const { kind, started_at, finished_at } of inOrder) {
-    // Calls from before toolq 0.3.0 have no stored waits.
+    // A call that an older toolq stored has no waits.
     until("unknown", started_at);
     until(kind in KINDS ? kind : "unknown", finished_at ?? call.finished_at ?? now);
   }

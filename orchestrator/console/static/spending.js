@@ -1,9 +1,9 @@
 // What the tenant's jobs cost, day by day, and who or what spent it.
 
 import { h } from "./dom.js";
-import { LiveList } from "./list.js";
 import { Live } from "./live.js";
-import { address, choice, empty, facts, heading, loaded, notice, sentence, table } from "./parts.js";
+import { address, choice, empty, facts, field, heading, loaded, notice, sentence, table } from "./parts.js";
+import { kept } from "./place.js";
 import { count, dollars, number, used } from "./words.js";
 
 const DAY_MS = 86_400_000;
@@ -14,8 +14,9 @@ const GROUPS = { agent: "Agent", model: "Model", user: "User", day: "Day" };
 const sum = (rows, name) => rows.reduce((total, row) => total + (row[name] ?? 0), 0);
 const dearestFirst = (a, b) => (b.cost ?? 0) - (a.cost ?? 0) || b.total_tokens - a.total_tokens;
 
+/** @param {PageContext} context */
 export function spendingPage({ api, signal, query }) {
-  let list = new LiveList({ newestFirst: true });
+  const search = kept("search", { text: "" });
   const among = (options, name, usual) => (Object.hasOwn(options, query.get(name)) ? query.get(name) : usual);
   const chosen = () => ({ days: among(PERIODS, "days", "30"), by: among(GROUPS, "by", "agent") });
   const live = new Live(signal, load, () => 30_000);
@@ -31,9 +32,14 @@ export function spendingPage({ api, signal, query }) {
   }
 
   function view({ dates, daily, by, groups }) {
-    const rows = groups.slice(0, MOST_ROWS).map((group) => ({ ...group, id: JSON.stringify(group.key) }));
-    const body = list.view("tbody", { rows, others: [] }, (group) => row(group, by));
-    if (!body) return empty("spending", "No model has answered in this time");
+    const wanted = search.text.trim().toLowerCase();
+    const found = groups.filter(({ key }) => (key ?? "").toLowerCase().includes(wanted));
+    const body = h(
+      "tbody",
+      {},
+      found.slice(0, MOST_ROWS).map((group) => row(group, by, dates[0])),
+    );
+    if (!groups.length) return empty("spending", "No model has answered in this time");
     const [priced, unpriced] = [daily.some((day) => day.cost !== null), sum(daily, "unpriced_tokens")];
     const advice = "Give their model a `price` in `TOOLQ_MODELS_FILE`.";
     return [
@@ -47,7 +53,9 @@ export function spendingPage({ api, signal, query }) {
         notice("warn", sentence(`The cost leaves out ${count(unpriced, "token")} with no price. ${advice}`)),
       plot(dates, daily, sum(daily, "cost") > 0),
       table([GROUPS[by], "Jobs", "Tokens", "Cost"], body),
-      groups.length > MOST_ROWS && h("p.muted", {}, `The first ${MOST_ROWS} of ${number(groups.length)}.`),
+      !found.length && h("p.muted", {}, "None has that in its name."),
+      found.length > MOST_ROWS &&
+        h("p.muted", {}, `The first ${MOST_ROWS} of ${number(found.length)}. Search by name for any other.`),
     ];
   }
 
@@ -59,28 +67,37 @@ export function spendingPage({ api, signal, query }) {
   return {
     update(newQuery) {
       query = newQuery;
-      list = new LiveList({ newestFirst: true });
-      live.data = live.error = null;
-      live.refresh();
+      live.restart();
     },
-    view() {
-      const content = loaded(live, view);
-      const subtitle = ["In US dollars, with days in UTC. ", list.catchUpButton()];
-      return [
-        heading("Spending", subtitle, picker("Period", "days", PERIODS), picker("By", "by", GROUPS)),
-        content,
-      ];
-    },
+    view: () => [
+      heading(
+        "Spending",
+        "In US dollars, with days in UTC.",
+        field(
+          "Search",
+          h("input", {
+            type: "search",
+            value: search.text,
+            oninput: ({ target }) => (search.text = target.value),
+          }),
+        ),
+        picker("Period", "days", PERIODS),
+        picker("By", "by", GROUPS),
+      ),
+      loaded(live, view),
+    ],
   };
 }
 
-function row({ id, key, jobs, total_tokens, cost, unpriced_tokens }, by) {
+/** @param {UsageTotal} total */
+function row(total, by, firstDay) {
+  const { key, jobs, total_tokens, cost, unpriced_tokens } = total;
   const name = key === null ? h("span.muted", {}, `No ${by}`) : h("bdi", {}, key);
   const findable = key && ["agent", "user"].includes(by);
   return h(
     "tr",
-    { key: id },
-    h("td", {}, findable ? h("a", { href: address("jobs", { [by]: key }) }, name) : name),
+    { key: JSON.stringify(key) },
+    h("td", {}, findable ? h("a", { href: address("jobs", { [by]: key, since: firstDay }) }, name) : name),
     h("td", {}, number(jobs)),
     h("td", {}, number(total_tokens)),
     h("td", {}, cost === null ? "No price" : [unpriced_tokens > 0 && "at least ", dollars(cost)]),

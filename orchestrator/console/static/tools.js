@@ -10,30 +10,31 @@ import {
   field,
   fold,
   heading,
+  lacks,
   liveWorkers,
   loaded,
   notice,
   sentence,
+  status,
 } from "./parts.js";
+import { pauseSwitch } from "./pauses.js";
 import { kept } from "./place.js";
 import { MINUTES, plots } from "./plots.js";
 import { prose, value } from "./value.js";
 import { duration, number } from "./words.js";
 
-export function toolsPage({ api, signal, query }) {
+/** @param {PageContext} context */
+export function toolsPage({ api, signal, query, tools, changed }) {
   const named = query.get("name");
   const search = kept("search", { text: named ?? "" });
-  const tools = new Live(
-    signal,
-    () => api.all("tools"),
-    () => 3000,
-  );
+  tools.refresh();
   const stats = new Live(
     signal,
     () => api.get("tools/stats", { minutes: MINUTES }),
     () => 15_000,
   );
 
+  /** @param {Tool} tool */
   function card(tool) {
     const minutes = stats.data?.data.find((each) => each.name === tool.name)?.minutes ?? [];
     return h(
@@ -49,6 +50,7 @@ export function toolsPage({ api, signal, query }) {
             "header",
             {},
             h("h2", {}, h("code", {}, tool.name)),
+            tool.paused && status("paused"),
             liveWorkers(tool.workers),
             h("span.muted", {}, `${number(tool.backlog)} queued`),
           ),
@@ -58,6 +60,7 @@ export function toolsPage({ api, signal, query }) {
             {},
             highlights(tool.policy).map((text) => h("span.chip", {}, text)),
           ),
+          api.can("admin") && pauseSwitch(api, tool, changed),
         ),
         stats.data && plots(minutes, api.now()),
       ),
@@ -112,6 +115,7 @@ export function toolsPage({ api, signal, query }) {
       ),
       stats.error && !tools.error && notice("warn", `The plots cannot be updated. ${stats.error.message}`),
       loaded(tools, list),
+      !api.can("admin") && lacks("admin", "pause a tool"),
       !flower &&
         h(
           "p.muted",
@@ -122,12 +126,19 @@ export function toolsPage({ api, signal, query }) {
   };
 }
 
+function capOf({ limit, of, per = [], within }) {
+  const whose = per.length ? ` per ${per.join(" and ").replace("ctx.", "")}` : "";
+  return `Cap of ${number(Number(limit))} ${of ? `in ${of}` : "calls"}${whose} in ${duration(1000 * within)}`;
+}
+
 function highlights(policy) {
   return [
     policy.read_only && "Read-only",
     policy.approval && "Needs approval",
     policy.at_most_once && "At most once",
     policy.once_per && `Once per ${policy.once_per.join(", ") || "effect"}`,
+    policy.verify && "Verifies",
+    ...(policy.caps ?? []).map(capOf),
     policy.rate_limit && `Rate limit ${policy.rate_limit}`,
     policy.max_concurrency && `${policy.max_concurrency} at a time`,
     policy.cache_ttl && `Cached for ${duration(1000 * policy.cache_ttl)}`,

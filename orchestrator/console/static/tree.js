@@ -1,39 +1,54 @@
 // The jobs of the sub-agents above and below one job.
 
+import { orNull } from "./api.js";
 import { h } from "./dom.js";
-import { LiveList, orDeleted } from "./list.js";
 import { jobIsOver, jobStatus } from "./outcomes.js";
 import { address } from "./parts.js";
 import { between, used } from "./words.js";
 
+/** @param {Job} job */
 const inTree = (job) => job.root_job_id || job.tool_calls.some((call) => call.child_job_id);
 
-/** The calls of a top-level job's sub-agents, without their results. */
-export async function callsBelow(api, job) {
+/**
+ * The calls of a job's sub-agents, or `only` of one call's, without their results.
+ * @param {Api} api
+ * @param {Job} job
+ * @param {ToolCall} [only]
+ */
+export async function callsBelow(api, job, only) {
   if (!inTree(job)) return [];
-  const calls = await api.all("tool-calls", { tree: job.id, order: "asc", results: "false" });
-  return calls.filter((call) => call.job_id !== job.id);
+  const all = await api.all("tool-calls", {
+    tree: job.root_job_id ?? job.id,
+    order: "asc",
+    results: "false",
+  });
+  const byJob = Map.groupBy(all, (call) => call.job_id);
+  /** @param {ToolCall} call */
+  const below = (call) => (byJob.get(call.child_job_id) ?? []).flatMap((each) => [each, ...below(each)]);
+  return (only ? [only] : job.tool_calls).flatMap(below);
 }
 
+/** @param {PageContext} context */
 export function treePane({ api }) {
-  const list = new LiveList({ newestFirst: true }); // a job may come in above another
   const known = new Map();
 
   async function read(id) {
-    const before = known.get(id) ?? { id, tool_calls: [] };
-    if (before.deleted || (before.status !== "failed" && jobIsOver(before))) return before;
-    known.set(id, await orDeleted(before, api.get(`jobs/${id}`, { results: "false" })));
+    const before = known.get(id);
+    if (before && before.status !== "failed" && jobIsOver(before)) return before;
+    known.set(id, await orNull(api.get(`jobs/${id}`, { results: "false" })));
     return known.get(id);
   }
 
   /** That job and those below it, each after the one that called it. */
   async function branch(id, depth, viewed, below) {
     const job = id === viewed.id ? viewed : await read(id);
+    if (!job) return [];
     const children = job.tool_calls.map((call) => call.child_job_id).filter(Boolean);
     const branches = children.map((child) => branch(child, depth + 1, viewed, below || job === viewed));
-    return job.deleted ? [] : [{ ...job, depth, below }, ...(await Promise.all(branches)).flat()];
+    return [{ ...job, depth, below }, ...(await Promise.all(branches)).flat()];
   }
 
+  /** @param {Job & {depth: number}} job */
   const row = (job, viewed) =>
     h(
       "li",
@@ -52,14 +67,23 @@ export function treePane({ api }) {
   return {
     title: "Sub-agents",
     wide: true,
+    /** @param {Job} job */
     async load(job) {
       const tree = inTree(job) ? await branch(job.root_job_id ?? job.id, 0, job, false) : [];
       return { tree, callsBelow: tree.filter((each) => each.below).flatMap((each) => each.tool_calls) };
     },
     view({ job, tree }) {
-      const rows = list.view("ol.tree", { rows: tree, others: [] }, (each) => row(each, job));
-      const note = "A job's tokens and cost include those of the jobs below it. ";
-      return rows && [rows, h("p.muted.footnote", {}, note, list.catchUpButton())];
+      const note = h("p.muted.footnote", {}, "A job's tokens and cost include those of the jobs below it.");
+      return (
+        tree.length > 0 && [
+          h(
+            "ol.tree",
+            {},
+            tree.map((each) => row(each, job)),
+          ),
+          note,
+        ]
+      );
     },
   };
 }

@@ -8,7 +8,12 @@ import { isFinal } from "./words.js";
 const RECONNECT_MS = 1000;
 
 export class Turn {
+  /** @type {Job} */
   job = null;
+  /** A follow-up has none. */
+  input = null;
+  /** The messages that were sent while it ran. */
+  steers = [];
   error = null;
   ended = false;
   /** By step. */
@@ -17,25 +22,30 @@ export class Turn {
   joinedAfter = [];
   callsBelow = [];
   #api;
+  #following = false;
   #reading = null;
   #again = false;
 
   /**
-   * A follow-up has no `input`. `steers` are the messages sent while it ran. `unfinished` is the text that
-   * had come when the job was cancelled, which the server does not store.
+   * `unfinished` is the text that had come when the job was cancelled, which the server does not store.
+   * @param {Api} api
    */
-  constructor(api, { input, id, steers = [], unfinished }) {
+  constructor(api, id, unfinished) {
     this.#api = api;
-    Object.assign(this, { input, id, steers, unfinished });
+    this.id = id;
+    this.unfinished = unfinished;
   }
 
-  toJSON() {
-    return { input: this.input, id: this.id, steers: this.steers, unfinished: this.unfinished };
+  /** Whether it has events to read. A failed job has more once someone retries it. */
+  get isBehind() {
+    if (!this.job || this.#following) return false;
+    return !this.ended || !isFinal(this.job) || this.job.steps > Math.max(0, ...this.texts.keys());
   }
 
   /** Until the job is final, through any number of lost connections. */
   async follow(signal) {
     let [lastId, answered] = [null, 0];
+    [this.#following, this.ended, this.joinedAfter] = [true, false, []];
     while (!signal.aborted && !this.ended) {
       try {
         await this.#drop(answered + 1); // a new stream sends an unfinished step's text from its start
@@ -59,9 +69,12 @@ export class Turn {
       redraw();
       if (!this.ended) await new Promise((resolve) => setTimeout(resolve, RECONNECT_MS));
     }
+    this.#following = false;
   }
 
-  /** Takes back the text of a step that has no answer, but for what a cancel cut short. */
+  /**
+   * Takes back the text of a step that has no answer, but for what a cancel cut short.
+   */
   async #drop(step) {
     if (!this.texts.has(step)) return;
     await this.refresh();

@@ -48,19 +48,22 @@ function clipped(selector, content, props, whole) {
           cut && h("span", {}, `Only the first ${number(limit)} characters are shown.`),
           (cut || expanded) &&
             link(expanded ? "Show less" : "Show more", () => (lengthened[name] = !expanded)),
-          link("Download all", () => act(state, async () => download(whole ? await whole() : content))),
+          link("Download all", () => act(state, async () => downloadValue(whole ? await whole() : content))),
         ),
       problem(state.error),
     ];
   });
 }
 
-function download(content) {
-  const isText = typeof content === "string";
-  const file = new Blob([isText ? content : sourceOf(content)], { type: "application/octet-stream" });
+function downloadValue(content) {
+  if (typeof content === "string") download(content, "value.txt");
+  else download(sourceOf(content), "value.json");
+}
+
+export function download(content, name) {
   const link = document.createElement("a");
-  link.href = URL.createObjectURL(file);
-  link.download = isText ? "value.txt" : "value.json";
+  link.href = URL.createObjectURL(new Blob([content], { type: "application/octet-stream" }));
+  link.download = name;
   link.click();
   setTimeout(() => URL.revokeObjectURL(link.href), 60_000);
 }

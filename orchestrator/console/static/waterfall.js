@@ -3,11 +3,11 @@
 import { callDetails, part, progressOf, stepDetails } from "./details.js";
 import { h } from "./dom.js";
 import { icon } from "./icons.js";
-import { isDirect, outcomeOf } from "./outcomes.js";
+import { isDirect, isVerified, outcomeOf } from "./outcomes.js";
 import { fold } from "./parts.js";
 import { linkedTo } from "./place.js";
 import { KINDS, rowsOf } from "./spans.js";
-import { STATUSES, count, duration } from "./words.js";
+import { count, duration, STATUSES } from "./words.js";
 
 // A shorter wait is named only in its row's details.
 const NOTABLE_MS = 250;
@@ -16,7 +16,9 @@ const lengthOf = (spans) => spans.reduce((total, span) => total + span.end - spa
 const describe = (span) => `${KINDS[span.kind].label}: ${duration(span.end - span.start)}`;
 const isPause = (span) => span.kind === "paused";
 
-export function waterfall(data, now, linkedCall) {
+/** @param {Api} api */
+export function waterfall(api, data, linkedCall) {
+  const now = api.now();
   const rows = rowsOf(data, now);
   if (!rows.length) return h("p.muted.padded", {}, "The model has not been asked.");
   const spans = rows.flatMap((row) => row.spans);
@@ -44,7 +46,7 @@ export function waterfall(data, now, linkedCall) {
     const linked = call?.id === linkedCall;
     const props = call ? { key: call.id, class: "row call" } : { key: step.number, class: "row step" };
     return fold({ ...props, open: linked || isDirect(data.job), ...linkedTo(linked) }, summary, () => [
-      call ? callDetails(call, now) : stepDetails(step, now),
+      call ? callDetails(api, call) : stepDetails(step, now),
       spans.length > 0 &&
         part(
           "Time",
@@ -87,11 +89,13 @@ export function waterfall(data, now, linkedCall) {
 
 const tries = (times) => times > 1 && h("span.muted", { title: count(times, "attempt") }, `×${times}`);
 
+/** @param {Step} step */
 function stepName(step) {
   const times = step.failed_tries.length + (step.started_at ? 1 : 0);
   return h("span.name", {}, icon("model"), h("span.line", {}, `Step ${step.number}`), tries(times));
 }
 
+/** @param {ToolCall} call */
 function callName(call) {
   const outcome = outcomeOf(call);
   return h(
@@ -103,7 +107,10 @@ function callName(call) {
   );
 }
 
-/** In words, what a row's icon and bars do not make plain. */
+/**
+ * In words, what a row's icon and bars do not make plain.
+ * @param {ToolCall} call
+ */
 function remarks(call, spans) {
   const outcome = call && outcomeOf(call);
   const waits = [...Map.groupBy(spans, (span) => span.kind)]
@@ -111,7 +118,7 @@ function remarks(call, spans) {
     .map(([kind, each]) => `${duration(lengthOf(each))} ${KINDS[kind].wait}`);
   const all = [
     call?.finished_at && !["completed", "failed"].includes(outcome) && STATUSES[outcome],
-    call?.resolution && "Settled by a person",
+    call?.resolution && (isVerified(call) ? "Settled by its verify" : "Settled by a person"),
     call && call.late_result !== null && "Its worker reported later",
     call?.detached && "Detached",
     call?.cached && "From the cache",

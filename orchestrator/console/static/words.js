@@ -15,7 +15,7 @@ export const STATUSES = {
   rejected: "Rejected",
   expired: "Expired",
   not_run: "Not run",
-  deleted: "Deleted",
+  paused: "Paused",
 };
 
 // Characters that would hide or reorder text. Emoji and several scripts need the two joiners, which are
@@ -24,8 +24,8 @@ const INVISIBLE =
   /[\0-\b\v\f\x0e-\x1f\x7f-\x9f\xad\u061c\u200b\u200e\u200f\u2028-\u202e\u2060-\u2069\ufeff\u{e0000}-\u{e007f}]|(?<![^\0-\x7f\u200c\u200d])[\u200c\u200d]/gu;
 
 export function visible(text) {
-  const escape = (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`;
-  return text.replace(INVISIBLE, (found) => found.split("").map(escape).join(""));
+  const escaped = (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`;
+  return text.replace(INVISIBLE, (found) => found.split("").map(escaped).join(""));
 }
 
 export const isFinal = ({ status }) => ["completed", "failed", "cancelled"].includes(status);
@@ -33,6 +33,9 @@ export const isFinal = ({ status }) => ["completed", "failed", "cancelled"].incl
 export const number = (value) => value.toLocaleString("en");
 
 export const count = (value, noun) => `${number(value)} ${noun}${value === 1 ? "" : "s"}`;
+
+export const size = (bytes) =>
+  bytes < 1e6 ? `${Math.ceil(bytes / 1000)} kB` : `${number(Math.round(bytes / 1e5) / 10)} MB`;
 
 /** To the cent, but a small amount keeps three digits. */
 export function dollars(cost) {
@@ -47,7 +50,7 @@ export const used = ({ total_tokens, cost }) =>
 export const exactly = (moment) =>
   new Date(moment).toLocaleString([], { dateStyle: "medium", timeStyle: "long" });
 
-export const between = (start, end) => duration(new Date(end) - new Date(start));
+export const between = (start, end) => duration(+new Date(end) - +new Date(start));
 
 export function duration(milliseconds) {
   if (milliseconds < 999.5) return `${Math.max(0, Math.round(milliseconds))} ms`;
@@ -62,7 +65,8 @@ export function duration(milliseconds) {
 
 /** "5 min ago", "in 7 d" or "just now". */
 export function relative(moment, now) {
-  const seconds = (new Date(moment) - now) / 1000;
+  const seconds = (+new Date(moment) - now) / 1000;
+  /** @type {[number, string][]} */
   const units = [
     [86_400, "d"],
     [3600, "h"],

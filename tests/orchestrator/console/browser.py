@@ -44,6 +44,12 @@ def return_to_tab(page):
     page.evaluate("document.dispatchEvent(new Event('visibilitychange'))")
 
 
+def review(page, index=0):
+    """From a list of calls to the page on which one is decided."""
+    page.get_by_role("link", name="Review").nth(index).click()
+    return page.get_by_role("article")
+
+
 class Window:
     """A pointer and a keyboard that, unlike Playwright's locators, never follow a button that has moved."""
 
@@ -60,7 +66,7 @@ class Window:
         """Rest the pointer on a link, button or field, once that can be clicked."""
         find = f"""(() => {{
             const all = document.querySelectorAll({within!r} + " :is(a, button, label)");
-            const found = [...all].find((each) => each.textContent.startsWith({label!r}));
+            const found = [...all].find((each) => each.textContent.includes({label!r}));
             if (!found) return null;
             found.scrollIntoView({{block: "nearest"}});
             const box = found.getBoundingClientRect();

@@ -18,6 +18,10 @@ base_url = "{url}"
 [models.priced]
 provider = "own"
 price = {{ input = 10_000, output = 10_000 }}
+
+[models.missing]
+provider = "own"
+fallback = ["priced"]
 """
 
 expect.set_options(timeout=30_000)
@@ -40,7 +44,7 @@ def deployment(tmp_path_factory):
     keys = [
         f"team{number}:secret-{number}{suffix}"
         for number in range(TENANTS)
-        for suffix in ("", "-read:read", "-approve:approve", "-submit:submit")
+        for suffix in ("", "-read:read", "-approve:approve", "-submit:submit", "-admin:admin")
     ]
     settings = {
         "TOOLQ_API_KEYS": ",".join(keys),

@@ -4,7 +4,7 @@ import httpx2
 from playwright.sync_api import expect
 
 from tests.harness import unique
-from tests.orchestrator.console.browser import sign_in
+from tests.orchestrator.console.browser import review, sign_in
 from toolq.testing import call
 
 
@@ -43,16 +43,21 @@ def test_a_key_is_asked_for_and_kept_for_the_tab_until_signing_out(site, page):
     expect(page.get_by_text("Nothing needs you")).to_be_visible()
     assert site.key not in page.evaluate("JSON.stringify(localStorage) + document.cookie")
 
-    page.get_by_role("button", name="Sign out").click()
-    expect(page.get_by_label("API key")).to_be_focused()
+    with page.expect_popup() as opened:
+        page.evaluate("void open(location.href)")  # it gets a copy of the storage, as a duplicate does
+    with opened.value as duplicate:
+        duplicate.get_by_role("button", name="Sign out").click()
+        expect(duplicate.get_by_label("API key")).to_be_focused()
+    expect(page.get_by_label("API key")).to_be_visible()
     assert page.evaluate("sessionStorage.length") == 0
 
 
 def test_what_a_key_may_not_do_is_explained_and_not_offered(site, page, visit):
     job = site.run(call("gated", key=unique()), "Done.")
     visit(f"jobs/{job['id']}", scope="read")
-    expect(page.get_by_text("To decide this, sign in with a key that has the scope approve")).to_be_visible()
     expect(page.get_by_text("To cancel this job, sign in with a key")).to_be_visible()
+    expect(page.locator("main").get_by_role("button")).to_have_count(0)
+    expect(review(page)).to_contain_text("To decide this, sign in with a key that has the scope approve")
     expect(page.locator("main").get_by_role("button")).to_have_count(0)
     visit("try")
     expect(page.get_by_text("To send messages, sign in with a key")).to_be_visible()
@@ -61,5 +66,7 @@ def test_what_a_key_may_not_do_is_explained_and_not_offered(site, page, visit):
     sign_in(page, f"{site.key}-approve")
     visit(f"jobs/{job['id']}")
     expect(page.get_by_role("button", name="Cancel job")).to_have_count(0)
-    page.get_by_role("button", name="Approve").click()
+    review(page).get_by_role("button", name="Approve").click()
+    expect(page.get_by_role("article")).to_contain_text("Approved")
+    page.go_back()
     expect(page.get_by_role("region", name="Conversation")).to_contain_text("Done.")

@@ -6,6 +6,7 @@ from playwright.sync_api import expect
 
 from tests.harness import unique, until
 from tests.orchestrator.console import MARKUP
+from tests.orchestrator.console.browser import review
 from toolq.orchestrator.loop import summaries
 from toolq.testing import Turn, call
 
@@ -14,21 +15,24 @@ def test_an_agents_job_is_found_and_shows_its_tree_and_its_sub_agents_approval(s
     task = site.model.script(call("transfer", account=1, amount=99), "Sent.", prompt=f"{unique()} {MARKUP}")
     site.run("Of no agent.")
     job = site.run(call("teller", input=task), "Done.", agent="front")
-    visit("inbox")
-    expect(page.locator(".request .prose")).to_have_text(job["preview"])
     visit("agents")
     page.get_by_role("article", name="front").get_by_role("link", name="Its jobs").click()
     expect(page.get_by_label("Agent")).to_have_value("front")
     page.locator("tbody tr").click()
     tree = page.get_by_role("region", name="Sub-agents").get_by_role("listitem")
     expect(tree).to_contain_text(["front", f"teller {task}"])
+    expect(review(page).locator(".request .prose")).to_have_text(job["preview"])
     page.get_by_role("button", name="Approve").click()
+    expect(page.get_by_role("article")).to_contain_text("Approved")
+    page.go_back()
     expect(tree).to_contain_text(["Completed", "Completed"])
     expect(page.locator(".legend")).to_contain_text("Sub-agent")
 
     page.get_by_role("link", name="front", exact=True).click()
     cells = page.get_by_role("region", name="Versions").get_by_role("cell")
     expect(cells).to_contain_text([f"{job['agent_version']} Current", "1", "0"])
+    visit("jobs")
+    expect(page.locator("tbody td:nth-child(4)")).to_have_text(["220", "220", "110"])  # each counts once
 
 
 def test_a_completed_job_shows_its_open_calls_their_progress_and_their_follow_ups(site, page, visit):
@@ -43,8 +47,11 @@ def test_a_completed_job_shows_its_open_calls_their_progress_and_their_follow_up
     expect(deferred).to_contain_text("Awaiting result")
     expect(page.locator(".legend")).to_contain_text("Awaiting a deferred outcome")
 
-    gated.get_by_role("button", name="Cancel call").click()
-    gated.get_by_role("button", name="Yes, cancel the call").click()
+    gated.get_by_role("link").click()
+    page.get_by_role("button", name="Cancel call").click()
+    page.get_by_role("button", name="Yes, cancel the call").click()
+    expect(page.get_by_role("article")).to_contain_text("Cancelled")
+    page.go_back()
     expect(gated).to_contain_text("Cancelled")
     site.open_gate(key)
     counting.get_by_role("link", name="Open its follow-up").click()
@@ -124,6 +131,8 @@ def test_cost_is_shown_for_a_job_and_by_user_and_a_provider_has_its_health(site,
     )
     expect(page.locator(".notice")).to_contain_text("leaves out 110 tokens")
     expect(page.locator(".daily rect").first).to_be_visible()
+    page.get_by_label("Search").fill(MARKUP[:4])
+    expect(page.locator("tbody tr")).to_have_count(1)
     until(lambda: site.get("/v1/models/priced")["health"] == "ok")
     visit("models")
     expect(page.get_by_role("row", name="priced")).to_contain_text("Answering")

@@ -31,10 +31,6 @@ def window(any_browser, site):
     any_browser.open("about:blank")
 
 
-def card(number):
-    return f"article:nth-child({number})"
-
-
 def three_refunds(site):
     job = site.run([call("refund", key=unique()) for _ in range(3)], "Done.")
     return job, sorted(each["id"] for each in job["tool_calls"])
@@ -45,35 +41,29 @@ def approved(site, ids):
     return [each["id"] for each in calls if (each["decision"] or {}).get("action") == "approve"]
 
 
-@pytest.mark.parametrize("where", ["inbox", "job"])
-def test_a_click_pays_the_refund_under_the_pointer_though_another_was_decided(site, window, where):
-    job, ids = three_refunds(site)
-    if where == "job":
-        ids = [each["id"] for each in job["tool_calls"]]
-        window.open(f"{site.url}/#/jobs/{job['id']}")
-        window.shows("Timeline")
-    window.point_at("Approve", card(2))
-    site.post(f"/v1/tool-calls/{ids[0]}/reject", by="Grace", reason="A reason\nof\nmany\nlines.")
-    window.shows("Rejected by Grace", card(1))
-    window.click()
+def test_a_click_never_pays_another_refund_whatever_is_decided_elsewhere(site, window):
+    _, ids = three_refunds(site)
+    window.press("Review", ".calls li:nth-child(2)")
+    window.press("Open its job")
+    window.shows("Timeline")
+    site.post(f"/v1/tool-calls/{ids[0]}/reject")
+    window.back()
+    window.press("Approve refund")
     assert until(lambda: approved(site, ids)) == [ids[1]]
 
-
-def test_a_button_stays_under_the_pointer_when_the_list_above_it_empties(site, window):
-    above = site.run(call("gated", key=unique()), "Done.")
-    site.run([call("charge", key=unique(), then="raise") for _ in range(2)], "Done.")
-    unknown = "[aria-label='Unknown outcomes']"
-    window.shows("Approvals")
-    window.point_at("It happened", f"{unknown} {card(1)}")
-    site.post(f"/v1/jobs/{above['id']}/cancel")
-    until(lambda: "Approvals" not in window.text())
+    window.press("Next call")
+    window.point_at("Approve refund")
+    site.run(call("refund", key=unique()), "Done.")
+    site.post(f"/v1/tool-calls/{ids[2]}/reject", by="Grace")
+    window.shows("Rejected by Grace")
     window.click()
-    window.shows("Its result, as JSON", f"{unknown} {card(1)}")
+    assert window.run("location.hash") == f"#/calls/{ids[2]}"
+    assert len(site.get("/v1/tool-calls", status="awaiting_approval")["data"]) == 1
 
 
 def test_back_after_signing_out_finds_the_sign_in_page(site, window):
     three_refunds(site)
-    window.shows("Approve")
+    window.shows("Review")
     window.press("API reference")
     window.shows("openapi.json")
     window.press("Console")
@@ -85,14 +75,15 @@ def test_back_after_signing_out_finds_the_sign_in_page(site, window):
     window.back()
     window.shows("Sign in to toolq")
     assert window.run("[location.hash, sessionStorage.length]") == ["#/inbox", 0]
-    assert "Approve" not in window.text()
+    assert "Review" not in window.text()
 
 
 def test_nothing_of_one_person_reaches_the_next(site, window, next_tenant):
     three_refunds(site)
     window.press("Your name")
     window.type("Ada")
-    window.press("Reject", card(1))
+    window.press("Review")
+    window.press("Reject")
     window.type("Private")
     window.press("Sign out")
     window.shows("Sign in to toolq")
@@ -101,7 +92,8 @@ def test_nothing_of_one_person_reaches_the_next(site, window, next_tenant):
     next_tenant()
     _, ids = three_refunds(site)
     window.sign_in(site.key)
-    window.press("Approve", card(1))
-    window.shows("Approved", card(1))
+    window.press("Review")
+    window.press("Approve refund")
+    window.shows("Approved")
     assert "Ada" not in (site.get(f"/v1/tool-calls/{ids[0]}")["decision"]["by"] or "")
     assert "Private" not in window.run("JSON.stringify(sessionStorage)")

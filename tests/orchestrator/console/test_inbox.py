@@ -5,7 +5,7 @@ import json
 from playwright.sync_api import expect
 
 from tests.harness import told, unique
-from tests.orchestrator.console.browser import return_to_tab, sign_in
+from tests.orchestrator.console.browser import return_to_tab, review
 from toolq.testing import RESULTS, call
 
 BIG_ID = "9007199254740993123"
@@ -15,19 +15,25 @@ def only_call(site, job):
     return site.job(job)["tool_calls"][0]
 
 
-def test_calls_are_approved_and_rejected_in_a_name(site, page, visit):
-    first, second = (site.run(call("gated", key=unique()), RESULTS) for _ in range(2))
+def test_the_list_decides_nothing_and_each_call_is_decided_on_its_own_page(site, page, visit):
+    first, second = (site.run(call("gated", key=unique()), RESULTS, user=user) for user in ("ann", "bob"))
     visit("inbox")
-    cards = page.get_by_role("article")
-    expect(cards).to_contain_text([first["preview"], second["preview"]])
-    expect(page.get_by_role("link", name="Inbox")).to_contain_text("2")
+    expect(page.locator(".calls li")).to_contain_text(["ann", "bob"])
+    expect(page.locator("main").get_by_role("button")).to_have_count(0)
     page.get_by_label("Your name").fill("Ada")
-    cards.first.get_by_role("button", name="Approve").click()
-    expect(cards.first).to_contain_text("Approved by Ada")
-    cards.last.get_by_role("button", name="Reject").click()
+    card = review(page)
+    card.get_by_role("button", name="Approve gated for ann").click()
+    expect(card).to_contain_text("Approved by Ada")
+    assert page.url.endswith(f"#/calls/{first['tool_calls'][0]['id']}")
+    page.keyboard.press("Enter")
+    expect(card).to_contain_text(second["preview"])
+    card.get_by_role("button", name="Reject").click()
     page.keyboard.type("Too late.")
     page.get_by_role("button", name="Reject the call").click()
-    expect(cards).to_contain_text(["Approved by Ada", "Rejected by Ada"])
+    expect(card).to_contain_text("Rejected by Ada")
+    expect(page.get_by_role("link", name="Go to the inbox")).to_be_focused()
+    page.keyboard.press("n")
+    expect(page.get_by_text("Nothing needs you")).to_be_visible()
     assert site.wait(first)["tool_calls"][0]["status"] == "completed"
     assert "Too late." in told(site.wait(second))[0]
 
@@ -35,7 +41,7 @@ def test_calls_are_approved_and_rejected_in_a_name(site, page, visit):
 def test_an_edit_keeps_a_big_id_and_survives_mistakes_and_live_updates(site, page, visit):
     job = site.run(call("transfer", account=int(BIG_ID), amount=500), RESULTS)
     visit("inbox")
-    expect(page.get_by_role("article")).to_contain_text("Why it needs approvalOver 50 euros.")
+    expect(review(page)).to_contain_text("Why it needs approvalOver 50 euros.")
     page.get_by_role("button", name="Edit").click()
     editor, approve = page.get_by_label("Arguments"), page.get_by_role("button", name="Approve with these")
     edited = editor.input_value().replace("500", "50")
@@ -52,7 +58,7 @@ def test_an_edit_keeps_a_big_id_and_survives_mistakes_and_live_updates(site, pag
     editor.fill(edited)
     site.run(call("gated", key=unique()), RESULTS)
     return_to_tab(page)
-    expect(page.get_by_role("article")).to_have_count(2)
+    expect(page.get_by_role("link", name="Next call")).to_be_visible()
     expect(editor).to_be_focused()
     approve.click()
     expect(page.get_by_role("article").first).to_contain_text("Approved")
@@ -62,7 +68,7 @@ def test_an_edit_keeps_a_big_id_and_survives_mistakes_and_live_updates(site, pag
 def test_a_call_decided_elsewhere_says_so_and_keeps_what_was_typed(site, page, visit):
     job = site.run(call("gated", key=unique()), RESULTS)
     visit("inbox")
-    page.get_by_role("button", name="Reject").click()
+    review(page).get_by_role("button", name="Reject").click()
     page.keyboard.type("Let me expl")
     site.post(f"/v1/tool-calls/{only_call(site, job)['id']}/approve", by="Grace")
     return_to_tab(page)
@@ -80,14 +86,15 @@ def test_unknown_outcomes_are_settled_and_awaited_results_are_only_shown(site, p
     expect(results).to_contain_text('locate {"city": "Oslo"}')
     expect(results.get_by_role("button")).to_have_count(0)
 
-    cards = page.get_by_role("region", name="Unknown outcomes").get_by_role("article")
-    cards.first.get_by_role("button", name="It happened").click()
+    card = review(page)
+    card.get_by_role("button", name="It happened").click()
     page.get_by_label("Its result").fill(f'{{"receipt": {BIG_ID}}}')
     page.get_by_role("button", name="Record the result").click()
-    expect(cards.first).to_contain_text("Settled")
-    cards.last.get_by_role("button", name="It did not happen").click()
+    expect(card).to_contain_text("Settled")
+    page.get_by_role("link", name="Next call").click()
+    card.get_by_role("button", name="It did not happen").click()
     page.get_by_role("button", name="Record the failure").click()
-    expect(cards.last).to_contain_text("Settled")
+    expect(card).to_contain_text("Settled")
     assert only_call(site, happened)["result"] == {"receipt": int(BIG_ID)}
     assert "did not happen" in only_call(site, lost)["error"]["message"]
 
@@ -100,7 +107,7 @@ def test_the_whole_request_and_its_customer_can_be_read_before_approve_is_offere
     page.set_viewport_size({"width": 360, "height": 740})
     page.route("**/v1/jobs/job_*", lambda route: route.abort())
     visit("inbox")
-    card = page.get_by_role("article")
+    card = review(page)
     expect(card).to_contain_text("could not be read")
     expect(card.get_by_role("button")).to_have_count(0)
 
@@ -116,41 +123,13 @@ def test_the_whole_request_and_its_customer_can_be_read_before_approve_is_offere
     assert json.loads(page.get_by_label("Arguments").input_value())["text"] == "Dear Ada,\nC:\\new"
 
 
-def test_a_card_that_has_just_moved_takes_no_click(site, page, visit):
-    job = site.run([call("gated", key=unique()) for _ in range(2)], "Done.")
-    visit("inbox")
-    box = page.get_by_role("button", name="Approve").first.bounding_box()
-    # As a hand does that was already on its way: look at what is there the moment that the first has gone.
-    page.evaluate(
-        """([x, y]) => new MutationObserver(() => {
-            const oneLeft = document.querySelectorAll("article").length === 1;
-            if (oneLeft) window.hit ??= document.elementFromPoint(x, y);
-        }).observe(document.body, {childList: true, subtree: true})""",
-        [box["x"] + 20, box["y"] + 10],
-    )
-    site.post(f"/v1/tool-calls/{min(each['id'] for each in job['tool_calls'])}/reject")
-    return_to_tab(page)
-    expect(page.get_by_role("article")).to_have_count(1)
-    assert page.get_by_role("button", name="Approve").bounding_box() == box
-    assert page.evaluate("hit.localName") != "button"
-    page.get_by_role("button", name="Approve").click()
-    expect(page.get_by_role("article")).to_contain_text("Approved")
-
-
-def test_on_a_touch_screen_no_card_moves_until_the_person_says_so(site, chromium):
-    first, _ = (site.run(call("charge", key=unique(), then="raise"), "Done.") for _ in range(2))
-    with chromium.new_context(
-        viewport={"width": 390, "height": 800}, has_touch=True, is_mobile=True
-    ) as phone:
-        page = phone.new_page()
-        page.goto(f"{site.url}/#/inbox")
-        sign_in(page, site.key)
-        cards = page.get_by_role("article")
-        box = cards.nth(1).bounding_box()
-        cards.first.locator("time").evaluate("(time) => (time.firstChild.data = '')")  # its width varies
-        site.post(f"/v1/tool-calls/{first['tool_calls'][0]['id']}/resolve", result=1)
-        return_to_tab(page)
-        expect(cards.first).to_contain_text("Settled")
-        assert cards.nth(1).bounding_box() == box
-        page.get_by_role("button", name="Clear 1 done").tap()
-        expect(cards).to_have_count(1)
+def test_a_colleagues_edit_has_to_be_read_before_it_can_be_approved(site, page, visit):
+    job = site.run(call("transfer", account=1, amount=60), RESULTS)
+    asked = only_call(site, job)
+    visit(f"calls/{asked['id']}")
+    expect(page.get_by_role("button", name="Approve transfer")).to_be_visible()
+    site.post(f"/v1/tool-calls/{asked['id']}/approve", arguments={"account": 1, "amount": 20_000})
+    expect(page.get_by_text("changed since you saw it")).to_be_visible()
+    expect(page.get_by_role("button", name="Approve")).to_have_count(0)
+    page.get_by_role("button", name="I have read the change").click()
+    expect(page.get_by_role("button", name="Approve transfer (1 of 2)")).to_be_visible()

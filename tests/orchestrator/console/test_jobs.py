@@ -99,7 +99,7 @@ def test_a_failed_job_is_retried_and_an_open_one_is_cancelled(site, page, visit)
     visit(f"jobs/{job['id']}")
     expect(page.get_by_role("alert")).to_contain_text("model_error")
     page.get_by_role("button", name="Retry").click()
-    expect(page.get_by_role("button", name="Approve")).to_be_visible()
+    expect(page.get_by_role("link", name="Review")).to_be_visible()
     page.get_by_role("button", name="Cancel job").click()
     page.get_by_role("button", name="Yes, cancel it").click()
     expect(page.locator(".facts")).to_contain_text("Cancelled")
@@ -152,7 +152,9 @@ def test_markup_in_every_field_stays_text_and_fits_a_phone(site, page, visit):
     for path, title, times in [
         ("jobs", "Jobs", 1),
         (f"jobs/{job['id']}", MARKUP, 25),
-        ("inbox", "Inbox", 5),
+        ("inbox", "Inbox", 3),
+        (f"calls/{job['tool_calls'][3]['id']}", "gated", 3),
+        ("audit", "Audit log", 3),
         ("tools?name=marked", "Tools", 3),
     ]:
         visit(path)

@@ -6,7 +6,7 @@ from playwright.sync_api import expect
 
 from tests.harness import unique
 from tests.orchestrator.console import MARKUP
-from tests.orchestrator.console.browser import return_to_tab
+from tests.orchestrator.console.browser import return_to_tab, review
 from toolq.testing import Turn, call
 
 
@@ -33,7 +33,9 @@ def test_the_chat_streams_asks_for_approval_and_outlives_a_reload(site, page, vi
     answer = f"Shipped. {MARKUP}"
     visit("try")
     send(page, site.model.script(Turn(text="Let me ask.", calls=call("gated", key=unique())), answer))
-    page.get_by_role("button", name="Approve").click()
+    review(page).get_by_role("button", name="Approve").click()
+    expect(page.get_by_role("article")).to_contain_text("Approved")
+    page.get_by_role("link", name="Back to the chat").click()
     expect(page.locator(".receipt")).to_contain_text("Completed")
     expect(page.get_by_role("button", name="Send")).to_be_enabled()
     expect(page.get_by_label("Message")).to_have_value("")
@@ -62,11 +64,13 @@ def test_a_double_click_or_a_lost_reply_makes_one_job(site, page, visit):
 
     visit("try")
     page.route("**/v1/jobs", lose_reply, times=1)
+    page.route("**/inputs?*", lambda route: route.abort())
     send(page, site.model.script("Once."))
-    expect(page.get_by_role("alert")).to_contain_text("does not answer")
+    expect(page.locator(".composer")).to_contain_text("does not answer")
+    page.unroute_all()
     page.reload()
-    page.get_by_role("button", name="Send").click()
     expect(page.locator(".reply")).to_have_text(["Once."])
+    expect(page.get_by_label("Message")).to_have_value("")
 
     gate = threading.Event()
     page.get_by_label("Message").fill(site.model.script(Turn(text="Twice.", gate=gate)))
@@ -79,22 +83,19 @@ def test_a_double_click_or_a_lost_reply_makes_one_job(site, page, visit):
     assert [site.wait(job)["status"] for job in site.get("/v1/jobs")["data"]] == ["completed"] * 2
 
 
-def test_the_chat_keeps_the_focus_in_sight_and_hears_of_a_settlement(site, page, visit):
+def test_the_chat_follows_its_end_and_hears_of_a_settlement(site, page, visit):
     visit("try")
     send(page, site.model.script(call("charge", key=unique(), then="raise"), "Unsure.\n" * 40))
     expect(page.get_by_role("button", name="New chat")).to_be_visible()
-    button = page.get_by_role("button", name="It happened")
-    page.set_viewport_size({"width": 1200, "height": 420})
-    button.evaluate("(button) => button.scrollIntoView({block: 'end'}) || scrollBy(0, 40)")
-    button.focus()
-    box = button.bounding_box()
+    expect(page.get_by_role("link", name="Review")).to_be_in_viewport()
+    expect(page.locator(".receipt")).to_be_in_viewport()
+    box = page.locator(".receipt").bounding_box()
     assert box["y"] + box["height"] <= page.locator(".composer").bounding_box()["y"]
 
     [unknown] = site.get("/v1/tool-calls")["data"]
     site.post(f"/v1/tool-calls/{unknown['id']}/resolve", result="paid")
     return_to_tab(page)
-    expect(page.get_by_role("article")).to_contain_text("it happened")
-    expect(button).to_have_count(0)
+    expect(page.get_by_role("link", name="Review")).to_have_count(0)
 
 
 def test_the_chat_drops_the_text_of_a_stream_that_was_cut(site, page, visit):

@@ -3,27 +3,25 @@
 from playwright.sync_api import expect
 
 from tests.harness import unique
-from tests.orchestrator.console.browser import return_to_tab
+from tests.orchestrator.console.browser import review
 from toolq.testing import call
 
 
-def test_back_finds_the_inbox_as_it_was_left(site, page, visit):
+def test_back_finds_a_long_inbox_and_a_draft_as_they_were_left(site, page, visit):
     site.run([call("gated", key=unique()) for _ in range(27)], "Done.")
     visit("inbox")
-    page.get_by_role("button", name="Show more").click()
-    last = page.get_by_role("article").nth(26)
-    last.get_by_role("button", name="Reject").click()
-    page.keyboard.type("Let me check")
+    expect(page.get_by_role("link", name="Inbox")).to_have_text("Inbox27")
+    page.get_by_role("link", name="Review").last.scroll_into_view_if_needed()
     scrolled = page.evaluate("scrollY")
-    last.get_by_role("link", name="Open its job").click()
-    linked = page.locator("article[aria-current]")
-    expect(linked.get_by_label("Reason")).to_have_value("Let me check")
-    expect(linked).to_be_in_viewport()
-
+    review(page, 26).get_by_role("button", name="Reject").click()
+    page.keyboard.type("Let me check")
+    page.get_by_role("link", name="Open its job").click()
+    expect(page.locator(".call[aria-current]")).to_be_in_viewport()
     page.go_back()
-    expect(page.get_by_role("heading", name="Inbox")).to_be_attached()
-    expect(last.get_by_label("Reason")).to_have_value("Let me check")
-    assert page.evaluate("scrollY") == scrolled > 1000
+    expect(page.get_by_label("Reason")).to_have_value("Let me check")
+    page.go_back()
+    expect(page.get_by_role("link", name="Review").last).to_be_in_viewport()
+    assert page.evaluate("scrollY") == scrolled > 500
 
 
 def test_a_link_to_a_call_scrolls_to_it_and_the_breadcrumb_keeps_the_filters(site, page, visit):
@@ -41,15 +39,15 @@ def test_a_link_to_a_call_scrolls_to_it_and_the_breadcrumb_keeps_the_filters(sit
     expect(page.get_by_label("Status")).to_have_value("completed")
 
 
-def test_a_new_job_waits_while_the_pointer_is_on_the_list(site, page, visit):
-    first = site.run("Done.")
-    visit("jobs")
-    links = page.locator("tbody a")
-    links.hover()
-    second = site.run("Done.")
-    return_to_tab(page)
-    expect(page.get_by_role("button", name="Show 1 new")).to_be_visible()
-    expect(links).to_have_text([first["preview"]])
-    page.mouse.move(0, 0)
-    return_to_tab(page)
-    expect(links).to_have_text([second["preview"], first["preview"]])
+def test_jobs_are_filtered_by_time_and_unsubmitted_text_does_not_undo_back(site, page, visit):
+    site.run("Done.")
+    visit("jobs?status=nonsense&after=1")
+    expect(page.locator("tbody tr")).to_have_count(1)
+    page.get_by_label("From").fill("2999-01-01T00:00")
+    expect(page.get_by_text("No job matches")).to_be_visible()
+    page.get_by_label("User").press_sequentially("half")
+    page.go_back()
+    expect(page.get_by_label("User")).to_have_value("")
+    page.get_by_label("User").blur()
+    expect(page.locator("tbody tr")).to_have_count(1)
+    assert page.url.endswith("after=1")

@@ -9,6 +9,7 @@ from playwright.sync_api import expect
 
 from tests.harness import until
 from tests.harness.processes import Process, free_port
+from tests.orchestrator.console.browser import review
 from toolq import Client
 
 
@@ -37,7 +38,7 @@ def test_a_person_signs_in_and_gives_one_of_two_approvals_for_only_what_they_saw
         page.get_by_label("Username").fill("ada")
         page.get_by_label("Password").fill("lovelace")
         page.keyboard.press("Enter")
-        card = page.get_by_role("article")
+        card = review(page)
         expect(card).to_contain_text("2 people with the role finance")
         assert page.url == f"{console}#/inbox"
 
@@ -49,6 +50,7 @@ def test_a_person_signs_in_and_gives_one_of_two_approvals_for_only_what_they_saw
         card.get_by_role("button", name="Approve").click()
         expect(card).to_contain_text(["changed since you saw it"])
         expect(card).to_contain_text(["Approved by bob"])
+        card.get_by_role("button", name="I have read the change").click()
         card.get_by_role("button", name="Approve").click()
         expect(card).to_contain_text("Approved by ada")
         paid = backend.get_tool_call(asked, max_wait=60)

@@ -45,7 +45,7 @@ def test_a_job_that_a_rate_limit_holds_back(site, page, cause_of):
 def test_a_job_that_awaits_approval(site, page, cause_of):
     cause_of(site.submit(call("gated", key=unique()), "Done."), "A person has to approve or reject gated.")
     expect(page.locator(".call [data-kind=person]")).to_be_visible()
-    expect(page.get_by_role("button", name="Approve")).to_be_visible()
+    expect(page.get_by_role("link", name="Review")).to_be_visible()
 
 
 def test_a_job_whose_provider_is_failing(site, page, cause_of):

@@ -6,7 +6,7 @@ import re
 from playwright.sync_api import expect
 
 from tests.harness import unique, until
-from tests.orchestrator.console.browser import return_to_tab
+from tests.orchestrator.console.browser import return_to_tab, review
 from toolq.testing import HttpError, Turn, call
 
 
@@ -47,7 +47,10 @@ def test_jobs_whose_calls_went_wrong_say_so_and_can_be_found(site, page, visit):
 
 def test_a_cancel_warns_of_what_runs_on_and_is_no_failure_of_what_it_stops(site, page, visit):
     stopped, running = unique(), unique()
-    job = site.submit([call("work", key=stopped, hold=True), call("charge", key=running, hold=True)])
+    task = site.model.script(call("charge", key=running, hold=True))
+    job = site.submit(
+        [call("work", key=stopped, hold=True), call("teller", input=task)], tools=["work", "teller"]
+    )
     site.started(stopped), site.started(running)
     visit(f"jobs/{job['id']}")
     page.get_by_role("button", name="Cancel job").click()
@@ -57,7 +60,7 @@ def test_a_cancel_warns_of_what_runs_on_and_is_no_failure_of_what_it_stops(site,
     bars = page.locator(".call").first.locator(".span:not([data-kind=waiting])")
     assert bars.evaluate_all("spans => spans.map((span) => span.dataset.kind)") == ["stopped"]
     site.open_gate(running)
-    expect(page.get_by_text("charge is still running")).to_have_count(0)
+    expect(page.get_by_text("charge took effect although")).to_be_visible()
 
     until(lambda: site.job(job)["tool_calls"][0]["attempts"][0]["finished_at"])
     visit("tools")
@@ -68,6 +71,9 @@ def test_a_cancel_warns_of_what_runs_on_and_is_no_failure_of_what_it_stops(site,
 def test_the_time_before_a_retry_is_named_and_a_settlement_stretches_nothing(site, page, visit):
     job = site.run(Turn(failures=[HttpError(400)], calls=call("charge", key=unique(), then="raise")), "Done.")
     visit(f"jobs/{job['id']}")
+    page.route("**/retry", lambda route: route.abort(), times=1)
+    page.get_by_role("button", name="Retry").click()
+    page.get_by_role("button", name="Dismiss").click()
     page.get_by_role("button", name="Retry").click()
     expect(page.locator(".verdict")).to_contain_text("Completed")
     expect(page.locator(".step").first.locator(".remarks")).to_contain_text("until it was retried")
@@ -136,7 +142,7 @@ def test_the_conversation_downloads_the_whole_of_a_result_that_the_model_got_cut
 def test_who_loses_a_race_is_told_which_way_it_went(site, page, visit):
     job = site.run(call("charge", key=unique(), then="raise"), "Done.")
     visit("inbox")
-    page.get_by_role("button", name="It did not happen").click()
+    review(page).get_by_role("button", name="It did not happen").click()
 
     def be_first(route):
         decide(site, job, "resolve", result="paid", by="Grace")
@@ -151,15 +157,43 @@ def test_who_loses_a_race_is_told_which_way_it_went(site, page, visit):
 def test_a_call_that_is_deleted_elsewhere_loses_its_buttons(site, page, visit):
     job = site.run(call("charge", key=unique(), then="raise"), "Done.")
     visit("inbox")
-    page.get_by_role("button", name="It happened").focus()
+    expect(review(page).get_by_role("button", name="It happened")).to_be_visible()
     site.api.delete(f"/v1/conversations/{job['conversation_id']}").raise_for_status()
     return_to_tab(page)
-    card = page.get_by_role("article")
-    expect(card).to_contain_text("This call has been deleted.")
-    expect(card.get_by_role("button")).to_have_count(0)
-    expect(card).to_be_focused()
-    page.get_by_role("button", name="Clear 1 done").click()
-    expect(page.get_by_text("Nothing needs you")).to_be_visible()
+    expect(page.get_by_text("There is no such call")).to_be_visible()
+    expect(page.locator("main").get_by_role("button")).to_have_count(0)
+
+
+def test_a_tool_counts_errors_that_had_no_attempt_and_its_filter_finds_only_its_own(site, page, visit):
+    site.run([call("add", a=1, b=2), call("unchecked"), call("export", rows="many")], "Done.")
+    deferred = site.run(call("work", key=unique(), then="defer"), "Done.")
+    decide(site, deferred, "result", error="It bounced.")
+    visit("tools")
+    for name, attempts, errors in [("add", 1, 0), ("unchecked", 0, 1), ("export", 0, 1), ("work", 1, 1)]:
+        figures = page.get_by_role("article", name=name, exact=True).locator("figcaption")
+        expect(figures).to_contain_text([f"Attempts{attempts}", f"Errors{errors}"])
+    found = [site.get("/v1/jobs", tool=name, with_call="failed")["data"] for name in ("add", "export")]
+    assert list(map(len, found)) == [0, 1]
+
+
+def test_a_fallbacks_answer_is_its_own_and_a_missing_model_is_failing(site, page, visit):
+    job = site.run(Turn(text="Done.", failures=[HttpError(404)]), model="missing")
+    visit(f"jobs/{job['id']}")
+    expect(page.locator(".facts")).to_contain_text("priced, in place of missing")
+    visit("models")
+    expect(page.locator("tbody tr").last).to_contain_text(re.compile("missing.*Failing"))
+
+
+def test_a_replay_of_an_open_and_a_cancelled_call_differs_in_nothing(site):
+    job = site.run([call("gated", key=unique()) for _ in range(2)], "Asked.", detach_after=60)
+    until(lambda: site.job(job)["status"] == "completed")
+    decide(site, site.job(job), "cancel")
+    replay = site.wait(site.post(f"/v1/jobs/{job['id']}/replay"))
+    assert [each["status"] for each in replay["tool_calls"]] == ["cancelled", "completed"]
+    first, again = (
+        [m["content"] for m in site.messages(each) if m["role"] == "tool"] for each in (job, replay)
+    )
+    assert again == first
 
 
 def test_no_retry_is_offered_for_a_sub_agents_job_or_a_direct_call(site, page, visit):

@@ -1,7 +1,10 @@
 """Tools that only the console's tests need. One has markup wherever its author can put it."""
 
-from tests.orchestrator.console import MARKUP
-from toolq import Agent, ApprovalRequired, ToolError, tool
+import base64
+from datetime import datetime
+
+from tests.orchestrator.console import MARKUP, PIXEL
+from toolq import Agent, ApprovalRequired, Cap, File, ToolError, tool
 
 
 @tool(description=MARKUP, parameters={"type": "object", "properties": {MARKUP: {"description": MARKUP}}})
@@ -28,5 +31,35 @@ def export(rows: int) -> list[dict]:
     return [{"row": number} for number in range(rows)]
 
 
-teller = Agent("teller", description=MARKUP, tools=[transfer])
+def look_up(key: str) -> dict | None:
+    return {"receipt": key} if key == "landed" else None
+
+
+@tool(verify=look_up, backoff=0.01, caps=[Cap(100, of="amount")])
+def wire(key: str, amount: int) -> None:
+    """Never hears back from the bank."""
+    raise TimeoutError
+
+
+def is_broken() -> None:
+    raise ToolError("The check cannot tell.")
+
+
+@tool(check=is_broken)
+def unchecked() -> None:
+    """Never gets past its check."""
+
+
+@tool(run_at="due")
+def remind(due: datetime) -> None:
+    """Runs later."""
+
+
+@tool(read_only=True)
+def scan() -> list[File]:
+    """A picture, and a file that a browser could run."""
+    return [File(base64.b64decode(PIXEL), "image/png", "page.png"), File(b"<svg/>", "image/svg+xml", "a.svg")]
+
+
+teller = Agent("teller", description=MARKUP, tools=[transfer, "charge"])
 front = Agent("front", description="Answers customers.", instructions="Help.", tools=[teller, export])
