@@ -19,7 +19,9 @@ export const orNull = (reading) =>
   reading.catch((error) => (error.status === 404 ? null : Promise.reject(error)));
 
 export function withQuery(path, query) {
-  const search = String(new URLSearchParams(Object.entries(query).filter(([, value]) => value || value === 0)));
+  const search = String(
+    new URLSearchParams(Object.entries(query).filter(([, value]) => value || value === 0)),
+  );
   return search ? `${path}?${search}` : path;
 }
 
@@ -54,7 +56,11 @@ export class Api {
 
   post = /** @type {Post} */ (
     (path, body = {}, headers = {}) =>
-      this.#json(path, { method: "POST", body: stringify(body), headers: { "content-type": "application/json", ...headers } })
+      this.#json(path, {
+        method: "POST",
+        body: stringify(body),
+        headers: { "content-type": "application/json", ...headers },
+      })
   );
 
   /** @returns {Promise<any>} */

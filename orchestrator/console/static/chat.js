@@ -153,7 +153,7 @@ export function chatPage({ api, signal, query, tools }) {
   /** @param {Turn} turn */
   function turnView(turn) {
     const { id, input, job, texts, steers, joinedAfter, callsBelow, unfinished, error, ended } = turn;
-      const steersAfter = (step) =>
+    const steersAfter = (step) =>
       steers.map((text, index) => joinedAfter[index] === step && h("div.said", {}, prose(text)));
     const calls = job?.tool_calls ?? [];
     const steps = [...new Set([...texts.keys(), ...calls.map((call) => call.step)])].sort((a, b) => a - b);

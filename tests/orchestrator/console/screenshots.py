@@ -1,8 +1,8 @@
 """Pictures of every page of a small shop's console:
 
-python -m tests.orchestrator.console.screenshots FOLDER
+python -m tests.orchestrator.console.screenshots FOLDER [light] [dark] [phone]
 
-docs/images/console.png is job-light.png.
+In docs/images, console.png is job-light.png, and decision.png is decision-light.png.
 """
 
 import sys
@@ -14,7 +14,7 @@ from pathlib import Path
 from playwright.sync_api import sync_playwright
 
 from tests.harness import Stack, until
-from tests.orchestrator.console.browser import launch_chromium, sign_in
+from tests.orchestrator.console.browser import launch_chromium, review, sign_in
 from toolq.testing import HttpError, Turn, call
 
 LOOKS = {
@@ -34,9 +34,13 @@ def fill(stack):
     run("Where is order A-0977?", call("get_order", order_id="A-0977"), "It was delivered on Monday.")
     run("Summarise yesterday's returns.", HttpError(400, {"error": {"message": "The model does not exist."}}))
     run("Send the invoice again.", call("send_email", to="full@example.com", subject="Invoice"), "Unsure.")
-    run("Refund my kettle, it leaks.", call("refund", order_id="A-1038", amount=39.9), user="customer-311")
+    kettle = "The kettle from order A-1038 leaks. Please refund it."
+    first = run(kettle, call("refund", order_id="A-1038", amount=39.9), user="customer-311")
+    same = {"conversation_id": first["conversation_id"], "user": "customer-311", "if_busy": "steer"}
+    stack.post("/v1/jobs", input="If you have a new one in stock, I would rather have that.", **same)
     run("What is near me?", call("locate", precise=True), tools=[{"name": "locate"}])
     run("Is the grinder in stock?", HttpError(503, headers={"retry-after": "50"}), wait=0)
+    stack.api.put("/v1/schedules/weekly", json={"cron": "0 8 * * MON", "job": {"input": "Sum up the week."}})
     look = [call("get_order", order_id="A-1042"), call("track_parcel", order_id="A-1042")]
     job = run(
         "My order A-1042 never arrived. Can I have my money back?",
@@ -64,20 +68,23 @@ def photograph(stack, page, job, save):
     shoot("signin")
     sign_in(page, stack.key)
     shoot("jobs")
-    for name in ("job", "inbox", "agents", "tools", "models", "spending", "try"):
+    for name in ("job", "inbox", "scheduled", "agents", "tools", "models", "spending", "audit", "try"):
         path = f"jobs/{job['id']}" if name == "job" else name
         page.goto(f"{stack.url}/#/{path}")
         shoot(name)
         if name == "job":
             page.locator(".call summary").nth(2).click()
             shoot("call")
+        if name == "inbox":
+            review(page)
+            shoot("decision")
     turns = (
         call("get_order", order_id="A-7"),
         Turn(text="I can.", calls=call("refund", order_id="A-7", amount=5)),
     )
     page.get_by_label("Message").fill(stack.model.script(*turns, prompt="Can you refund order A-7?"))
     page.keyboard.press("Enter")
-    page.get_by_role("button", name="Edit").click()
+    page.get_by_role("link", name="Review").wait_for()
     shoot("chat")
     page.get_by_role("link", name="Open the job").click()
     shoot("waiting")
@@ -88,20 +95,22 @@ def photograph(stack, page, job, save):
     shoot("docs")
 
 
-def main(output):
+def main(output, looks):
     tools = Path(__file__).with_name("shop.py")
     with (
         tempfile.TemporaryDirectory() as folder,
-        closing(Stack(folder, tools=tools, TOOLQ_API_KEYS="acme:for-the-screenshots")) as stack,
+        closing(
+            Stack(folder, tools=tools, TOOLQ_API_KEYS="acme:for-the-screenshots:submit+approve+admin")
+        ) as stack,
         sync_playwright() as playwright,
         launch_chromium(playwright) as browser,
     ):
         job = fill(stack.start())
-        for look, options in LOOKS.items():
-            page = browser.new_page(**options)
+        for look in looks or LOOKS:
+            page = browser.new_page(**LOOKS[look])
             photograph(stack, page, job, lambda name: page.screenshot(path=output / f"{name}-{look}.png"))  # noqa: B023
             page.close()
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main(Path(sys.argv[1]), sys.argv[2:])

@@ -135,4 +135,4 @@ def test_cost_is_shown_for_a_job_and_by_user_and_a_provider_has_its_health(site,
     expect(page.locator("tbody tr")).to_have_count(1)
     until(lambda: site.get("/v1/models/priced")["health"] == "ok")
     visit("models")
-    expect(page.get_by_role("row", name="priced")).to_contain_text("Answering")
+    expect(page.get_by_role("row", name="priced Provider")).to_contain_text("Answering")

@@ -50,7 +50,7 @@ def test_schedules_and_what_is_due_are_listed_and_a_due_call_is_cancelled(site, 
         "/v1/schedules/yearly", json={"cron": "0 8 1 6 *", "job": {"input": "Sum up."}}
     ).raise_for_status()
     site.submit("Done.", run_at=later)
-    job = site.submit(call("remind", due=later), "Done.")
+    job = site.submit(call("chase", due=later), "Done.")
     until(lambda: site.get("/v1/tool-calls", scheduled=True)["data"])
     visit("scheduled")
     expect(page.get_by_role("article", name="yearly")).to_contain_text("0 8 1 6 * in UTC")

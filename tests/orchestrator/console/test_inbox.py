@@ -115,7 +115,7 @@ def test_the_whole_request_and_its_customer_can_be_read_before_approve_is_offere
     return_to_tab(page)
     expect(card.get_by_role("button", name="Approve")).to_be_visible()
     for text in (request, user):
-        shown = card.get_by_text(text.replace("\u202e", "\\u202e"))
+        shown = card.get_by_text(text.replace("\u202e", "\\u202e")).first
         expect(shown).to_be_in_viewport(ratio=1)
         assert shown.evaluate("(element) => element.scrollWidth <= element.clientWidth")
     assert '"Dear Ada,\n    C:\\\\new"' in card.locator("pre").text_content()

@@ -51,7 +51,7 @@ def unchecked() -> None:
 
 
 @tool(run_at="due")
-def remind(due: datetime) -> None:
+def chase(due: datetime) -> None:
     """Runs later."""
 
 

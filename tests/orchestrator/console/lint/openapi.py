@@ -1,4 +1,4 @@
-"""Prints the API's OpenAPI document. Describing the routes needs no database, so the service is a stand-in."""
+"""Prints the OpenAPI document. Describing the routes needs no database, so the service is a stand-in."""
 
 import json
 from unittest.mock import MagicMock
