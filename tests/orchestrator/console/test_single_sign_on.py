@@ -9,7 +9,6 @@ from playwright.sync_api import expect
 
 from tests.harness import until
 from tests.harness.processes import Process, free_port
-from tests.orchestrator.console.browser import review
 from toolq import Client
 
 
@@ -33,14 +32,14 @@ def console(deployment):
 def test_a_person_signs_in_and_gives_one_of_two_approvals_for_only_what_they_saw(console, chromium):
     with Client(console, "backend") as backend, chromium.new_page() as page:
         asked = backend.call("transfer", {"account": 1, "amount": 50_000})
-        page.goto(f"{console}#/inbox")
+        page.goto(link := f"{console}#/calls/{asked.id}")
         page.get_by_role("button", name="Use single sign-on").click()
         page.get_by_label("Username").fill("ada")
         page.get_by_label("Password").fill("lovelace")
         page.keyboard.press("Enter")
-        card = review(page)
+        card = page.get_by_role("article")
         expect(card).to_contain_text("2 people with the role finance")
-        assert page.url == f"{console}#/inbox"
+        assert page.url == link
 
         def edit_first(route):
             backend.approve(asked, {"account": 1, "amount": 60_000}, by="bob", roles=["finance"])

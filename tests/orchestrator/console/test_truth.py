@@ -83,7 +83,7 @@ def test_the_time_before_a_retry_is_named_and_a_settlement_stretches_nothing(sit
 
     before = drawn(page)
     decide(site, site.job(job), "resolve", error={"message": "No."}, by="Grace")
-    expect(page.locator(".call")).to_contain_text("Settled by Grace: it did not happen")
+    expect(page.locator(".call")).to_contain_text(re.compile("Settled by Grace .*: it did not happen"))
     assert drawn(page) == before
 
 
@@ -150,7 +150,7 @@ def test_who_loses_a_race_is_told_which_way_it_went(site, page, visit):
 
     page.route("**/resolve", be_first)
     page.get_by_role("button", name="Record the failure").click()
-    expect(page.get_by_role("article")).to_contain_text("Settled by Grace: it happened")
+    expect(page.get_by_role("article")).to_contain_text(re.compile("Settled by Grace .*: it happened"))
     expect(page.get_by_role("alert")).to_contain_text("was not recorded")
 
 
