@@ -138,4 +138,4 @@ def test_the_openai_provider_sends_earlier_items_by_reference(site, js):
         return (await generateText({model, messages})).text"""
     second = site.model.script("Two.")
     assert js(code, first=site.model.script(LOOK, "Found it."), second=second) == "Two."
-    assert "Found it." in json.dumps(site.model.requests(second)[0]["messages"][2:])
+    assert "Found it." in json.dumps(site.model.requests(second)[0].body["messages"][2:])
