@@ -1,6 +1,7 @@
 """When two values that a tool receives count as the same."""
 
 import hashlib
+import unicodedata
 from collections.abc import Mapping
 from dataclasses import fields, is_dataclass
 from datetime import UTC, datetime
@@ -15,8 +16,16 @@ from toolq.core import jsontext
 from toolq.core.files import File
 
 
+def folded(text: str) -> str:
+    """Return the text without its case, outer spaces and invisible marks, and with accents composed."""
+    if not text.isascii():
+        visible = "".join(each for each in text if unicodedata.category(each) != "Cf")
+        text = unicodedata.normalize("NFD", visible)
+    return unicodedata.normalize("NFC", text.strip().casefold())
+
+
 def comparable(value: Any, *, exact: bool = False) -> Any:
-    """Return JSON that is equal for equal values. Text loses its case and outer spaces, unless `exact`."""
+    """Return JSON that is equal for equal values. Text is `folded`, unless `exact`."""
     if isinstance(value, Enum):
         value = value.value
     elif isinstance(value, BaseModel):
@@ -28,7 +37,7 @@ def comparable(value: Any, *, exact: bool = False) -> Any:
 
     match value:
         case str():
-            return value if exact else value.strip().casefold()
+            return value if exact else folded(value)
         case File():
             return hashlib.sha256(value.data).hexdigest()
         case Decimal():

@@ -9,6 +9,7 @@ from toolq.core.approval import Approval, Terms
 from toolq.core.decider import Decider
 from toolq.core.errors import Refused
 from toolq.core.statuses import CallStatus, WaitsFor
+from toolq.core.values import folded
 from toolq.database.sql import Arg, Now, Sql
 from toolq.store import audit
 from toolq.store.calls import lifecycle
@@ -83,4 +84,4 @@ def count(tx: Transaction, call: Call, decider: Decider, decision: dict[str, Any
 
 def _is_same_person(one: str | None, other: str | None) -> bool:
     """A second spelling of a name, such as an email address in capitals, must not make a second person."""
-    return one is not None and other is not None and one.strip().casefold() == other.strip().casefold()
+    return one is not None and other is not None and folded(one) == folded(other)

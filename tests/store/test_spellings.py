@@ -1,0 +1,40 @@
+"""Text that looks the same names one effect, and one person."""
+
+import pytest
+
+from toolq import ApprovalRequired, tool
+from toolq.testing import call, run_inline
+
+NAME = "Zo\u00eb"
+LOOKALIKES = pytest.mark.parametrize("other", ["Zoe\u0308", "ZOE\u0308 ", "\ufeff Zo\u00eb\u200b"])
+
+
+@tool(once_per=["claim"])
+def pay(claim: str) -> str:
+    """Pay a claim."""
+    return "Paid."
+
+
+def ask_two() -> None:
+    raise ApprovalRequired("It is large.", approvals=2)
+
+
+@tool(check=ask_two)
+def pay_much() -> str:
+    """Pay a large claim."""
+    return "Paid."
+
+
+@LOOKALIKES
+def test_another_encoding_of_an_id_is_not_paid_again(other):
+    job = run_inline([pay], *(call("pay", claim=claim) for claim in (NAME, other, "Zoe")))
+
+    assert [each.error and each.error.code for each in job.tool_calls] == [None, "duplicate_call", None]
+
+
+@LOOKALIKES
+def test_another_encoding_of_a_name_is_not_a_second_approver(other):
+    job = run_inline([pay_much], call("pay_much"), approve={NAME: [], other: []})
+
+    assert job.status == "requires_action"
+    assert len(job.tool_calls[0].approvals) == 1
