@@ -40,6 +40,12 @@ class Json(TypeDecorator[Any]):
     cache_ok = True
 
 
+class _Candidates(Json):
+    """The list that `Among` looks for."""
+
+    cache_ok = True
+
+
 class Arg(ColumnElement[Any]):
     """A value that is given by name each time that the statement runs.
 
@@ -79,7 +85,7 @@ class Among(ColumnElement[bool]):
 
     def __init__(self, column: ColumnElement[Any], source: str | Select[Any]) -> None:
         self.column = column
-        self.source = Arg(source, Json()) if isinstance(source, str) else source.scalar_subquery()
+        self.source = Arg(source, _Candidates()) if isinstance(source, str) else source.scalar_subquery()
 
 
 @compiles(Arg)
@@ -120,20 +126,27 @@ def _among(element: Among, compiler: SQLCompiler, **options: Any) -> str:
     return f"{column} IN {source}" if on_sqlite else f"{column} = ANY (ARRAY{source})"
 
 
+def _encoder(type_: TypeEngine[Any]) -> Callable[[Any], str] | None:
+    if isinstance(type_, _Candidates):
+        # No id has a NUL in it, and PostgreSQL would refuse the whole list for one.
+        return lambda strings: jsontext.dumps([each for each in strings if "\0" not in str(each)])
+    return jsontext.dumps if isinstance(type_, Json) else None
+
+
 @dataclass(frozen=True, slots=True)
 class Compiled:
     text: str
     serial: int
-    arguments: list[tuple[str, bool]]
-    """Each argument's name, in order, and whether it is JSON."""
+    arguments: list[tuple[str, Callable[[Any], str] | None]]
+    """Each argument's name, in order, and what writes it as JSON, if it is JSON."""
     columns: list[str]
     decoders: list[tuple[str, Callable[[Any], Any]]]
     into: Callable[..., Any] | None
 
     def parameters(self, values: Record) -> list[Any]:
         return [
-            jsontext.dumps(values[name]) if is_json and values[name] is not None else values[name]
-            for name, is_json in self.arguments
+            encode(values[name]) if encode and values[name] is not None else values[name]
+            for name, encode in self.arguments
         ]
 
     def records(self, rows: Sequence[Sequence[Any]]) -> list[Any]:
@@ -184,7 +197,7 @@ class Sql(Generic[R]):
         return Compiled(
             text=str(compiler),
             serial=next(_serials),
-            arguments=[(name, isinstance(argument.type, Json)) for name, argument in arguments.items()],
+            arguments=[(name, _encoder(argument.type)) for name, argument in arguments.items()],
             columns=[str(name) for name in columns],
             decoders=decoders,
             into=self._into,

@@ -125,6 +125,8 @@ def test_a_bad_parameter_is_named(sqlite_stack, path, named):
 def test_an_id_is_not_found_by_its_part_before_a_nul(stack):
     assert stack.api.get(f"/v1/jobs/{stack.run('Done.')['id']}%00x").status_code == 404
     assert stack.api.get("/v1/tool-calls/%00").status_code == 404
+    for path in ("jobs/%00/cancel", "jobs/%00/retry", "tool-calls/%00/cancel", "tool-calls/%00/reject"):
+        assert stack.api.post(f"/v1/{path}", json={}).status_code == 404
 
 
 def test_an_idempotency_key_makes_one_job_however_requests_race(stack):
