@@ -7,7 +7,7 @@ import pytest
 from tests.harness.processes import clean_environment
 from toolq.core.errors import SetupError
 from toolq.envfile import load_env_file
-from toolq.settings import load_settings
+from toolq.settings import api_at, load_settings
 
 
 @pytest.fixture
@@ -68,12 +68,6 @@ def test_the_environment_wins_over_the_file(settings_from):
         ("TOOLQ_WEBHOOK_SECRET='new, old,'", "webhook_secrets", ["new", "old"]),
         ("TOOLQ_BROKER_URL=rediss://:p@cache:6380/2/", "broker_url", "rediss://:p@cache:6380/2"),
         ("TOOLQ_BROKER_URL=valkey://cache/", "broker_url", "redis://cache"),
-        ("OPENAI_BASE_URL=https://mine.openai.azure.com/openai/v1/", "chosen_model_api", "responses"),
-        ("OPENAI_BASE_URL=https://mine.services.ai.azure.com/models", "chosen_model_api", "chat"),
-        ("OPENAI_BASE_URL=https://mine.openai.azure.com/openai/deployments/d", "chosen_model_api", "chat"),
-        ("OPENAI_BASE_URL=https://vllm.westeurope.cloudapp.azure.com/v1", "chosen_model_api", "chat"),
-        ("OPENAI_BASE_URL=http://localhost:11434/v1", "chosen_model_api", "chat"),
-        ("OPENAI_BASE_URL=https://mine.services.ai.azure.com/openai/v1", "chosen_model_api", "responses"),
     ],
 )
 def test_urls_work_as_people_write_them(settings_from, line, name, value):
@@ -113,3 +107,18 @@ def test_a_file_that_cannot_be_read_says_why(settings_from):
         settings_from("TOOLQ_MODEL=x", "utf-16")
     with pytest.raises(SetupError, match="line 2"):
         settings_from("TOOLQ_MODEL=x\nTOOLQ_API_KEYS='a:hunter2\n")
+
+
+@pytest.mark.parametrize(
+    ("url", "api"),
+    [
+        ("https://mine.openai.azure.com/openai/v1/", "responses"),
+        ("https://mine.services.ai.azure.com/models", "chat"),
+        ("https://mine.openai.azure.com/openai/deployments/d", "chat"),
+        ("https://vllm.westeurope.cloudapp.azure.com/v1", "chat"),
+        ("http://localhost:11434/v1", "chat"),
+        ("https://mine.services.ai.azure.com/openai/v1", "responses"),
+    ],
+)
+def test_a_servers_address_chooses_its_api(url, api):
+    assert api_at(url) == api

@@ -14,7 +14,7 @@ def test_a_direct_call_has_its_tools_retries_and_is_a_job_that_completes(stack):
         job = client.wait(made.job_id)
     assert (made.result, len(made.attempts), made.user) == (f"{key}:2", 2, "ann")
     assert (job.status, job.steps, job.output) == ("completed", 0, made.result)
-    assert stack.run("Hello.", conversation_id=job.conversation_id)["output"] == "Hello."
+    assert stack.run("Hello.", conversation_id=job.conversation_id, user="ann")["output"] == "Hello."
 
 
 def test_a_key_gives_the_same_call_and_a_bad_request_stores_nothing(stack):

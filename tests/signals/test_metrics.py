@@ -29,12 +29,11 @@ def test_both_orchestrators_count_a_known_run_exactly_even_after_it_is_deleted(w
         call("add", a=1, b=2),
         call("add", a="one"),
         call("made_up_by_the_model"),
-        call("cached", key=key),
         call("work", key=unique(), then="raise,ok"),
         call("work", key=unique(), then="refuse"),
     ]
     jobs = [
-        watched.run(Turn(calls=first, failures=[HttpError(500)]), call("cached", key=key), "Done."),
+        watched.run(Turn(calls=first, failures=[HttpError(500)]), *[call("cached", key=key)] * 2, "Done."),
         watched.run(HttpError(400)),
         watched.run(call("clients_own"), "Done.", tools=[CLIENT_TOOL]),
     ]
@@ -48,13 +47,13 @@ def test_both_orchestrators_count_a_known_run_exactly_even_after_it_is_deleted(w
         ("jobs_total", "completed"): 2,
         ("jobs_total", "model_error"): 1,
         ("job_duration_seconds_count",): 3,
-        ("model_requests_total", "completed"): 5,
+        ("model_requests_total", "completed"): 6,
         ("model_requests_total", "model_error"): 2,
-        ("model_request_duration_seconds_count",): 7,
-        ("provider_requests_total", "answered", "(default)"): 5,
+        ("model_request_duration_seconds_count",): 8,
+        ("provider_requests_total", "answered", "(default)"): 6,
         ("provider_requests_total", "failed", "(default)"): 1,  # a 400 is the request's fault
-        ("tokens_total", "input"): 500,
-        ("tokens_total", "output"): 50,
+        ("tokens_total", "input"): 600,
+        ("tokens_total", "output"): 60,
         ("calls_total", "completed", "add"): 1,
         ("calls_total", "invalid_arguments", "add"): 1,
         ("calls_total", "unknown_tool", "(other)"): 1,

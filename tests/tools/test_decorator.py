@@ -79,6 +79,7 @@ def test_every_option_of_a_policy_is_typed_and_checked():
         "once_by",
         "former_effects",
         "takes_files",
+        "cache_by_metadata",
     }
     assert options == POLICY_RULES.keys() | {"check", "verify"}  # functions, which no MCP file can give
     assert options == ToolOptions.__annotations__.keys() - {"name", "description", "parameters"}

@@ -10,7 +10,7 @@ from toolq.testing.inline.orchestrator import InlineOrchestrator
 
 def test_a_job_that_cannot_be_claimed_holds_up_no_other_and_fails_with_a_reason(tmp_path):
     async def run():
-        with closing(await InlineOrchestrator.start(tmp_path)) as site:
+        with closing(await InlineOrchestrator.start(tmp_path, "default", 0)) as site:
             client, prompt = site.client, site.model.script("Done.")
             broken = await client.submit(prompt)
             behind = await client.submit(prompt, conversation_id=broken.conversation_id)
@@ -19,7 +19,7 @@ def test_a_job_that_cannot_be_claimed_holds_up_no_other_and_fails_with_a_reason(
             site.store.run(lambda tx: tx.write(damage()))
 
             async def two_batches():
-                with suppress(AttributeError):  # `Loop.run` logs it, and goes on
+                with suppress(TypeError):  # `Loop.run` logs it, and goes on
                     await site.take_steps()
                 await site.take_steps()
                 return [(await client.get(job)).status for job in (broken, behind, other)]

@@ -145,9 +145,10 @@ def test_a_history_is_translated_and_listed(stack, responses):
     response = responses.create(model="m", input=history, temperature=0.5, max_output_tokens=99)
     sent = stack.model.requests(prompt)[0].body
     assert [m["content"] for m in sent["messages"]][3:] == ["42", "Oslo", "Done.", prompt]
-    assert sent["messages"][1]["content"] == [
-        {"type": "image_url", "image_url": {"url": image, "detail": "low"}}
-    ]
+    assert sent["messages"][1]["content"][-1] == {
+        "type": "image_url",
+        "image_url": {"url": image, "detail": "low"},
+    }
     assert (sent["temperature"], sent["max_completion_tokens"]) == (0.5, 99)
 
     listed = list(responses.input_items.list(response.id, limit=3, order="asc"))
