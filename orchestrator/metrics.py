@@ -13,7 +13,7 @@ from toolq.store.fleet.registry import Fleet
 from toolq.store.telemetry import facts
 from toolq.store.telemetry.metrics import BUCKET_LABELS, Figures
 
-_HOLDS = ("limit", "backoff", "duplicate", "approval", "result")
+_HOLDS = ("limit", "backoff", "duplicate", "approval", "result", "paused", "verify", "scheduled")
 _ROLES = ("api", "loop", "worker")
 
 
