@@ -6,7 +6,9 @@ from toolq import ApprovalRequired, tool
 from toolq.testing import call, run_inline
 
 NAME = "Zo\u00eb"
-LOOKALIKES = pytest.mark.parametrize("other", ["Zoe\u0308", "ZOE\u0308 ", "\ufeff Zo\u00eb\u200b"])
+LOOKALIKES = pytest.mark.parametrize(
+    "other", ["Zoe\u0308", "ZOE\u0308 ", "\ufeff Zo\u00eb\u200b", "\uff3ao\u00eb"]
+)
 
 
 @tool(once_per=["claim"])

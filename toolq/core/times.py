@@ -13,8 +13,10 @@ def seconds_of(text: Any) -> float:
         moment = datetime.fromisoformat(text)
     except (TypeError, ValueError):
         moment = None
-    if moment is None or moment.tzinfo is None or not 1970 <= moment.year < 9000:
+    if moment is None or moment.tzinfo is None:
         raise ValueError("must be a time with its offset, such as 2027-03-01T09:00:00+01:00")
+    if not 1970 <= moment.year < 9000:
+        raise ValueError("must be in a year from 1970 to 8999")
     return moment.timestamp()
 
 

@@ -17,10 +17,10 @@ from toolq.core.files import File
 
 
 def folded(text: str) -> str:
-    """Return the text without its case, outer spaces and invisible marks, and with accents composed."""
+    """Return the text without its case, outer spaces and invisible marks, and in one Unicode form."""
     if not text.isascii():
         visible = "".join(each for each in text if unicodedata.category(each) != "Cf")
-        text = unicodedata.normalize("NFD", visible)
+        text = unicodedata.normalize("NFKD", visible)
     return unicodedata.normalize("NFC", text.strip().casefold())
 
 
