@@ -3,7 +3,7 @@
 from collections import Counter
 
 from toolq.core.definition import Policy
-from toolq.core.statuses import FINAL, OPEN_WAITS
+from toolq.core.statuses import FINAL, OPEN_WAITS, VERIFICATION
 from toolq.core.usage import Usage
 
 
@@ -219,7 +219,7 @@ def a_call_has_one_outcome(job, call, events, history):
     assert len(call["attempts"]) <= (1 if policy.at_most_once else 1 + policy.retries), "too many attempts"
     if call["answered"] != (call["status"] in FINAL):
         left_to_finish = at_most_once and call["status"] in ("in_progress", "awaiting_result")
-        assert call["answered"] and (call["detached"] or left_to_finish)
+        assert call["answered"] and (call["detached"] or left_to_finish or call["waits_for"] in VERIFICATION)
     answers = [m["content"] for m in history if m.get("tool_call_id") == call["model_call_id"]]
     assert answers == ([] if job["unanswered"] and job["steps"] == call["step"] else [call["answer"]])
 

@@ -83,9 +83,9 @@ def _top_of(job, rows):
 
 
 class Moves(RuleBasedStateMachine):
-    def __init__(self, rig, seen, trees):
+    def __init__(self, rig, seen, trees, note=note):
         super().__init__()
-        self.trees = trees
+        self.trees, self.note = trees, note
         self.world, self.rig, self.seen, self.tools = World(rig), rig, seen, []
         self.events_read = {}
         self.submitted, self.firings_read, self.fired = [], [], {}
@@ -113,14 +113,15 @@ class Moves(RuleBasedStateMachine):
         """Hypothesis leaves many rules out of each run, and repeats itself. Deep states need all of them."""
         for method, choices in dice.choices(_WEIGHTED, k=length):
             arguments = {name: dice.choice(values) for name, values in choices.items()}
-            note(f"#   {method.__name__}({arguments})")
+            self.note(f"#   {method.__name__}({arguments})")
             method(self, **arguments)
 
     def teardown(self):
         if self.tools and not sys.exception():
             self._note_what_was_reached()
-            while self.world.paused:
-                self.world.run(pauses.resume, *self.world.paused.pop(), ANN, False)
+            for which in sorted(self.world.paused):
+                self.world.paused.remove(which)
+                self.world.run(pauses.resume, *which, ANN, False)
             self.world.be_fair(self.dead_at_the_end)
 
     # Clients

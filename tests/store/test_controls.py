@@ -117,6 +117,16 @@ def test_a_pause_holds_one_tenants_calls_with_their_clocks_stopped_and_expires_n
     rig.work(approved, "wire")
 
 
+def test_an_overdue_approval_of_a_paused_tool_can_be_decided_before_a_sweep(rig):
+    _, approved, rejected = rig.job_calling(("wire", 1), ("wire", 2))
+    pause(rig, "wire")
+    rig.pass_time(ACTION_TIMEOUT + 1)
+    rig.run(decisions.approve, TENANT, approved, ANN)
+    rig.run(decisions.reject, TENANT, rejected, ANN, None)
+    rows = checked(rig)
+    assert (rows.calls[approved]["status"], code_of(rows.calls[rejected])) == ("queued", "rejected")
+
+
 def test_a_pause_for_all_is_not_lifted_by_one_tenant_and_a_resumed_call_is_checked_again(rig):
     _, call_id = rig.job_calling(("credit", 1))
     rig.work(call_id, "credit", Success(None))

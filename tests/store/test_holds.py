@@ -20,7 +20,7 @@ from tests.store.rig import (
 from toolq.core import jsontext
 from toolq.core.definition import Policy, ToolDefinition
 from toolq.core.errors import Refused
-from toolq.core.outcome import Failure, NeedsApproval, Success
+from toolq.core.outcome import Failure, NeedsApproval, Stage, Success
 from toolq.core.spec import JobSpec
 from toolq.orchestrator.loop.decision import Offer, decide
 from toolq.store.calls import attempts, decisions, effects
@@ -173,7 +173,7 @@ def test_a_conversation_with_an_unsettled_hold_is_kept_until_that_is_settled(rig
         rig.run(deletion.delete_conversation, TENANT, "chat")
     rig.run(decisions.resolve, TENANT, call_id, ANN, TOOL_ERROR)
     rig.run(deletion.delete_conversation, TENANT, "chat")
-    assert not any(vars(rig.snapshot()).values())
+    assert [name for name, rows in vars(rig.snapshot()).items() if rows] == ["audit"]
 
 
 def test_a_call_takes_no_hold_until_its_check_has_passed(rig):
@@ -190,7 +190,7 @@ def test_a_worker_without_the_check_cannot_start_a_call_that_needs_it(rig):
     _, call_id = rig.job_calling(("credit", 1))
     unguarded = replace(TOOLS["credit"], policy=Policy())
     assert rig.run(attempts.start, call_id, unguarded, "worker", "token") is None
-    assert rig.run(attempts.start, call_id, TOOLS["credit"], "worker", "token").check
+    assert rig.run(attempts.start, call_id, TOOLS["credit"], "worker", "token").stage == Stage.CHECK
 
 
 def test_a_hold_that_a_tool_took_under_its_own_name_counts_for_all_that_share_its_effect(rig):

@@ -43,7 +43,7 @@ def test_an_interrupt_cancels_a_long_queue_in_a_few_short_transactions(rig, used
     assert used == {"reads": 4, "commits": 2}
     rows = rig.snapshot()
     assert [job["id"] for job in rows.jobs.values() if job["status"] != "cancelled"] == [last]
-    assert len(*rows.messages.values()) == 2
+    assert len(rows.messages[rows.jobs[last]["conversation_key"]]) == 2
 
 
 def test_a_steps_limited_calls_are_released_in_one_transaction(rig, used):
@@ -85,6 +85,6 @@ def test_an_interrupt_drops_queued_inputs_but_not_the_outcome_that_a_follow_up_c
     last = rig.submit("chat", if_busy="interrupt")
     rows = rig.snapshot()
     invariants.check(rows)
-    [history] = rows.messages.values()
+    history = rows.messages[rows.jobs[last]["conversation_key"]]
     said = [entry["message"]["content"] for entry in history[-3:]]
     assert (said[0], said[2]) == (running, last) and "Too much." in said[1] and dropped not in said

@@ -34,7 +34,7 @@ def approve(
     `tool` is as it is offered now. `edited` needs it, and must be valid for it. `seen` is the `approval_id`
     that the person was shown.
     """
-    job, call = _lock_own(tx, tenant, call_id, "arguments")
+    job, call = _lock_own(tx, tenant, call_id, "is_paused", "arguments")
     approval, arguments = Approval.from_stored(call.approval), tx.large(call, "arguments")
     approval_gate.require_approver(job, approval.terms, decider)
     is_edit = edited is not None and jsontext.fingerprint(edited) != jsontext.fingerprint(arguments)
@@ -90,7 +90,7 @@ def _edit(
 
 
 def reject(tx: Transaction, tenant: str, call_id: str, decider: Decider, reason: str | None) -> None:
-    job, call = _lock_own(tx, tenant, call_id)
+    job, call = _lock_own(tx, tenant, call_id, "is_paused")
     approval = Approval.from_stored(call.approval)
     approval_gate.require_approver(job, approval.terms, decider)
     if decision := _unless_decided(
@@ -168,6 +168,8 @@ def _unless_decided(
         return None
     # An expiry that the sweeper has not yet stored counts, so that its timing decides nothing.
     overdue = call.status == status and (call.due_at or 0) <= tx.now
+    if overdue and status == CallStatus.AWAITING_APPROVAL:
+        overdue = not tx.large(call, "is_paused")  # no approval expires during a pause
     if overdue or (call.error and call.error["code"] == Code.EXPIRED):
         raise Refused(409, "expired", "The call has expired: its job's `action_timeout` is past.")
     if call.status != status:
