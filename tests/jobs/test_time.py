@@ -59,8 +59,9 @@ def test_a_waiting_job_lets_others_pass_and_keeps_its_conversation_until_it_is_c
     assert later.id in refusal(client.delete_user, user).message
     assert client.cancel(later).status == "cancelled" and len(client.messages(later)) == 4
     client.delete_user(user)
-    for wrong in ("2031-01-01T09:00:00", 60, "9999-12-31T23:00:00-12:00"):
+    for wrong in ("2031-01-01T09:00:00", 60):
         assert "with its offset" in refusal(client.submit, "x", run_at=wrong).message
+    assert "1970 to 8999" in refusal(client.submit, "x", run_at="9999-12-31T23:00:00-12:00").message
 
 
 def test_a_direct_call_waits_for_its_time_and_can_be_cancelled(stack, client):

@@ -145,6 +145,4 @@ def _given_file(value: object) -> File:
         raise ValueError("give a file's id, as a string")
     if (files := _current.get()) and value in files.given:
         return files.given[value]
-    raise UnknownFile(
-        f"this conversation has no file {value[:100]!r}. Give the id of a file that was attached to it, or that its user uploaded"
-    )
+    raise UnknownFile(f"this conversation has no file {value[:100]!r}. Use the id of an attached file")
