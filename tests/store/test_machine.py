@@ -4,15 +4,16 @@ STORE_EXAMPLES=2000 pytest tests/store/test_machine.py
 """
 
 import os
+import random
 from collections import Counter
 
-from hypothesis import HealthCheck, Phase, seed, settings
+from hypothesis import HealthCheck, Phase, settings
 from hypothesis.stateful import run_state_machine_as_test
 
 from tests.store.moves import Moves
 
 EXAMPLES = int(os.environ.get("STORE_EXAMPLES", 0))
-EXAMPLES_IN_A_ROUND, MOST_ROUNDS = 6, 60
+MOST_GAMES = 150
 # A run that never came to these would prove little, however green.
 MUST_REACH = {
     *("job completed", "job cancelled", "job model_error", "pruned", "retried"),
@@ -32,29 +33,51 @@ MUST_REACH_IN_TREES = {
 }
 
 
-def test_the_promises_hold_whatever_happens_in_whatever_order(rig):
-    assert not run_until_reached(rig, MUST_REACH, trees=False, least_rounds=5)
+def test_the_promises_hold_whatever_happens_in_whatever_order(rig, monkeypatch):
+    assert not play_until_reached(rig, monkeypatch, MUST_REACH, trees=False, least_games=20)
 
 
-def test_they_hold_for_trees_of_sub_agents(rig):
-    assert not run_until_reached(rig, MUST_REACH_IN_TREES, trees=True, least_rounds=2)
+def test_they_hold_for_trees_of_sub_agents(rig, monkeypatch):
+    assert not play_until_reached(rig, monkeypatch, MUST_REACH_IN_TREES, trees=True, least_games=8)
 
 
-def run_until_reached(rig, wanted, trees, least_rounds):
-    """Gives what was never reached. A seed alone cannot promise a state, as ids and the clock play a part."""
+def play_until_reached(rig, monkeypatch, wanted, trees, least_games):
+    """Gives what was never reached.
+
+    The games come from fixed seeds. What Hypothesis draws also depends on which modules have been imported.
+    """
     seen = Counter()
+    if EXAMPLES:
+        explore(lambda: Moves(rig, seen, trees))
+    for number in range(MOST_GAMES):
+        if number >= least_games and wanted <= (+seen).keys():
+            break
+        name = f"{rig.store.pool.dialect} {number}"  # each database gets other games
+        monkeypatch.setattr(random, "uniform", random.Random(name).uniform)  # the jitter of a backoff
+        play(rig, seen, trees, name)
+    return wanted - (+seen).keys()
+
+
+def play(rig, seen, trees, name):
+    dice, played = random.Random(name), [f"In the game {name!r}:"]
+    game = Moves(rig, seen, trees, played.append)
+    try:
+        game.begin_with_jobs_under_way(dice)
+        game.burst(dice, 40)
+        game.teardown()
+    except Exception as error:
+        error.add_note("\n".join(played))
+        raise
+
+
+def explore(new_machine):
     plan = settings(
-        max_examples=EXAMPLES or EXAMPLES_IN_A_ROUND,
+        max_examples=EXAMPLES,
         stateful_step_count=25,
-        phases=[Phase.generate, Phase.shrink] if EXAMPLES else [Phase.generate],
+        phases=[Phase.generate, Phase.shrink],
         suppress_health_check=list(HealthCheck),
         report_multiple_bugs=False,
         database=None,
         deadline=None,
     )
-    for number in range(1, MOST_ROUNDS + 1):
-        seeded = seed(f"{rig.store.pool.dialect} {number}")  # each database gets other runs
-        run_state_machine_as_test(seeded(lambda: Moves(rig, seen, trees)), settings=plan)
-        if (EXAMPLES or number >= least_rounds) and wanted <= (+seen).keys():
-            break
-    return wanted - (+seen).keys()
+    run_state_machine_as_test(new_machine, settings=plan)

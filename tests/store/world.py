@@ -84,6 +84,10 @@ def at_once(coroutine):
     raise AssertionError("it waited")
 
 
+def _was_refused(call):
+    return (call["error"] or {}).get("code") == "duplicate_call"
+
+
 class World:
     def __init__(self, rig):
         rig.reset()
@@ -150,7 +154,8 @@ class World:
         assert call["detached"] and call["status"] in FINAL and call["id"] not in self.cancelled_calls
         assert call["id"] not in self.followed, "a detached call started two jobs"
         others = [c for c in self.calls() if (c["duplicate_of"] or c["id"], c["unreported_in"]) == request]
-        assert not others, "a duplicate will start a second job"
+        # A refused duplicate asked for something else, so it has an outcome of its own to report.
+        assert _was_refused(call) or all(map(_was_refused, others)), "a duplicate will start a second job"
         self.followed.add(call["id"])
         self.job_ids.add(job["id"])
 
