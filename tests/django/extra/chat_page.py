@@ -119,7 +119,7 @@ def test_the_next_customer_neither_sees_nor_continues_the_first_ones_chat(
         page.get_by_role("button", name="Sign out ann").click()
         expect(open_tab.get_by_label("Password")).to_be_visible()
         sign_in(page, "ben")
-        page.evaluate("history.go(-2)")
+        page.evaluate("void setTimeout(() => history.go(-2))")  # later, or it could cut off the reply
         page.wait_for_function("navigation.canGoForward && document.body?.innerText.includes('Sign out ben')")
         with deaf_tab.expect_request("**/chat/token/"):
             deaf_tab.evaluate("document.getElementById('composer').requestSubmit()")

@@ -62,6 +62,10 @@ def test_the_probes_need_no_key(keyed):
 
 def test_every_route_that_changes_something_needs_its_scope(keyed):
     for method, path, spec in routes(keyed):
+        if path.startswith("/v1/ui/"):  # these take a browser token, and no key at all
+            reply = keyed.api.request(method, re.sub(r"{.*?}", "x", path), headers=using("acme-submit"))
+            assert reply.status_code in (401, 403) and "token" in reply.text, path
+            continue
         assert (method == "get") == ("x-scope" not in spec), path
         for scope in ("read", "submit", "approve") if method != "get" else ():
             reply = keyed.api.request(method, re.sub(r"{.*?}", "x", path), headers=using(f"acme-{scope}"))
