@@ -42,7 +42,7 @@ def test_a_cap_sums_each_suppliers_calls_over_a_sliding_window(tmp_path):
 
 
 def test_a_call_with_no_amount_or_a_vast_one_needs_a_person():
-    job = run_inline([pay], [call("pay", supplier="a"), call("pay", supplier="b", amount="1e999999")])
+    job = run_inline([pay], [call("pay", supplier="a"), call("pay", supplier="b", amount="9" * 400)])
     assert (
         outcomes(job) == ["awaiting_approval"] * 2 and "gives no amount" in job.tool_calls[0].approval_reason
     )
