@@ -5,6 +5,7 @@ import json
 import socket
 import threading
 from collections.abc import Awaitable, Callable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -83,11 +84,12 @@ class Server:
         if response:
             sent.set_status(response.status)
             sent.headers.update(response.headers)
-            await sent.prepare(request)
-            for number, piece in enumerate(response.pieces):
-                if number:
-                    await asyncio.sleep(response.pace)
-                await sent.write(piece)
+            with suppress(ConnectionError):  # the client may hang up, as it does for a cancelled job
+                await sent.prepare(request)
+                for number, piece in enumerate(response.pieces):
+                    if number:
+                        await asyncio.sleep(response.pace)
+                    await sent.write(piece)
         if (not response or response.cut) and request.transport:
             request.transport.close()
         return sent
