@@ -9,6 +9,7 @@ import time
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from toolq.core.errors import SetupError
@@ -85,11 +86,16 @@ class Processes:
         try:
             await asyncio.wait_for(self._load(), max(_LEAST_PATIENCE, 5 * (time.monotonic() - began)))
         except (SetupError, TimeoutError) as error:
-            raise SetupError(
-                "Each tool process imports the tools, and the second one failed. Open ports and locks on "
-                "first use, or give --preload to import the tools once and fork. "
-                f"The second import: {str(error) or 'it did not end.'}"
-            ) from None
+            if self._options.preload:
+                raise
+            log.warning(
+                "The tools cannot be imported twice, so they are imported once, as with --preload. "
+                "Their processes then share any connection that is opened on import. The second import: %s",
+                str(error) or "it did not end.",
+            )
+            self.kill_all()
+            self._options = replace(self._options, preload=True)
+            return await self.start()
         return self._first
 
     def keep(self, count: int) -> None:

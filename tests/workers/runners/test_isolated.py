@@ -44,15 +44,11 @@ def test_each_process_imports_the_tools_itself_and_no_database_driver(app):
     assert told(app.run(calls, RESULTS)) == ["true", "false", "false"]
 
 
-def test_a_module_that_binds_a_port_needs_preload(app, serve):
+def test_a_module_that_binds_a_port_is_preloaded(app, serve):
     binding = f"import socket\nPORT = socket.create_server(('127.0.0.1', {free_port()}))"
-    worker, name, file = serve(binding, "--preload")
+    worker, name, _ = serve(binding)
     assert told(app.run(call(name), RESULTS)) == ["false"]
-    worker.terminate()
-    worker.wait(45)
-    refused = app.spawn("worker", file)
-    assert refused.wait(45) == 2
-    assert "in use" in refused.log() and "--preload" in refused.log()
+    assert "in use" in worker.log() and "--preload" in worker.log()
 
 
 def test_the_call_after_a_kill_waits_for_no_import(app, serve):
