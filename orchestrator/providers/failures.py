@@ -81,10 +81,6 @@ def unusable(what: str, kind: FailureKind = FailureKind.UNAVAILABLE) -> ModelFai
     return ModelFailure(f"The model server {what}", kind)
 
 
-def too_large(setting: str, most: int) -> ModelFailure:
-    return ModelFailure(f"The model server sent a reply that is past {setting} ({most:,}).")
-
-
 def failure_from(body: Any, status: int = 200) -> ModelFailure:
     """The failure that an error's body tells of, be it text or parsed, and whatever its status."""
     said, labels = _read_error(body)

@@ -4,10 +4,9 @@ import asyncio
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
-import httpx2
 from anyio.to_thread import current_default_thread_limiter
 from pydantic_ai import direct, exceptions
 from pydantic_ai import messages as ai
@@ -25,19 +24,20 @@ from toolq.orchestrator.providers.adapter.request import (
     settings_for,
     with_choice_as_instruction,
 )
+from toolq.orchestrator.providers.adapter.transport import LimitedClient
 from toolq.orchestrator.providers.endpoint import Endpoint
-from toolq.orchestrator.providers.failures import failure_from, too_large, unusable
+from toolq.orchestrator.providers.failures import failure_from, unusable
 from toolq.orchestrator.providers.openai import chat
 from toolq.orchestrator.providers.openai.portable_messages import own_raw
 from toolq.orchestrator.providers.openai.reading import LARGE_BYTES
 from toolq.orchestrator.providers.openai.replies import LiveText, raw_of
-from toolq.orchestrator.providers.openai.wire import as_dicts, as_text, dump
+from toolq.orchestrator.providers.openai.wire import as_dicts, as_text
+from toolq.orchestrator.providers.reply_size import ReplySize
 from toolq.orchestrator.providers.structured import parse_answer, schema_wanted_by
 from toolq.orchestrator.providers.types import Bill, ModelFailure, ModelRequest, Reply
 from toolq.orchestrator.retry_after import MAX_RETRY_AFTER
 from toolq.settings import Settings
 
-_CONNECT_SECONDS = 10
 _MODELS_KEPT = 100
 _MOST_PAUSES = 5
 # Pydantic AI keeps each provider's codes and wordings. Any other error is judged by its status and body.
@@ -55,12 +55,9 @@ _KINDS = {
 
 class AdaptedProvider:
     def __init__(self, settings: Settings, endpoint: Endpoint) -> None:
-        self.api, self._settings, self._endpoint = endpoint.api, settings, endpoint
-        self._http = httpx2.AsyncClient(
-            # It is later than the request's own deadline, which has the clearer message.
-            timeout=httpx2.Timeout(endpoint.seconds + _CONNECT_SECONDS, connect=_CONNECT_SECONDS),
-            limits=httpx2.Limits(max_connections=None, max_keepalive_connections=100),
-        )
+        self.api, self._endpoint = endpoint.api, endpoint
+        new_size = partial(ReplySize, settings.max_reply_bytes, settings.max_reply_values)
+        self._http = LimitedClient(endpoint.seconds, new_size)
         self._connection = connect(endpoint, self._http)
         self._model_named = lru_cache(_MODELS_KEPT)(self._connection.model_named)
 
@@ -138,7 +135,7 @@ class AdaptedProvider:
                     model, messages, instrument=False, **options
                 ) as stream:
                     try:
-                        await self._pass_on_text(stream, LiveText(on_text))
+                        await _pass_on_text(stream, LiveText(on_text))
                     finally:
                         responses.append(stream.get())
             else:
@@ -146,19 +143,6 @@ class AdaptedProvider:
             if responses[-1].state != "suspended":  # Claude pauses a long turn, and asks to go on
                 return
             messages.append(responses[-1])
-
-    async def _pass_on_text(self, stream: StreamedResponse, text: LiveText) -> None:
-        size = 0
-        async for event in stream:
-            match event:
-                case ai.PartStartEvent(part=ai.TextPart(content=piece)):
-                    text.add(piece)
-                case ai.PartDeltaEvent(delta=ai.TextPartDelta(content_delta=piece)):
-                    text.add(piece)
-                case _:
-                    piece = ""
-            if (size := size + max(len(piece), 1)) > self._settings.max_reply_bytes:
-                raise too_large("TOOLQ_MAX_REPLY_BYTES", self._settings.max_reply_bytes)
 
     def _reply(self, request: ModelRequest, responses: list[ai.ModelResponse]) -> Reply:
         """It is read as a Chat Completions reply, so that the same faults are mended in the same way."""
@@ -179,10 +163,18 @@ class AdaptedProvider:
         message = {"content": text, "tool_calls": calls}
         choice = {"message": message, "finish_reason": known.get(last.finish_reason, last.finish_reason)}
         reply = chat.read_reply({"choices": [choice]}, request)
-        if len(dump(reply.message)) > self._settings.max_reply_bytes:
-            raise too_large("TOOLQ_MAX_REPLY_BYTES", self._settings.max_reply_bytes)
         is_whole = (reply.text.strip() or reply.calls) and not (reply.refusal or reply.truncated)
         return replace(reply, raw=raw_of(self.api, request.model, parts=is_whole and history.state_in(parts)))
+
+
+async def _pass_on_text(stream: StreamedResponse, text: LiveText) -> None:
+    async for event in stream:
+        match event:
+            case (
+                ai.PartStartEvent(part=ai.TextPart(content=piece))
+                | ai.PartDeltaEvent(delta=ai.TextPartDelta(content_delta=piece))
+            ):
+                text.add(piece)
 
 
 def _bill(responses: list[ai.ModelResponse]) -> Bill:
@@ -200,7 +192,12 @@ def _bill(responses: list[ai.ModelResponse]) -> Bill:
 
 def _typed(fault: Exception) -> Exception:
     """Leaves a timeout or a lost connection as it is, for the endpoint to describe."""
-    if isinstance(fault, ModelFailure | TimeoutError | exceptions.ModelConnectionError):
+    cause: BaseException | None = fault
+    while cause:  # an SDK wraps the failure of a reply that is too large in errors of its own
+        if isinstance(cause, ModelFailure):
+            return cause
+        cause = cause.__cause__
+    if isinstance(fault, TimeoutError | exceptions.ModelConnectionError):
         return fault
     kind = next((kind for error, kind in _KINDS.items() if isinstance(fault, error)), None)
     if isinstance(fault, exceptions.ModelHTTPError):

@@ -1,5 +1,7 @@
 """Stored messages as Pydantic AI's, and the state that a reply leaves for its own model."""
 
+import mimetypes
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -14,6 +16,8 @@ from toolq.orchestrator.providers.openai.wire import as_dict, dump, parse
 _PARTS = TypeAdapter(list[ai.ModelResponsePart])
 # These providers refuse a blank text.
 _EMPTY, _OPENING = "(empty)", "(The conversation begins.)"
+_PDF = "application/pdf"
+_FETCH_LINKS = ("anthropic", "mistral")
 
 
 def encode(message: dict[str, Any], state: dict[str, Any], model: str) -> bytes:
@@ -105,14 +109,27 @@ def _item(part: Any, model: Model) -> ai.UserContent:
         case {"image_url": {"url": str(url)} | str(url)} | {"file": {"file_url": str(url)}} if url.startswith(
             ("https://", "http://")  # other schemes name the operator's own buckets
         ):
-            return ai.ImageUrl(url) if "image_url" in part else ai.DocumentUrl(url)
+            return _link(url, "image_url" in part, model)
         case {"image_url": {"url": str(url)} | str(url)} | {"file": {"file_data": str(url)}}:
             return _inline(url, model)
         case {"input_audio": {"data": str(data), "format": str(kind)}}:
             return _inline(f"data:audio/{'mpeg' if kind == 'mp3' else kind};base64,{data}", model)
         case {"file": {"file_id": str(file_id)}} if model.system == "anthropic":
-            return ai.UploadedFile(file_id, "anthropic", media_type="application/pdf")
+            return ai.UploadedFile(file_id, "anthropic", media_type=_PDF)
     return _note(f"type {as_dict(part).get('type')}")
+
+
+def _link(url: str, is_picture: bool, model: Model) -> ai.UserContent:
+    """Only a provider may open a link, or a job could read whatever the orchestrator's address can reach.
+
+    Pydantic AI would itself download a link for any other provider, and any document that is not a PDF.
+    """
+    if model.system in _FETCH_LINKS:
+        if is_picture:
+            return ai.ImageUrl(url)
+        if mimetypes.guess_type(re.split("[?#]", url)[0].rpartition("/")[2])[0] in (_PDF, None):
+            return ai.DocumentUrl(url, media_type=_PDF)
+    return f"[A link to a file was here, but this model cannot open it: {url}]"
 
 
 def _inline(url: str, model: Model) -> ai.UserContent:

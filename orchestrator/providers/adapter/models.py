@@ -11,7 +11,9 @@ import httpx2
 from pydantic_ai.models import Model
 
 from toolq.core.errors import SetupError
+from toolq.orchestrator.providers.adapter.transport import LimitedClient, limit_boto_reply
 from toolq.orchestrator.providers.endpoint import Endpoint
+from toolq.orchestrator.providers.reply_size import ReplySize
 
 MOST_CONNECTIONS = 1000
 
@@ -26,11 +28,11 @@ class Connection:
     """For every request. The SDK must not retry: toolq's own retries are stored, so they survive a crash."""
 
 
-def connect(endpoint: Endpoint, http: httpx2.AsyncClient) -> Connection:
+def connect(endpoint: Endpoint, http: LimitedClient) -> Connection:
     # Each SDK adds its version to the address, and people paste addresses that have one.
     url = re.sub(r"/v1(beta)?$", "", endpoint.url.rstrip("/"))
     if endpoint.api == "bedrock":
-        return _bedrock(url, endpoint.key, endpoint.seconds)
+        return _bedrock(url, endpoint.key, endpoint.seconds, http.new_size)
     open_api = {"anthropic": _anthropic, "google": _google, "mistral": _mistral}[endpoint.api]
     return open_api(url, endpoint.key or "no-key", http)
 
@@ -62,7 +64,7 @@ def _mistral(url: str, key: str, http: httpx2.AsyncClient) -> Connection:
     return Connection(partial(MistralModel, provider=provider), f"{url}/v1/models", headers)
 
 
-def _bedrock(url: str, key: str, seconds: float) -> Connection:
+def _bedrock(url: str, key: str, seconds: float, new_size: Callable[[], ReplySize]) -> Connection:
     """With no key, boto3 signs each request with the AWS credentials that it finds."""
     import boto3
     from botocore import UNSIGNED
@@ -85,6 +87,7 @@ def _bedrock(url: str, key: str, seconds: float) -> Connection:
         client = session.client("bedrock-runtime", region, endpoint_url=url or None, config=config)
     except BotoCoreError as error:
         raise SetupError(f"Bedrock cannot be used: {error} Check AWS_REGION and AWS_PROFILE.") from None
+    client.meta.events.register("before-parse", partial(limit_boto_reply, new_size))
     model_named = partial(BedrockConverseModel, provider=BedrockProvider(bedrock_client=client))
     headers = {"Authorization": f"Bearer {key}"} if key else {}
     return Connection(model_named, None, settings={"extra_headers": headers})

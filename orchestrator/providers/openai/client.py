@@ -82,7 +82,8 @@ class OpenAiProvider:
             except Exception:
                 if not reader.ended:
                     raise
-            reply = await asyncio.to_thread(reader.reply) if reader.size > LARGE_BYTES else reader.reply()
+            is_large = reader.size.bytes > LARGE_BYTES
+            reply = await asyncio.to_thread(reader.reply) if is_large else reader.reply()
         except Exception as fault:  # the HTTP library, and so its errors, depend on the SDK's version
             failure = self._endpoint.failure(fault, *self._secrets)
             failure.bill = reader.bill

@@ -5,17 +5,16 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
-from toolq.orchestrator.providers.failures import failure_from, too_large, unusable
+from toolq.orchestrator.providers.failures import failure_from, unusable
 from toolq.orchestrator.providers.openai import chat, output, responses, responses_reply
 from toolq.orchestrator.providers.openai.chat_stream import ChatStream
 from toolq.orchestrator.providers.openai.replies import read_bill
 from toolq.orchestrator.providers.openai.wire import EventDecoder, as_dict, parse_or_none
+from toolq.orchestrator.providers.reply_size import ReplySize
 from toolq.orchestrator.providers.types import Bill, ModelFailure, ModelRequest, Reply
 
 LARGE_BYTES = 128 * 1024
 """More than this is parsed in a thread, so that other jobs' steps go on meanwhile."""
-# A stream wraps each token in an event of its own, so it may be this many times a whole reply's limits.
-_STREAM_ALLOWANCE = 8
 # The first line tells. Servers ignore `stream`, and mislabel what they send.
 _EVENT_STREAM = re.compile(rb"(\xef\xbb\xbf)?\s*(data|event|id|retry|error|):")
 _SNIFFED_BYTES = 10
@@ -61,16 +60,17 @@ class ReplyReader:
 
     def __init__(self, api: Api, request: ModelRequest, max_bytes: int, max_values: int) -> None:
         self._api, self._request = api, request
-        self._max_bytes, self._max_values = max_bytes, max_values
+        self.size = ReplySize(max_bytes, max_values)
         self._stops = [] if api.has_stop else _stop_sequences(request)
-        self.size = self._values = self._line_bytes = 0
+        self._line_bytes = 0
         self._body = bytearray()
         self._is_document = False
         self._streamed: tuple[EventDecoder, Stream] | None = None
         self._document: Any = None
         self._texts: list[str] = []
-        # Text that may yet be cut or unwrapped is given only once it is whole.
-        self._live = request.stream and not self._stops and not output.needs_wrapper(request.output_schema)
+        self._held_back = ""
+        # Text that has yet to be unwrapped is given only once it is whole.
+        self._live = request.stream and not output.needs_wrapper(request.output_schema)
         self._gave_text = False
 
     @property
@@ -96,23 +96,21 @@ class ReplyReader:
         return self._line_bytes + len(chunk) if ends_a_line else 0
 
     def feed(self, chunk: bytes) -> None:
-        self.size += len(chunk)
-        # Marks inside strings count too, since a call's arguments are JSON in a string.
-        self._values += len(chunk) - len(chunk.translate(None, b",[{"))
         self._line_bytes = len(chunk) if self.would_parse(chunk) else self._line_bytes + len(chunk)
+        unparsed = chunk
         if self._streamed is None:
             self._body += chunk
             if not self._is_document and _EVENT_STREAM.match(self._body):
                 self._streamed = EventDecoder(), self._api.stream(self._request, self._add_text)
-                chunk = bytes(self._body)
+                unparsed = bytes(self._body)
             elif not self._is_document:
                 self._body = self._body.lstrip()  # some servers send blanks while they think
                 self._is_document = len(self._body) >= _SNIFFED_BYTES
-        self._check_limits()
+        self.size.add(chunk, is_stream=self._streamed is not None)
         if self._streamed is None:
             return
         decoder, stream = self._streamed
-        for name, data in decoder.feed(chunk):
+        for name, data in decoder.feed(unparsed):
             if stream.ended:
                 break
             if name == "error":
@@ -131,17 +129,15 @@ class ReplyReader:
         except ModelFailure as failure:
             failure.bill = self.bill
             raise
-        text = reply.text
-        for stop in self._stops:
-            text = text.partition(stop)[0]
+        text = self._before_any_stop(reply.text)
         if output.needs_wrapper(self._request.output_schema):
             text = output.unwrapped(text)
         if text != reply.text:
             # `raw` has the text as it was sent, which only a reply with calls needs to keep.
             raw = reply.raw if reply.calls else None
             reply = replace(reply, text=text, message=reply.message | {"content": text}, raw=raw)
-        if self._request.stream and text and not self._gave_text:
-            self._texts.append(text)
+        if self._request.stream and (rest := self._held_back if self._gave_text else text):
+            self._texts.append(rest)
         return reply
 
     def _as_sent(self) -> Reply:
@@ -157,18 +153,22 @@ class ReplyReader:
         return self._api.read_reply(body, self._request)
 
     def _add_text(self, text: str) -> None:
-        if self._live:
+        if not self._live:
+            return
+        if self._stops:
+            # The last few characters wait, since they may be the start of a stop sequence.
+            text = self._before_any_stop(uncut := self._held_back + text)
+            self._live = text == uncut
+            sure = max(0, len(text) - max(map(len, self._stops)) + 1)
+            text, self._held_back = text[:sure], text[sure:]
+        if text:
             self._texts.append(text)
             self._gave_text = True
 
-    def _check_limits(self) -> None:
-        allowance = _STREAM_ALLOWANCE if self._streamed else 1
-        for count, most, setting in (
-            (self.size, self._max_bytes, "TOOLQ_MAX_REPLY_BYTES"),
-            (self._values, self._max_values, "TOOLQ_MAX_REPLY_VALUES"),
-        ):
-            if count > most * allowance:
-                raise too_large(setting, most)
+    def _before_any_stop(self, text: str) -> str:
+        for stop in self._stops:
+            text = text.partition(stop)[0]
+        return text
 
 
 def _stop_sequences(request: ModelRequest) -> list[str]:

@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import gzip
 import json
 import sys
 from itertools import pairwise
@@ -19,6 +20,7 @@ from toolq.orchestrator.providers.router import Router
 from toolq.orchestrator.providers.types import ModelFailure, ModelRequest
 from toolq.settings import Settings
 from toolq.testing import RESULTS, Disconnect, HttpError, Turn, call
+from toolq.testing.server import Response, Server
 
 MODELS = {
     "anthropic": "claude-sonnet-5-5",
@@ -143,6 +145,32 @@ def test_a_file_that_the_model_cannot_be_given_becomes_a_note(model, ask, api):
     assert json.dumps(model.requests(prompt)[0].body).count("cannot read") == 3
 
 
+def test_a_link_goes_to_a_provider_that_opens_links_and_is_never_downloaded(model, ask, api):
+    downloads = []
+
+    async def serve(path, _):
+        downloads.append(path)
+        return Response.of(200, "A file.")
+
+    site = Server(serve, 0)
+    root = f"http://127.0.0.1:{site.port}"
+    links = [{"type": "image_url", "image_url": {"url": f"{root}/{name}"}} for name in ("a.png", "photo")]
+    links += [
+        {"type": "file", "file": {"file_url": f"{root}/{name}"}} for name in ("a.pdf?v=1", "7", "a.txt")
+    ]
+    prompt = model.script(call("add", a=1), "Seen.")
+    messages = [Message({"role": "user", "content": [{"type": "text", "text": prompt}, *links]}, Origin.USER)]
+    try:
+        [asked] = ask(api, messages, tools=[ADD]).calls
+        messages[-1] = Message.result(asked.id, "add", links)
+        ask(api, messages, tools=[ADD])
+    finally:
+        site.stop()
+    sent = json.dumps(model.requests(prompt)[-1].body)
+    assert sent.count("cannot open") == (2 if api in ("anthropic", "mistral") else 10)
+    assert sent.count(root) == 10 and not downloads
+
+
 def test_params_a_schema_and_a_forced_tool_reach_the_provider(model, ask, api):
     prompt = model.script('```json\n{"a": 1}\n```')
     params = {"max_completion_tokens": 4321, "stop": "HALT", "user": "not for this API", "extra_headers": {}}
@@ -219,14 +247,25 @@ def test_reasoning_that_the_provider_no_longer_takes_is_left_out(model, ask, api
     assert [mark in json.dumps(request.body) for request in model.requests(prompt)] == [False, True, False]
 
 
-def test_a_reply_past_the_limit_is_refused(model, ask, stream):
-    with pytest.raises(ModelFailure, match="MAX_REPLY_BYTES"):
-        ask(
-            "anthropic",
-            [Message.prompt(model.script("x " * 9000))],
-            settings={"max_reply_bytes": 10_000},
-            stream=stream,
-        )
+@pytest.mark.parametrize("setting", ["max_reply_bytes", "max_reply_values"])
+def test_a_reply_past_a_limit_is_refused(model, ask, api, stream, setting):
+    prompt = model.script(call("add", a=[0] * 90_000))
+    with pytest.raises(ModelFailure, match=f"past TOOLQ_{setting.upper()}") as raised:
+        ask(api, [Message.prompt(prompt)], settings={setting: 10_000}, tools=[ADD], stream=stream)
+    assert not raised.value.retryable
+
+
+@pytest.mark.parametrize("api", ["anthropic", "google", "mistral"])
+def test_a_compressed_reply_is_read_and_counts_at_its_full_size(model, ask, api):
+    def compressed(message):
+        body = json.dumps({"error": {"message": message}, "message": message}).encode()
+        return [
+            Message.prompt(model.script(HttpError(400, gzip.compress(body), {"content-encoding": "gzip"})))
+        ]
+
+    for message, expected in (("Not today.", "Not today"), ("x" * 100_000, "MAX_REPLY_BYTES")):
+        with pytest.raises(ModelFailure, match=expected):
+            ask(api, compressed(message), settings={"max_reply_bytes": 10_000})
 
 
 def test_doctor_reaches_each_provider(model, settings_for, api):

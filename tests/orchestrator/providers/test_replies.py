@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from tests.orchestrator.providers.helpers import SUM, USER, completion, read, request_body, sent_call
+from tests.orchestrator.providers.helpers import SUM, USER, completion, events, read, request_body, sent_call
 from toolq.orchestrator.providers.types import ModelFailure
 
 REASONING = {"type": "reasoning", "id": "rs_1", "summary": [], "encrypted_content": "sealed"}
@@ -252,6 +252,20 @@ def test_stop_sequences_cut_a_reply_of_the_api_that_has_none():
     )
     assert (reply.text, pieces) == ("a", ["a"])
     assert request_body("responses", reply)["input"] == [{"role": "assistant", "content": "a"}]
+
+
+@pytest.mark.parametrize(
+    ("deltas", "expected"),
+    [(["one E", "N", "D two", "three"], ["one", " "]), (["one E", "N"], ["one", " ", "EN"]), (["END"], [])],
+)
+def test_text_streams_up_to_a_stop_sequence_in_the_api_that_has_none(deltas, expected):
+    pieces, done = [], {"status": "completed", "output": [said("".join(deltas))]}
+    body = events(
+        *({"type": "response.output_text.delta", "delta": each} for each in deltas),
+        {"type": "response.completed", "response": done},
+    )
+    reply = read(body, "responses", pieces.append, params={"stop": "END"}, stream=True)
+    assert pieces == expected and reply.text == "".join(expected)
 
 
 @pytest.mark.parametrize(
