@@ -69,6 +69,8 @@ class Runtime:
         self.broker = broker or open_broker(settings.broker_url)
         self.notices = Notices(self.broker)
         self.store = Store(settings.database_url, settings.database_pool_size, self.broker, WORK_HANDLERS)
+        if self.store.tracer:
+            self.store.tracer.served_as = self._served_as
         self.catalog = Catalog(self.store)
         self.budgets = Budgets(lambda: self.catalog.access.monthly_budgets, self.models, self.prices)
         self.admission = Admission(settings, self.store, self.catalog, self.budgets, self.notices)
@@ -87,6 +89,11 @@ class Runtime:
         for threads in (self.for_api, self.for_loop, self.for_sweeper):
             threads.close()
         self.store.close()
+
+    def _served_as(self, model: str) -> tuple[str, str]:
+        entry = self.models.entry(model)
+        provider = self.models.providers.get(entry.provider)
+        return (provider.api if provider else self.settings.model_api) or "chat", entry.model
 
 
 class Alarm:

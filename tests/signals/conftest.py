@@ -50,7 +50,9 @@ def collector():
 @pytest.fixture(scope="session")
 def traced(postgres, collector, tmp_path_factory):
     folder, database = tmp_path_factory.mktemp("signals"), postgres.new_database()
-    with closing(Watched(folder, database, OTEL_EXPORTER_OTLP_ENDPOINT=collector.url)) as stack:
+    (models := folder / "models.toml").write_text('models.quick.model = "scripted"')
+    settings = {"OTEL_EXPORTER_OTLP_ENDPOINT": collector.url, "TOOLQ_MODELS_FILE": models}
+    with closing(Watched(folder, database, **settings)) as stack:
         yield stack.start()
 
 

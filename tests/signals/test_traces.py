@@ -72,6 +72,16 @@ def test_a_job_is_one_trace_below_its_callers_span_with_no_content(traced, colle
     assert not any(key.encode() in body for body in collector.received)
 
 
+def test_spans_name_the_model_and_not_its_alias_even_if_it_never_answers(traced, collector):
+    prompt = traced.model.script(Turn(text="Late.", gate=threading.Event()))
+    job = traced.post("/v1/jobs", input=prompt, model="quick")
+    until(lambda: traced.model.requests(prompt))
+    traced.post(f"/v1/jobs/{job['id']}/cancel")
+    root, chat = collector.trace_of(job, 2)
+    assert (root.attributes["gen_ai.request.model"], root.attributes["toolq.model"]) == ("scripted", "quick")
+    assert chat.name == CHAT
+
+
 def test_a_job_with_a_bad_header_starts_a_trace_of_its_own(traced, collector):
     job = run_under(traced, f"00-{'0' * 32}-{CALLER}-01", call("add", a=1, b=2), "Done.")
     root, *children = collector.trace_of(job, 4)

@@ -4,7 +4,7 @@ import atexit
 import hashlib
 import logging
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from importlib.metadata import version
 from typing import Any
@@ -93,6 +93,8 @@ class Tracer:
     def __init__(self, exporter_names: list[str]) -> None:
         capture = variable("OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT").lower()
         self.captures_content = capture in ("true", "span_only", "span_and_event")
+        self.served_as: Callable[[str], tuple[str | None, str]] = lambda model: (None, model)
+        """Gives the API of a job's model, and its provider's name for it. Only an orchestrator knows them."""
         self._ids = _PresetIds()
         resource = Resource.create({SERVICE_NAME: "toolq"}).merge(OTELResourceDetector().detect())
         provider = TracerProvider if self.captures_content else _ContentFreeProvider

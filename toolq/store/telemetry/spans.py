@@ -27,9 +27,10 @@ def address_of_call(job: Job, call: Call) -> SpanAddress:
 
 
 def of_job(tx: Transaction, job: Job, failure: Failure | None) -> Span:
-    attributes = _of_model(job, "invoke_agent") | {
+    attributes = _of_model(job, "invoke_agent", *_served_as(tx, job)) | {
         "gen_ai.agent.name": job.agent,
         "gen_ai.agent.version": job.agent_version,
+        "toolq.model": job.model,
         "toolq.tenant": job.tenant,
         "toolq.job.status": job.status.value,
         # Not `gen_ai.usage`, which backends add up over a trace's spans, and the steps already have.
@@ -42,15 +43,11 @@ def of_job(tx: Transaction, job: Job, failure: Failure | None) -> Span:
 
 def of_request(tx: Transaction, job: Job, result: Plan | Failure) -> Span:
     address = _address(job, f"claim {job.claim}")
-    api, model = None, job.model
-    if isinstance(result, Plan | StepFailure):
-        api, model = result.api, result.served_model or model
+    api, model = _served_as(tx, job)
+    if isinstance(result, Plan | StepFailure) and result.served_model:
+        api, model = result.api, result.served_model
     name, started_at = f"chat {model}", job.claimed_at or tx.now
-    attributes = _of_model(job, "chat") | {
-        "gen_ai.provider.name": _PROVIDER_NAMES.get(api or "", "openai"),
-        "gen_ai.request.model": model,
-        "toolq.step": job.steps + 1,
-    }
+    attributes = _of_model(job, "chat", api, model) | {"toolq.step": job.steps + 1}
     if isinstance(result, Failure):
         return Span(address, name, started_at, tx.now, attributes, result)
     used = result.usage
@@ -107,11 +104,15 @@ def _address(job: Job, child: str | None = None) -> SpanAddress:
     return SpanAddress(job.id, job.traceparent, job.retried_at, child)
 
 
-def _of_model(job: Job, operation: str) -> dict[str, Any]:
+def _served_as(tx: Transaction, job: Job) -> tuple[str | None, str]:
+    return tx.tracer.served_as(job.model) if tx.tracer else (None, job.model)
+
+
+def _of_model(job: Job, operation: str, api: str | None, model: str) -> dict[str, Any]:
     return {
         "gen_ai.operation.name": operation,
-        "gen_ai.provider.name": "openai",  # the conventions' name for the API, whoever serves it
-        "gen_ai.request.model": job.model,
+        "gen_ai.provider.name": _PROVIDER_NAMES.get(api or "", "openai"),
+        "gen_ai.request.model": model,
         "gen_ai.conversation.id": job.conversation_id,
         "toolq.job.id": job.id,
     }
