@@ -52,6 +52,7 @@ def job(row: JobSnapshot, calls: list[CallSnapshot], fleet: Fleet, results: bool
         "user": row.user,
         "metadata": row.metadata,
         "blocked_by": row.blocked_by,
+        "waits": _waits(row.waits, row.finished_at) if row.waits else [],
         **{name: row.cause_id if row.kind == kind else None for kind, name in _CAUSES.items()},
         "run_at": None if row.schedule else moment(row.run_at),
         "schedule": row.schedule,
@@ -256,8 +257,8 @@ def _failed(request: Step) -> View:
     return {"error": request.error, "retry_at": moment(request.retry_at)}
 
 
-def _waits(begun: list[tuple[str | None, float]]) -> list[View]:
-    ends = [*(at for _, at in begun[1:]), None]
+def _waits(begun: list[tuple[str | None, float]], finished_at: float | None = None) -> list[View]:
+    ends = [*(at for _, at in begun[1:]), finished_at]
     return [
         {"reason": reason, "started_at": moment(start), "finished_at": moment(end)}
         for (reason, start), end in zip(begun, ends, strict=False)

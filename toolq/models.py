@@ -93,12 +93,12 @@ class Waiting(Model):
     """The time of the next try, or of the expiry."""
 
 
-class CallWait(Model):
-    """A stretch of time in which a call did not run."""
+class Wait(Model):
+    """A stretch of time in which a job or a call did not run."""
 
     reason: str = Field(examples=["approval"])
-    """`scheduled`,
-    `worker`, `check`, `duplicate`, `approval`, `limit`, `backoff`, `result`, `deferred` or `agent`."""
+    """For a call: `scheduled`, `worker`, `check`, `duplicate`, `approval`, `paused`, `limit`, `backoff`,
+    `verify`, `result`, `deferred` or `agent`. For a job: `scheduled` or `conversation`."""
     started_at: datetime
     finished_at: datetime | None = None
 
@@ -163,7 +163,7 @@ class ToolCall(Model):
     """The job that a detached call's outcome started."""
     child_job_id: str | None = None
     """For a call of a sub-agent, the job that it started."""
-    waits: list[CallWait] = []
+    waits: list[Wait] = []
     """What it has waited for, in order."""
     attempts: list[Attempt] = []
     created_at: datetime
@@ -206,6 +206,8 @@ class Job(Model):
     metadata: dict[str, Any] = {}
     blocked_by: str | None = None
     """The job that this one waits behind in its conversation."""
+    waits: list[Wait] = []
+    """What it waited for before its turn came, in order."""
     run_at: datetime | None = None
     """The time that it was asked to run at."""
     schedule: str | None = None

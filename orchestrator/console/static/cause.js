@@ -31,7 +31,7 @@ const ORDINARY = ["model", "tool", "check", "loop", "worker", "agent", "schedule
  */
 export const cause = (job, below, now) => [
   failed(job),
-  runningOn(job, below),
+  runningOn([...job.tool_calls, ...below], job),
   job.waiting && waiting(job, now),
 ];
 
@@ -45,19 +45,23 @@ function failed(job) {
 }
 
 /**
- * @param {ToolCall[]} below
- * @param {Job} job
+ * Warns of each call that outlived its job. That is `job`, or the job of a sub-agent's call among `calls`.
+ * @param {ToolCall[]} calls
+ * @param {Job} [job]
  */
-function runningOn(job, below) {
-  if (!["cancelled", "failed"].includes(job.status)) return null;
+export function runningOn(calls, job) {
+  /** @type {Map<string, Job | ToolCall>} */
+  const owners = new Map(job ? [[job.id, job]] : []);
+  for (const call of calls.filter((each) => each.child_job_id)) owners.set(call.child_job_id, call);
   const warning = (/** @type {ToolCall} */ call) => {
-    if (call.detached || call.child_job_id) return null;
+    const owner = owners.get(call.job_id);
+    if (call.detached || call.child_job_id || !["cancelled", "failed"].includes(owner?.status)) return null;
     if (call.status === "in_progress")
-      return `\`${call.name}\` is still running, and may yet take effect: an \`at_most_once\` tool is never stopped halfway.`;
-    const endedLater = call.status === "completed" && call.finished_at > job.finished_at;
-    return endedLater && `\`${call.name}\` took effect although the job had ended.`;
+      return `\`${call.name}\` is still running, and may yet take effect. It is not safe to stop it halfway.`;
+    const endedLater = call.status === "completed" && call.finished_at > owner.finished_at;
+    return endedLater && `\`${call.name}\` took effect although its job had ended.`;
   };
-  const warnings = [...job.tool_calls, ...below].map(warning).filter(Boolean);
+  const warnings = calls.map(warning).filter(Boolean);
   return warnings.map((text) => notice("warn", h("p", { role: "status" }, sentence(text))));
 }
 

@@ -68,7 +68,8 @@ export function chatPage({ api, signal, query, tools }) {
     const given = (chat.begun && (await orNull(reader.read()))) || [];
     if (reader !== inputs) return [];
     for (const [id, own] of Map.groupBy(given, (input) => input.job_id)) {
-      if (!turns.has(id)) turns.set(id, new Turn(api, id, chat.unfinished[id]));
+      const keep = (text) => edit({ unfinished: { ...chat.unfinished, [id]: text } });
+      if (!turns.has(id)) turns.set(id, new Turn(api, id, chat.unfinished[id], keep));
       turns.get(id).input = own.find(({ kind }) => kind === "job")?.text;
       turns.get(id).steers = own.filter(({ kind }) => kind === "steer").map(({ text }) => text);
     }
@@ -90,7 +91,6 @@ export function chatPage({ api, signal, query, tools }) {
       streams += 1;
       turn.follow(signal).then(() => {
         streams -= 1;
-        if (turn.unfinished) edit({ unfinished: { ...chat.unfinished, [turn.id]: turn.unfinished } });
         followTurns();
       });
     }
@@ -169,7 +169,8 @@ export function chatPage({ api, signal, query, tools }) {
         stepView(
           `${id} ${step}`,
           texts.get(step),
-          calls.filter((call) => call.step === step),
+          // A call that awaits approval is in the list below.
+          calls.filter((call) => call.step === step && call.status !== "awaiting_approval"),
         ),
         steersAfter(step),
       ]),

@@ -1,5 +1,6 @@
 // The one page on which a call is decided. Its address names the call, so it never shows another by itself.
 
+import { runningOn } from "./cause.js";
 import { cancelCall } from "./controls.js";
 import { progressOf, verification } from "./details.js";
 import { drawNow, h } from "./dom.js";
@@ -69,7 +70,9 @@ const signer = () => recall("name")?.trim() || undefined;
 /** @param {PageContext} context */
 export function decisionPage({ api, signal, id, query, inbox, tools, changed }) {
   const request = new CustomerRequest(api);
-  const live = new Live(signal, load, (data) => (data && callIsOver(data.call) ? 8000 : 1000));
+  const live = new Live(signal, load, (data) =>
+    data && [data.call, ...data.below].every(callIsOver) ? 8000 : 1000,
+  );
   /** @type {Acting[]} */
   const [deciding, cancelling] = [{}, {}];
   let draft = recall(`draft.${id}`) ?? { form: null, texts: {} };
@@ -227,6 +230,7 @@ export function decisionPage({ api, signal, id, query, inbox, tools, changed }) 
         ? formView(call, isOpen && !blocked && formsFor(call).includes(draft.form))
         : isOpen && !blocked && choices(call),
       !isOpen && h("div.outcome.stack", { role: "status" }, outcome(api, call)),
+      runningOn([call, ...below]),
       tooLate && notice("bad", "Your decision came too late, and was not recorded."),
       isOpen && problem(deciding.error),
       cancelCall({ api, tools, state: cancelling, call, below, done: show }),
@@ -243,7 +247,7 @@ export function decisionPage({ api, signal, id, query, inbox, tools, changed }) 
       { "aria-label": "Other calls" },
       query.get("from") === "try"
         ? h("a", { href: "#/try" }, "Back to the chat")
-        : h("a", { href: "#/inbox" }, "All that wait"),
+        : h("a", { href: "#/inbox" }, "Back to the inbox"),
       jobId && h("a", { href: address(`jobs/${jobId}`, { call: id }) }, "Open its job"),
       h(
         "a.button",

@@ -160,22 +160,10 @@ function detachedPane({ api }) {
 
 /** @param {PageContext} context */
 function timelinePane({ api, query }) {
-  let turnAt;
-
-  /** When the jobs before it in its conversation had ended. */
-  async function readTurnAt({ id, conversation_id, input_position }) {
-    if (input_position === 0) return 0;
-    const { data } = await api.get("jobs", { conversation_id, after: id, limit: 5, results: "false" });
-    return Math.max(0, ...data.map((job) => Date.parse(job.finished_at) || 0));
-  }
-
   return {
     title: "Timeline",
     /** @param {Job} job */
-    async load(job) {
-      if (job.input_position !== null) turnAt ??= await readTurnAt(job);
-      return { steps: await api.all(`jobs/${job.id}/steps`), turnAt: turnAt ?? Infinity };
-    },
+    load: async (job) => ({ steps: await api.all(`jobs/${job.id}/steps`) }),
     view: (data) => waterfall(api, data, query.get("call")),
   };
 }

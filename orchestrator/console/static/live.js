@@ -21,7 +21,8 @@ export class Live {
    */
   constructor(signal, load, pause = () => 2000) {
     document.addEventListener("visibilitychange", () => this.#wake(), { signal });
-    this.#run(signal, load, pause);
+    // `load` may use names that its page declares after this Live.
+    queueMicrotask(() => this.#run(signal, load, pause));
   }
 
   /** After a change: a reply that is already on its way may be from before it, and is dropped. */
@@ -44,6 +45,8 @@ export class Live {
         (data) => ({ data, error: null }),
         (error) => ({ error }),
       );
+      // Only a failed request has a status. Any other error is a bug, which the next load might hide.
+      if (outcome.error && !("status" in outcome.error)) reportError(outcome.error);
       if (this.#stale) continue;
       Object.assign(this, outcome);
       redraw();

@@ -24,21 +24,23 @@ export const KINDS = {
     duplicate: "the same call",
     verify: "its verification",
   }),
-  ready: { label: "Waiting to ask the model", bar: "waiting", wait: "to ask the model" },
+  // A gap for which no reason is stored.
   unknown: { label: "Waiting", bar: "waiting" },
 };
 
-const KIND_OF_WAIT = { approval: "person", result: "client", paused: "resume" };
+const KIND_OF_WAIT = { approval: "person", result: "client", paused: "resume", conversation: "turn" };
+/** @param {Wait} wait */
+const withKind = (wait) => ({ ...wait, kind: KIND_OF_WAIT[wait.reason] ?? wait.reason });
 
 function waitingFor(reasons) {
   const kind = (reason) => ({ label: `Waiting for ${reason}`, bar: "waiting", wait: `for ${reason}` });
   return Object.fromEntries(Object.entries(reasons).map(([name, reason]) => [name, kind(reason)]));
 }
 
-const BEFORE_A_STEP = ["conversation", "loop", "no_loop", "model"];
+const BEFORE_A_STEP = ["loop", "no_loop", "model"];
 
 /** Rows of {step, spans} and {call, spans}, in the order in which they happened. */
-export function rowsOf({ job, steps, turnAt }, now) {
+export function rowsOf({ job, steps }, now) {
   /** @param {ToolCall} call */
   const callRow = (call) => ({ call, spans: callSpans(call, now) });
   if (isDirect(job)) return job.tool_calls.map(callRow);
@@ -50,13 +52,8 @@ export function rowsOf({ job, steps, turnAt }, now) {
   for (const number of [...numbers].sort((a, b) => a - b)) {
     const step = known.get(number) ?? { number, failed_tries: [], pauses: [] };
     const calls = job.tool_calls.filter((call) => call.step === number);
-    const ofStep = [
-      {
-        step,
-        spans: stepSpans(step, ready, { turnAt, runAt: Date.parse(job.run_at) || 0 }, job.finished_at ?? now),
-      },
-      ...calls.map(callRow),
-    ];
+    const spans = stepSpans(step, ready, job.waits, job.finished_at ?? now);
+    const ofStep = [{ step, spans }, ...calls.map(callRow)];
     rows.push(...ofStep);
     // The job goes on when its last call has ended or has been detached.
     const freedAt = ({ call, spans }) =>
@@ -83,15 +80,17 @@ function track(start) {
   return { spans, until };
 }
 
-/** @param {Step} step */
-function stepSpans(step, ready, { turnAt, runAt }, now) {
+/**
+ * @param {Step} step
+ * @param {Wait[]} waits The job's, which all come before its first step.
+ */
+function stepSpans(step, ready, waits, now) {
   const { spans, until } = track(Math.min(ready, firstTryOf(step) || ready));
+  for (const { kind, finished_at } of waits.map(withKind)) until(kind, finished_at ?? now);
   let retryAt = 0;
   const queueUntil = (moment) => {
-    until("scheduled", Math.min(runAt, time(moment)));
-    until("turn", Math.min(turnAt, time(moment)));
     until("backoff", Math.min(retryAt, time(moment)));
-    until("ready", moment);
+    until("unknown", moment);
   };
   const waitUntil = (moment) => {
     for (const pause of step.pauses.filter((each) => time(each.retried_at) <= time(moment))) {
@@ -117,7 +116,7 @@ function stepSpans(step, ready, { turnAt, runAt }, now) {
  */
 function callSpans(call, now) {
   const { spans, until } = track(Date.parse(call.created_at));
-  const waits = call.waits.map((wait) => ({ ...wait, kind: KIND_OF_WAIT[wait.reason] ?? wait.reason }));
+  const waits = call.waits.map(withKind);
   const attempts = call.attempts.map((attempt) => {
     // A call can end before its worker has stopped the attempt.
     const error = attempt.finished_at ? attempt.error : call.error;

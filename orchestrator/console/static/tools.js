@@ -134,6 +134,7 @@ function capOf({ limit, of, per = [], within }) {
 function highlights(policy) {
   return [
     policy.read_only && "Read-only",
+    policy.check && "Has a check",
     policy.approval && "Needs approval",
     policy.at_most_once && "At most once",
     policy.once_per && `Once per ${policy.once_per.join(", ") || "effect"}`,

@@ -22,16 +22,19 @@ export class Turn {
   joinedAfter = [];
   callsBelow = [];
   #api;
+  #keep;
   #following = false;
   #reading = null;
   #again = false;
 
   /**
    * `unfinished` is the text that had come when the job was cancelled, which the server does not store.
+   * `keep(text)` is told of such a text before it is shown, so that a reload cannot lose it.
    * @param {Api} api
    */
-  constructor(api, id, unfinished) {
+  constructor(api, id, unfinished, keep) {
     this.#api = api;
+    this.#keep = keep;
     this.id = id;
     this.unfinished = unfinished;
   }
@@ -78,7 +81,10 @@ export class Turn {
   async #drop(step) {
     if (!this.texts.has(step)) return;
     await this.refresh();
-    if (this.job?.status === "cancelled") this.unfinished = this.texts.get(step);
+    if (this.job?.status === "cancelled") {
+      this.unfinished = this.texts.get(step);
+      this.#keep(this.unfinished);
+    }
     this.texts.delete(step);
   }
 

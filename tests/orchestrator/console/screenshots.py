@@ -80,7 +80,7 @@ def photograph(stack, page, job, save):
             shoot("decision")
     turns = (
         call("get_order", order_id="A-7"),
-        Turn(text="I can.", calls=call("refund", order_id="A-7", amount=5)),
+        Turn(text="I can.", calls=call("refund", order_id="A-7", amount=35)),
     )
     page.get_by_label("Message").fill(stack.model.script(*turns, prompt="Can you refund order A-7?"))
     page.keyboard.press("Enter")
@@ -108,6 +108,7 @@ def main(output, looks):
         job = fill(stack.start())
         for look in looks or LOOKS:
             page = browser.new_page(**LOOKS[look])
+            page.on("pageerror", lambda error: print(error.stack, file=sys.stderr))
             photograph(stack, page, job, lambda name: page.screenshot(path=output / f"{name}-{look}.png"))  # noqa: B023
             page.close()
 

@@ -22,18 +22,18 @@ def track_parcel(order_id: str, ctx: ToolContext) -> dict:
 
 
 def may_refund(amount: float) -> None:
-    if amount > 2:
-        raise ApprovalRequired("A refund of over 2 euros needs a support lead.")
+    if amount > 25:
+        raise ApprovalRequired("A refund of over 25 euros needs a support lead.")
 
 
-@tool(check=may_refund, at_most_once=True, once_per=["order_id"])
+@tool(check=may_refund, once_per=["order_id"])
 def refund(order_id: str, amount: float) -> dict:
     """Refund an order, in euros."""
     time.sleep(0.7)
     return {"refunded": amount}
 
 
-@tool(at_most_once=True)
+@tool
 def send_email(to: str, subject: str) -> str:
     """Write to a customer."""
     time.sleep(0.4)

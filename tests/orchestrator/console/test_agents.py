@@ -28,10 +28,11 @@ def test_an_agents_job_is_found_and_shows_its_tree_and_its_sub_agents_approval(s
     expect(tree).to_contain_text(["Completed", "Completed"])
     expect(page.locator(".legend")).to_contain_text("Sub-agent")
 
+    replay = site.post(f"/v1/jobs/{job['id']}/replay")
     page.get_by_role("link", name="front", exact=True).click()
     cells = page.get_by_role("region", name="Versions").get_by_role("cell")
     expect(cells).to_contain_text([f"{job['agent_version']} Current", "1", "0"])
-    visit("jobs")
+    visit(f"jobs?until={replay['created_at'].replace('+', '%2B')}")
     expect(page.locator("tbody td:nth-child(4)")).to_have_text(["220", "220", "110"])  # each counts once
 
 
@@ -81,6 +82,18 @@ def test_the_chat_picks_an_agent_and_steers_its_job(site, page, visit):
 
     page.get_by_role("link", name="Open the job").click()
     expect(page.locator(".conversation .chip")).to_have_text(["This job", "Steered"])
+
+
+def test_the_chat_leads_to_cancelling_a_detached_call(site, page, visit):
+    visit("try?agent=impatient")
+    page.get_by_label("Message").fill(site.model.script(call("work", key=unique(), hold=True), "Begun."))
+    page.keyboard.press("Enter")
+    page.get_by_role("link", name="Open to cancel").click()
+    page.get_by_role("button", name="Cancel call").click()
+    page.get_by_role("button", name="Yes, cancel the call").click()
+    expect(page.get_by_role("article")).to_contain_text("Cancelled")
+    page.get_by_role("link", name="Back to the chat").click()
+    expect(page.locator(".receipt")).to_contain_text("1 call cancelled")
 
 
 def test_a_summary_stands_where_it_ends_and_is_its_tenants_alone(site, page, visit, next_tenant):

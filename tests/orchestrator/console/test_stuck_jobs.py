@@ -14,7 +14,9 @@ def cause_of(site, page, visit):
     def find(job, sentence):
         opened.append(job)
         visit("jobs")
-        page.get_by_role("row").filter(has_text=sentence).get_by_role("link").click()
+        row = page.get_by_role("row").filter(has_text=sentence)
+        assert sentence in row.locator(".why").get_attribute("title").replace("`", "")
+        row.get_by_role("link").click()
         expect(page.locator(".cause")).to_contain_text(sentence)
 
     yield find

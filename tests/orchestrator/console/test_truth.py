@@ -2,6 +2,7 @@
 
 import json
 import re
+from datetime import UTC, datetime, timedelta
 
 from playwright.sync_api import expect
 
@@ -18,6 +19,84 @@ def drawn(page):
     """The timeline, but for the words beside its rows."""
     bars = page.locator(".track .span").evaluate_all("spans => spans.map((span) => span.title)")
     return page.locator(".axis").inner_text(), bars
+
+
+def expect_bars(row, *labels):
+    """The labels of a row's last bars."""
+    last = ", ".join(f"{label}: [^,]+" for label in labels)
+    expect(row.locator(".track")).to_have_attribute("aria-label", re.compile(f"{last}$"))
+
+
+def test_a_wait_keeps_its_reason_however_it_ends(site, page, visit):
+    asks = call("transfer", account=1, amount=99)
+    expired = site.submit([asks, call("work", key=unique(), then="defer")], "Done.", action_timeout=0.3)
+    failing = [call("patient", key=unique(), then="raise"), call("hesitant", slowly=False)]
+    cancelled = site.submit([asks, *failing, call("hesitant", slowly=True)], "Done.")
+    waits = ["approval", "backoff", "backoff", "check"]
+    until(
+        lambda: (
+            [each["waiting"] and each["waiting"]["reason"] for each in site.job(cancelled)["tool_calls"]]
+            == waits
+        )
+    )
+    site.post(f"/v1/jobs/{cancelled['id']}/cancel")
+    until(lambda: site.job(expired)["status"] == "completed")
+    for job, labels in [
+        (cancelled, ["Awaiting a person", "Backing off", "Backing off", "Waiting for its check"]),
+        (expired, ["Awaiting a person", "Awaiting a deferred outcome"]),
+    ]:
+        visit(f"jobs/{job['id']}")
+        expect(page.locator(".call")).to_have_count(len(labels))
+        for row, label in zip(page.locator(".call").all(), labels, strict=True):
+            expect_bars(row, label)
+
+
+def test_a_job_stores_its_waits_for_its_time_and_its_turn(site, page, visit):
+    same = {"conversation_id": unique()}
+    first = site.run(call("gated", key=unique()), "Done.", **same)
+    dropped = site.submit("Done.", **same)
+    due = site.submit("Done.", run_at=(datetime.now(UTC) + timedelta(seconds=1)).isoformat(), **same)
+    dropped = site.post(f"/v1/jobs/{dropped['id']}/cancel")
+    until(lambda: site.job(due)["blocked_by"])
+    decide(site, first, "approve")
+    due, first = site.wait(due), site.job(first)
+    assert first["waits"] == []
+    assert dropped["waits"] == [
+        {"reason": "conversation", "started_at": dropped["created_at"], "finished_at": dropped["finished_at"]}
+    ]
+    assert due["waits"][-1]["reason"] == "conversation"
+    assert due["waits"][-1]["finished_at"] == first["finished_at"]
+    visit(f"jobs/{due['id']}")
+    expect_bars(
+        page.locator(".step"), "Waiting for its time", "Waiting for an earlier job", "(Waiting: .*)?Model"
+    )
+    visit(f"jobs/{dropped['id']}")
+    expect_bars(page.locator(".step"), "Waiting for an earlier job")
+
+
+def test_a_cancelled_sub_agents_payment_is_shown_on_its_parent_and_on_its_call(site, page, visit):
+    key = unique()
+    task = site.model.script(call("charge", key=key, hold=True))
+    job = site.submit(call("teller", input=task), "Sorry.", agent="front")
+    site.started(key)
+    [asked] = site.job(job)["tool_calls"]
+    visit(f"jobs/{asked['child_job_id']}")
+    page.get_by_role("button", name="Cancel job").click()
+    expect(page.get_by_text("Cancelling will not stop charge")).to_be_visible()
+    page.get_by_role("button", name="Yes, cancel it").click()
+    for path in (f"jobs/{asked['child_job_id']}", f"calls/{asked['id']}", f"jobs/{job['id']}"):
+        visit(path)
+        expect(page.get_by_text("charge is still running")).to_be_visible()
+    site.open_gate(key)
+    expect(page.get_by_text("charge took effect although")).to_be_visible()
+
+
+def test_a_retried_job_whose_call_was_stopped_is_not_plain_green(site, page, visit):
+    job = site.run(call("work", key=unique(), hold=True), "Done.", timeout=1)
+    site.post(f"/v1/jobs/{job['id']}/retry", timeout=60)
+    visit(f"jobs/{job['id']}")
+    expect(page.locator(".verdict")).to_have_text("Completed1 call cancelled")
+    expect(page.locator(".verdict .status")).to_have_attribute("data-status", "flawed")
 
 
 def test_jobs_whose_calls_went_wrong_say_so_and_can_be_found(site, page, visit):
@@ -113,12 +192,8 @@ def test_a_conversation_marks_the_jobs_turn_and_only_its_last_job_offers_a_retry
     expect(own).to_have_count(2)
     visit(f"jobs/{queued['id']}")
     expect(own).to_contain_text([queued["preview"]])
-
+    expect_bars(page.locator(".step"), "Waiting for an earlier job")
     decide(site, waiting, "approve")
-    site.wait(queued)
-    page.reload()
-    page.get_by_text("Step 1").click()
-    expect(page.locator(".step .folded")).to_contain_text("Waiting for an earlier job")
 
 
 def test_the_conversation_downloads_the_whole_of_a_result_that_the_model_got_cut(site, page, visit):

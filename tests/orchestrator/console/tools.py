@@ -1,6 +1,7 @@
 """Tools that only the console's tests need. One has markup wherever its author can put it."""
 
 import base64
+import time
 from datetime import datetime
 
 from tests.orchestrator.console import MARKUP, PIXEL
@@ -50,6 +51,16 @@ def unchecked() -> None:
     """Never gets past its check."""
 
 
+def ask_the_ledger(slowly: bool) -> None:
+    time.sleep(60 if slowly else 0)
+    raise ConnectionError
+
+
+@tool(check=ask_the_ledger, backoff=600)
+def hesitant(slowly: bool) -> None:
+    """Its check is slow, or fails and is tried again much later."""
+
+
 @tool(run_at="due")
 def chase(due: datetime) -> None:
     """Runs later."""
@@ -63,3 +74,4 @@ def scan() -> list[File]:
 
 teller = Agent("teller", description=MARKUP, tools=[transfer, "charge"])
 front = Agent("front", description="Answers customers.", instructions="Help.", tools=[teller, export])
+impatient = Agent("impatient", tools=["work"], detach_after=0.1)

@@ -75,6 +75,7 @@ def add_job_without_turn(tx: Transaction, conversation: Conversation, asked: Sub
     job, given = _new_job(tx, conversation, asked)
     # The feed finds other jobs by their turns.
     job.update(in_feed=True, submitted_with=(job.submitted_with or {}) | {"if_busy": asked.if_busy})
+    job.note_wait("scheduled", tx.now)
     inputs.add(tx, job, given, waits=True)
     return job
 
@@ -93,7 +94,9 @@ def last_open_job(tx: Transaction, conversation: Conversation, if_busy: str) -> 
 def take_turn(tx: Transaction, conversation: Conversation, job: Job, blocked_by: str | None) -> None:
     conversation.update(turns=conversation.turns + 1, open_jobs=conversation.open_jobs + 1)
     job.update(turn=conversation.turns, blocked_by=blocked_by, watched=job.watched or conversation.watched)
-    if not blocked_by:
+    if blocked_by:
+        job.note_wait("conversation", tx.now)
+    else:
         begin_turn(tx, job)
 
 
@@ -130,6 +133,8 @@ def begin_turn(tx: Transaction, job: Job) -> None:
     assert job.time_left is not None
     job.update(message_count=start, turn_start=start + job.turn_start, blocked_by=None)
     job.update(ready_at=tx.now, deadline=tx.now + job.time_left, time_left=None)
+    if job.waits:
+        job.note_wait(None, tx.now)
     inputs.drain(tx, job, steering=False)
 
 

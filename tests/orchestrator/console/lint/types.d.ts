@@ -78,6 +78,7 @@ declare global {
   type Tool = Schema<"Tool">;
   type ToolCall = Schema<"ToolCall">;
   type UsageTotal = Schema<"UsageTotal">;
+  type Wait = Schema<"Wait">;
 
   type Api = ApiClass;
   type Live<T> = LiveClass<T>;

@@ -83,7 +83,7 @@ class JobColumns(Columns):
     watched: bool = COLUMN
     """Whether anyone has opened its events. If not, only its end and its need for action are announced."""
     submitted_with: dict[str, Any] | None = COLUMN
-    """Its `traceparent`, `webhooks`, `overrides` and `if_busy`, where it has them. No query reads these."""
+    """Any `traceparent`, `webhooks`, `overrides`, `if_busy` and `waits` that it has. No query reads these."""
 
     created_at: float = COLUMN
     retried_at: float | None = COLUMN
@@ -123,6 +123,14 @@ class Job(Row, JobColumns):
     def overrides(self) -> list[str]:
         """The settings in which it differs from its agent."""
         return list((self.submitted_with or {}).get("overrides", ()))
+
+    @property
+    def waits(self) -> list[tuple[str | None, float]]:
+        """Why and when each wait before its turn began. An entry with no reason is the start of its turn."""
+        return list((self.submitted_with or {}).get("waits", ()))
+
+    def note_wait(self, reason: str | None, at: float) -> None:
+        self.update(submitted_with=(self.submitted_with or {}) | {"waits": [*self.waits, (reason, at)]})
 
     @property
     def needs_action(self) -> bool:
