@@ -12,6 +12,7 @@ from functools import partial
 
 from toolq import logs
 from toolq.core.codes import Code
+from toolq.core.definition import Policy
 from toolq.core.errors import DatabaseUnavailable
 from toolq.core.files import File
 from toolq.core.outcome import Failure, Progress, Success, Verdict
@@ -61,6 +62,8 @@ class Recorder:
         """The attempts by token, from before their claim until their outcome is stored."""
         self.leaving = False
         """Whether the worker is shutting down. The attempts that this ends are retried with no backoff."""
+        self.offered: dict[str, Policy] = {}
+        """The policies over all live workers, for the tools where they differ from this worker's."""
         self._loop, self._threads = asyncio.get_running_loop(), Threads()
         self._files = FileTransfers(store)
         self._pending: deque[Attempt] = deque()
@@ -171,7 +174,10 @@ class Recorder:
         ending, claiming = [each for each in batch if each.ended], [each for each in batch if not each.ended]
         ended = [each.ended for each in ending if each.ended]
         wanted = [
-            attempts.ClaimRequest(each.call.delivery.call_id, each.call.tool, each.token) for each in claiming
+            attempts.ClaimRequest(
+                each.call.delivery.call_id, each.call.tool, each.token, self.offered.get(each.call.tool.name)
+            )
+            for each in claiming
         ]
         self._commit_began = time.monotonic()
         stored, claims = await self._threads.run(

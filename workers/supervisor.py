@@ -1,4 +1,4 @@
-"""Writes the worker's heartbeat, and checks its attempts against the database."""
+"""Writes the worker's heartbeat, checks its attempts against the database, and follows deploys."""
 
 import asyncio
 import logging
@@ -73,6 +73,10 @@ class Supervisor:
         self._id, self._threads = recorder.worker_id, Threads()
         self._tools = self._published = tools
         self._agents = agents
+        self._own_policies = {tool.name: tool.policy for tool in tools}
+        self._fleet_stamp: object = None
+        self._definitions: dict[tuple[str, str], ToolDefinition] = {}
+        self._agent_definitions: dict[str, AgentDefinition] = {}
         self._checks_to_skip, self._stopping = 0, False
         self._heartbeat = _Routine("heartbeat", self._beat, registry.beat_interval(lease))
         self._reconciler = _Routine("check of attempts", self._reconcile, registry.beat_interval(lease))
@@ -102,6 +106,18 @@ class Supervisor:
         if tools is not self._published:
             await self._threads.run(lambda: self._store.run(registry.serve, *about))
             self._published = tools
+        await self._threads.run(self._follow_deploys)
+
+    def _follow_deploys(self) -> None:
+        """Tell the recorder of the safeguards that other workers' versions of these tools have."""
+        if (stamp := registry.fleet_stamp(self._store)) != self._fleet_stamp:
+            fleet = registry.read_fleet(self._store, self._definitions, self._agent_definitions)
+            self._recorder.offered = {
+                name: tool.definition.policy
+                for name, own in self._own_policies.items()
+                if (tool := fleet.tools.get(name)) and tool.workers and tool.definition.policy != own
+            }
+            self._fleet_stamp = stamp
 
     async def _reconcile(self) -> None:
         """Compare the attempts that the database has for this worker with those that it really has."""

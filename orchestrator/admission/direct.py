@@ -44,6 +44,7 @@ def plan_call(
         name=name,
         arguments=arguments,
         signature=tool.signature(arguments),
+        written_signature=tool.written_signature(arguments),
         route=Route.WORKER,
         options=tool.policy.to_stored(),
         effects=effects.keys_of(tenant, tool, arguments),

@@ -34,9 +34,12 @@ class CallRequest(Body):
     """A time with its offset. The call passes its check, hold and approval now, and runs then."""
 
 
-class DecisionBody(Body):
+class Signed(Body):
     by: Label | None = Field(None, examples=["support-lead"])
     """Who decides. It is only a note, unless the key has the scope `vouch`."""
+
+
+class DecisionBody(Signed):
     roles: list[Label] | None = Field(None, max_length=1000, examples=[["finance"]])
     """The roles of the person in `by`. It needs the scope `vouch`."""
 
@@ -45,7 +48,10 @@ class Approval(DecisionBody):
     arguments: dict[str, Any] | None = None
     """All of the arguments to run with, in place of the model's."""
     approval_id: Label | None = None
-    """The call's, as it was shown. If its arguments or reason have changed since, this gets 409."""
+    """The call's, as it was shown. If its arguments or reason have changed since, this gets 409.
+
+    `first` stands for what the call asked first, and so does leaving it out.
+    """
 
 
 class Rejection(DecisionBody):

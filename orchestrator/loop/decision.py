@@ -152,6 +152,7 @@ def _plan_call(
         arguments=arguments,
         raw_arguments=call.raw_arguments,
         signature=signature,
+        written_signature=tool.written_signature(arguments) if tool else None,
         failure=failure,
         options=runs.policy.to_stored() if runs else None,
         effects=effects.keys_of(job.tenant, runs, arguments) if runs else (),

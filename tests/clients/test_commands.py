@@ -182,3 +182,18 @@ def test_a_run_waits_through_a_deferred_call(stack, toolq, client):
         elsewhere.submit(answer)
         done = toolq("run", prompt, "--user", key)
     assert (done.exit_code, done.stdout, done.stderr) == (0, '["film.mp4"]\n', "")
+
+
+def test_the_command_that_is_shown_with_a_call_approves_what_was_shown(stack, toolq):
+    [waiting] = stack.run(call("gated", key=unique()), RESULTS)["tool_calls"]
+    assert "changed since" in toolq("approve", waiting["id"], "--approval-id", "0" * 16).stderr
+    command = toolq("calls", waiting["id"]).stdout.rpartition("toolq ")[2].partition("#")[0].split()
+    assert command[-1] == waiting["approval_id"] and toolq(*command).exit_code == 0
+
+
+def test_the_audit_log_names_who_paused_and_who_resumed(stack, toolq):
+    for command, name in (("pause", "ada"), ("resume", "bob")):
+        assert toolq(command, "gated", "--by", name).exit_code == 0
+    entries = json.loads(toolq("audit", "--tool", "gated", "--json").stdout)
+    switches = [(each["kind"], each["person"]) for each in entries if each["kind"].startswith("tool.")]
+    assert switches == [("tool.resumed", "bob"), ("tool.paused", "ada")]

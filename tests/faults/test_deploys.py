@@ -111,6 +111,28 @@ def test_a_call_queued_before_a_deploy_gets_the_new_versions_safeguards(site):
     stop(old)
 
 
+def test_an_old_worker_starts_no_queued_call_that_a_new_one_would_have_approved(site):
+    old = serving(site, TOOLS, VERSION="old")
+    site.post("/v1/tools/tightened/pause")
+    job = site.submit(call("tightened"), RESULTS)
+    until(lambda: site.job(job)["tool_calls"])
+    new = serving(site, TOOLS, count=2, VERSION="new")
+    # The new worker is kept busy, so that the old one is the first to get the call.
+    old.signal_all(signal.SIGSTOP)
+    gate = unique()
+    site.submit([call("rare", key=gate, hold=True, text=str(n)) for n in range(4)], RESULTS)
+    site.started(gate, times=4)
+    old.signal_all(signal.SIGCONT)
+    site.outlast_a_lease(1)
+    site.post("/v1/tools/tightened/resume")
+    site.outlast_a_lease(1)
+    site.open_gate(gate)
+
+    [made] = site.wait(job)["tool_calls"]
+    assert (made["status"], made["attempts"]) == ("awaiting_approval", [])
+    stop(old, new)
+
+
 def test_a_call_that_no_worker_serves_is_unavailable_but_one_behind_busy_workers_is_not(site):
     gone, staying = site.start_worker(TOOLS, "--only", "rare"), serving(site)
     site.await_workers(1, "rare")

@@ -28,6 +28,7 @@ from tests.store.rig import (
     submission_of,
 )
 from tests.store.world import LOOPS, WORKERS, World
+from toolq.core.approval import Approval
 from toolq.core.decider import Decider
 from toolq.core.errors import Refused
 from toolq.core.outcome import Deferral, Effect, Failure
@@ -244,8 +245,13 @@ class Moves(RuleBasedStateMachine):
                 arguments = arguments | {"edit": {"amount": 7}, "edit the effect": {"order": 7}}.get(
                     action, {}
                 )
-                edit = () if action == "approve" else (TOOLS.get(call["name"], TOOLS["plain"]), arguments)
-                if self.world.run(decisions.approve, *who, *edit, inert=inert) is None and not inert:
+                edit = (
+                    (None, None)
+                    if action == "approve"
+                    else (TOOLS.get(call["name"], TOOLS["plain"]), arguments)
+                )
+                seen = Approval.from_stored(call["approval"]).id_for(call["signature"])
+                if self.world.run(decisions.approve, *who, *edit, seen, inert=inert) is None and not inert:
                     assert action != "edit the effect" or not call["effect"]
                     self.world.note_approval(call["id"], person, arguments)
 

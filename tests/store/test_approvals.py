@@ -7,7 +7,7 @@ import pytest
 
 from tests.store.rig import ACTION_TIMEOUT, ANN, BOB, CRASH, CY, DONE, LIFETIME, TENANT, TOOLS
 from tests.store.test_races import ROUNDS, checked, in_turn, race
-from toolq.core.approval import Approval
+from toolq.core.approval import FIRST_REQUEST, Approval
 from toolq.core.decider import Decider
 from toolq.core.errors import Refused
 from toolq.core.outcome import NeedsApproval
@@ -64,6 +64,42 @@ def test_another_reason_needs_another_approval_and_a_resent_edit_is_none(rig):
     call = rig.call(call_id)
     assert call["decision"]["original_arguments"]["amount"] == 600 and "60000" in call["answer"]
     assert hooks_of(rig, call_id) == ["tool_call.awaiting_approval"] * 2
+
+
+def refused(rig, call_id, decider, amount=None, seen=None):
+    before = rig.snapshot()
+    with pytest.raises(Refused) as refusal:
+        approve(rig, call_id, decider, amount, seen)
+    return refusal.value.code == "call_changed" and rig.snapshot() == before
+
+
+@pytest.mark.parametrize("seen", [None, FIRST_REQUEST])
+@pytest.mark.parametrize("amount", [None, 60_000])
+def test_an_approval_by_the_calls_id_alone_does_not_count_for_a_later_reason(rig, amount, seen):
+    call_id = asking(rig, MANAGER)
+    assert approve(rig, call_id, ANN, amount, seen) == "queued"
+    rig.work(call_id, "credit", NeedsApproval("Needs the director."))
+    assert refused(rig, call_id, ANN, seen=seen) and refused(rig, call_id, BOB, seen=seen)
+    assert refused(rig, call_id, BOB, 60_000, seen)
+    assert approve(rig, call_id, ANN, seen=approval_id(rig, call_id)) == "queued"
+
+
+def test_an_approval_by_the_calls_id_alone_does_not_count_for_anothers_edit(rig):
+    call_id = asking(rig, TWO_FROM_FINANCE)
+    approve(rig, call_id, ANN, 500)
+    approve(rig, call_id, BOB, 60_000, approval_id(rig, call_id))
+    assert refused(rig, call_id, CY) and refused(rig, call_id, ANN, 500)
+    assert refused(rig, call_id, ANN, seen=FIRST_REQUEST)
+    approve(rig, call_id, BOB, 90_000, approval_id(rig, call_id))
+    assert refused(rig, call_id, ANN)
+
+
+def test_a_reason_that_comes_back_is_still_approved(rig):
+    call_id = asking(rig, MANAGER)
+    for verdict in (NeedsApproval("Needs the director."), MANAGER):
+        approve(rig, call_id, ANN, seen=approval_id(rig, call_id))
+        rig.work(call_id, "credit", verdict)
+    assert checked(rig).calls[call_id]["waits_for"] == "worker"
 
 
 @pytest.mark.parametrize(

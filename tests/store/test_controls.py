@@ -4,8 +4,9 @@ from functools import partial
 
 from tests.harness import unique
 from tests.store.rig import ACTION_TIMEOUT, ANN, CRASH, DONE, LIFETIME, TENANT, TOOL_ERROR, TOOLS, WORKER_LOST
+from tests.store.test_approvals import approval_id, refused
 from tests.store.test_races import ROUNDS, at_once, checked, code_of
-from toolq.core.outcome import Success
+from toolq.core.outcome import NeedsApproval, Success
 from toolq.store.calls import attempts, decisions, pauses
 from toolq.store.engine.work import BATCH
 from toolq.store.jobs import turns
@@ -59,6 +60,19 @@ def test_an_edit_is_not_covered_by_the_caps_earlier_reason(rig):
     rig.run(decisions.approve, TENANT, call_id, ANN, TOOLS["transfer"], {"order": 1, "amount": 900})
     rig.work(call_id, "transfer", passing(900, "a"))
     assert "adds 900" in rig.call(call_id)["approval"]["terms"][0] and not rig.call(call_id)["decision"]
+
+
+def test_the_resent_approval_of_a_checks_reason_does_not_pass_a_cap(rig):
+    _, call_id = rig.job_calling(("transfer", 1, 11))
+    verdict = NeedsApproval("It is a new supplier.", capped=passing(11, "a").capped)
+    rig.work(call_id, "transfer", verdict)
+    rig.run(decisions.approve, TENANT, call_id, ANN)
+    rig.work(call_id, "transfer", verdict)
+    assert refused(rig, call_id, ANN)
+    rig.run(decisions.approve, TENANT, call_id, ANN, None, None, approval_id(rig, call_id))
+    rig.work(call_id, "transfer", verdict)
+    call = checked(rig).calls[call_id]
+    assert (call["waits_for"], call["reserved_shares"][0][1]) == ("worker", "11")
 
 
 def test_a_cancel_does_not_stop_verification_and_the_lost_workers_word_ends_it(rig):

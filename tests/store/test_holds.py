@@ -165,9 +165,10 @@ def test_a_duplicates_clock_stops_while_its_holder_awaits_approval(rig):
     assert rig.snapshot().jobs[job_id]["error"]["code"] == "timeout"
 
 
-def test_a_conversation_with_an_unsettled_hold_is_kept_until_that_is_settled(rig):
-    job_id, call_id = rig.job_calling(("refund", 1), conversation="chat")
-    rig.work(call_id, "refund", CRASH)
+@pytest.mark.parametrize("name", ["refund", "send"], ids=["with a hold", "with none"])
+def test_a_conversation_with_an_unknown_outcome_is_kept_until_that_is_settled(rig, name):
+    job_id, call_id = rig.job_calling((name, 1), conversation="chat")
+    rig.work(call_id, name, CRASH)
     rig.run(turns.cancel, TENANT, job_id)
     with pytest.raises(Refused, match=call_id):
         rig.run(deletion.delete_conversation, TENANT, "chat")

@@ -73,6 +73,51 @@ def test_a_check_that_a_deploy_adds_runs_though_the_caps_were_worked_out_before(
     assert rig.run(attempts.start, call_id, deploy("transfer", check=True), "w", "token").stage == Stage.CHECK
 
 
+def claim(rig, call_id, tool, offered):
+    request = attempts.ClaimRequest(call_id, tool, unique(), offered.policy)
+    return rig.run(attempts.finish_and_start, "worker", [], [request])[1][0]
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("post", {"approval": True}),
+        ("post", {"at_most_once": True}),
+        ("post", {"check": True}),
+        ("post", {"caps": CAPS}),
+        ("post", {"verify": True}),
+        ("post", {"once_per": ["order"]}),
+        ("reserve", {"effect": "refund"}),
+        ("reserve", {"once_by": "function"}),
+    ],
+)
+def test_an_old_worker_leaves_a_queued_call_to_the_version_with_a_new_safeguard(rig, deploy, name, options):
+    _, call_id = rig.job_calling((name, 1))
+    old, before = TOOLS[name], rig.call(call_id)
+    new = deploy(name, **options)
+    assert claim(rig, call_id, old, new) is None and rig.call(call_id) == before
+    claim(rig, call_id, new, new)
+    assert (
+        rig.call(call_id)["options"] == new.policy.to_stored() and rig.call(call_id)["waits_for"] != "worker"
+    )
+
+
+def test_two_versions_that_each_lack_the_others_safeguard_do_not_both_leave_a_call(rig, deploy):
+    _, call_id = rig.job_calling(("post", 1))
+    one = deploy("post", at_most_once=True)
+    both = deploy("post", once_per=["order"])
+    other = deploy("post", at_most_once=False)
+    assert claim(rig, call_id, one, both) is None and claim(rig, call_id, other, both)
+
+
+def test_a_queued_call_meets_the_holds_of_the_tools_that_have_come_to_share_its_effect(rig, deploy):
+    _, earlier, call_id = rig.job_calling(("remind", 1), ("reserve", 1))
+    rig.work(earlier, "remind")
+    served = deploy("reserve", effect="booking")
+    assert claim(rig, call_id, served, deploy("reserve", former_effects=["remind", "reserve"])) is None
+    assert code_of(rig.call(call_id)) == "duplicate_call"
+
+
 def test_an_approved_call_does_not_wait_for_ever_for_a_check_that_a_deploy_has_removed(rig, deploy):
     deploy("wire", check=True, caps=CAPS)
     _, call_id = rig.job_calling(("wire", 1))

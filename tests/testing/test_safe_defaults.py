@@ -1,7 +1,9 @@
 """Which calls are repeated and which values name one effect, for tools as people first write them."""
 
 import datetime
+from decimal import Decimal
 from typing import Annotated
+from uuid import UUID
 
 import celery
 import pytest
@@ -97,7 +99,71 @@ def test_once_per_compares_the_values_that_the_tool_receives(kind, first, same, 
         return "booked"
 
     job = run_inline([book], *(call("book", **{"for": each}) for each in (first, same, other)), approve=True)
-    assert codes(job) == [None, "duplicate_call", None]
+    assert [each.duplicate_of for each in job.tool_calls] == [None, job.tool_calls[0].id, None]
+
+
+class Item(BaseModel):
+    price: Decimal | None
+
+
+SPELLINGS = pytest.mark.parametrize(
+    ("kind", "first", "same", "other"),
+    [
+        (Decimal, 60, "60.00", "60.000000000000000001"),
+        (list[Item], [{"price": "0.10"}], [{"price": 0.1}], [{"price": 1}]),
+        (datetime.datetime, "2027-03-01T08:00:00Z", "2027-03-01T09:00:00+01:00", "2027-03-01T09:00:00Z"),
+        (UUID, str(UUID(int=10)), str(UUID(int=10)).upper(), str(UUID(int=11))),
+        (str, "60", "60", "60.00"),
+    ],
+)
+
+
+@SPELLINGS
+def test_another_spelling_of_the_same_call_gets_the_first_result(kind, first, same, other):
+    @tool(once_per=["order"])
+    def pay(order: str, what: kind) -> str:
+        return "paid"
+
+    job = run_inline([pay], *(call("pay", order="A-1", what=each) for each in (first, same, other)))
+    assert codes(job) == [None, None, "duplicate_call"]
+    assert [(each.result, len(each.attempts)) for each in job.tool_calls[:2]] == [("paid", 1), ("paid", 0)]
+
+
+@SPELLINGS
+def test_another_spelling_does_not_repeat_a_call_whose_outcome_is_unknown(kind, first, same, other):
+    @tool(at_most_once=True)
+    def pay(what: kind) -> None:
+        raise OSError
+
+    job = run_inline([pay], *(call("pay", what=each) for each in (first, same, other)))
+    assert [len(each.attempts) for each in job.tool_calls] == [1, 0, 1]
+
+
+def booking_with(validator):
+    @tool(once_per=["seat"])
+    def book(seat: Annotated[str, AfterValidator(validator)], meal: str = "") -> str:
+        return seat
+
+    return [book]
+
+
+def test_calls_that_validators_make_equal_share_a_result():
+    turns = call("book", seat="a-1"), call("book", seat="a1"), call("book", seat="a--1", meal="fish")
+    job = run_inline(booking_with(lambda seat: seat.replace("-", "")), *turns)
+    assert codes(job) == [None, None, "duplicate_call"] and not job.tool_calls[1].attempts
+
+
+def test_a_value_that_is_written_as_another_was_validated_is_its_own_effect():
+    job = run_inline(booking_with(lambda seat: str(int(seat) + 1)), *(call("book", seat=n) for n in "1232"))
+    assert [(each.result, len(each.attempts)) for each in job.tool_calls] == [
+        *zip("2343", (1, 1, 1, 0), strict=True)
+    ]
+
+
+def test_a_hold_still_stops_its_spelling_after_its_validator_has_changed(tmp_path):
+    for validator, attempts in ((str.upper, 1), (lambda seat: f"row {seat}", 0)):
+        job = run_inline(booking_with(validator), call("book", seat="a1"), data_folder=tmp_path)
+        assert len(job.tool_calls[0].attempts) == attempts
 
 
 def test_a_once_per_function_is_compared_exactly_and_must_give_a_value():

@@ -70,11 +70,8 @@ def test_a_check_and_once_per_get_the_file():
 
     renamed = File(PDF.data, name="copy.pdf")
     job = run_inline([book], *(call("book", invoice=each) for each in (NOTE, PDF, renamed)), user="ann")
-    assert [each.error and each.error.code for each in job.tool_calls] == [
-        "tool_failed",
-        None,
-        "duplicate_call",
-    ]
+    refused, first, copy = job.tool_calls
+    assert (refused.error.code, first.result, copy.duplicate_of) == ("tool_failed", "booked", first.id)
 
 
 def test_a_result_that_only_looks_like_a_file_gives_no_access_to_it(tmp_path):

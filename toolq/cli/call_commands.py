@@ -174,6 +174,9 @@ def approve(
     arguments: Annotated[
         str | None, Option(metavar="JSON", help="Use these in place of the model's.")
     ] = None,
+    approval_id: Annotated[
+        str | None, Option(metavar="ID", help="What you were shown. By default, what the call asked first.")
+    ] = None,
     by: By = None,
     roles: Roles = None,
     as_json: Json = False,
@@ -189,7 +192,7 @@ def approve(
     edited = None if arguments is None else values.json_object(values.text_of(arguments), "--arguments")
     with connect() as client:
         views.report(
-            client.approve(call_id, edited, by=values.decider(by), roles=roles),
+            client.approve(call_id, edited, by=values.decider(by), roles=roles, approval_id=approval_id),
             views.decided("Approved"),
             as_json,
         )

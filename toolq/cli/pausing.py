@@ -6,6 +6,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from toolq.cli import values
+from toolq.cli.call_commands import By
 from toolq.cli.command import connect
 from toolq.cli.job_commands import Json
 
@@ -15,7 +17,11 @@ AllTenants = Annotated[bool, Option("--all-tenants", help="For every tenant. It 
 
 
 def pause(
-    patterns: Patterns = None, writes: Writes = False, all_tenants: AllTenants = False, as_json: Json = False
+    patterns: Patterns = None,
+    writes: Writes = False,
+    all_tenants: AllTenants = False,
+    by: By = None,
+    as_json: Json = False,
 ) -> None:
     """Hold the calls of tools. Once it has answered, no attempt starts, and no waiting call is lost.
 
@@ -23,21 +29,27 @@ def pause(
       toolq pause refund 'pay*'
       toolq pause --writes --all-tenants
     """
-    _switch("paused", patterns or [], writes, all_tenants, as_json)
+    _switch("paused", patterns or [], writes, all_tenants, values.decider(by), as_json)
 
 
 def resume(
-    patterns: Patterns = None, writes: Writes = False, all_tenants: AllTenants = False, as_json: Json = False
+    patterns: Patterns = None,
+    writes: Writes = False,
+    all_tenants: AllTenants = False,
+    by: By = None,
+    as_json: Json = False,
 ) -> None:
     """Let the calls of paused tools go on. Each is checked again first.
 
     Examples:
       toolq resume --writes
     """
-    _switch("resumed", patterns or [], writes, all_tenants, as_json)
+    _switch("resumed", patterns or [], writes, all_tenants, values.decider(by), as_json)
 
 
-def _switch(change: str, patterns: list[str], writes: bool, all_tenants: bool, as_json: bool) -> None:
+def _switch(
+    change: str, patterns: list[str], writes: bool, all_tenants: bool, by: str | None, as_json: bool
+) -> None:
     from toolq.cli import views
     from toolq.cli.terminal import line
 
@@ -55,7 +67,7 @@ def _switch(change: str, patterns: list[str], writes: bool, all_tenants: bool, a
         ]
         switch = client.pause if change == "paused" else client.resume
         with ThreadPoolExecutor(8) as pool:  # so that one tool's backlog delays no other's pause
-            switched = list(pool.map(lambda name: switch(name, all_tenants=all_tenants), names))
+            switched = list(pool.map(lambda name: switch(name, all_tenants=all_tenants, by=by), names))
     text = f"{change.capitalize()} {', '.join(names) or 'nothing'}."
     if change == "resumed" and (held := [tool.name for tool in switched if tool.paused]):
         text += f" Still paused {'for this tenant' if all_tenants else 'for all tenants'}: {', '.join(held)}."

@@ -282,7 +282,8 @@ def next_steps(calls: Iterable[ToolCall]) -> list[Text]:
     steps = []
     for call in calls:
         if call.status == "awaiting_approval":
-            steps.append(line((f"toolq approve {call.id}", "cyan"), ("  # or reject", "dim")))
+            command = f"toolq approve {call.id} --approval-id {call.approval_id}"
+            steps.append(line((command, "cyan"), ("  # or reject", "dim")))
         elif call.status == "awaiting_result" or call.resolvable:
             command = f"toolq {_verb(call)} {call.id} --result VALUE"
             steps.append(line((command, "cyan"), ("  # or --error", "dim")))

@@ -29,6 +29,7 @@ from toolq.client.fields import (
 from toolq.client.files import arguments_with_ids, input_with_ids
 from toolq.client.stream import ConversationEvents, JobEvents
 from toolq.client.transport import AsyncTransport, Transport
+from toolq.core.approval import FIRST_REQUEST
 from toolq.core.files import File
 from toolq.models import (
     AuditEntry,
@@ -202,9 +203,10 @@ class AsyncClient:
         """Approve a call, with `arguments` in place of the model's if they are given.
 
         Given the call itself or its `approval_id`, it approves only the arguments and the reason seen there.
+        Given only the call's id, it approves only what the call asked first.
         With the scope `vouch`, `by` is the person who decides, and `roles` are theirs.
         """
-        seen = approval_id or (call.approval_id if isinstance(call, ToolCall) else None)
+        seen = approval_id or (call.approval_id if isinstance(call, ToolCall) else None) or FIRST_REQUEST
         body = {"arguments": arguments, "by": by, "roles": roles, "approval_id": seen}
         return await self._decide(call, "approve", given(body))
 
@@ -431,17 +433,18 @@ class AsyncClient:
         name = tool if isinstance(tool, str) else tool.name
         await self._api.send("DELETE", f"tools/{segment(name)}", repeatable=False)
 
-    async def pause(self, tool: Tool | str, *, all_tenants: bool = False) -> Tool:
+    async def pause(self, tool: Tool | str, *, all_tenants: bool = False, by: str | None = None) -> Tool:
         """Hold the tool's calls. Once this returns, no attempt starts."""
-        return await self._switch(tool, "pause", all_tenants)
+        return await self._switch(tool, "pause", all_tenants, by)
 
-    async def resume(self, tool: Tool | str, *, all_tenants: bool = False) -> Tool:
+    async def resume(self, tool: Tool | str, *, all_tenants: bool = False, by: str | None = None) -> Tool:
         """Let a paused tool's calls go on."""
-        return await self._switch(tool, "resume", all_tenants)
+        return await self._switch(tool, "resume", all_tenants, by)
 
-    async def _switch(self, tool: Tool | str, action: str, all_tenants: bool) -> Tool:
+    async def _switch(self, tool: Tool | str, action: str, all_tenants: bool, by: str | None) -> Tool:
         path = f"tools/{segment(tool if isinstance(tool, str) else tool.name)}/{action}"
-        return await self._api.fetch(Tool, "POST", path, query={"all_tenants": all_tenants or None})
+        query = {"all_tenants": all_tenants or None}
+        return await self._api.fetch(Tool, "POST", path, query=query, body=given({"by": by}))
 
     async def agents(self) -> list[PublishedAgent]:
         """The published agents, each in the version that a job would get."""

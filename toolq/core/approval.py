@@ -5,6 +5,9 @@ from typing import Any, NamedTuple
 
 from toolq.core import jsontext
 
+FIRST_REQUEST = "first"
+"""The `approval_id` that stands for whatever a call asked first."""
+
 
 class Terms(NamedTuple):
     """What people are asked. An approval counts only for the terms on which it was given."""
@@ -27,6 +30,8 @@ class Approval:
     original_arguments: dict[str, Any] | None = None
     """The model's arguments, once a person has edited them."""
     editor: dict[str, Any] | None = None
+    voided: list[str | None] = field(default_factory=list)
+    """The people whose approvals the latest edit took back."""
 
     @classmethod
     def from_stored(cls, stored: dict[str, Any] | None) -> "Approval":
@@ -41,6 +46,15 @@ class Approval:
 
     def covers(self, terms: Terms) -> bool:
         return len(self.given_for(terms)) >= terms.approvals
+
+    @property
+    def has_new_terms(self) -> bool:
+        """Whether the present arguments were approved on other terms before these were asked."""
+        return len(self.given_for(self.terms)) < len(self.given)
+
+    @property
+    def is_first_request(self) -> bool:
+        return self.editor is None and not self.has_new_terms
 
     def id_for(self, signature: str) -> str:
         """Identify what a person is shown: these terms, and the arguments that have this signature."""

@@ -5,6 +5,7 @@ from functools import lru_cache
 from typing import Any, Literal
 
 from toolq.core import jsontext
+from toolq.core.spelling import in_one_spelling
 
 RATE_WINDOWS = {"s": 1, "m": 60, "h": 3600}
 
@@ -99,6 +100,12 @@ class Policy:
         return self.check or self.once_by != "arguments" or bool(self.caps)
 
     @property
+    def is_guarded(self) -> bool:
+        """Whether one of its calls may have to stop an equal one. A check or a cap can have it approved."""
+        guards = self.at_most_once or self.approval or self.check or self.caps or self.once_per is not None
+        return bool(guards) and not self.cache_ttl
+
+    @property
     def limited(self) -> bool:
         return self.max_concurrency is not None or self.rate_limit is not None
 
@@ -139,5 +146,17 @@ class ToolDefinition:
         return defaults | arguments
 
     def signature(self, arguments: dict[str, Any]) -> str:
-        """Return a hash that is equal for calls that ask for the same thing."""
-        return jsontext.fingerprint(self.name, self.with_defaults(arguments))
+        """Return a hash that is equal for calls that ask for the same thing.
+
+        Where a repeat must be stopped, another spelling of an amount or a time is the same call too.
+        """
+        values = self.with_defaults(arguments)
+        if self.policy.is_guarded:
+            values = in_one_spelling(values, self.parameters)
+        return jsontext.fingerprint(self.name, values)
+
+    def written_signature(self, arguments: dict[str, Any]) -> str | None:
+        """Return the signature that an equal call has if it was stored before its tool was guarded."""
+        return (
+            jsontext.fingerprint(self.name, self.with_defaults(arguments)) if self.policy.is_guarded else None
+        )

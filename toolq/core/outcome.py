@@ -33,6 +33,8 @@ class Success:
     """What the model is told, where that is more than the value."""
     capped: list[tuple[Any, str | None]] | None = None
     """From a check: for each cap, the values that choose its sum, and the call's amount."""
+    signature: str | None = None
+    """From a check: the call's signature with its `once_per` values as their validators gave them."""
     files: dict[str, int] | None = None
     """The sizes of the files in it, by their ids. A value that only looks like a file is not among them."""
     unstored: tuple[OwnedFile, ...] = field(default=(), repr=False)
@@ -69,6 +71,7 @@ class NeedsApproval:
     role: str | None = None
     approvals: int = 1
     capped: list[tuple[Any, str | None]] | None = None
+    signature: str | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -16,6 +16,7 @@ class PlannedCall:
     arguments: dict[str, Any]
     signature: str
     route: Route
+    written_signature: str | None = None
     raw_arguments: str | None = None
     options: dict[str, Any] | None = None
     effects: Sequence[str] = ()

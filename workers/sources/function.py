@@ -78,9 +78,9 @@ class FunctionTool(Runnable):
             policy = replace(policy, once_by="validators")
 
             def validated(arguments: dict[str, Any], context: ToolContext) -> Bound:
-                return [signature.values(arguments, names)], {}
+                return [self.definition, arguments, signature.values(arguments, names)], {}
 
-            self._checks.append(_OncePer(name, comparable, validated, loop, max_result_bytes))
+            self._checks.append(_Derived(name, _named_by_validators, validated, loop, max_result_bytes))
         self.definition = ToolDefinition(name, signature.description, signature.schema, policy)
         check_once_per(self.definition)
         check_run_at(self.definition)
@@ -91,7 +91,7 @@ class FunctionTool(Runnable):
             def for_caps(arguments: dict[str, Any], context: ToolContext) -> Bound:
                 return [self.definition, signature.values(arguments, capped), context.user], {}
 
-            self._checks.append(_Caps(name, capped_values, for_caps, loop, max_result_bytes))
+            self._checks.append(_Derived(name, _capped, for_caps, loop, max_result_bytes))
         self._verify = None
         if verify := declaration.verify:
             self._verify = _Verify(
@@ -137,10 +137,17 @@ class FunctionTool(Runnable):
 def _combined(earlier: Verdict, later: Verdict) -> Verdict:
     """The check's request for approval stands, and gains the values that are worked out after it."""
     if isinstance(earlier, NeedsApproval | Success) and isinstance(later, Success):
-        return replace(
-            earlier, value=earlier.value if later.value is None else later.value, capped=later.capped
-        )
+        named = earlier if later.value is None else later
+        return replace(earlier, value=named.value, signature=named.signature, capped=later.capped)
     return later
+
+
+def _named_by_validators(tool: ToolDefinition, arguments: dict[str, Any], values: dict[str, Any]) -> Success:
+    return Success(comparable(values), signature=tool.signature(arguments | comparable(values, exact=True)))
+
+
+def _capped(tool: ToolDefinition, values: dict[str, Any], user: str | None) -> Success:
+    return Success(None, capped=capped_values(tool, values, user))
 
 
 @dataclass(frozen=True)
@@ -260,9 +267,11 @@ class _OncePer(_UsersCode):
         return _failure(self.tool_name, error, context)
 
 
-class _Caps(_UsersCode):
-    def returned(self, value: Any) -> Verdict:
-        return Success(None, capped=value)
+class _Derived(_UsersCode):
+    """Works out a verdict from the tool's values. The only code of the user's that runs is the validators."""
+
+    def returned(self, value: Success) -> Verdict:
+        return value
 
     def raised(self, error: BaseException, context: ToolContext) -> Verdict:
         return _failure(self.tool_name, error, context)

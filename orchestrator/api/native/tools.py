@@ -9,6 +9,7 @@ from fastapi import Query, Response
 from toolq import models
 from toolq.core.errors import not_found
 from toolq.orchestrator import views
+from toolq.orchestrator.api.bodies import Signed
 from toolq.orchestrator.api.parameters import Limit
 from toolq.orchestrator.api.routing import ApiRequest, needs, new_router, reply
 from toolq.orchestrator.api.sending import send_page
@@ -48,20 +49,26 @@ async def remove_tool(request: ApiRequest, name: str) -> Response:
 
 
 @router.post("/tools/{name}/pause", response_model=models.Tool, openapi_extra=needs("admin"))
-async def pause_tool(request: ApiRequest, name: str, all_tenants: AllTenants = False) -> Response:
+async def pause_tool(
+    request: ApiRequest, name: str, body: Signed, all_tenants: AllTenants = False
+) -> Response:
     """Hold your tenant's calls of a tool. Once this is answered, no attempt starts."""
     tool, service, caller = await _to_switch(request, name, all_tenants), request.service, request.caller
     await service.in_batches(
-        pauses.pause(service.runtime.store, caller.tenant, name, caller.decider(), all_tenants)
+        pauses.pause(service.runtime.store, caller.tenant, name, caller.decider(body.by), all_tenants)
     )
     return await _send_tool(request, tool)
 
 
 @router.post("/tools/{name}/resume", response_model=models.Tool, openapi_extra=needs("admin"))
-async def resume_tool(request: ApiRequest, name: str, all_tenants: AllTenants = False) -> Response:
+async def resume_tool(
+    request: ApiRequest, name: str, body: Signed, all_tenants: AllTenants = False
+) -> Response:
     """Let the held calls go on. A pause for all tenants is lifted only with `all_tenants`."""
     tool, caller = await _to_switch(request, name, all_tenants), request.caller
-    await request.service.threads.run(pauses.resume, caller.tenant, name, caller.decider(), all_tenants)
+    await request.service.threads.run(
+        pauses.resume, caller.tenant, name, caller.decider(body.by), all_tenants
+    )
     return await _send_tool(request, tool)
 
 

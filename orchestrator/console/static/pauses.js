@@ -2,6 +2,7 @@
 
 import { h } from "./dom.js";
 import { act } from "./live.js";
+import { recall } from "./memory.js";
 import { address, button, confirmed, failed, notice } from "./parts.js";
 
 /** @param {Live<Tool[]>} tools */
@@ -31,7 +32,8 @@ export function pauseBanner(tools) {
 export function pauseSwitch(api, tool, changed) {
   /** @param {"pause" | "resume"} action */
   async function send(action) {
-    const { paused } = await api.post(`tools/${tool.name}/${action}`).finally(changed);
+    const by = recall("name")?.trim() || undefined;
+    const { paused } = await api.post(`tools/${tool.name}/${action}`, { by }).finally(changed);
     tool.paused = paused;
     if (paused && action === "resume")
       throw new Error(

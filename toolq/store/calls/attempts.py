@@ -7,7 +7,7 @@ from typing import Any
 from sqlalchemy import select
 
 from toolq.core.approval import Approval, Terms
-from toolq.core.definition import ToolDefinition
+from toolq.core.definition import Policy, ToolDefinition
 from toolq.core.outcome import (
     Deferral,
     Effect,
@@ -47,6 +47,8 @@ class ClaimRequest:
     call_id: str
     tool: ToolDefinition
     token: str
+    offered: Policy | None = None
+    """The tool's policy over all live workers, where that is not this worker's own."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -104,7 +106,7 @@ def finish_and_start(
         (call for _, call in locked.values()),
         *(key for call, verdict in verdicts for key in _keys_from_check(call, verdict)),
         *(share.key for call, verdict in verdicts for share in _shares_from_check(call, verdict)),
-        *(key for each, _, call in requests for key in deploys.new_keys(tx, call, each.tool)),
+        *(key for each, _, call in requests for key in deploys.new_keys(tx, call, each.tool, each.offered)),
     )
     stored = [each.call_id in locked and _finish(tx, *locked[each.call_id], each) for each in ended]
     claims = _claim(tx, worker, requests)
@@ -143,7 +145,8 @@ def _claim(
         if call.waits_for == WaitsFor.TO_VERIFY:
             _hand_to_worker(tx, job, call, WaitsFor.VERIFYING, worker, request.token)
             continue
-        deploys.adopt(tx, call, request.tool)
+        if not deploys.adopt(tx, call, request.tool, request.offered):
+            continue  # the sweeper publishes it again, for another worker
         if not retries.is_safe(call):
             code, message = call.attempts[-1]["error"]["code"], "An earlier attempt did not succeed."
             failure = Failure(code, message, retry=True, effect=Effect.UNKNOWN)
@@ -243,6 +246,8 @@ def _finish_check(tx: Transaction, job: Job, call: Call, verdict: Verdict, taken
     if isinstance(verdict, NeedsApproval):
         approval.require(call, Terms(verdict.reason, verdict.role, verdict.approvals))
     if keys := _keys_from_check(call, verdict):
+        if isinstance(verdict, Success | NeedsApproval):
+            effects.note_validation(call, keys, verdict.signature)
         effects.rename(call, keys)
     call.update(checked=True, check_failures=0, shares=_shares_from_check(call, verdict) or None)
     gates.dispatch(tx, job, call)

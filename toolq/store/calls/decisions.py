@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from toolq.core import jsontext
-from toolq.core.approval import Approval
+from toolq.core.approval import FIRST_REQUEST, Approval
 from toolq.core.codes import Code
 from toolq.core.decider import Decider
 from toolq.core.definition import ToolDefinition
@@ -32,13 +32,13 @@ def approve(
     """Count an approval, and send the call on once it has enough.
 
     `tool` is as it is offered now. `edited` needs it, and must be valid for it. `seen` is the `approval_id`
-    that the person was shown.
+    that the person was shown. With none, the approval is for what the call asked first.
     """
     job, call = _lock_own(tx, tenant, call_id, "is_paused", "arguments")
     approval, arguments = Approval.from_stored(call.approval), tx.large(call, "arguments")
     approval_gate.require_approver(job, approval.terms, decider)
     is_edit = edited is not None and jsontext.fingerprint(edited) != jsontext.fingerprint(arguments)
-    is_as_seen = seen == approval.id_for(call.signature)
+    is_as_seen = approval_gate.has_seen(call, seen)
     if edited is not None and not is_edit:
         # An edit that is sent again must not approve a reason that the edit itself has since brought up.
         is_resent = approval.editor == decider.to_stored() and not is_as_seen
@@ -47,14 +47,15 @@ def approve(
     decision = _record(tx, "approve", edited if is_edit else None, decider)
     if _unless_decided(tx, call, CallStatus.AWAITING_APPROVAL, decision) is None:
         return
-    if seen is not None and not is_as_seen:
-        message = "The call's arguments or reason have changed since you saw it. Read it again, then decide."
-        raise Refused(409, "call_changed", message)
+    if not is_edit and approval_gate.is_counted(call, decider):
+        return
+    # Someone who has approved the call already has no cause to do so again, except that they saw the edit.
+    if not (is_as_seen or (seen is None and not is_edit and approval_gate.approves_again(call, decider))):
+        raise _changed(call, seen)
     if is_edit:
         assert tool is not None and edited is not None
         _edit(call, decider, tool, arguments, edited)
-    if not approval_gate.count(tx, call, decider, decision):
-        return
+    approval_gate.count(tx, call, decider, decision)
 
     approval = Approval.from_stored(call.approval)
     if not approval.covers(approval.terms):
@@ -71,6 +72,14 @@ def approve(
     gates.dispatch(tx, job, call)
 
 
+def _changed(call: Call, seen: str | None) -> Refused:
+    if seen in (None, FIRST_REQUEST):
+        since = f"it first asked. Read it again (`toolq calls {call.id}`), and approve with its `approval_id`"
+    else:
+        since = "you saw it. Read it again, then decide"
+    return Refused(409, "call_changed", f"The call's arguments or reason have changed since {since}.")
+
+
 def _edit(
     call: Call, editor: Decider, tool: ToolDefinition, arguments: dict[str, Any], edited: dict[str, Any]
 ) -> None:
@@ -85,8 +94,10 @@ def _edit(
     approval = Approval.from_stored(call.approval)
     original = arguments if approval.original_arguments is None else approval.original_arguments
     is_undone = jsontext.fingerprint(original) == jsontext.fingerprint(edited)
-    approval = Approval(approval.terms, [], None if is_undone else original, editor.to_stored())
-    call.update(arguments=edited, signature=tool.signature(edited), approval=approval.to_stored())
+    voided = [each["person"] for each in approval.given_for(approval.terms)]
+    approval = Approval(approval.terms, [], None if is_undone else original, editor.to_stored(), voided)
+    call.update(arguments=edited, approval=approval.to_stored())
+    call.update(signature=tool.signature(edited), written_signature=tool.written_signature(edited))
 
 
 def reject(tx: Transaction, tenant: str, call_id: str, decider: Decider, reason: str | None) -> None:

@@ -1,10 +1,8 @@
 """The holds that make a `once_per` effect happen once."""
 
 from collections.abc import Iterable
-from contextlib import suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime
-from decimal import MAX_PREC, Context, Decimal
+from decimal import Decimal
 from itertools import chain
 from typing import Any, NamedTuple, TypedDict
 from uuid import UUID
@@ -14,6 +12,7 @@ from sqlalchemy import delete, func, or_, select, text, update
 from toolq.core import jsontext
 from toolq.core.definition import Policy, ToolDefinition
 from toolq.core.outcome import Effect
+from toolq.core.spelling import typed
 from toolq.core.statuses import FINAL, CallStatus, WaitsFor
 from toolq.core.values import comparable
 from toolq.database.sql import Among, Arg, Sql, arguments_for, unindexed, upsert
@@ -27,6 +26,7 @@ class _Hold(TypedDict):
     key: str | None
     call_id: str
     fingerprint: str
+    """Hashes of what its call asked, with spaces between them. An equal call has one of them too."""
     expires_at: float | None
 
 
@@ -65,7 +65,7 @@ _EQUAL_AND_UNKNOWN = Sql(
         text(OUTCOME_MAY_BE_UNKNOWN),
         # A detached call also has its answer while it runs, but the model was told that it is pending.
         or_(text(RESOLVABLE), text(BEING_VERIFIED), calls.c.unreported_in.is_(None)),
-        calls.c.signature == Arg("signature"),
+        calls.c.signature.in_([Arg("signature"), Arg("written")]),
         unindexed(calls.c.tenant) == Arg("tenant"),
         func.coalesce(_its_user, "") == func.coalesce(Arg("user", jobs.c.user.type), ""),
     ).limit(1),
@@ -74,6 +74,8 @@ _EQUAL_AND_UNKNOWN = Sql(
 _FORMER: Sql[_Hold] = Sql(select(effects).where(Among(effects.c.key, "keys")).order_by(effects.c.key))
 _NOBODY = ""
 """The `call_id` of a row that is inserted only to be locked. Such a row is deleted before the commit."""
+_CONVERTED = "converted"
+"""A word in the fingerprint of a hold whose value is not the one that was written, but a validator's."""
 
 
 class Held(NamedTuple):
@@ -105,13 +107,13 @@ def keys_of(tenant: str, tool: ToolDefinition, arguments: dict[str, Any]) -> lis
     if tool.policy.once_per is None:
         return []
     values, declared = tool.with_defaults(arguments), tool.parameters.get("properties", {})
-    typed = {name: _typed(values.get(name), declared.get(name)) for name in tool.policy.once_per}
+    meant = {name: typed(values.get(name), declared.get(name)) for name in tool.policy.once_per}
     # Holds that were stored by toolq 0.2.0 or earlier have each text and time as it was written.
     as_written = {
         name: comparable(value) if isinstance(value, UUID | Decimal) else values.get(name)
-        for name, value in typed.items()
+        for name, value in meant.items()
     }
-    return _keys_under_each_name(tenant, tool.name, tool.policy, comparable(typed), as_written)
+    return _keys_under_each_name(tenant, tool.name, tool.policy, comparable(meant), as_written)
 
 
 def keys_of_value(call: Call, value: Any) -> list[str]:
@@ -127,24 +129,16 @@ def rename(call: Call, keys: list[str]) -> None:
     call.update(effect=first, former_effects=formers or None)
 
 
+def note_validation(call: Call, keys: list[str], signature: str | None) -> None:
+    """Record what validators made of the call's values, before it is given the `keys` for that."""
+    written = call.unvalidated_effects or (_keys(call) if call.effect else [])
+    is_converted = call.policy.once_by == "validators" and set(keys).isdisjoint(written)
+    call.update(validated_signature=signature, unvalidated_effects=written if is_converted else None)
+
+
 def _keys_under_each_name(tenant: str, tool_name: str, policy: Policy, *values: Any) -> list[str]:
     names = (policy.effect or tool_name, tool_name, *(policy.former_effects or ()))
     return list(dict.fromkeys(jsontext.fingerprint(tenant, name, each) for each in values for name in names))
-
-
-def _typed(value: Any, schema: Any) -> Any:
-    """The UUID, Decimal or time that a JSON value stands for, as each can be written in several ways."""
-    kinds = schema.get("anyOf", [schema]) if isinstance(schema, dict) else []
-    formats = {str(kind.get("format")) for kind in kinds if isinstance(kind, dict)}
-    with suppress(ValueError, ArithmeticError):
-        if isinstance(value, str) and any(each.startswith("uuid") for each in formats):
-            return UUID(value)
-        if isinstance(value, str) and "date-time" in formats:
-            time = datetime.fromisoformat(value)
-            return time.astimezone(UTC) if time.tzinfo else time
-        if {"number", "string"} <= {str(kind.get("type")) for kind in kinds if isinstance(kind, dict)}:
-            return Decimal(str(value)).normalize(Context(prec=MAX_PREC))
-    return value
 
 
 def find_obstacle(tx: Transaction, job: Job, call: Call) -> Held | None:
@@ -154,7 +148,10 @@ def find_obstacle(tx: Transaction, job: Job, call: Call) -> Held | None:
     """
     # A check or a cap may have had an equal call approved, and so made that one `at_most_once`.
     if (call.at_most_once or call.effect or call.policy.checked_by_worker) and not may_have_happened(call):
-        equal = tx.first(_EQUAL_AND_UNKNOWN(signature=call.signature, tenant=call.tenant, user=job.user))
+        signature, written = call.signatures
+        equal = tx.first(
+            _EQUAL_AND_UNKNOWN(signature=signature, written=written, tenant=call.tenant, user=job.user)
+        )
         if equal:
             return Held(equal.id, equal)
     return take(tx, job, call) if call.effect else None
@@ -183,16 +180,29 @@ def take(tx: Transaction, job: Job, call: Call) -> Held | None:
     that saw an open holder is always visible to the holder's search for its duplicates.
     """
     lock(tx, [call])
-    mine = _hold(tx, call, jsontext.fingerprint(call.signature, job.user))
+    mine = _hold(tx, call, _fingerprint(job, call))
     formers = [_FORMER(keys=call.former_effects)] if call.former_effects else []
     [hold], *found = tx.read(_LOCK(**mine), *formers)
     for former in chain(*found):
-        if held := _held_by_another(tx, former, mine):
+        if not _only_looks_alike(call, former) and (held := _held_by_another(tx, former, mine)):
             return held
     held = _held_by_another(tx, hold, mine)
     if held is None and hold["call_id"] != call.id:
         tx.write(_TAKE_OVER(**mine))
     return held
+
+
+def _fingerprint(job: Job, call: Call) -> str:
+    words = [jsontext.fingerprint(each, job.user) for each in dict.fromkeys(call.signatures)]
+    if call.validated_signature:
+        words.append(jsontext.fingerprint("validated", call.validated_signature, job.user))
+    return " ".join([*words, _CONVERTED] if call.unvalidated_effects else words)
+
+
+def _only_looks_alike(call: Call, hold: _Hold) -> bool:
+    """Whether the hold is on a validator's value, which this call equals only before its own validation."""
+    is_as_written = hold["key"] in (call.unvalidated_effects or ())
+    return is_as_written and call.policy.once_by == "validators" and _CONVERTED in hold["fingerprint"]
 
 
 def hold_again(tx: Transaction, call: Call) -> None:
@@ -221,7 +231,8 @@ def _held_by_another(tx: Transaction, hold: _Hold, mine: _Hold) -> Held | None:
     expired = hold["expires_at"] is not None and hold["expires_at"] <= tx.now
     if expired and (holder is None or holder.status in FINAL):
         return None
-    return Held(hold["call_id"], holder if hold["fingerprint"] == mine["fingerprint"] else None)
+    in_common = set(hold["fingerprint"].split()) & set(mine["fingerprint"].split()) - {_CONVERTED}
+    return Held(hold["call_id"], holder if in_common else None)
 
 
 def read_holder(tx: Transaction, call_id: str) -> Holder | None:

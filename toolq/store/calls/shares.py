@@ -4,7 +4,7 @@ A sum is kept as a running total, so using it costs the same however many calls 
 when it is reserved until one window after its call has ended, so a call that waited long is never missed.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
 from functools import reduce
 from typing import Any, NamedTuple
@@ -28,25 +28,18 @@ class Share(NamedTuple):
     within: float
 
 
-def _decimal(amount: str) -> Decimal:
-    return Decimal(amount)
-
-
 # The update changes nothing. It is there to lock and return a row that already exists.
-_LOCK = Sql(
-    lambda dialect: (
-        dialect.insert(cap_sums)
-        .values(**arguments_for(cap_sums, "key"), amount="0")
-        .on_conflict_do_update(index_elements=["key"], set_={"amount": cap_sums.c.amount})
-        .returning(cap_sums.c.amount)
-    ),
-    _decimal,
+_LOCK = upsert(
+    cap_sums,
+    on_conflict={"amount": cap_sums.c.amount},
+    values={**arguments_for(cap_sums, "key"), "amount": "0"},
+    returning=[cap_sums.c.amount],
 )
 _of_sum = cap_shares.c.key == Arg("key")
 _own = (_of_sum, cap_shares.c.call_id == Arg("call_id"))
 _removing = delete(cap_shares).returning(cap_shares.c.amount)
-_REMOVE_EXPIRED = Sql(_removing.where(_of_sum, cap_shares.c.expires_at <= Now()), _decimal)
-_REMOVE_OWN = Sql(_removing.where(*_own), _decimal)
+_REMOVE_EXPIRED = Sql(_removing.where(_of_sum, cap_shares.c.expires_at <= Now()))
+_REMOVE_OWN = Sql(_removing.where(*_own))
 _ADD = insert_into(cap_shares, "key", "call_id", "amount")
 _SET_EXPIRY = Sql(
     update(cap_shares)
@@ -75,19 +68,20 @@ def of_values(call: Call, values: Sequence[tuple[Any, str | None]] | None) -> li
 def read_sum(tx: Transaction, key: str, without: Call | None = None) -> Decimal:
     """Lock a sum and return it, less the shares that have left the window, and less that of `without`."""
     own = [_REMOVE_OWN(key=key, call_id=without.id)] if without else []
-    [stored], *removed = tx.read(_LOCK(key=key), _REMOVE_EXPIRED(key=key), *own)
-    total = reduce(EXACT.subtract, (amount for rows in removed for amount in rows), stored)
+    found = tx.read(_LOCK(key=key), _REMOVE_EXPIRED(key=key), *own)
+    stored, *removed = (Decimal(row["amount"]) for rows in found for row in rows)
+    total = reduce(EXACT.subtract, removed, stored)
     if total != stored or not total:
         tx.write(_SET_SUM(key=key, amount=str(total)) if total else _DROP_SUM(key=key))
     return total
 
 
-def reserve(tx: Transaction, call: Call, shares: Iterable[Share]) -> None:
+def reserve(tx: Transaction, call: Call, shares: Iterable[Share], sums: Mapping[str, Decimal]) -> None:
+    """Add the call's shares to their `sums`, which this transaction has locked and read without them."""
     call.update(reserved_shares=[list(share) for share in shares])
     for key, amount, _ in call.reserved_shares or ():
-        total = EXACT.add(read_sum(tx, key, without=call), Decimal(amount))
         if Decimal(amount):
-            tx.write(_SET_SUM(key=key, amount=str(total)))
+            tx.write(_SET_SUM(key=key, amount=str(EXACT.add(sums[key], Decimal(amount)))))
             tx.write(_ADD(key=key, call_id=call.id, amount=amount))
 
 
@@ -97,12 +91,13 @@ def keep(tx: Transaction, call: Call) -> None:
         tx.write(_SET_EXPIRY(key=key, call_id=call.id, expires_at=tx.now + within))
 
 
-def give_back(tx: Transaction, call: Call) -> None:
-    for key, *_ in call.reserved_shares or ():
-        read_sum(tx, key, without=call)
+def give_back(tx: Transaction, call: Call, and_read: Iterable[str] = ()) -> dict[str, Decimal]:
+    """Take the call's shares out of their sums. Returns those sums, and the others that `and_read` names."""
+    own = [key for key, *_ in call.reserved_shares or ()]
+    return {key: read_sum(tx, key, call if key in own else None) for key in dict.fromkeys([*own, *and_read])}
 
 
 def count_again(tx: Transaction, call: Call) -> None:
     """Count a call's shares again, because it turned out to have acted after they were given back."""
-    reserve(tx, call, (Share(*share) for share in call.reserved_shares or ()))
+    reserve(tx, call, (Share(*share) for share in call.reserved_shares or ()), give_back(tx, call))
     keep(tx, call)

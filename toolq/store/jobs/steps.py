@@ -213,6 +213,7 @@ def _new_call(tx: Transaction, job: Job, position: int, planned: PlannedCall) ->
         arguments=planned.arguments,
         raw_arguments=planned.raw_arguments,
         signature=planned.signature,
+        written_signature=planned.written_signature,
         options=planned.options,
         result=planned.result,
         effect=planned.effects[0] if planned.effects else None,

@@ -50,7 +50,7 @@ OUTLIVES_JOB = or_(
 _calls_of_jobs = select(*calls.c["id", "child_job_id", "details"]).where(Among(calls.c.job_id, "ids"))
 _STILL_RUNNING = Sql(_calls_of_jobs.where(OUTLIVES_JOB).limit(1), Call.snapshot)
 _UNSETTLED = Sql(
-    _calls_of_jobs.where(unindexed(calls.c.waits_for) == WaitsFor.SETTLEMENT.value), Call.snapshot
+    _calls_of_jobs.where(unindexed(calls.c.waits_for) == WaitsFor.SETTLEMENT.value).limit(1), Call.snapshot
 )
 _DELETE_JOBS = [
     Sql(delete(column.table).where(Among(column, "ids")))
@@ -100,14 +100,13 @@ def delete_locked(tx: Transaction, conversation: Conversation) -> None:
         raise Refused(409, "conversation_busy", message)
     job_ids = [job.id for job in found]
     running, unsettled = tx.read(_STILL_RUNNING(ids=job_ids), _UNSETTLED(ids=job_ids))
-    unsettled = [call for call in unsettled if call.effect]
     if running:
         advice = "Cancel it, or wait for" if running[0].detached else "It is `at_most_once`, so wait for"
         if running[0].child_job_id and not running[0].detached:
             advice = "It is a sub-agent's, so wait for"
         message = f"The conversation's call {running[0].id} is still open. {advice} its outcome."
         raise Refused(409, "conversation_busy", message)
-    if unsettled:  # its hold outlives the conversation, and nobody could then free it
+    if unsettled:  # its row is all that stops an equal call, and without it nobody could free its hold
         message = f"The conversation's call {unsettled[0].id} has an unknown outcome. Resolve it first."
         raise Refused(409, "unresolved_call", message)
     delete_jobs(tx, job_ids)

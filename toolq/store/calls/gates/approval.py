@@ -5,7 +5,7 @@ from typing import Any
 
 from sqlalchemy import Double, select, text
 
-from toolq.core.approval import Approval, Terms
+from toolq.core.approval import FIRST_REQUEST, Approval, Terms
 from toolq.core.decider import Decider
 from toolq.core.errors import Refused
 from toolq.core.statuses import CallStatus, WaitsFor
@@ -38,10 +38,13 @@ def passes(tx: Transaction, job: Job, call: Call, *, starting: bool) -> bool:
 
 
 def require(call: Call, terms: Terms) -> None:
-    """Have the call approved on these terms. People who approved it on other terms must do so again."""
+    """Have the call approved on these terms, unless it has been.
+
+    The approvals of other terms stay, or a check and a cap would ask in turn for ever.
+    """
     approval = Approval.from_stored(call.approval)
     if not approval.covers(terms):
-        call.update(approval=replace(approval, terms=terms, given=[]).to_stored(), decision=None)
+        call.update(approval=replace(approval, terms=terms).to_stored(), decision=None)
 
 
 def remind(tx: Transaction, call_id: str, seconds: float) -> None:
@@ -70,16 +73,33 @@ def require_approver(job: Job, terms: Terms, decider: Decider) -> None:
     raise Refused(403, "forbidden", message)
 
 
-def count(tx: Transaction, call: Call, decider: Decider, decision: dict[str, Any]) -> bool:
-    """Add an approval of the call as it is now. Gives False if this person's is counted already."""
+def has_seen(call: Call, approval_id: str | None) -> bool:
+    """Whether an approval is meant for the arguments and the terms that the call has now."""
     approval = Approval.from_stored(call.approval)
-    terms = approval.terms
-    if any(_is_same_person(decider.person, each["person"]) for each in approval.given_for(terms)):
-        return False
-    given = [*approval.given, decision | {"terms": list(terms)}]
+    if approval_id not in (None, FIRST_REQUEST):
+        return approval_id == approval.id_for(call.signature)
+    return approval.is_first_request
+
+
+def approves_again(call: Call, decider: Decider) -> bool:
+    """Whether the latest edit took back this person's approval, and the call has not changed since."""
+    approval = Approval.from_stored(call.approval)
+    return not approval.has_new_terms and any(
+        _is_same_person(decider.person, each) for each in approval.voided
+    )
+
+
+def is_counted(call: Call, decider: Decider) -> bool:
+    approval = Approval.from_stored(call.approval)
+    return any(_is_same_person(decider.person, each["person"]) for each in approval.given_for(approval.terms))
+
+
+def count(tx: Transaction, call: Call, decider: Decider, decision: dict[str, Any]) -> None:
+    """Add an approval of the call as it is now."""
+    approval = Approval.from_stored(call.approval)
+    given = [*approval.given, decision | {"terms": list(approval.terms)}]
     call.update(approval=replace(approval, given=given).to_stored())
-    audit.record_call(tx, call, "call.approved", decider, reason=terms.reason)
-    return True
+    audit.record_call(tx, call, "call.approved", decider, reason=approval.terms.reason)
 
 
 def _is_same_person(one: str | None, other: str | None) -> bool:

@@ -1,6 +1,5 @@
 """The gate at which a call reserves its share of its tool's caps, or awaits approval for passing one."""
 
-from dataclasses import replace
 from decimal import Decimal
 
 from toolq.core import jsontext
@@ -25,9 +24,8 @@ def passes(tx: Transaction, job: Job, call: Call, *, starting: bool) -> bool:
     if call.reserved_shares == [list(share) for share in wanted.values()]:
         return True
     effects.lock(tx, [call])
-    shares.give_back(tx, call)
+    sums = shares.give_back(tx, call, and_read=wanted)
     call.update(reserved_shares=None)
-    sums = {key: shares.read_sum(tx, key) for key in wanted}
     approval = Approval.from_stored(call.approval)
     passed = {
         name: (cap, _reason(cap, share, sums[share.key]))
@@ -36,16 +34,16 @@ def passes(tx: Transaction, job: Job, call: Call, *, starting: bool) -> bool:
         if not _is_approved(approval, call, name := jsontext.fingerprint(cap.to_stored(), share))
     }
     if not passed:
-        shares.reserve(tx, call, wanted.values())
+        shares.reserve(tx, call, wanted.values(), sums)
         return True
 
     role = next(cap.role for cap, _ in passed.values())
     reasons = {name: reason for name, (cap, reason) in passed.items() if cap.role == role}
     terms = Terms(" ".join(reasons.values()), role)
     call.update(cap_terms=(call.cap_terms or {}) | {name: list(terms) for name in reasons})
-    # The approvals of other terms stay, or the check and the cap would ask in turn for ever.
-    call.update(approval=replace(approval, terms=terms).to_stored(), decision=None)
-    return approval_gate.passes(tx, job, call, starting=starting)
+    approval_gate.require(call, terms)
+    # A call that was approved on these very terms before does not wait, and has yet to reserve its share.
+    return approval_gate.passes(tx, job, call, starting=starting) and passes(tx, job, call, starting=starting)
 
 
 def _is_approved(approval: Approval, call: Call, name: str) -> bool:

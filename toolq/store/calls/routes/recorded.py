@@ -14,7 +14,7 @@ from toolq.store.engine.transaction import Transaction
 
 _of_job = calls.c.job_id == Arg("job_id")
 _RECORDED = Sql(
-    select(*calls.c["id", "signature", "decision"])
+    select(*calls.c["id", "signature", "decision", "details"])
     .where(_of_job, unindexed(calls.c.name) == Arg("name"), calls.c.answer.is_not(None))
     .order_by(calls.c.step, calls.c.position),
     Call.snapshot,
@@ -63,5 +63,5 @@ def _asked_the_same(tx: Transaction, call: Call, recorded: Call) -> bool:
     """Where a person edited the arguments, the model's original ones are compared."""
     original = (recorded.decision or {}).get("original_arguments")
     if original is None:
-        return recorded.signature == call.signature
+        return not {recorded.signature, recorded.written_signature}.isdisjoint(call.signatures)
     return jsontext.fingerprint(original) == jsontext.fingerprint(tx.large(call, "arguments"))

@@ -44,6 +44,10 @@ class CallColumns(Columns):
     name: str = COLUMN
     signature: str = COLUMN
     """A hash of its name and arguments."""
+    written_signature: Detail[str | None] = Detail(None)
+    """For a guarded tool, that hash with each value as it was spelled. toolq 0.2.0 stored no other."""
+    validated_signature: Detail[str | None] = Detail(None)
+    """That hash with the `once_per` values as their validators gave them."""
     route: Route = COLUMN
     options: dict[str, Any] | None = COLUMN
     """Its tool's policy, if a worker is to run it."""
@@ -85,6 +89,8 @@ class CallColumns(Columns):
     """The key of its `once_per` hold."""
     former_effects: Detail[list[str] | None] = Detail(None)
     """Other keys under which the same effect may be held, such as those from before its tools shared it."""
+    unvalidated_effects: Detail[list[str] | None] = Detail(None)
+    """Those of its keys that come from its arguments as written, if validators made other values of them."""
     duplicate_of: str | None = COLUMN
     approval: Detail[dict[str, Any] | None] = Detail(None)
     """An `Approval`, from when it is known to need one."""
@@ -161,6 +167,11 @@ class Call(Row, CallColumns):
     @property
     def policy(self) -> Policy:
         return Policy.from_stored(self.options) if self.options else _DEFAULT_POLICY
+
+    @property
+    def signatures(self) -> tuple[str, str]:
+        """Those under which an equal call may be stored."""
+        return self.signature, self.written_signature or self.signature
 
     @property
     def holds_job_for(self) -> JobWaitsFor | None:
