@@ -5,7 +5,7 @@ x-toolq: &toolq
   build: .
   init: true
   restart: unless-stopped
-  stop_grace_period: 70s  # longer than TOOLQ_SHUTDOWN_SECONDS
+  stop_grace_period: ${TOOLQ_SHUTDOWN_SECONDS:-60}s10s  # Compose adds the two up
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
   depends_on:
@@ -16,9 +16,10 @@ x-toolq: &toolq
 
 x-addresses:
   - &database TOOLQ_DATABASE_URL=postgresql://toolq@postgres:5432/toolq
-  # Apart from the URL, so that it may hold any character.
+  - &broker TOOLQ_BROKER_URL=redis://redis:6379/0
+  # The passwords are apart from the URLs, so that they may hold any character.
   - &database-password PGPASSWORD=${POSTGRES_PASSWORD:?set POSTGRES_PASSWORD in .env (see .env.example)}
-  - &broker TOOLQ_BROKER_URL=redis://:${REDIS_PASSWORD:?set REDIS_PASSWORD in .env (see .env.example)}@redis:6379/0
+  - &broker-password TOOLQ_BROKER_PASSWORD=${REDIS_PASSWORD:?set REDIS_PASSWORD in .env (see .env.example)}
 
 x-probe: &probe
   interval: 5s
@@ -61,7 +62,7 @@ services:
     <<: *toolq
     command: [toolq, migrate, --drain]
     restart: "no"
-    environment: [*database, *database-password]
+    environment: [*database, *database-password, TOOLQ_LEASE_SECONDS, TOOLQ_SHUTDOWN_SECONDS]
     depends_on:
       postgres:
         condition: service_healthy
@@ -81,6 +82,7 @@ services:
       - *database
       - *database-password
       - *broker
+      - *broker-password
       - TOOLQ_API_KEYS=${TOOLQ_API_KEYS:?set TOOLQ_API_KEYS in .env, as tenant:key (see .env.example)}
       - TOOLQ_FLOWER_URL=http://127.0.0.1:${COMPOSE_FLOWER_PORT:-5555}
       - TOOLQ_MODELS_FILE=${TOOLQ_MODELS_FILE:+/etc/toolq/models.toml}
@@ -112,6 +114,7 @@ services:
       - *database
       - *database-password
       - *broker
+      - *broker-password
       - TOOLQ_LEASE_SECONDS
       - TOOLQ_SHUTDOWN_SECONDS
       - TOOLQ_MAX_FILE_BYTES
@@ -141,6 +144,7 @@ services:
     command: [toolq, flower, --host, 0.0.0.0, --port, "5555"]
     environment:
       - *broker
+      - *broker-password
       - FLOWER_BASIC_AUTH=${FLOWER_BASIC_AUTH:?set FLOWER_BASIC_AUTH in .env, as user:password (see .env.example)}
     ports: ["127.0.0.1:${COMPOSE_FLOWER_PORT:-5555}:5555"]
     healthcheck:

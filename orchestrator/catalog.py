@@ -1,5 +1,6 @@
 """This process's copy of the registered tools, and of the keys and tenants. The sweeper keeps it fresh."""
 
+import logging
 import threading
 import time
 from collections import Counter
@@ -12,6 +13,8 @@ from toolq.store.access.snapshot import Access, read_access
 from toolq.store.engine.store import Store
 from toolq.store.fleet import registry
 from toolq.store.fleet.registry import Fleet
+
+log = logging.getLogger("toolq.orchestrator")
 
 _STALE_AFTER = 3
 _ACCESS_INTERVAL = 0.9
@@ -37,8 +40,11 @@ class Catalog:
             return fleet
         whole, narrowed = self._narrowed.get(tenant, (None, fleet))
         if whole is not fleet or narrowed.patterns != patterns:
-            narrowed = fleet.narrowed_to(patterns)
+            before, narrowed = narrowed, fleet.narrowed_to(patterns)
             self._narrowed[tenant] = fleet, narrowed
+            if narrowed.withheld != before.withheld:
+                for warning in narrowed.warnings_for(tenant):
+                    log.warning("%s", warning)
         return narrowed
 
     @property

@@ -13,6 +13,7 @@ from toolq.core.definition import Policy
 from toolq.core.errors import DatabaseUnavailable
 from toolq.core.outcome import Effect, Failure
 from toolq.core.statuses import PUBLISHED, WaitsFor
+from toolq.orchestrator.roll_call import RollCall
 from toolq.orchestrator.runtime import Alarm, Runtime, repeat
 from toolq.store.calls import attempts, limits
 from toolq.store.calls.gates import approval, check
@@ -46,6 +47,7 @@ class Sweeper:
         self._runtime, self._settings = runtime, runtime.settings
         self._tenants_in_settings = {key.tenant for key in self._settings.keys}
         self._alarm = Alarm()
+        self._roll_call = RollCall(runtime.broker, self._settings.lease_seconds)
         self._transitions = {work: each.transition for work, each in WORK_HANDLERS.items()}
         self._transitions[Work.RELEASE_LIMIT] = self._release_limit
         self._set_aside: dict[str, float] = {}
@@ -75,6 +77,7 @@ class Sweeper:
                 self._sweep_row(store, self._transitions[work], key)
         self._give_up_on_workers(store, survey, fleet)
         self._publish_lost(store, survey)
+        self._roll_call.take_if_due(store, survey.processes)
         self._remind(store)
         tenants = self._tenants_in_settings | self._runtime.catalog.access.key_tenants
         if len(tenants) > (0 if self._settings.oidc_issuer else 1) or self._settings.oidc_tenant_claim:

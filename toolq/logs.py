@@ -1,8 +1,11 @@
 """Logs, plain or JSON, that carry the ids of the job and the call in hand."""
 
+import io
 import json
 import logging
+import os
 import re
+import sys
 import traceback
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -10,12 +13,13 @@ from contextvars import ContextVar
 from datetime import UTC, datetime
 from typing import Any
 
-from toolq.core.redaction import redacted
+from toolq.core.redaction import redacted, redacted_output
 from toolq.core.text import clip
 from toolq.settings import Settings
 
 _ids: ContextVar[dict[str, str] | None] = ContextVar("toolq_log_ids", default=None)
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_LONGEST_LINE = 2**20
 # These log a line for each request or message.
 _QUIET = ("httpx2", "httpcore2", "mcp", "openai", "celery", "kombu", "alembic", "uvicorn", "watchfiles")
 
@@ -68,8 +72,37 @@ def redact(record: logging.LogRecord, secrets: Sequence[str] = ()) -> bool:
     return True
 
 
+class _RedactedFile(io.FileIO):
+    def __init__(self, descriptor: int, secrets: Sequence[str]) -> None:
+        super().__init__(descriptor, "w", closefd=False)
+        self._secrets = secrets
+
+    def write(self, data: Any) -> int:
+        rest = redacted_output(bytes(data), self._secrets)
+        while rest:
+            rest = rest[os.write(self.fileno(), rest) :]
+        return len(data)
+
+
+def redact_printing(settings: Settings) -> None:
+    """Redact standard output and error. They are written by lines, so that a secret is seen whole."""
+    sys.stdout, sys.stderr = (
+        io.TextIOWrapper(
+            io.BufferedWriter(_RedactedFile(descriptor, _secrets_of(settings)), _LONGEST_LINE),
+            "utf-8",
+            "backslashreplace",
+            line_buffering=True,
+        )
+        for descriptor in (1, 2)
+    )
+
+
+def _secrets_of(settings: Settings) -> list[str]:
+    return [*settings.webhook_secrets, *settings.broker_passwords, *(key.secret for key in settings.keys)]
+
+
 def configure(settings: Settings) -> None:
-    secrets = [*settings.webhook_secrets, *settings.broker_passwords, *(key.secret for key in settings.keys)]
+    secrets = _secrets_of(settings)
 
     def new_record(*args: Any, **kwargs: Any) -> logging.LogRecord:
         redact(record := logging.LogRecord(*args, **kwargs), secrets)

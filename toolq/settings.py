@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 from pydantic import Field, SecretStr, ValidationError, field_validator, model_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
-from toolq.broker.address import RedisAddress
+from toolq.broker.address import RedisAddress, with_password
 from toolq.core.errors import SetupError
 from toolq.database.address import sqlalchemy_url
 from toolq.network import is_loopback
@@ -81,6 +81,7 @@ class Settings(BaseSettings):
     database_url: str = Field(default=f"sqlite:///{DATA_FOLDER}/toolq.db", repr=False)
     database_pool_size: Annotated[int, Field(ge=4)] = 10
     broker_url: str = Field(default="redis://localhost:6379/0", repr=False)
+    broker_password: SecretStr | None = None
 
     openai_api_key: SecretStr | None = Field(default=None, validation_alias="OPENAI_API_KEY")
     openai_base_url: str | None = Field(default=None, validation_alias="OPENAI_BASE_URL", repr=False)
@@ -156,6 +157,12 @@ class Settings(BaseSettings):
             return url
         RedisAddress.parse(url)
         return f"{scheme}://{rest.rstrip('/')}"
+
+    @model_validator(mode="after")
+    def _broker_has_its_password(self) -> "Settings":
+        if self.broker_password and not self.broker_url.startswith("filesystem://"):
+            self.broker_url = with_password(self.broker_url, self.broker_password.get_secret_value())
+        return self
 
     @field_validator("openai_base_url", "webhook_url", "flower_url")
     @classmethod

@@ -6,10 +6,11 @@ import logging
 import signal
 import time
 from collections.abc import Callable
+from contextlib import suppress
 
 import uvloop
 
-from toolq.broker.publishers import open_broker, refuse_wrong_broker
+from toolq.broker.publishers import BrokerUnavailable, open_broker, refuse_wrong_broker
 from toolq.core.definition import ToolDefinition
 from toolq.core.errors import SetupError
 from toolq.settings import Settings
@@ -86,12 +87,14 @@ class Worker:
                 await serve_probe(*probe_at)
             self._start(loaded)
             watching = asyncio.create_task(self._watch())
+            signing_in = asyncio.create_task(self._stay_signed_in())
             on_serving(loaded)
             await self._stopping.wait()
             self._stop_taking()
             on_stopping()
             await self._drain()
             watching.cancel()
+            signing_in.cancel()
             await asyncio.gather(
                 self._processes.close(),
                 self._supervisor.leave(),
@@ -152,6 +155,14 @@ class Worker:
                 runner.watch(frozen)
             for process in frozen:
                 process.kill()
+
+    async def _stay_signed_in(self) -> None:
+        """Orchestrators look for this worker on their own broker, to tell whether it can get their calls."""
+        lease = self._settings.lease_seconds
+        while True:
+            with suppress(BrokerUnavailable):  # Celery logs it
+                await self._threads.run(self._broker.sign_in, self._recorder.worker_id, 2 * lease)
+            await asyncio.sleep(lease / 4)
 
     def _requeue(self, calls: list[Call]) -> None:
         if calls:

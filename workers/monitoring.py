@@ -13,6 +13,7 @@ from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
+from toolq.core.redaction import redacted_value
 from toolq.tools.decorator import ToolContext
 
 log = logging.getLogger("toolq.worker")
@@ -36,12 +37,13 @@ def process() -> Iterator[None]:
 
 @contextmanager
 def sentry_scope(tool: str, context: ToolContext) -> Iterator[None]:
-    """Keeps one call's breadcrumbs and user from the next call's events."""
+    """Keeps one call's breadcrumbs and user from the next call's events, and secrets from all."""
     if not (new_scope := getattr(sys.modules.get("sentry_sdk"), "isolation_scope", None)):
         yield
         return
     with new_scope() as scope:
         scope.clear_breadcrumbs()
+        scope.add_event_processor(_redacted_event)
         for name, value in _ids(tool, context).items():
             scope.set_tag(name, value)
         yield
@@ -67,6 +69,14 @@ def report_bug(tool: str, error: BaseException, context: ToolContext) -> None:
         trace = error.__traceback__
         einfo = ExceptionInfo((type(error), error, trace)) if trace else None
         _signal_about_call("task_failure", tool, context, exception=error, traceback=trace, einfo=einfo)
+
+
+def _redacted_event(event: dict[str, Any], _hint: object) -> Any:
+    event = redacted_value(event)
+    for each in (*event.get("breadcrumbs", {}).get("values", ()), *event.get("spans", ())):
+        for name in ("http.query", "http.fragment", "url.query", "url.fragment"):
+            (each.get("data") or {}).pop(name, None)  # Sentry keeps these apart from their URL
+    return event
 
 
 def _ids(tool: str, context: ToolContext) -> dict[str, str]:

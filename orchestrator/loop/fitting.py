@@ -140,7 +140,7 @@ class Fitting:
 
     async def _shorten(self, window: Window, request: ModelRequest, sent: list[Entry]) -> bool:
         """Make the next request shorter than one that the provider refused. Says whether it could."""
-        if not self._spec.compact:
+        if not window.is_bounded:
             return False
         if not self._knows_omissions and (earlier := await self._in_force()):
             window.leave_out(earlier)
@@ -252,10 +252,9 @@ class Fitting:
     def _advice(self) -> str:
         if self._spec.client_has_loop:  # it keeps the history itself
             return "Send fewer or shorter messages."
-        if self._spec.compact:
+        if self._spec.compact or self._spec.max_context_tokens:
             return (
-                "Nothing older is left to summarize. Shorten the input or the system messages, offer fewer "
-                "tools, or lower a tool's `max_result_chars`."
+                f"Nothing older is left to {'summarize' if self._spec.compact else 'drop'}. Shorten the "
+                "input or the system messages, offer fewer tools, or lower a tool's `max_result_chars`."
             )
-        trim = "a lower `max_context_tokens`" if self._spec.max_context_tokens else "`max_context_tokens`"
-        return f"Set `compact` to have old turns summarized, or {trim} to have them left out."
+        return "Set `compact` to have old turns summarized, or `max_context_tokens` to have them left out."

@@ -6,6 +6,7 @@ from dataclasses import replace
 from toolq.core import jsontext
 from toolq.core.codes import Code
 from toolq.core.definition import ToolDefinition
+from toolq.core.message import Message
 from toolq.core.outcome import Failure
 from toolq.core.plan import PlannedCall
 from toolq.core.spec import READ_RESULT
@@ -39,12 +40,15 @@ def run(store: Store, conversation_key: str, call: PlannedCall) -> PlannedCall:
     """Return the call with its outcome. A piece is about as long as its tool's `max_result_chars`."""
     asked = TOOL.with_defaults(call.arguments)
     call_id, offset = jsontext.well_formed(asked["call_id"].strip()), int(asked["offset"])
-    found = results.ended_call(store, conversation_key, call_id)
+    found = results.outcome_of(store, conversation_key, call_id)
     if found is None:
         message = f"This conversation has no result {call_id!r}. Use the call_id that a result's note gives."
         return replace(call, failure=Failure(Code.NOT_FOUND, message))
-    text = jsontext.for_model(found.error["message"] if found.error else found.result)
-    allowed = found.policy.max_result_chars
+    if isinstance(found, Message):
+        text, allowed = jsontext.well_formed(found.text), _MOST_CHARS
+    else:
+        text = jsontext.for_model(found.error["message"] if found.error else found.result)
+        allowed = found.policy.max_result_chars
     most = min(max(allowed, _LEAST_CHARS), _MOST_CHARS)
     offset = min(offset, len(text))
     return replace(

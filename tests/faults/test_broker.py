@@ -5,10 +5,12 @@ import json
 import pickle
 import signal
 import time
+from contextlib import closing
 from pathlib import Path
 
 from tests.faults.deployment import attempt_errors
 from tests.harness import free_port, told, unique, until
+from tests.harness.services import Redis
 from toolq.broker.celery_app import create_app
 from toolq.broker.messages import Delivery
 from toolq.testing import RESULTS, call
@@ -67,6 +69,28 @@ def test_a_frozen_redis_holds_up_no_request_and_costs_no_attempt(site):
     site.redis.process.signal_all(signal.SIGCONT)
     assert told(site.wait(waiting)) == [f"{later}:1"]
     site.assert_running(*site.workers)
+
+
+def test_a_worker_on_another_redis_server_does_not_count_until_it_reaches_this_one(site, tmp_path):
+    def workers():
+        return {tool["name"]: tool["workers"] for tool in site.get("/v1/tools")["data"]}.get("astray")
+
+    (tmp_path / "astray.py").write_text("from toolq import tool\n@tool\ndef astray() -> None:\n    'Wait.'")
+    with closing(Redis(tmp_path)) as other:
+        stray = site.spawn("worker", tmp_path / "astray.py", "--concurrency", 1, TOOLQ_BROKER_URL=other.url)
+        until(lambda: workers() == 0)
+        job = site.submit(call("astray"), RESULTS)
+        waiting = until(lambda: [each["waiting"] for each in site.job(job)["tool_calls"]])[0]
+        assert waiting["reason"] == "no_worker" and "TOOLQ_BROKER_URL" in waiting["message"]
+        assert "listen on another broker" in site.command("doctor").stdout
+        assert site.orchestrators[-1].log().count(f"-{stray.pid}-") == 1
+        site.works()
+
+        [mark] = other.client.keys("tool.toolq.process.*")
+        site.redis.client.set(mark, 1)
+        until(lambda: workers() == 1)
+        stray.destroy()
+    site.post(f"/v1/jobs/{job['id']}/cancel")
 
 
 def test_a_worker_outlives_a_failover(site):

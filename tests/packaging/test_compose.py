@@ -21,7 +21,7 @@ from toolq.testing import ScriptedModel, call
 ROOT = Path(__file__).parents[2]
 SECRETS = {
     "POSTGRES_PASSWORD": "p@ss/w:rd?",
-    "REDIS_PASSWORD": "redis0secret",
+    "REDIS_PASSWORD": "redis0secret@/:%41?#; é",
     "TOOLQ_API_KEYS": "acme:api0secret",
     "FLOWER_BASIC_AUTH": "admin:flower0secret",
 }
@@ -73,7 +73,10 @@ def test_services_are_checked_private_and_given_only_their_own_secrets(tmp_path)
         OPENAI_CUSTOM_HEADERS="X-Key: header0secret",
         ANY_NEW_NAME="other0secret",
         TOOLQ_MAX_RESULT_BYTES=7,
+        TOOLQ_SHUTDOWN_SECONDS=300,
     )
+    assert services["worker"]["stop_grace_period"] == "5m10s"
+    assert services["migrate"]["environment"]["TOOLQ_SHUTDOWN_SECONDS"] == "300"
     for name in ("orchestrator", "worker"):
         assert services[name]["environment"]["TOOLQ_MAX_RESULT_BYTES"] == "7"
     assert "flower0secret" not in str(services["worker"])
@@ -137,7 +140,7 @@ class Host:
         return {"env": env, "cwd": mounts.get(service.get("working_dir"), self._folder / "home")}
 
     def _moved(self, text):
-        text = re.sub(r"(?<=@)(postgres|redis)(?=:)|0\.0\.0\.0", "127.0.0.1", text)
+        text = re.sub(r"(?<=[@/])(postgres|redis)(?=:)|0\.0\.0\.0", "127.0.0.1", text)
         return re.sub(r"\b\d{4}\b", lambda port: str(self.ports.get(port[0], port[0])), text)
 
 
@@ -208,7 +211,7 @@ def test_flower_shows_neither_users_data_nor_the_brokers_password(client, model,
     for path in [*paths, f"/worker/{worker}"]:
         page = flower.get(path)
         assert page.is_success, path
-        assert private not in page.text.lower() and SECRETS["REDIS_PASSWORD"] not in page.text, path
+        assert private not in page.text.lower() and "redis0secret" not in page.text, path
 
 
 def test_flower_asks_for_its_password_and_changes_nothing(client, flower):

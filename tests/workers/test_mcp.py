@@ -272,3 +272,14 @@ def test_a_stdio_server_cannot_be_shared(tmp_path):
 )
 def test_annotations_say_whether_a_repeat_is_safe_unless_the_file_does(hints, options, expected):
     assert policy_from(options_with_hints(ToolAnnotations(**hints), options)) == expected
+
+
+def test_a_stdio_servers_own_output_is_redacted(tmp_path, monkeypatch, capfd):
+    monkeypatch.setenv("WIKI_TOKEN", "made-up-wiki-token")
+    script = (
+        "import os, sys; sys.exit(f'Got {sys.argv[1]} and {os.environ[\"PEM_KEY\"]} at http://a.test/b.')"
+    )
+    entry = {"args": ["-c", script, "${WIKI_TOKEN}"], "env": {"PEM_KEY": "first-line\nsecond-line"}}
+    with pytest.raises(SetupError, match="did not start"):
+        load(tmp_path, shop=STDIO | entry)
+    assert "Got *** and ***\n*** at http://a.test/***" in capfd.readouterr().err

@@ -89,6 +89,15 @@ def broker_name(url: str) -> str:
     )
 
 
+def with_password(url: str, password: str) -> str:
+    """Returns the URL with this password, unless it has its own."""
+    if RedisAddress.parse(url).password:
+        return url
+    scheme, login, *_ = _split(url)
+    rest = url.partition("://")[2].removeprefix(f"{login}@")
+    return f"{scheme}://{login.removesuffix(':')}:{quote(password, safe='')}@{rest}"
+
+
 def _split(url: str) -> tuple[str, str, str, str, str]:
     """Returns the scheme, login, hosts, path and query."""
     scheme, _, rest = url.partition("://")

@@ -1,11 +1,13 @@
 """Sending calls and notices. A send that fails is only logged: it never fails what was committed."""
 
 import logging
+import math
 import os
 import re
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -24,6 +26,7 @@ log = logging.getLogger("toolq.broker")
 
 _CLUSTER_ERROR = re.compile("cluster|crossslot|moved", re.IGNORECASE)
 _REST_AFTER_FAILURE = 1.0
+_SIGNED_IN = "tool.toolq.process."
 
 
 class BrokerUnavailable(Exception):
@@ -106,6 +109,13 @@ class Broker(ABC):
     def check(self, *, thoroughly: bool = False) -> None:  # noqa: B027 (only a server needs one)
         """Raises `BrokerUnavailable`. A thorough check also writes, publishes and subscribes."""
 
+    def sign_in(self, process_id: str, seconds: float) -> None:  # noqa: B027 (only a shared broker needs it)
+        """Show for so many seconds that the process reaches this broker. Raises `BrokerUnavailable`."""
+
+    def absent(self, process_ids: list[str]) -> list[str]:
+        """Return the processes that are not signed in. Raises `BrokerUnavailable`."""
+        return []
+
 
 class RedisBroker(Broker):
     carries_notices = True
@@ -166,6 +176,21 @@ class RedisBroker(Broker):
         except redis.RedisError as error:
             raise BrokerUnavailable(error) from None
 
+    def sign_in(self, process_id: str, seconds: float) -> None:
+        try:
+            self._redis.set(_SIGNED_IN + process_id, 1, px=math.ceil(seconds * 1000))
+        except redis.RedisError as error:
+            self._redis.connection_pool.disconnect(inuse_connections=False)  # it may be a replica by now
+            raise BrokerUnavailable(error) from None
+
+    def absent(self, process_ids: list[str]) -> list[str]:
+        self.sign_in(self.origin, 1)  # A server that refuses writes is no evidence against anyone.
+        try:
+            marks = self._redis.mget([_SIGNED_IN + each for each in process_ids])
+        except redis.RedisError as error:
+            raise BrokerUnavailable(error) from None
+        return [each for each, mark in zip(process_ids, marks, strict=True) if mark is None]
+
 
 class FilesystemBroker(Broker):
     """Kombu's filesystem transport, for a machine with no Redis."""
@@ -177,6 +202,7 @@ class FilesystemBroker(Broker):
         self.name = broker_name(url)
         self._folder = Path(url.removeprefix("filesystem://"), "messages")
         self._folder.mkdir(parents=True, exist_ok=True)
+        self._signed_in = self._folder.with_name("processes")
 
     def _send(self, deliveries: list[Delivery], notices: list[Notice]) -> None:
         for delivery in deliveries:
@@ -187,6 +213,14 @@ class FilesystemBroker(Broker):
 
     def oldest(self, queue: str) -> float | None:
         return 0.0 if any(self._folder.glob(f"*.{queue}.msg")) else None
+
+    def sign_in(self, process_id: str, seconds: float) -> None:
+        with suppress(OSError):  # a send says what is wrong with the folder
+            self._signed_in.mkdir(exist_ok=True)
+            (self._signed_in / process_id).touch()
+
+    def absent(self, process_ids: list[str]) -> list[str]:
+        return [each for each in process_ids if not (self._signed_in / each).exists()]
 
 
 def refuse_wrong_broker(url: str) -> None:

@@ -161,6 +161,8 @@ def set_tenant(
     for pattern in settings.get("tools") or ():
         if not (matched := fleet.narrowed_to([pattern])).tools and not matched.agents:
             print(f"Warning: no tool or agent matches {pattern!r} yet.", file=sys.stderr)
+    for warning in fleet.narrowed_to(settings.get("tools") or ["*"]).warnings_for(tenant):
+        print(f"Warning: {warning}", file=sys.stderr)
     if as_json:
         print_json(changed)
     else:

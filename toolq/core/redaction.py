@@ -1,8 +1,14 @@
-"""Takes secrets out of text that toolq did not write, such as an exception's or a library's log line."""
+"""Takes secrets out of text that toolq did not write, such as an exception's or a library's log line.
 
+It imports only the standard library, because the keeper of a stdio MCP server runs it too.
+"""
+
+import json
 import os
 import re
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from typing import Any
 from urllib.parse import quote
 
 # A shorter value is a flag or a local server's placeholder, and masking "none" would only garble the text.
@@ -38,11 +44,45 @@ def secrets_in(variables: Mapping[str, str]) -> list[str]:
 
 def redacted(text: str, secrets: Iterable[str] = ()) -> str:
     """Cuts each URL to its host, and masks bearer tokens, `secrets` and the environment's secrets."""
+    return _masked(text, _spellings(secrets))
+
+
+def redacted_value(value: Any, secrets: Iterable[str] = ()) -> Any:
+    """Returns a copy of nested dicts and lists, with each text in them redacted."""
+    spellings = _spellings(secrets)
+
+    def copy(item: Any) -> Any:
+        if isinstance(item, dict):
+            return {copy(name): copy(each) for name, each in item.items()}
+        if isinstance(item, list):
+            return [copy(each) for each in item]
+        return _masked(item, spellings) if isinstance(item, str) else item
+
+    return copy(value)
+
+
+def redacted_output(data: bytes, secrets: Iterable[str] = ()) -> bytes:
+    """Redacts what a program writes. A line of JSON stays valid, because a log's reader may parse it."""
+    if data.startswith(b"{") and data.endswith(b"\n"):
+        with suppress(ValueError, RecursionError):
+            safe = redacted_value(record := json.loads(data), secrets)
+            return data if safe == record else f"{json.dumps(safe)}\n".encode()
+    return redacted(data.decode(errors="surrogateescape"), secrets).encode(errors="surrogateescape")
+
+
+def _spellings(secrets: Iterable[str]) -> list[str]:
     values = {value.strip() for value in (*secrets, *secrets_in(os.environ))}
-    for value in sorted(values, key=len, reverse=True):
-        if len(value) >= _SHORTEST_SECRET:
-            for spelling in (value, repr(value)[1:-1], quote(value, safe="", errors="replace")):
-                text = text.replace(spelling, "***")
+    return [
+        spelling
+        for value in sorted(values, key=len, reverse=True)
+        if len(value) >= _SHORTEST_SECRET
+        for spelling in (value, repr(value)[1:-1], quote(value, safe="", errors="replace"))
+    ]
+
+
+def _masked(text: str, spellings: list[str]) -> str:
+    for spelling in spellings:
+        text = text.replace(spelling, "***")
     for pattern in _SECRET_PARTS:
         text = pattern.sub(r"\1***", text)
     return text

@@ -51,6 +51,7 @@ class ForkServer:
             if not handles:
                 self._end_everything()
             sys.stdout.flush()
+            sys.stderr.flush()
             if pid := os.fork():
                 self._known.add(pid)
                 os.close(handles[0])
@@ -98,6 +99,7 @@ def main() -> None:
     setup: Setup = receive(control)
     sys.path[:] = setup.import_path
     logs.configure(setup.settings)
+    logs.redact_printing(setup.settings)
     tracing.preload()
     loader = Loader(setup)
     gc.freeze()  # or each collection in a tool process would copy the shared pages

@@ -67,6 +67,16 @@ def test_a_body_that_is_no_json_object_is_refused(sqlite_stack, body):
     assert reply.status_code in (400, 422) and reply.json()["error"]["message"]
 
 
+@pytest.mark.parametrize("route", ["jobs", "tool-calls", "chat/completions", "responses"])
+def test_a_number_that_json_lacks_is_named(sqlite_stack, route):
+    for number in ("NaN", "-Infinity", "1e999"):
+        reply = sqlite_stack.api.post(f"/v1/{route}", content=f'{{"metadata": {{"amount": {number}}}}}')
+        assert (
+            reply.status_code == 400
+            and f"{number} is not a finite number" in reply.json()["error"]["message"]
+        )
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_a_body_is_read_as_windows_saves_it_and_curl_labels_it(sqlite_stack, encoding):
     prompt = sqlite_stack.model.script("Grüß dich.", prompt=f"Grüezi {unique()}")

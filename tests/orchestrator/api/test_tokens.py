@@ -312,11 +312,13 @@ def test_only_listed_pages_may_call(site):
 
 
 def test_a_tenants_patterns_bind_its_agents_and_their_sub_agents(site):
-    succeed(site, "tenants", "set", "cent", "--tools", "support,clerk,look_*")
+    warned = site.command("tenants", "set", "cent", "--tools", "support,clerk,look_*").stderr
     key = make_key(site, "cent", "cent")
     body = {"input": site.model.script(delegate("clerk", call("unlisted"), RESULTS), RESULTS)}
     job = site.api.post("/v1/jobs?wait=60", json=body | {"agent": "support"}, headers=key).json()
     assert "unknown_tool" in told(job)[0]
+    lost = "The tenant 'cent' runs the agent 'clerk' without unlisted"
+    assert lost in warned and site.orchestrators[0].log().count(lost) == 1 and "'patient'" not in warned
     listed = site.api.get("/v1/agents", headers=key).text + site.api.get("/v1/models", headers=key).text
     assert "clerk" in listed and "unlisted" not in listed and "patient" not in listed
     for path, body in [

@@ -54,3 +54,24 @@ def test_a_replay_is_told_what_the_first_job_read(sqlite_stack):
     job = sqlite_stack.run(call("echo", value=HAY), search, RESULTS, tools=TOOLS)
     again = sqlite_stack.wait(sqlite_stack.api.post(f"/v1/jobs/{job['id']}/replay").json())
     assert told(again) == told(job) and "4711" in told(again)[1]
+
+
+def test_a_fork_reads_the_results_in_its_history_and_no_later_one(stack):
+    def fork(conversation, **body):
+        return stack.post(f"/v1/conversations/{conversation}/fork", **body)["id"]
+
+    first = stack.run(call("echo", value=HAY), "Read.")
+    source = first["conversation_id"]
+    later = stack.run(call("echo", value="later"), "Read.", conversation_id=source)
+    models_id, later_models_id = (
+        each["tool_call_id"] for each in stack.messages(first) if "tool_call_id" in each
+    )
+    copy = fork(fork(source, before_job=later["id"]))
+    ids = [first["tool_calls"][0]["id"], models_id, later["tool_calls"][0]["id"], later_models_id]
+    job = stack.run([read(each, search="needle") for each in ids], RESULTS, tools=TOOLS, conversation_id=copy)
+    assert ["4711" in each for each in told(job)[:2]] == [True, True]
+    assert [each["error"]["code"] for each in job["tool_calls"][2:]] == ["not_found"] * 2
+
+    assert stack.api.delete(f"/v1/conversations/{source}").status_code == 204
+    job = stack.run(read(models_id), "Read.", tools=TOOLS, conversation_id=copy)
+    assert job["tool_calls"][0]["result"].startswith(HAY[:1000])

@@ -243,7 +243,7 @@ def test_the_sdks_retry_repeats_no_call(stack, responses):
         ({"prompt": {"id": "x"}}, "prompt", "does not support"),
         ({"include": ["message.output_text.logprobs"]}, "include[0]", "logprobs"),
         ({"reasoning": {"summary": "detailed"}}, "reasoning.summary", "detailed"),
-        ({"truncation": "auto"}, "truncation", "'auto'"),
+        ({"truncation": "middle"}, "truncation", "'auto'"),
         ({"text": {"format": {"type": "json_schema", "schema": {"type": 1}}}}, "text.format", "type"),
         ({"background": True, "store": False}, "store", "must be stored"),
         ({"previous_response_id": "resp_1_0", "conversation": "c"}, "previous_response_id", "either"),

@@ -35,6 +35,17 @@ def test_a_bug_reaches_sentry_celery_and_the_applications_log_as_itself(app, nam
     assert "Traceback" in written and words in written
 
 
+@pytest.mark.parametrize("name", ["blab", "shared_blab"])
+def test_what_a_tool_prints_and_what_sentry_gets_are_redacted(app, name):
+    job = app.run(call(name, key=(key := unique())), RESULTS)
+    printed, structured, pieces = (line for line in app.workers[0].log().splitlines() if key in line)
+    assert (printed, pieces) == (f"{key} printed *** https://bank.example/***", f"{key} pieces ***")
+    assert json.loads(structured) == {"key": key, "url": "https://bank.example/***", "more": 1}
+    [event] = heard(app, "sentry", job["tool_calls"][0]["id"])
+    assert event["error"] == "ConnectionError: *** was refused at https://bank.example/***"
+    assert "made-up-bank-key" not in str(event) and "made-up-bank-key"[::-1] not in str(event)
+
+
 @pytest.mark.parametrize("name", KINDS)
 def test_a_tool_error_is_no_bug(app, name):
     job = app.run(call(name, key=unique(), then="refuse"), RESULTS)

@@ -21,6 +21,7 @@ FOLDER, act, note, wait = (common[name] for name in ("FOLDER", "act", "note", "w
 
 IMPORTED_IN = os.getpid()
 KEPT = []
+os.environ["BANK_KEY"] = "made-up-bank-key"
 
 
 def record(name, **entry):
@@ -32,7 +33,7 @@ class SentryToFile(sentry_sdk.Transport):
     def capture_envelope(self, envelope):
         if event := envelope.get_event():
             [*_, error] = event["exception"]["values"]
-            record("sentry", error=f"{error['type']}: {error['value']}", tags=event["tags"])
+            record("sentry", error=f"{error['type']}: {error['value']}", tags=event["tags"], whole=event)
 
 
 @task_failure.connect
@@ -60,6 +61,22 @@ async def block() -> None:
         time.sleep(120)
 
     await asyncio.create_task(blocking())
+
+
+def blab(key: str) -> None:
+    """Print a secret in several ways, and then raise it."""
+    secret = os.environ["BANK_KEY"]
+    url = f"https://bank.example/pay?sig={secret[::-1]}"
+    print(key, "printed", secret, url)
+    print(json.dumps({"key": key, "url": url, "more": 1}, separators=(",", ":")), file=sys.stderr)
+    for piece in (f"{key} pieces ", secret[:5], secret[5:], "\n"):
+        sys.stdout.write(piece)
+    sentry_sdk.add_breadcrumb(type="http", data={"http.query": f"sig={secret[::-1]}"})
+    raise ConnectionError(f"{secret} was refused at {url}")
+
+
+tool(blab)
+tool(blab, name="shared_blab", isolated=False)
 
 
 @tool

@@ -55,6 +55,7 @@ _PUBLISH_TOOL = upsert(
     },
 )
 _LOCK_PROCESS = Sql(select_processes.where(processes.c.id == Arg("id")).with_for_update(), Process)
+_SET_BROKER = Sql(update(processes).where(processes.c.id == Arg("id")).values(broker=Arg("broker")))
 _LEAVE = Sql(delete(processes).where(processes.c.id == Arg("id")))
 _TOOL_LAST_SEEN = Sql(
     update(tools)
@@ -129,6 +130,13 @@ def leave(tx: Transaction, process_id: str, *, only_if_dead: bool = False) -> No
         stamp.renew(tx)
 
 
+def set_broker(tx: Transaction, process_id: str, broker: str) -> None:
+    """Record where a worker listens. For its tools' waiting calls, that counts as its coming or going."""
+    _note_last_seen(tx, tx.rows(_LOCK_PROCESS(id=process_id)))
+    tx.write(_SET_BROKER(id=process_id, broker=broker))
+    stamp.renew(tx)
+
+
 def remove_tool(tx: Transaction, name: str) -> None:
     everyone, removed = tx.read(PROCESSES(), _REMOVE_TOOL(name=name))
     if not removed:
@@ -174,6 +182,8 @@ class Fleet:
     agents: dict[str, RegisteredAgent] = field(default_factory=dict)
     patterns: list[str] | None = None
     """Those that it has been narrowed to."""
+    withheld: dict[str, list[str]] = field(default_factory=dict)
+    """The tools and sub-agents that the narrowing took from each remaining agent."""
 
     def permits(self, name: str) -> bool:
         return self.patterns is None or any(fnmatchcase(name, pattern) for pattern in self.patterns)
@@ -196,7 +206,21 @@ class Fleet:
             fleet,
             tools={name: tool for name, tool in self.tools.items() if fleet.permits(name)},
             agents={name: narrowed(agent) for name, agent in self.agents.items() if fleet.permits(name)},
+            withheld={
+                name: lost
+                for name, agent in self.agents.items()
+                if fleet.permits(name)
+                and (lost := [tool for tool in agent.definition.tool_names if not fleet.keeps(tool)])
+            },
         )
+
+    def warnings_for(self, tenant: str) -> list[str]:
+        """These are for the operator. The tenant must not learn the names of tools that it may not use."""
+        return [
+            f"The tenant {tenant!r} runs the agent {agent!r} without {', '.join(lost)}. "
+            "To allow those, add them to `toolq tenants set --tools`."
+            for agent, lost in self.withheld.items()
+        ]
 
     def names_agent(self, name: str) -> bool:
         """Where a tool has the same name, the agent is meant only if it alone has a live worker."""

@@ -77,6 +77,7 @@ class Survey:
     witnessed: bool
     served: set[str]
     """The tools of every worker that has not yet been given up for dead."""
+    processes: list[Process]
     dead_processes: list[Process]
     orphaned_attempts: list[Call]
     orphaned_steps: list[Job]
@@ -108,7 +109,9 @@ def survey(store: Store, lease: float) -> Survey:
         dead, attempts, steps = [], [], []
     pending = {work: [row["id"] for row in rows] for work, rows in zip(_PENDING, found, strict=True)}
     seconds = next_due[0]["seconds"] if next_due else None
-    return Survey(clock["now"], bool(witness), served, dead, attempts, steps, backlog, pending, seconds)
+    return Survey(
+        clock["now"], bool(witness), served, everyone, dead, attempts, steps, backlog, pending, seconds
+    )
 
 
 def _claimed_at(call: Call) -> float:

@@ -1,6 +1,7 @@
 """One process's connection to one MCP server."""
 
 import asyncio
+import json
 import os
 import shutil
 import sys
@@ -16,10 +17,11 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import MCPError, SessionNotFoundError
 from mcp.types import METHOD_NOT_FOUND, EmptyResult, PingRequest
 
+from toolq.core import redaction
 from toolq.workers.sources.failures import describe
+from toolq.workers.sources.mcp import keeper
 from toolq.workers.sources.mcp.config import Http, Server, Stdio
 
-_KEEPER = os.path.join(os.path.dirname(os.path.abspath(__file__)), "keeper.py")
 _PROBE_SECONDS = 5
 _LARGEST_EVENT_BYTES = 64 * 2**20  # the SDK's own 1 MiB is less than a result that toolq stores
 
@@ -125,8 +127,12 @@ def _stdio(target: Stdio) -> Any:
             'Its arguments go in "args".'
         )
     # Of the worker's environment, the SDK passes on only HOME, LOGNAME, PATH, SHELL, TERM and USER.
-    args = ["-I", "-S", _KEEPER, str(os.getpid()), command, *target.args]
-    parameters = StdioServerParameters(command=sys.executable, args=args, env=target.env, cwd=target.cwd)
+    args = ["-I", "-S", keeper.__file__, str(os.getpid()), redaction.__file__, command, *target.args]
+    # The keeper is told only those of the worker's secrets that the server is given anyway.
+    given = "\0".join([*target.args, *target.env.values()])
+    secrets = [each for each in redaction.secrets_in(os.environ) if each in given]
+    env = target.env | {keeper.SECRETS: json.dumps([*secrets, *redaction.secrets_in(target.env)])}
+    parameters = StdioServerParameters(command=sys.executable, args=args, env=env, cwd=target.cwd)
     # A tool's module may replace sys.stderr with an object that a subprocess cannot write to.
     return stdio_client(parameters, errlog=sys.__stderr__ or sys.stderr)
 

@@ -171,7 +171,8 @@ class CreateResponseRequest(CompatRequest):
     prompt_cache_options: dict[str, Any] | None = None
     include: Items[Annotated[str, only("reasoning.encrypted_content")]] = Field([])
     """That adds nothing, since the output has no reasoning items: they stay with the job."""
-    truncation: Annotated[str, only("disabled")] = "disabled"
+    truncation: Literal["auto", "disabled"] = "disabled"
+    """With either, a history that is too long is summarized."""
     top_logprobs: Literal[0] = 0
     stream_options: ResponseStreamOptions | None = None
     client_metadata: dict[str, Any] | None = None
