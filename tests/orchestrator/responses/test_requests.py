@@ -27,6 +27,11 @@ from toolq.store.openai import unstored
 from toolq.testing import RESULTS, HttpError, Turn, call
 
 
+def test_automatic_truncation_is_accepted(stack, responses):
+    response = responses.create(model="m", input=stack.model.script("Done."), truncation="auto")
+    assert (response.output_text, response.truncation) == ("Done.", "auto")
+
+
 def test_workers_calls_are_items_in_a_response_that_stays_as_it_was(stack, responses):
     long = "é" * 5000
     calls = [call("add", a=1, b=2), call("work", key=unique(), then="refuse"), call("echo", value=long)]
