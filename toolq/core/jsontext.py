@@ -8,9 +8,15 @@ from typing import Any
 
 # ASCII only, so that NUL and lone surrogates, which PostgreSQL and UTF-8 refuse, stay escapes.
 dumps = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_circular=False).encode
-loads = json.JSONDecoder().decode
+_decoder = json.JSONDecoder()
+loads = _decoder.decode
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+def loads_stored(text: str) -> Any:
+    """Read what `dumps` wrote. For a short value, `loads` spends most of its time looking for white space."""
+    return _decoder.raw_decode(text)[0]
 
 
 def parse(text: str | bytes | bytearray) -> Any:

@@ -6,6 +6,7 @@ takes a quarter of the CPU time that it takes statement by statement through SQL
 
 import select
 from collections.abc import Sequence
+from itertools import islice
 from typing import Any
 
 import psycopg
@@ -17,6 +18,7 @@ from sqlalchemy import select as select_
 
 from toolq.core.errors import DatabaseUnavailable, DiskFull
 from toolq.database.connection import Conflict, Mode
+from toolq.database.merging import Statement, merged_statements
 from toolq.database.sql import Compiled, Query, Sql
 
 CONNECT_OPTIONS = {
@@ -68,16 +70,14 @@ class PostgresConnection:
         opening = [_BEGIN[begin]] if begin else []
         if begin and not self._owns_session:
             opening.append(_BOUND_THIS_TRANSACTION)
-        statements = [
-            (compiled := sql.compiled("postgresql"), _encode(compiled.parameters(values)))
-            for sql, values in (*opening, *queries, *([_COMMIT] if commit else []))
-        ]
+        statements = list(merged_statements([*opening, *queries, *([_COMMIT] if commit else [])]))
         try:
             results = self._pipeline(statements)
         except (psycopg.OperationalError, OSError) as error:
             raise DatabaseUnavailable(str(error).strip()) from None
-        asked = slice(len(opening), len(opening) + len(queries))
-        return [self._records(s, r) for (s, _), r in zip(statements[asked], results[asked], strict=True)]
+        answered = islice(zip(statements, results, strict=True), len(opening), None)
+        found = (self._records(each, result) for (each, _), result in answered if each.columns)
+        return [next(found) if sql.compiled("postgresql").columns else [] for sql, _ in queries]
 
     def rollback(self) -> bool:
         if self._demoted or self._libpq.pipeline_status != PipelineStatus.OFF:
@@ -89,19 +89,19 @@ class PostgresConnection:
             return False
         return True
 
-    def _pipeline(self, statements: list[tuple[Compiled, list[Any]]], prepare: bool = True) -> list[PGresult]:
+    def _pipeline(self, statements: list[Statement], prepare: bool = True) -> list[PGresult]:
         libpq = self._libpq
         libpq.enter_pipeline_mode()
         preparing: dict[int, int] = {}
         for number, (statement, parameters) in enumerate(statements):
             if not (prepare and self._owns_session):
-                libpq.send_query_params(statement.text.encode(), parameters)
+                libpq.send_query_params(statement.text.encode(), _encode(parameters))
                 continue
             name = b"toolq_%d" % statement.serial
             if statement.serial not in self._prepared and statement.serial not in preparing:
                 preparing[statement.serial] = number + len(preparing)
                 libpq.send_prepare(name, statement.text.encode())
-            libpq.send_query_prepared(name, parameters)
+            libpq.send_query_prepared(name, _encode(parameters))
         libpq.pipeline_sync()
         results = self._receive()
         libpq.exit_pipeline_mode()

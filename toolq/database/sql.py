@@ -90,9 +90,8 @@ class Among(ColumnElement[bool]):
 
 @compiles(Arg)
 def _argument(element: Arg, compiler: SQLCompiler, **_: Any) -> str:
-    found: dict[str, Arg] = vars(compiler).setdefault("toolq_arguments", {})
-    found.setdefault(element.name, element)
-    number = list(found).index(element.name) + 1
+    found: dict[str, tuple[int, Arg]] = vars(compiler).setdefault("toolq_arguments", {})
+    number = found.setdefault(element.name, (len(found) + 1, element))[0]
     if compiler.dialect.name == "sqlite":
         return f"?{number}"
     return f"${number}::float8" if isinstance(element.type, Double) else f"${number}"
@@ -190,18 +189,26 @@ class Sql(Generic[R]):
         arguments = vars(compiler).get("toolq_arguments", {})
         columns = dict(getattr(statement, "exported_columns", {}))
         decoders: list[tuple[str, Callable[[Any], Any]]] = [
-            (name, jsontext.loads) for name, column in columns.items() if isinstance(column.type, Json)
+            (name, jsontext.loads_stored) for name, column in columns.items() if isinstance(column.type, Json)
         ]
         if dialect == "sqlite":
             decoders += [(name, bool) for name, column in columns.items() if isinstance(column.type, Boolean)]
         return Compiled(
             text=str(compiler),
             serial=next(_serials),
-            arguments=[(name, _encoder(argument.type)) for name, argument in arguments.items()],
+            arguments=[(name, _encoder(argument.type)) for name, (_, argument) in arguments.items()],
             columns=[str(name) for name in columns],
             decoders=decoders,
             into=self._into,
         )
+
+
+class RowWrite(Sql[Any]):
+    """Inserts one row, or updates the one with the given `key`. Several can be sent as one statement."""
+
+    def __init__(self, statement: Any, table: Table, key: str | None = None) -> None:
+        super().__init__(statement)
+        self.table, self.key = table, key
 
 
 Query = tuple[Sql[R], Record]
@@ -222,7 +229,7 @@ def arguments_for(table: Table, *columns: str) -> dict[str, Arg]:
 
 
 def insert_into(table: Table, *columns: str) -> Sql:
-    return Sql(insert(table).values(arguments_for(table, *columns)))
+    return RowWrite(insert(table).values(arguments_for(table, *columns)), table)
 
 
 def upsert(
@@ -247,4 +254,5 @@ def upsert(
 
 def update_by_id(table: Table, *columns: str) -> Sql:
     [key] = table.primary_key
-    return Sql(update(table).where(key == Arg(key.name)).values(arguments_for(table, *columns)))
+    statement = update(table).where(key == Arg(key.name)).values(arguments_for(table, *columns))
+    return RowWrite(statement, table, key.name)

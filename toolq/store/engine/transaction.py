@@ -1,7 +1,9 @@
 """One transition: it locks and reads, decides in Python, and sends its writes with the commit."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import cache
+from itertools import chain
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from sqlalchemy import Table, select
@@ -149,16 +151,18 @@ class Transaction(Reader):
             self._connection.exchange(self._writes, begin="write" if begin else None, commit=True)
 
     def _save_rows(self) -> None:
+        """Rows that need the same statement are written together, so that they can be merged."""
+        by_statement: defaultdict[Sql, list[Query]] = defaultdict(list)
         for key, row in self._rows.items():
             if not row.stored:
-                self._writes.append((_insert(row.table), vars(row) | row.large))
+                sql, values = _insert(row.table), vars(row) | row.large
             elif row.unsaved:
-                self._writes.append(
-                    (_update(row.table, frozenset(row.unsaved)), row.unsaved | {row.primary_key: key})
-                )
+                sql, values = _update(row.table, frozenset(row.unsaved)), row.unsaved | {row.primary_key: key}
             else:
                 continue
+            by_statement[sql].append((sql, values))
             row.mark_saved()
+        self._writes += chain(*by_statement.values())
 
 
 _insert = cache(insert_into)
