@@ -88,6 +88,7 @@ class ConsumeCalls(bootsteps.StartStopStep):  # type: ignore[misc]
     def stop(self, consumer: Any) -> None:
         if self._timer:
             self._timer.cancel()
+        consumer.pool.hand_over()
         with suppress(*consumer.connection_errors):
             self._send_events(consumer)
 

@@ -1,12 +1,14 @@
 """Consumes the queues of one runner's tools, and pauses while that runner has no room."""
 
-import asyncio
 import threading
+import time
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
 _OPEN, _PAUSED = 0, -1  # prefetch counts: Kombu takes 0 for no limit, and no channel is below -1
+# Celery takes one message at a time. A call waits so long for those sent with it, to share their commit.
+_FOLLOWER_WAIT = 0.005
 
 
 class Intake:
@@ -17,7 +19,8 @@ class Intake:
 
     def __init__(self, queues: Sequence[Any], wake_celery: Callable[[], None]) -> None:
         self._queues, self._wake_celery = queues, wake_celery
-        self._loop, self._lock = asyncio.get_running_loop(), threading.Lock()
+        self._lock = threading.Lock()
+        self._hand_over_at = 0.0
         self._channel: Any = None
         self._paused = True
         self._room = 0
@@ -31,7 +34,7 @@ class Intake:
             channel,
             self._queues,
             auto_declare=False,
-            on_message=partial(self._receive, consumer.create_task_handler()),
+            on_message=partial(self._receive, consumer, consumer.create_task_handler()),
             on_decode_error=consumer.on_decode_error,
         ).consume()
         with self._lock:
@@ -51,14 +54,19 @@ class Intake:
         self._paused = self._in_transit >= self._room
         self._channel.basic_qos(prefetch_count=_PAUSED if self._paused else _OPEN)
 
-    def _receive(self, handle: Callable[[Any], None], message: Any) -> None:
+    def _receive(self, consumer: Any, handle: Callable[[Any], None], message: Any) -> None:
         with self._lock:
             self._in_transit += 1
             self._update_pause()
         try:
             handle(message)
         finally:
-            self._loop.call_soon_threadsafe(self._arrive)  # it runs after the pool has started the task
+            consumer.pool.gather(self._arrive)  # it runs after the pool has started the task
+            if self._paused or not message.headers.get("is_followed"):
+                consumer.pool.hand_over()
+            elif (now := time.monotonic()) >= self._hand_over_at:
+                self._hand_over_at = now + _FOLLOWER_WAIT
+                consumer.timer.call_after(_FOLLOWER_WAIT, consumer.pool.hand_over)
             if not message.acknowledged:  # Celery rejects a message that it cannot read
                 message.ack()
 

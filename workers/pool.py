@@ -23,6 +23,7 @@ class EventLoopPool(BasePool):  # type: ignore[misc]
     def __init__(self, *args: Any, **options: Any) -> None:
         super().__init__(*args, **options)
         self._event_loop = asyncio.get_running_loop()
+        self._gathered: deque[Callable[[], object]] = deque()
         self._finished: deque[tuple[Callable[[Any], None], Any]] = deque()
         self.app.set_current()  # the tracer looks for tasks in its thread's current application
 
@@ -39,7 +40,19 @@ class EventLoopPool(BasePool):  # type: ignore[misc]
             self._finished.append((callback, target(*args, **kwargs)))
 
         accept_callback(os.getpid(), time.monotonic())
-        self._event_loop.call_soon_threadsafe(lambda: greenlet(run).switch())
+        self.gather(lambda: greenlet(run).switch())
+
+    def gather(self, work: Callable[[], object]) -> None:
+        """Keeps work for the event loop until `hand_over`, since waking it costs more than a task does."""
+        self._gathered.append(work)
+
+    def hand_over(self) -> None:
+        if self._gathered:
+            self._event_loop.call_soon_threadsafe(self._start_gathered)
+
+    def _start_gathered(self) -> None:
+        while self._gathered:
+            self._event_loop.call_soon(self._gathered.popleft())
 
     def report_finished(self) -> None:
         """Tells Celery which tasks have ended. It may block on the broker, so Celery calls it."""

@@ -78,10 +78,7 @@ class Recorder:
         attempt = Attempt(call, then)
         self.held[attempt.token] = attempt
         self._pending.append(attempt)
-        if call.delivery.is_followed:  # Celery takes one at a time, and the next can share this commit.
-            self._loop.call_later(_SIBLING_WAIT, self._write_soon)
-        else:
-            self._write_soon()
+        self._write_soon()
 
     def finish(self, attempt: Attempt, outcome: Verdict) -> None:
         assert attempt.started

@@ -48,9 +48,8 @@ def register_task(app: Celery, tool: ToolDefinition, run: Callable[[Call], None]
     def attempt(task: Task, call_id: str) -> str:
         request = task.request
         queue = bulk_queue if request.delivery_info["routing_key"] == bulk_queue else usual_queue
-        published_at, is_followed = float(request.get("published_at", 0)), bool(request.get("is_followed"))
-        tenant = str(request.get("tenant") or "") or None
-        call = Call(tool, Delivery(queue, tool.name, call_id, published_at, tenant, is_followed))
+        published_at, tenant = float(request.get("published_at", 0)), str(request.get("tenant") or "") or None
+        call = Call(tool, Delivery(queue, tool.name, call_id, published_at, tenant))
         run(call)
         try:
             outcome = wait_for(call.outcome)
