@@ -69,6 +69,8 @@ class Policy:
 
     def with_safeguards_of(self, other: "Policy") -> "Policy":
         """Merge two versions of one tool, as in a deploy. A safeguard holds if either version has it."""
+        if other == self:
+            return self
         once = other if self.once_per is None else self
         return replace(
             self,

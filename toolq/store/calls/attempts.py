@@ -194,7 +194,7 @@ def _started(tx: Transaction, job: Job, call: Call) -> Started:
         agent_version=job.agent_version,
         approvals=[
             {name: each[name] for name in ("person", "by", "key", "at")}
-            for each in Approval.from_stored(call.approval).given
+            for each in (Approval.from_stored(call.approval).given if call.approval else ())
         ],
     )
     at_most_once = call.at_most_once and stage == Stage.RUN

@@ -1,6 +1,5 @@
 """Brings each job into line with its calls. Every commit does this, so no transition has to."""
 
-from collections import Counter
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
@@ -30,8 +29,11 @@ def align_jobs(tx: "Transaction", rows: Iterable[Row]) -> None:
 
 def _recount(tx: "Transaction", job: Job, call: Call) -> None:
     before, after = call.counted_as, call.holds_job_for
-    counts = Counter(job.waits_for) + Counter([after] if after else []) - Counter([before] if before else [])
-    job.update(waits_for=dict(counts) or None)
+    counts = dict(job.waits_for or {})
+    for reason, change in ((after, 1), (before, -1)):
+        if reason:
+            counts[reason] = counts.get(reason, 0) + change
+    job.update(waits_for={reason: count for reason, count in counts.items() if count > 0} or None)
     if {before, after} - {None, JobWaitsFor.TOOL}:
         tx.tell_parent(job)
 

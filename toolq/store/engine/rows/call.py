@@ -1,5 +1,6 @@
 """A call, as a transition holds it."""
 
+from functools import cached_property
 from typing import Any, Generic, TypeVar
 
 from sqlalchemy import ColumnElement
@@ -148,6 +149,8 @@ class Call(Row, CallColumns):
             values["details"] = {name: value for name, value in merged.items() if value != _DETAILS[name]}
         if "answer" in values:
             vars(self)["answered"] = True
+        if "options" in values:
+            vars(self).pop("policy", None)
         super().assign(**values)
 
     update = taking(CallColumns, assign)
@@ -164,7 +167,7 @@ class Call(Row, CallColumns):
             for name in (*cls.small, *large)
         ]
 
-    @property
+    @cached_property
     def policy(self) -> Policy:
         return Policy.from_stored(self.options) if self.options else _DEFAULT_POLICY
 
