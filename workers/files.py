@@ -15,7 +15,7 @@ from toolq.store.calls.attempts import Started
 from toolq.store.conversations import files
 from toolq.store.engine.store import Store
 from toolq.store.queries.files import load_for_job
-from toolq.workers.threads import Threads
+from toolq.threads import Threads
 
 T = TypeVar("T")
 log = logging.getLogger("toolq.worker")

@@ -18,6 +18,7 @@ from toolq.store.engine.store import Store
 from toolq.store.engine.version import require_current_schema
 from toolq.store.fleet import registry
 from toolq.store.work_handlers import WORK_HANDLERS
+from toolq.threads import Threads
 from toolq.tools.options import InvalidTool, check_shared_effects
 from toolq.workers.consumer import CeleryWorker
 from toolq.workers.files import FileTransfers
@@ -29,7 +30,6 @@ from toolq.workers.runners.runner import Runner
 from toolq.workers.runners.shared import SharedRunner
 from toolq.workers.supervisor import Supervisor
 from toolq.workers.tasks import Call
-from toolq.workers.threads import Threads
 
 log = logging.getLogger("toolq.worker")
 

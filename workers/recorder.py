@@ -18,9 +18,9 @@ from toolq.core.files import File
 from toolq.core.outcome import Failure, Progress, Success, Verdict
 from toolq.store.calls import attempts
 from toolq.store.engine.store import Store
+from toolq.threads import Threads
 from toolq.workers.files import FileTransfers
 from toolq.workers.tasks import Call
-from toolq.workers.threads import Threads
 
 log = logging.getLogger("toolq.worker")
 
@@ -177,7 +177,7 @@ class Recorder:
             for each in claiming
         ]
         self._commit_began = time.monotonic()
-        stored, claims = await self._threads.run(
+        stored, claims = await self._store.on_loop(
             lambda: self._store.run(attempts.finish_and_start, self.worker_id, ended, wanted)
         )
         for attempt, was_open in zip(ending, stored, strict=True):

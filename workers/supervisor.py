@@ -14,9 +14,9 @@ from toolq.store.calls import attempts
 from toolq.store.engine.rows import Call
 from toolq.store.engine.store import Store
 from toolq.store.fleet import registry
+from toolq.threads import Threads
 from toolq.workers.recorder import Recorder
 from toolq.workers.runners.runner import PROCESS_ENDED, Runner
-from toolq.workers.threads import Threads
 
 log = logging.getLogger("toolq.worker")
 

@@ -7,6 +7,7 @@ message to lose, and tenants can take turns. A notice only says when to look.
 import asyncio
 import logging
 import time
+from collections.abc import Awaitable
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -125,16 +126,7 @@ class Loop:
                     claimed = await self._threads.call(self._claim_one_by_one, room, known)
                     self._alarm.ring()
                 else:
-                    stored, claimed = await self._threads.run(
-                        steps.complete_and_claim,
-                        answered,
-                        self._runtime.id,
-                        room,
-                        self._after_tenant,
-                        known,
-                        self._ready_since,
-                        self._skipped_tenants,
-                    )
+                    stored, claimed = await self._complete_and_claim(answered, room, known)
             finally:
                 for (_, outcome), was_stored in zip(waiting, stored, strict=True):
                     if not outcome.done():
@@ -144,6 +136,15 @@ class Loop:
                 self._begin(claim, histories[claim.job.id])
             if room:
                 self._pass_turn(claimed[-1].job.tenant if len(claimed) == room else "")
+
+    def _complete_and_claim(
+        self, answered: list[steps.Answered], room: int, known: claims.Known
+    ) -> Awaitable[tuple[list[bool], list[Claim]]]:
+        store, owner = self._runtime.store, self._runtime.id
+        after, since, skipped = self._after_tenant, self._ready_since, self._skipped_tenants
+        return store.on_loop(
+            lambda: store.run(steps.complete_and_claim, answered, owner, room, after, known, since, skipped)
+        )
 
     def _begin(self, claim: Claim, history: History) -> None:
         job = claim.job

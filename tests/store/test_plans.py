@@ -8,7 +8,7 @@ from sqlalchemy import func, select
 
 from tests.harness import until
 from tests.store.rig import TENANT, Rig
-from toolq.database.sql import Sql
+from toolq.database.sql import Sql, update_by_id
 from toolq.settings import Settings
 from toolq.store.engine import tables
 from toolq.store.engine.version import migrate
@@ -104,3 +104,15 @@ def test_a_tokens_message_reads_none_of_its_users_finished_jobs(store):
         return end_users.open_jobs_in(tx, who, "long")
 
     assert until(lambda: store.run(entries_read, search) == 0, seconds=20)
+
+
+def test_a_merged_update_reads_only_its_own_rows(store):
+    touch, ids = update_by_id(tables.jobs, "repairs"), store.rows(Sql(select(tables.jobs.c.id).limit(16))())
+
+    def touch_all(tx):
+        for job in ids:
+            tx.write(touch(id=job["id"], repairs=0))
+        return []
+
+    # PostgreSQL keeps one plan from the sixth run on. A row has an index entry for each earlier version.
+    assert max(store.run(entries_read, touch_all) for _ in range(8)) < JOBS

@@ -19,10 +19,10 @@ from toolq import ToolContext
 from toolq.core.definition import Policy
 from toolq.core.errors import SetupError
 from toolq.core.outcome import Effect, Success
+from toolq.threads import Threads
 from toolq.tools.options import policy_from
 from toolq.workers.sources.loading import load_tools
 from toolq.workers.sources.mcp.listing import options_with_hints
-from toolq.workers.threads import Threads
 
 SERVER = str(Path(__file__).with_name("mcp_server.py"))
 STDIO = {"command": sys.executable, "args": [SERVER]}

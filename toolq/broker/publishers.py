@@ -21,6 +21,7 @@ from toolq.broker.address import CLUSTER_REFUSAL, RedisAddress, broker_name
 from toolq.broker.messages import Delivery, Notice, queues_of
 from toolq.core import jsontext
 from toolq.core.errors import SetupError
+from toolq.greenlets import off_loop
 
 log = logging.getLogger("toolq.broker")
 
@@ -83,7 +84,7 @@ class Broker(ABC):
     def publish(self, deliveries: list[Delivery], notices: list[Notice]) -> None:
         if notices and self.on_own_notices:
             self.on_own_notices(notices)
-        self.send(deliveries, notices)
+        off_loop(self.send, deliveries, notices)
 
     def send(self, deliveries: list[Delivery], notices: list[Notice]) -> None:
         """Sends to other processes, without telling this one."""

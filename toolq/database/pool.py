@@ -1,17 +1,21 @@
 """The connections of one process. They do not survive a fork."""
 
 import sqlite3
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import psycopg
-from sqlalchemy import Engine, QueuePool, create_engine, exc, make_url
+from sqlalchemy import Dialect, Engine, QueuePool, create_engine, event, exc, make_url
 
 from toolq.core.errors import DatabaseUnavailable, DiskFull, SetupError
 from toolq.database import postgres, sqlite
 from toolq.database.connection import Connection
+from toolq.greenlets import off_loop
+
+_WAIT_SECONDS = 30
 
 
 def open_engine(url: str, size: int = 1) -> Engine:
@@ -43,9 +47,16 @@ def open_engine(url: str, size: int = 1) -> Engine:
     )
 
 
+def _connect(dialect: Dialect, _: object, arguments: list[Any], options: dict[str, Any]) -> Any:
+    return off_loop(dialect.connect, *arguments, **options)
+
+
 class Pool:
     def __init__(self, url: str, size: int) -> None:
         self._engine = open_engine(url, size)
+        event.listen(self._engine, "do_connect", _connect)
+        # A greenlet must not wait inside SQLAlchemy's pool, where it would hold up its event loop.
+        self._free = threading.Semaphore(size)
         self.dialect = self._engine.dialect.name
         self.saw_full_disk = False
         self.on_connect: Callable[[Any], None] | None = None
@@ -54,6 +65,14 @@ class Pool:
     @contextmanager
     def connection(self) -> Iterator[Connection]:
         """A connection, on which an error rolls back whatever is open."""
+        if not (self._free.acquire(blocking=False) or off_loop(self._free.acquire, timeout=_WAIT_SECONDS)):
+            raise DatabaseUnavailable(f"no connection was free for {_WAIT_SECONDS} seconds")
+        try:
+            yield from self._check_out()
+        finally:
+            self._free.release()
+
+    def _check_out(self) -> Iterator[Connection]:
         pooled = None
         try:
             pooled = self._engine.raw_connection()
@@ -61,10 +80,10 @@ class Pool:
                 kind: Any = (
                     sqlite.SqliteConnection if self.dialect == "sqlite" else postgres.PostgresConnection
                 )
-                pooled.info["toolq"] = kind(pooled.dbapi_connection)
+                pooled.info["toolq"] = off_loop(kind, pooled.dbapi_connection)
                 if self.on_connect:
                     self.on_connect(pooled.dbapi_connection)
-        except (exc.DBAPIError, exc.TimeoutError, psycopg.Error, sqlite3.Error) as error:
+        except (exc.DBAPIError, psycopg.Error, sqlite3.Error) as error:
             if pooled is not None:
                 pooled.invalidate()
             raise DatabaseUnavailable(" ".join(str(getattr(error, "orig", error)).split())) from None

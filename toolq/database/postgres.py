@@ -4,7 +4,6 @@ A transition is two round trips, one to lock and read and one to write and commi
 takes a quarter of the CPU time that it takes statement by statement through SQLAlchemy's executor.
 """
 
-import select
 from collections.abc import Sequence
 from itertools import islice
 from typing import Any
@@ -13,13 +12,13 @@ import psycopg
 from psycopg.adapt import Transformer
 from psycopg.pq import DiagnosticField, ExecStatus, PipelineStatus, TransactionStatus
 from psycopg.pq.abc import PGresult
-from sqlalchemy import func, text
-from sqlalchemy import select as select_
+from sqlalchemy import func, select, text
 
 from toolq.core.errors import DatabaseUnavailable, DiskFull
 from toolq.database.connection import Conflict, Mode
 from toolq.database.merging import Statement, merged_statements
 from toolq.database.sql import Compiled, Query, Sql
+from toolq.greenlets import wait_for_socket
 
 CONNECT_OPTIONS = {
     "connect_timeout": "3",
@@ -29,7 +28,7 @@ CONNECT_OPTIONS = {
     "keepalives_idle": "5",
     "keepalives_interval": "1",
 }
-_SILENCE_MS = 30_000
+_SILENCE_SECONDS = 30
 # A frozen process loses its locks before those who wait for them give up, and well within a lease.
 _BOUNDS = {"idle_in_transaction_session_timeout": "4s", "lock_timeout": "6s"}
 # A plan that was made while a table was small is kept as the table grows, so it must use the index.
@@ -40,7 +39,7 @@ _BEGIN = {
     "write": Sql(text("BEGIN ISOLATION LEVEL READ COMMITTED"))(),
     "read": Sql(text("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"))(),
 }
-_BOUND_THIS_TRANSACTION = Sql(select_(*(func.set_config(k, v, True).label(k) for k, v in _BOUNDS.items())))()
+_BOUND_THIS_TRANSACTION = Sql(select(*(func.set_config(k, v, True).label(k) for k, v in _BOUNDS.items())))()
 _COMMIT = Sql(text("COMMIT"))()
 _ROLLBACK = Sql(text("ROLLBACK"))()
 
@@ -57,7 +56,6 @@ class PostgresConnection:
         self._libpq = connection.pgconn
         self._loader = Transformer(connection)
         self._prepared: set[int] = set()
-        self._poller = select.poll()
         self._demoted = False
         # A pooler such as PgBouncer makes up the process id that it announces. Behind one, each
         # transaction may get another server session, so nothing can be kept there.
@@ -120,10 +118,10 @@ class PostgresConnection:
         libpq, between_statements = self._libpq, False
         results: list[PGresult] = []
         while libpq.flush():
-            self._wait(select.POLLIN | select.POLLOUT)
+            self._wait(or_writable=True)
         while True:
             while libpq.is_busy():
-                self._wait(select.POLLIN)
+                self._wait()
             result = libpq.get_result()
             if result is None and between_statements:
                 raise DatabaseUnavailable("the server closed the connection")
@@ -133,10 +131,9 @@ class PostgresConnection:
                     return results
                 results.append(result)
 
-    def _wait(self, events: int) -> None:
-        self._poller.register(self._libpq.socket, events)
-        if not self._poller.poll(_SILENCE_MS):
-            raise DatabaseUnavailable(f"the server was silent for {_SILENCE_MS // 1000} seconds")
+    def _wait(self, or_writable: bool = False) -> None:
+        if not wait_for_socket(self._libpq.socket, _SILENCE_SECONDS, or_writable=or_writable):
+            raise DatabaseUnavailable(f"the server was silent for {_SILENCE_SECONDS} seconds")
         self._libpq.consume_input()
 
     def _records(self, statement: Compiled, result: PGresult) -> list[Any]:

@@ -13,9 +13,9 @@ from weakref import WeakKeyDictionary
 
 from toolq import logs
 from toolq.core.outcome import Verdict
+from toolq.threads import Threads
 from toolq.workers.process.call_setup import Calls
 from toolq.workers.process.protocol import Channel, Ping, Run, Stop
-from toolq.workers.threads import Threads
 
 log = logging.getLogger("toolq.worker")
 

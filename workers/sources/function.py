@@ -17,6 +17,7 @@ from toolq.core.definition import ToolDefinition
 from toolq.core.outcome import Deferral, Effect, Failure, NeedsApproval, Success, Verdict
 from toolq.core.text import clip
 from toolq.core.values import comparable
+from toolq.threads import Threads
 from toolq.tools.decorator import ApprovalRequired, Declaration, Deferred, ToolContext, ToolError
 from toolq.tools.options import check_caps, check_name, check_once_per, check_run_at
 from toolq.tools.signature import Bound, InvalidArguments, Signature
@@ -25,7 +26,6 @@ from toolq.workers.sources.caps import capped_values
 from toolq.workers.sources.failures import failure_of, is_cancel, logger
 from toolq.workers.sources.results import outcome_of, outcome_of_async
 from toolq.workers.sources.runnable import Runnable
-from toolq.workers.threads import Threads
 
 T = TypeVar("T")
 Wrap = Callable[[Callable[..., Any]], Callable[..., Any]]

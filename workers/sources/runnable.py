@@ -5,9 +5,9 @@ from typing import Any, Protocol
 from toolq.core.codes import Code
 from toolq.core.definition import ToolDefinition
 from toolq.core.outcome import Effect, Failure, Stage, Success, Verdict
+from toolq.threads import Threads
 from toolq.tools.decorator import ToolContext
 from toolq.workers.sources.caps import capped_values
-from toolq.workers.threads import Threads
 
 
 class Runnable(Protocol):

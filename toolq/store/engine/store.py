@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
 
 from toolq.broker.messages import Delivery, Notice
@@ -11,6 +11,7 @@ from toolq.database.connection import Conflict
 from toolq.database.pool import Pool
 from toolq.database.reader import Reader
 from toolq.database.sql import Query
+from toolq.greenlets import Greenlets, off_loop
 from toolq.store.engine.lanes import Lanes
 from toolq.store.engine.transaction import Transaction
 from toolq.store.engine.work import Work, WorkHandler
@@ -42,7 +43,7 @@ class Store(Reader):
         """Where this process's calls go, if its publisher says."""
         self.lanes = Lanes()
         self.tracer = open_tracer()
-        self._connections = connections
+        self._connections, self._greenlets = connections, Greenlets()
         self._publisher, self._handlers = publisher, handlers
 
     def run(
@@ -61,6 +62,10 @@ class Store(Reader):
         except Exception:  # the transition itself has committed, and its caller must hear so
             log.exception("Work after a commit failed, and is left to the sweeper.")
         return result
+
+    def on_loop(self, work: Callable[[], T]) -> Awaitable[T]:
+        """Start brief work from an event loop. SQLite cannot be suspended, so it gets a thread."""
+        return self._greenlets.run(work if self.pool.dialect == "postgresql" else lambda: off_loop(work))
 
     def read_all(self, queries: Sequence[Query[Any]]) -> list[list[Any]]:
         """Return each query's rows, all as of one moment. It takes no locks."""

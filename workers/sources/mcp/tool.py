@@ -17,6 +17,7 @@ from toolq.core.jsontext import fingerprint, for_model
 from toolq.core.outcome import Effect, Failure, Outcome, Success
 from toolq.core.redaction import redacted, secrets_in
 from toolq.core.text import clip
+from toolq.threads import Threads
 from toolq.tools.decorator import ToolContext
 from toolq.workers.sources.failures import describe, is_cancel, logger, type_of
 from toolq.workers.sources.function import ProcessLoop
@@ -24,7 +25,6 @@ from toolq.workers.sources.mcp.config import Stdio
 from toolq.workers.sources.mcp.connection import Connection
 from toolq.workers.sources.results import outcome_of
 from toolq.workers.sources.runnable import Runnable
-from toolq.workers.threads import Threads
 
 
 class McpTool(Runnable):
