@@ -66,7 +66,7 @@ class Fitting:
             return await self._ask_until_taken(await self._open(request), request, on_text)
         except ModelFailure as failure:
             if failure.kind == FailureKind.TOO_LONG and self._is_final(failure):
-                failure.message += f" {self._advice()}"
+                failure.message = f"{failure.message.rstrip('.')}. {self._advice()}"
                 failure.args = (failure.message,)
             raise
 

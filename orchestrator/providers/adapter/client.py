@@ -118,7 +118,7 @@ class AdaptedProvider:
             request = for_bedrock(request)
             current_default_thread_limiter().total_tokens = MOST_CONNECTIONS  # boto3 takes a thread for each
         model = self._model_named(request.model)
-        settings = settings_for(request, self._connection.settings)
+        settings = settings_for(request, self.api, self._connection.settings)
         parameters = parameters_for(request, model)
 
         def prepared() -> list[ai.ModelMessage]:

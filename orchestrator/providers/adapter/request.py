@@ -17,7 +17,8 @@ from toolq.orchestrator.providers.types import ModelFailure, ModelRequest
 
 _NO_PARAMETERS = {"type": "object", "properties": {}}
 _NO_TOOL = {"name": "no_tool", "description": "No tool is available now. Never call this."}
-_NUMBERS = ("temperature", "top_p", "top_k", "seed", "presence_penalty", "frequency_penalty", "max_tokens")
+_SAMPLING = ("temperature", "top_p", "top_k")
+_NUMBERS = (*_SAMPLING, "seed", "presence_penalty", "frequency_penalty", "max_tokens")
 _EFFORTS = ("none", *get_args(ThinkingEffort))
 # Any other param is left out, so that a job's params suit its fallbacks too.
 _PASSED_ON = (
@@ -50,7 +51,7 @@ def with_choice_as_instruction(request: ModelRequest) -> ModelRequest:
     return replace(request, tool_choice=None, instructions=instructions)
 
 
-def settings_for(request: ModelRequest, of_the_api: Mapping[str, Any]) -> ModelSettings:
+def settings_for(request: ModelRequest, api: str, of_the_api: Mapping[str, Any]) -> ModelSettings:
     settings: dict[str, Any] = {
         _RENAMED.get(name, name): value
         for name, value in request.params.items()
@@ -69,6 +70,8 @@ def settings_for(request: ModelRequest, of_the_api: Mapping[str, Any]) -> ModelS
         settings["tool_choice"] = [choice["function"]["name"]] if isinstance(choice, dict) else choice
     if request.tools and request.tool_choice != "none" and request.parallel_tool_calls is not None:
         settings["parallel_tool_calls"] = request.parallel_tool_calls
+    if api == "anthropic" and settings.keys() & _SAMPLING:
+        settings["extra_headers"] = {"anthropic-version": "2023-06-01"}  # later versions take none of them
     return cast(ModelSettings, {**settings, "cache": True, **of_the_api})
 
 

@@ -186,6 +186,13 @@ def test_params_a_schema_and_a_forced_tool_reach_the_provider(model, ask, api):
     assert json.loads(in_json.text) == {"a": 1}
 
 
+def test_a_temperature_reaches_a_model_that_has_one(model, ask, api, monkeypatch):
+    monkeypatch.setitem(MODELS, "anthropic", "claude-sonnet-4-6")
+    prompt = model.script("Ok.")
+    ask(api, [Message.prompt(prompt)], params={"temperature": 0.125})
+    assert '"temperature": 0.125' in json.dumps(model.requests(prompt)[0].body)
+
+
 @pytest.mark.parametrize(("api", "mark"), [("anthropic", "cache_control"), ("bedrock", "cachePoint")])
 def test_caching_is_asked_for_and_so_is_thinking(model, ask, api, mark):
     prompt = model.script("Ok.")
