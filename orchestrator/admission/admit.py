@@ -6,6 +6,7 @@ from functools import partial
 
 from toolq.core import jsontext
 from toolq.core.errors import Refused
+from toolq.core.message import preview_of
 from toolq.core.spec import JobKind, Setup
 from toolq.orchestrator.admission.direct import plan_call
 from toolq.orchestrator.admission.draft import JobDraft
@@ -26,7 +27,6 @@ from toolq.store.jobs.submission import AlreadySubmitted
 StoreJob = Callable[[Transaction, Submission], str | None]
 """`submission.submit`, or a transition that calls it and stores something of its own in the same commit."""
 
-_PREVIEW_CHARS = 200
 # Jobs a second. No deployment is expected to accept one tenant's jobs faster.
 _FASTEST_INTAKE = 5000
 
@@ -117,7 +117,7 @@ class Admission:
             tenant=tenant,
             conversation_id=draft.conversation_id or new_id("conv"),
             messages=list(draft.messages),
-            preview=preview_of(draft),
+            preview=draft.preview or preview_of(draft.messages),
             spec=setup.spec,
             agent=setup.agent,
             agent_version=setup.agent_version,
@@ -160,12 +160,3 @@ class Admission:
             kind = "scheduled" if waits else "open"
             message = f"The tenant has {count:,} {kind} jobs, which is TOOLQ_MAX_OPEN_JOBS. Try again later."
             raise Refused(429, "too_many_jobs", message, {"retry-after": "5"})
-
-
-def preview_of(draft: JobDraft) -> str:
-    if draft.preview is not None:
-        return draft.preview
-    parts = next((message.parts for message in reversed(draft.messages) if message.role == "user"), [])
-    return " ".join(part["text"][:_PREVIEW_CHARS] for part in parts if part["type"] == "text")[
-        :_PREVIEW_CHARS
-    ]

@@ -7,8 +7,8 @@ from dataclasses import replace
 
 from toolq.core.errors import Refused
 from toolq.core.ids import id_prefix
+from toolq.core.message import preview_of
 from toolq.core.spec import JobSpec
-from toolq.orchestrator.admission.admit import preview_of
 from toolq.orchestrator.admission.bodies import JobRequest
 from toolq.orchestrator.admission.draft import Idempotency, JobDraft
 from toolq.orchestrator.admission.limits import check_reread_fields
@@ -60,7 +60,7 @@ class CommittedSubmissions:
             self.admit(each)
 
     def _admit(self, row: Committed, tenant: str, refusal: Refused | None) -> None:
-        draft = JobDraft(job_id=row.id, preview="")
+        draft = JobDraft(job_id=row.id)
         try:
             draft = self._draft_of(row)
             if refusal:
@@ -93,7 +93,7 @@ class CommittedSubmissions:
             conversation_id=str(row.conversation_id)[:1000],
             messages=[],
             spec=JobSpec(model=self._settings.model),
-            preview=preview_of(draft),
+            preview=preview_of(draft.messages),
             user=draft.user,
             private=draft.private,
             metadata=metadata,

@@ -1,12 +1,14 @@
 """A message of a conversation."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import Any, Self
 
 from toolq.core import file_parts
 from toolq.core.files import base64_size
+
+_PREVIEW_CHARS = 200
 
 
 class Origin(StrEnum):
@@ -81,3 +83,10 @@ class Message:
     def text(self) -> str:
         """The content for a person to read, in which a picture or a file is only named."""
         return "\n".join(str(part.get("text", f"[{part.get('type')}]")) for part in self.parts)
+
+
+def preview_of(messages: Sequence[Message]) -> str:
+    """Return the start of the last user message's text."""
+    parts = next((message.parts for message in reversed(messages) if message.role == "user"), [])
+    texts = (part["text"][:_PREVIEW_CHARS] for part in parts if part["type"] == "text")
+    return " ".join(texts)[:_PREVIEW_CHARS]

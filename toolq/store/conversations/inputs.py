@@ -12,15 +12,13 @@ from enum import StrEnum
 from sqlalchemy import Integer, false, func, select, update
 
 from toolq.core import jsontext
-from toolq.core.message import Message
+from toolq.core.message import Message, preview_of
 from toolq.database.sql import Arg, Sql, insert_into
 from toolq.store.conversations import files, history
 from toolq.store.engine.locks import conversation_of
 from toolq.store.engine.rows import Conversation, Job
 from toolq.store.engine.tables import inputs, messages
 from toolq.store.engine.transaction import Transaction
-
-_PREVIEW_CHARS = 200
 
 
 class InputKind(StrEnum):
@@ -52,11 +50,6 @@ class Input:
         while start and self.messages[start - 1].role == "user":
             start -= 1
         return range(start, end)
-
-    @property
-    def preview(self) -> str:
-        parts = self.messages[self.prompt[-1]].parts if self.prompt else []
-        return " ".join(part["text"] for part in parts if part["type"] == "text")[:_PREVIEW_CHARS]
 
 
 _ADD = insert_into(inputs)
@@ -113,7 +106,7 @@ def move_to_end(tx: Transaction, job: Job) -> None:
 
 def steer(tx: Transaction, job: Job, given: Input) -> None:
     """Add an input that the job's model reads at its next step."""
-    tx.emit(job, "input.steered", preview=given.preview)
+    tx.emit(job, "input.steered", preview=preview_of(given.messages))
     add(tx, job, given, waits=True)
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from toolq.core import jsontext
 from toolq.core.agent import reachable
 from toolq.core.codes import Code
-from toolq.core.message import Message, Origin
+from toolq.core.message import Message, Origin, preview_of
 from toolq.core.outcome import Failure
 from toolq.core.spec import JobKind, JobSpec
 from toolq.core.statuses import WaitsFor
@@ -19,8 +19,6 @@ from toolq.store.fleet.specs import spec_of
 from toolq.store.jobs import creation
 from toolq.store.telemetry import spans
 
-_PREVIEW_CHARS = 200
-
 
 def dispatch(tx: Transaction, job: Job, call: Call) -> None:
     """The child's rows are new, so it can be made here without a lock of its own."""
@@ -30,12 +28,13 @@ def dispatch(tx: Transaction, job: Job, call: Call) -> None:
         lifecycle.end(tx, job, call, Failure(Code.TOO_DEEP, message))
         return
     member, task = spec.team[call.name], tx.large(call, "arguments")["input"]
+    messages = [Message.prompt(task, Origin.MODEL)]
     child = creation.Submission(
         job_id=new_id("job"),
         tenant=job.tenant,
         conversation_id=new_id("conv"),
-        messages=[Message.prompt(task, Origin.MODEL)],
-        preview=task[:_PREVIEW_CHARS],
+        messages=messages,
+        preview=preview_of(messages),
         agent=call.name,
         agent_version=member.version,
         kind=JobKind.CHILD,
