@@ -5,7 +5,6 @@ from typing import Annotated, Any, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from toolq.core.codes import Code
-from toolq.core.outcome import Failure, Outcome, Success
 from toolq.orchestrator.admission.bodies import Body, JobSettings, Label, RunAt
 from toolq.orchestrator.admission.client_messages import ToolName
 
@@ -85,6 +84,3 @@ class GivenOutcome(DecisionBody):
         ):
             raise ValueError("give either `result` or `error`")
         return self
-
-    def outcome(self) -> Outcome:
-        return Failure(self.error.code, self.error.message) if self.error else Success(self.result)

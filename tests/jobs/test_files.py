@@ -4,9 +4,11 @@ import base64
 import json
 import os
 import struct
+from functools import partial
 
 import openai
 import pytest
+from pydantic import BaseModel
 from typer.testing import CliRunner
 
 from tests.harness import unique, until
@@ -148,6 +150,54 @@ def test_a_branch_of_a_response_keeps_the_files_of_the_step_that_it_answers(stac
             result = {"type": "function_call_output", "call_id": first.output[-1].call_id, "output": city}
             sdk.responses.create(input=[result], previous_response_id=first.id, **fields)
             assert city in sent(stack, prompt) and encoded(picture.data[::-1]) in sent(stack, prompt)
+
+
+def test_a_clients_result_and_a_deferred_one_hold_files(stack, client):
+    class Scan(BaseModel):
+        pages: list[File]
+
+    locate, user = {"type": "function", "function": {"name": "locate"}}, unique()
+    prompt = stack.model.script(call("locate"), call("work", key=unique(), then="defer"), "Seen.")
+    photo, page = File(png()), File(png(), name="page.png")
+    job = client.run(prompt, tools=[locate, "work"], user=user)
+    others = {"type": "file", "file": {"file_id": client.upload(page, user="another").id}}
+    for wrong, code in (
+        (others, "unknown_file"),
+        (inline(b"") | {"image_url": {"url": "data:,"}}, "invalid_request"),
+    ):
+        with pytest.raises(ApiError) as refused:
+            client.submit_result(job.tool_calls[0], [wrong])
+        assert (refused.value.status, refused.value.code) == (422, code)
+    for _ in range(2):
+        located = client.submit_result(job.tool_calls[0], photo)
+    assert client.download(located.result) == photo
+
+    [deferred] = until(lambda: list(client.tool_calls(job=job, status="awaiting_result")))
+    upload = client.upload(large := File(png(), name="large.png"), user=user)
+    result = [Scan(pages=[page]), {"type": "file", "file": {"file_id": upload.id}}]
+    scan, named = client.submit_result(deferred, result).result
+    assert (client.download(scan["pages"][0]), client.download(named)) == (page, large)
+    assert client.wait(job).output == "Seen."
+    assert all(sent(stack, prompt).count(encoded(each.data)) == 1 for each in (photo, page, large))
+    client.delete_conversation(job.conversation_id)
+    assert stack.api.get(f"/v1/files/{located.result['file_id']}").status_code == 404
+
+
+@pytest.mark.parametrize("store", [True, False])
+def test_a_functions_output_holds_a_picture_in_a_response_and_in_its_branch(stack, store):
+    prompt, tools = stack.model.script(call("locate"), "Seen."), [{"type": "function", "name": "locate"}]
+    pictures, asked = [png(), png()], [{"role": "user", "content": prompt}]
+    with openai.OpenAI(base_url=f"{stack.url}/v1", api_key="none") as sdk:
+        create = partial(sdk.responses.create, model="m", tools=tools, store=store)
+        first = create(input=asked)
+        history, previous = ([], first.id) if store else ([*asked, *first.output], None)
+        for picture in pictures[: 2 if store else 1]:
+            image = {"type": "input_image", "image_url": inline(picture)["image_url"]["url"]}
+            output = [{"type": "input_text", "text": "A map."}, image]
+            result = {"type": "function_call_output", "call_id": first.output[-1].call_id, "output": output}
+            assert create(input=[*history, result], previous_response_id=previous).output_text == "Seen."
+            assert [each for each in pictures if encoded(each) in sent(stack, prompt)] == [picture]
+            assert "A map." in sent(stack, prompt)
 
 
 def test_tokens_go_by_a_pictures_area_and_a_documents_pages():

@@ -68,7 +68,9 @@ def test_a_direct_call_waits_for_its_time_and_can_be_cancelled(stack, client):
     kept, dropped = unique(), unique()
     waiting = client.call("work", {"key": dropped}, run_at=after(3600))
     assert (waiting.status, waiting.waiting.reason) == ("queued", "scheduled")
+    assert [each.id for each in client.tool_calls(job=waiting.job_id, scheduled=True)] == [waiting.id]
     assert client.cancel_call(waiting).status == "cancelled" and client.wait(waiting.job_id).final
+    assert not list(client.tool_calls(job=waiting.job_id, scheduled=True))
     at = after(0.5)
     assert client.call("work", {"key": kept}, run_at=at, max_wait=60).attempts[0].started_at >= at
     assert not stack.ledger(dropped)

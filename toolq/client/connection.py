@@ -231,7 +231,9 @@ def _jsonable(value: object) -> Any:
     if (lazy := sys.modules.get("django.utils.functional")) and isinstance(value, lazy.Promise):
         return str(value)
     if isinstance(value, File):
-        raise TypeError("A File can be sent only in a job's input, or in the arguments of `call`.")
+        raise TypeError(
+            "A File can be sent only in a job's input, a call's result or the arguments of `call`."
+        )
     return to_jsonable_python(value)
 
 

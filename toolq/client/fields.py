@@ -9,12 +9,11 @@ from pydantic import TypeAdapter, ValidationError
 
 from toolq.client.connection import given
 from toolq.client.errors import ApiError
+from toolq.client.files import Input, result_with_files
 from toolq.core import jsontext
-from toolq.core.files import File
 from toolq.models import Error, Job, ToolCall
 from toolq.tools.agent import Agent, CommonSettings
 
-Input = str | File | Sequence[str | File | Mapping[str, Any]]
 Failure = str | Error | Mapping[str, str]
 
 
@@ -86,7 +85,8 @@ def outcome_body(result: Any, error: Failure | None, by: str | None) -> dict[str
     """None is a result like any other, so `...` stands for none given."""
     if (result is ...) == (error is None):
         raise TypeError("Give either `result` or `error`.")
-    return ({"result": result} if error is None else {"error": error}) | given({"by": by})
+    outcome = {"result": result_with_files(result)} if error is None else {"error": error}
+    return outcome | given({"by": by})
 
 
 def with_output(job: Job, output_type: Any) -> Job:

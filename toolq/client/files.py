@@ -1,14 +1,17 @@
 """Uploads each `File` that a caller gives, and puts its id in its place."""
 
 import base64
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any
 
-from toolq.client.fields import Input
+from pydantic import BaseModel
+from pydantic_core import to_jsonable_python
+
 from toolq.core.file_parts import naming
-from toolq.core.files import File
+from toolq.core.files import CallFiles, File
 from toolq.models import FileInfo
 
+Input = str | File | Sequence[str | File | Mapping[str, Any]]
 Upload = Callable[[File], Awaitable[FileInfo]]
 
 
@@ -38,10 +41,35 @@ async def _part(part: Any, upload: Upload | None) -> Any:
 
 
 def _inline(file: File) -> dict[str, Any]:
-    url = f"data:{file.media_type};base64,{base64.b64encode(file.data).decode()}"
     if file.media_type.startswith("image/"):
-        return {"type": "image_url", "image_url": {"url": url}}
-    return {"type": "file", "file": {"file_data": url, "filename": file.name or "file"}}
+        return {"type": "image_url", "image_url": {"url": _data_url(file)}}
+    return {"type": "file", "file": {"file_data": _data_url(file), "filename": file.name or "file"}}
+
+
+def _data_url(file: File) -> str:
+    return f"data:{file.media_type};base64,{base64.b64encode(file.data).decode()}"
+
+
+def result_with_files(result: Any) -> Any:
+    """A result's files travel inside it, since whoever answers a call may not know the job's user."""
+    in_models = CallFiles("", None)
+
+    def inline(value: Any) -> Any:
+        match value:
+            case File():
+                return {"type": "file", "file": {"file_data": _data_url(value), "filename": value.name}}
+            case BaseModel():
+                return inline(to_jsonable_python(value))
+            case {"file_id": str(file_id)} if file_id in in_models.returned:
+                return inline(in_models.returned[file_id].file)
+            case Mapping():
+                return {name: inline(item) for name, item in value.items()}
+            case list() | tuple():
+                return [inline(item) for item in value]
+        return value
+
+    with in_models.in_use():
+        return inline(result)
 
 
 async def arguments_with_ids(value: Any, upload: Upload) -> Any:

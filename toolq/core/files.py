@@ -134,8 +134,11 @@ def describe_returned(file: File) -> dict[str, Any]:
     files = _current.get() or CallFiles("default", None)
     owned = OwnedFile(file, files.tenant, files.user, from_tool=True)
     files.returned[owned.id] = owned
-    details = {"media_type": file.media_type, "name": file.name, "bytes": len(file.data)}
-    return {"type": "file", "file_id": owned.id, **details}
+    return describe_file(owned.id, file.media_type, file.name, len(file.data))
+
+
+def describe_file(file_id: str, media_type: str, name: str | None, size: int) -> dict[str, Any]:
+    return {"type": "file", "file_id": file_id, "media_type": media_type, "name": name, "bytes": size}
 
 
 def _given_file(value: object) -> File:

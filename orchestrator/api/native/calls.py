@@ -8,14 +8,14 @@ from typing import Annotated, Any
 from fastapi import Header, Query, Response
 
 from toolq import models
-from toolq.core import jsontext
 from toolq.core.errors import Refused, not_found
-from toolq.core.outcome import Outcome
+from toolq.core.outcome import Failure, Outcome
 from toolq.core.statuses import CallStatus
 from toolq.orchestrator import views
 from toolq.orchestrator.admission.direct import require_valid_time
 from toolq.orchestrator.admission.draft import Idempotency
 from toolq.orchestrator.admission.limits import check_reread_fields
+from toolq.orchestrator.admission.results import admit_result
 from toolq.orchestrator.api.bodies import Approval, CallRequest, GivenOutcome, Rejection
 from toolq.orchestrator.api.direct import await_call, read_call, submit_call
 from toolq.orchestrator.api.parameters import (
@@ -166,7 +166,7 @@ async def give_result(request: ApiRequest, call_id: str, body: GivenOutcome) -> 
     One that comes while the tool still runs waits for it, and counts only if that attempt defers.
     """
     service, caller = request.service, request.caller
-    outcome, attempt, began = await asyncio.to_thread(_within_limit, request, body), None, time.monotonic()
+    outcome, attempt, began = await _outcome(request, call_id, body), None, time.monotonic()
     while True:
         try:
             await service.threads.run(
@@ -197,7 +197,7 @@ async def cancel_call(request: ApiRequest, call_id: str) -> Response:
 @router.post("/tool-calls/{call_id}/resolve", response_model=models.ToolCall, openapi_extra=needs("approve"))
 async def resolve_call(request: ApiRequest, call_id: str, body: GivenOutcome) -> Response:
     """Settle an unknown outcome. A result keeps the hold on the call's effect, and an error frees it."""
-    caller, outcome = request.caller, await asyncio.to_thread(_within_limit, request, body)
+    caller, outcome = request.caller, await _outcome(request, call_id, body)
     await request.service.threads.run(
         decisions.resolve, caller.tenant, call_id, caller.decider(body.by, body.roles), outcome
     )
@@ -210,8 +210,8 @@ def _whole_arguments(store: Store, call_id: str) -> Any:
     return found.arguments
 
 
-def _within_limit(request: ApiRequest, body: GivenOutcome) -> Outcome:
-    most = request.service.settings.max_result_bytes
-    if len(jsontext.for_model(body.result).encode()) > most:
-        raise Refused(413, "result_too_large", f"result: it is over TOOLQ_MAX_RESULT_BYTES ({most:,}).")
-    return body.outcome()
+async def _outcome(request: ApiRequest, call_id: str, body: GivenOutcome) -> Outcome:
+    if body.error:
+        return Failure(body.error.code, body.error.message)
+    service, tenant = request.service, request.caller.tenant
+    return await service.threads.call(admit_result, service.settings, tenant, call_id, body.result)

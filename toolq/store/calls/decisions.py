@@ -15,6 +15,7 @@ from toolq.core.statuses import CallStatus
 from toolq.store import audit
 from toolq.store.calls import cache, gates, lifecycle
 from toolq.store.calls.gates import approval as approval_gate
+from toolq.store.conversations import files
 from toolq.store.engine.locks import lock_call
 from toolq.store.engine.rows import Call, Job
 from toolq.store.engine.transaction import Transaction
@@ -141,7 +142,7 @@ def give_result(
         call.update(attempts=[*call.attempts[:-1], call.attempts[-1] | {"effect": Effect.NONE}])
     elif call.policy.cache_ttl:
         cache.put(tx, job, call, call.policy.cache_ttl)
-    lifecycle.end(tx, job, call, outcome)
+    _end(tx, job, call, outcome)
 
 
 def resolve(tx: Transaction, tenant: str, call_id: str, decider: Decider, outcome: Outcome) -> None:
@@ -161,6 +162,12 @@ def resolve(tx: Transaction, tenant: str, call_id: str, decider: Decider, outcom
         )
     call.update(resolution=resolution)
     audit.record_call(tx, call, "call.resolved", decider, outcome=lifecycle.code_of(outcome))
+    _end(tx, job, call, outcome)
+
+
+def _end(tx: Transaction, job: Job, call: Call, outcome: Outcome) -> None:
+    if isinstance(outcome, Success) and outcome.unstored:
+        files.add_returned(tx, job.id, outcome.unstored)
     lifecycle.end(tx, job, call, outcome)
 
 

@@ -57,7 +57,7 @@ class Resumption:
     by: Decider
     job_id: str
     step: int
-    results: dict[str, str]
+    results: dict[str, Success]
     """By the call's id."""
     remarks: list[dict[str, Any]]
     """The messages that follow the results."""
@@ -91,12 +91,12 @@ def resume(tx: Transaction, asked: Resumption) -> Cursor:
         raise Refused(400, "invalid_request", message)
 
     for call in given:
-        decisions.give_result(tx, asked.tenant, call.id, asked.by, Success(asked.results[call.id]))
+        decisions.give_result(tx, asked.tenant, call.id, asked.by, asked.results[call.id])
     remarks = jsontext.fingerprint(asked.remarks) if asked.remarks else None
     if not fresh and not any((call.decision or {}).get("remarks") == remarks for call in given):
         raise Refused(409, "already_decided", "These calls were answered, with other messages after them.")
     for call in fresh:
-        uncut = jsontext.well_formed(asked.results[call.id])  # as it would be at OpenAI
+        uncut = jsontext.for_model(asked.results[call.id].value)  # as it would be at OpenAI
         call.update(decision=(call.decision or {}) | {"remarks": remarks}, answer=uncut)
     if fresh:
         _continue(tx, job, asked)

@@ -9,7 +9,7 @@ from sqlalchemy import select
 
 from toolq.core import file_parts
 from toolq.core.files import FILE_ID, File
-from toolq.database.sql import Among, Arg, Sql
+from toolq.database.sql import Among, Arg, Sql, unindexed
 from toolq.store.conversations.files import owner_of
 from toolq.store.engine.large import LargeText, LargeValue
 from toolq.store.engine.store import Store
@@ -35,6 +35,9 @@ class StoredFile:
         length = (self.size + 2) // 3 * 4
         return LargeValue(file_contents.c.data, {"key": self.content_key}, length, 0, length)
 
+    def may_be_named_by(self, tenant: str, user: str | None) -> bool:
+        return self.tenant == tenant and self.owner in (None, owner_of(tenant, user))
+
     def was_sent_by(self, tenant: str, user: str) -> bool:
         """A browser token reaches only such files, since it sees no tool's result."""
         return self.owner == owner_of(tenant, user) and not self.from_tool
@@ -48,6 +51,11 @@ _parent_job = (
     .scalar_subquery()
 )
 _JOB = Sql(select(jobs.c.conversation_key, _parent_job.label("parent")).where(jobs.c.id == Arg("id")))
+USER_OF_CALL = Sql(
+    select(jobs.c.user, jobs.c.id).where(
+        calls.c.id == Arg("id"), jobs.c.id == calls.c.job_id, unindexed(jobs.c.tenant) == Arg("tenant")
+    )
+)
 _LINKED = Sql(
     select(file_links.c.file_id).where(
         file_links.c.conversation_key == Arg("key"), Among(file_links.c.file_id, "ids")

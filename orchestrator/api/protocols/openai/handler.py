@@ -4,15 +4,17 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
-from typing import Annotated, ClassVar, Generic, TypeVar
+from typing import Annotated, Any, ClassVar, Generic, TypeVar
 
 from fastapi import Header, Response
 
 from toolq.core import jsontext
 from toolq.core.errors import DatabaseUnavailable, Refused
+from toolq.core.outcome import Success
 from toolq.core.spec import READ_RESULT
 from toolq.orchestrator.admission.client_messages import Message
 from toolq.orchestrator.admission.draft import Idempotency, JobDraft
+from toolq.orchestrator.admission.results import admit_result, is_file
 from toolq.orchestrator.api.protocols.openai.delivery import Delivery
 from toolq.orchestrator.api.protocols.openai.errors import error_reply, job_headers
 from toolq.orchestrator.api.protocols.openai.request import CompatRequest, invalid
@@ -136,7 +138,7 @@ class Handler(ABC, Generic[Body]):
             by=self._request.caller.decider(),
             job_id=job_id,
             step=step,
-            results={call_id: self._result_text(message) for call_id, message in texts.items()},
+            results={call_id: self._result(store, message) for call_id, message in texts.items()},
             remarks=[message.stored() for message in remarks],
             agent=job.agent,
             spec=replace(spec, protocol=before.protocol),
@@ -151,13 +153,11 @@ class Handler(ABC, Generic[Body]):
             self._job_id = None
             return None
 
-    def _result_text(self, message: Message) -> str:
+    def _result(self, store: Store, message: Message) -> Success:
+        """A result with files is a list of its texts and files, as an MCP tool's is."""
         parts = message.content if isinstance(message.content, list) else []
-        if any(part["type"] != "text" for part in parts):
-            raise invalid("messages: a tool message may hold only text.")
-        text = "\n".join(part["text"] for part in parts) or message.text()
-        if len(text.encode(errors="replace")) > (most := self._service.settings.max_result_bytes):
-            raise Refused(
-                413, "result_too_large", f"messages: a result is over TOOLQ_MAX_RESULT_BYTES ({most:,})."
-            )
-        return text
+        if not all(part["type"] == "text" or is_file(part) for part in parts):
+            raise invalid("messages: a result may hold only text, and files as `data:` URLs or uploads.")
+        items: list[Any] = [part["text"] if part["type"] == "text" else dict(part) for part in parts]
+        value = items if any(map(is_file, parts)) else "\n".join(items) or message.text()
+        return admit_result(store, self._service.settings, self._tenant, message.tool_call_id or "", value)

@@ -167,13 +167,16 @@ class Creation(Handler[CreateResponseRequest]):
         )
         if not found:
             raise Refused(400, "previous_response_not_found", "previous_response_id: it has been deleted.")
-        given = {result.tool_call_id or "": self._result_text(result) for result in results}
-        texts = self._answers(store, [call.id for call in calls if call.id not in given]) | given
-        answers = (Message(role="tool", tool_call_id=c.model_call_id, content=texts[c.id]) for c in calls)
+        for result in results:
+            self._result(store, result)  # a branch refuses what a resumption would
+        given = {result.tool_call_id or "": result.content for result in results}
+        contents = self._answers(store, [call.id for call in calls if call.id not in given]) | given
+        answers = (Message(role="tool", tool_call_id=c.model_call_id, content=contents[c.id]) for c in calls)
         bodies = [found[0]["message"], *(message.stored() for message in (*answers, *remarks))]
         step = core.Message.from_client(bodies, {0: found[0]["raw"]})
         for index, call in enumerate(calls, start=1):
-            step[index] = step[index].with_files(call.files)
+            if call.id not in given:
+                step[index] = step[index].with_files(call.files)
         return step
 
     def _outcomes(self, store: Store) -> dict[str, str]:

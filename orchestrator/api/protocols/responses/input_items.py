@@ -68,6 +68,10 @@ class ContentPart(_Typed):
                 return {"type": "input_file", "file_id": file_id}
         return part
 
+    @property
+    def is_file(self) -> bool:
+        return self.type in ("input_image", "input_file")
+
     def stored(self) -> dict[str, Any]:
         if self.type == "input_image":
             return {
@@ -106,11 +110,13 @@ class InputItem(_Typed):
 
     @model_validator(mode="after")
     def _only_text_where_providers_take_no_more(self) -> Self:
+        if self.type == "function_call_output":
+            return self
         parts = self.content if self.role == "assistant" else self.output
         for part in parts or ():
-            if part.type in ("input_image", "input_file"):
+            if part.is_file:
                 raise ValueError(
-                    f"toolq does not support {part.type!r} in a result or an assistant's message"
+                    f"toolq does not support {part.type!r} in an `mcp_call` or an assistant's message"
                 )
         return self
 
@@ -141,8 +147,7 @@ def as_messages(items: list[InputItem], outcomes: Mapping[str, str]) -> list[Mes
     for item in items:
         if not item.is_from_model:
             reply, awaits_client = None, False
-            is_said = item.type == "message"
-            messages.append(_said(item) if is_said else _result(item.call_id, _text(item.output)))
+            messages.append(_said(item) if item.type == "message" else _given_result(item))
             continue
         if reply is None or (item.type == "message" and not awaits_client):
             messages.append(reply := Message(role="assistant"))
@@ -170,6 +175,12 @@ def _said(item: InputItem) -> Message:
     return Message(role=item.role or "user", content=_text(item.content) if is_text else parts)
 
 
+def _given_result(item: InputItem) -> Message:
+    parts = item.output or []
+    has_files = any(part.is_file for part in parts)
+    return _result(item.call_id, [part.stored() for part in parts] if has_files else _text(parts))
+
+
 def _outcome(item: InputItem) -> str:
     if item.error is None:
         return _text(item.output)
@@ -178,9 +189,9 @@ def _outcome(item: InputItem) -> str:
     )
 
 
-def _result(call_id: str | None, text: str) -> Message:
-    return Message(role="tool", tool_call_id=call_id, content=text)
+def _result(call_id: str | None, content: str | list[dict[str, Any]]) -> Message:
+    return Message(role="tool", tool_call_id=call_id, content=content)
 
 
 def _text(parts: list[ContentPart] | None) -> str:
-    return "\n".join(part.text or part.refusal or "" for part in parts or ())
+    return "\n".join(part.text or part.refusal or "" for part in parts or () if not part.is_file)
