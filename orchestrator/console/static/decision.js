@@ -2,7 +2,7 @@
 
 import { runningOn } from "./cause.js";
 import { cancelCall } from "./controls.js";
-import { progressOf, verification } from "./details.js";
+import { part, progressOf, verification } from "./details.js";
 import { drawNow, h } from "./dom.js";
 import { filesIn } from "./files.js";
 import { nextCall } from "./inbox.js";
@@ -108,8 +108,10 @@ export function decisionPage({ api, signal, id, query, inbox, tools, changed }) 
       drawNow();
       document.getElementById("next").focus({ preventScroll: true });
     } catch (error) {
-      if (error.status === 422)
-        throw new Error(`That was not accepted, and nothing was decided. ${error.message}`);
+      if (error.status === 422) {
+        const faults = error.message.replace(/^arguments: /, "");
+        throw new Error(`That was not accepted, and nothing was decided.\n${faults}`);
+      }
       if (error.status !== 409) throw error;
       const call = await read();
       show(call);
@@ -183,7 +185,10 @@ export function decisionPage({ api, signal, id, query, inbox, tools, changed }) 
     if (!api.can("approve")) return lacks("approve", "decide this");
     if (request.failed)
       return notice("warn", "What the customer last wrote could not be read. This page keeps trying.");
-    if (!hasChanged(call)) return null;
+    if (!hasChanged(call)) {
+      const missing = !call.resolvable && missingSignIn(api, call);
+      return missing && h("p.muted", {}, sentence(missing));
+    }
     const accept = () => {
       seen = call.approval_id;
       delete draft.texts.edit; // it began from the old arguments
@@ -214,14 +219,22 @@ export function decisionPage({ api, signal, id, query, inbox, tools, changed }) 
       ),
       request.view(call),
       call.approval_reason &&
-        h("div.reason", {}, h("span.muted", {}, "Why it needs approval"), prose(call.approval_reason)),
+        h(
+          "div.reason",
+          {},
+          h("span.muted", {}, `Why it ${call.status === "awaiting_approval" ? "needs" : "needed"} approval`),
+          prose(call.approval_reason),
+        ),
       value(argumentsOf(call)),
       filesIn(api, argumentsOf(call)),
-      earlierApprovals(call).map((approval) => h("p.muted", {}, decided(call, approval, now))),
+      [...earlierApprovals(call), (call.resolvable || call.resolution) && call.decision].map(
+        (approval) => approval && h("p.muted", {}, decided(call, approval, now)),
+      ),
       call.waiting && h("p", {}, sentence(call.waiting.message), dueTime(call, now)),
       progressOf(call),
       call.resolvable && [
         call.error && failure(call.error),
+        lastAttempt(call, now),
         verification(call),
         h("p.muted", {}, "Look in the system that this tool changes, then say what you found."),
       ],
@@ -269,6 +282,32 @@ export function decisionPage({ api, signal, id, query, inbox, tools, changed }) 
   return {
     view: () => h("div.narrow.stack", {}, wayOn(), live.error?.status === 404 ? gone() : loaded(live, card)),
   };
+}
+
+/**
+ * How to sign in, if the call asks for a role or for known people and this sign-in would be refused.
+ * @param {Api} api
+ * @param {ToolCall} call
+ */
+function missingSignIn(api, call) {
+  const role = call.approval_role;
+  if (role && !api.me.keys_required)
+    return `With no keys, nobody here has a role. Run \`toolq approve ${call.id} --by NAME --role ${role}\`.`;
+  if (role && !api.me.roles.includes(role))
+    return `To decide this, sign in as someone who has the role \`${role}\`.`;
+  if (!(call.approvals_required > 1) || api.me.person) return null;
+  if (api.can("vouch")) return !signer() && "To decide this, first give your name in the inbox.";
+  return "To decide this, sign in as yourself, with your own key or by single sign-on. This key names nobody.";
+}
+
+/**
+ * The call's own error leaves out an exception's text, which helps whoever has to find out what happened.
+ * @param {ToolCall} call
+ */
+function lastAttempt(call, now) {
+  const attempt = call.attempts.at(-1);
+  const title = attempt && ["Its last attempt began ", when(attempt.started_at, now)];
+  return attempt?.error && part(title, prose(attempt.error.message));
 }
 
 /** @param {ToolCall} call */

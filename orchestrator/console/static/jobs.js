@@ -37,7 +37,7 @@ export function jobsPage(context) {
       tool: { label: "Tool", any: "Any tool", options: (chosen) => namesOf(tools.data, chosen) },
       user: { label: "User", any: "Any user" },
       conversation_id: { label: "Conversation", any: "Any conversation" },
-      schedule: { label: "Schedule", onlyIfSet: true },
+      schedule: { label: "Schedule", onlyIfSet: true, pattern: /^\w(?:[\w.:@+=]|-){0,199}$/ },
       ...PERIOD,
     },
     context,

@@ -136,7 +136,7 @@ function highlights(policy) {
     policy.read_only && "Read-only",
     policy.check && "Has a check",
     policy.approval && "Needs approval",
-    policy.at_most_once && "At most once",
+    policy.at_most_once ? "At most once" : policy.idempotent ? "Safe to repeat" : "Not retried",
     policy.once_per && `Once per ${policy.once_per.join(", ") || "effect"}`,
     policy.verify && "Verifies",
     ...(policy.caps ?? []).map(capOf),

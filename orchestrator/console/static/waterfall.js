@@ -115,7 +115,7 @@ function remarks(call, spans) {
   const outcome = call && outcomeOf(call);
   const waits = [...Map.groupBy(spans, (span) => span.kind)]
     .filter(([kind, each]) => KINDS[kind].wait && (kind === "paused" || lengthOf(each) >= NOTABLE_MS))
-    .map(([kind, each]) => `${duration(lengthOf(each))} ${KINDS[kind].wait}`);
+    .map(([kind, each]) => `${duration(lengthOf(each)).replaceAll(" ", "\u00a0")} ${KINDS[kind].wait}`);
   const all = [
     call?.finished_at && !["completed", "failed"].includes(outcome) && STATUSES[outcome],
     call?.resolution && (isVerified(call) ? "Settled by its verify" : "Settled by a person"),

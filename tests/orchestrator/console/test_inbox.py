@@ -87,6 +87,7 @@ def test_unknown_outcomes_are_settled_and_awaited_results_are_only_shown(site, p
     expect(results.get_by_role("button")).to_have_count(0)
 
     card = review(page)
+    expect(card).to_contain_text("the upstream is down")
     card.get_by_role("button", name="It happened").click()
     page.get_by_label("Its result").fill(f'{{"receipt": {BIG_ID}}}')
     page.get_by_role("button", name="Record the result").click()
@@ -132,4 +133,4 @@ def test_a_colleagues_edit_has_to_be_read_before_it_can_be_approved(site, page, 
     expect(page.get_by_text("changed since you saw it")).to_be_visible()
     expect(page.get_by_role("button", name="Approve")).to_have_count(0)
     page.get_by_role("button", name="I have read the change").click()
-    expect(page.get_by_role("button", name="Approve transfer (1 of 2)")).to_be_visible()
+    expect(page.get_by_text("sign in as someone who has the role finance")).to_be_visible()
