@@ -33,7 +33,7 @@ def refund(order_id: str, amount: float) -> dict:
     return {"refunded": amount}
 
 
-@tool
+@tool(at_most_once=True)
 def send_email(to: str, subject: str) -> str:
     """Write to a customer."""
     time.sleep(0.4)

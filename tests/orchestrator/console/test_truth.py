@@ -230,9 +230,10 @@ def test_who_loses_a_race_is_told_which_way_it_went(site, page, visit):
 
 
 def test_a_call_that_is_deleted_elsewhere_loses_its_buttons(site, page, visit):
-    job = site.run(call("charge", key=unique(), then="raise"), "Done.")
+    job = site.run(call("gated", key=unique()), "Done.")
     visit("inbox")
-    expect(review(page).get_by_role("button", name="It happened")).to_be_visible()
+    expect(review(page).get_by_role("button", name="Approve")).to_be_visible()
+    site.post(f"/v1/jobs/{job['id']}/cancel")
     site.api.delete(f"/v1/conversations/{job['conversation_id']}").raise_for_status()
     return_to_tab(page)
     expect(page.get_by_text("There is no such call")).to_be_visible()
