@@ -74,10 +74,11 @@ class Runtime:
         self.catalog = Catalog(self.store)
         self.budgets = Budgets(lambda: self.catalog.access.monthly_budgets, self.models, self.prices)
         self.admission = Admission(settings, self.store, self.catalog, self.budgets, self.notices)
-        # There is a connection for each thread, and one for the heartbeat's, so none ever waits for one.
-        shared = settings.database_pool_size - 2
-        self.for_api = StoreThreads(self.store, "api", shared // 2)
-        self.for_loop = StoreThreads(self.store, "loop", shared - shared // 2)
+        # The heartbeat, the sweeper and the loop's batch have a connection each, and so has each of these
+        # threads. Only in the smallest pool can one of them have to wait for another.
+        shared = settings.database_pool_size - 3
+        self.for_api = StoreThreads(self.store, "api", shared - shared // 2)
+        self.for_loop = StoreThreads(self.store, "loop", max(1, shared // 2))
         self.for_sweeper = StoreThreads(self.store, "sweeper", 1)
 
     @property

@@ -40,6 +40,9 @@ class Greenlets:
         task.add_done_callback(self._running.discard)
         return asyncio.shield(task)
 
+    def close(self) -> None:
+        self._threads.close()
+
     async def _drive(self, work: Callable[[], T]) -> T:
         child = _Suspendable(work)
         child.threads, child.gr_context = self._threads, copy_context()

@@ -11,13 +11,15 @@ from typing import Any, ParamSpec, TypeVar
 
 P = ParamSpec("P")
 T = TypeVar("T")
-_Inbox = SimpleQueue[tuple[Callable[[], Any], "asyncio.Future[Any]"]]
+_Order = tuple[Callable[[], Any], "asyncio.Future[Any]"]
+_Inbox = SimpleQueue[_Order | None]
 
 
 class Threads:
     """Starts threads as needed. Unlike an executor's, a thread that hangs lets its process exit."""
 
     def __init__(self) -> None:
+        self._started: dict[_Inbox, threading.Thread] = {}
         self._idle: list[_Inbox] = []
         self._busy: set[asyncio.Future[Any]] = set()
 
@@ -32,14 +34,23 @@ class Threads:
             inbox = self._idle.pop()
         else:
             inbox = SimpleQueue()
-            threading.Thread(target=self._serve, args=(inbox,), daemon=True).start()
+            thread = threading.Thread(target=self._serve, args=(inbox,), daemon=True)
+            thread.start()
+            self._started[inbox] = thread
         self._busy.add(future)
         inbox.put((partial(copy_context().run, work, *args, **kwargs), future))
         return future
 
+    def close(self) -> None:
+        """Wait for the work that has begun, and end the threads. No work may be given afterwards."""
+        for inbox, thread in self._started.items():
+            inbox.put(None)
+            thread.join()
+
     def _serve(self, inbox: _Inbox) -> None:
-        while True:
-            self._do(inbox, *inbox.get())
+        while order := inbox.get():
+            self._do(inbox, *order)
+            del order  # or an idle thread would keep its last result in memory
 
     def _do(self, inbox: _Inbox, work: Callable[[], Any], future: asyncio.Future[Any]) -> None:
         try:

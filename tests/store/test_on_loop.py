@@ -2,8 +2,10 @@
 
 import asyncio
 import socket
+import struct
 import threading
 from contextlib import closing
+from functools import partial
 
 import pytest
 import uvloop
@@ -11,10 +13,12 @@ import uvloop
 from tests.store.rig import Queues
 from toolq.core.errors import DatabaseUnavailable
 from toolq.database.sql import CLOCK
-from toolq.greenlets import off_loop
+from toolq.greenlets import Greenlets, off_loop, wait_for_socket
+from toolq.orchestrator.runtime import Runtime
 from toolq.settings import Settings
 from toolq.store.engine.locks import lock_job
 from toolq.store.engine.store import Store
+from toolq.store.fleet import registry
 
 
 def run(main):
@@ -89,3 +93,45 @@ def test_the_loop_runs_while_a_connection_is_being_made():
 
     with socket.create_server(("127.0.0.1", 0)) as server, pytest.raises(DatabaseUnavailable):
         run(main(server))
+
+
+@pytest.mark.parametrize("or_writable", [False, True])
+def test_a_reset_ends_the_wait_and_its_descriptor_can_be_used_again(or_writable):
+    async def main(server):
+        for _ in range(3):
+            with socket.create_connection(server.getsockname()) as client, server.accept()[0] as peer:
+                peer.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+                wait = partial(wait_for_socket, client.fileno(), 20, or_writable=or_writable)
+                waiting = Greenlets().run(wait)
+                await asyncio.sleep(0)
+                peer.close()
+                assert await waiting
+
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        run(main(server))
+
+
+@pytest.mark.parametrize("size", [5, 10])
+def test_an_orchestrators_heartbeat_has_a_connection_while_all_its_other_parts_are_stuck(rig, size):
+    let_go, holding = threading.Event(), threading.Semaphore(0)
+
+    def keep_connection(store):
+        with store.pool.connection():
+            holding.release()
+            off_loop(let_go.wait, 30)
+
+    async def main():
+        settings = Settings.model_construct(database_url=rig.url, database_pool_size=size)
+        with closing(Runtime(settings, Queues())) as runtime:
+            store, parts = runtime.store, (runtime.for_api, runtime.for_loop, runtime.for_sweeper)
+            stuck = [part.call(keep_connection) for part in parts for _ in range(size)]
+            stuck.append(store.on_loop(lambda: keep_connection(store)))
+            try:
+                await asyncio.to_thread(lambda: [holding.acquire() for _ in range(size - 1)])
+                await asyncio.to_thread(store.run, registry.beat, runtime.id, "loop", 10)
+                assert not holding.acquire(blocking=False)
+            finally:
+                let_go.set()
+                await asyncio.gather(*stuck)
+
+    run(main())

@@ -80,6 +80,7 @@ class Store(Reader):
                     raise
 
     def close(self) -> None:
+        self._greenlets.close()
         self.pool.close()
         if self.tracer:
             self.tracer.close()
