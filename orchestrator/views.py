@@ -117,7 +117,7 @@ def tool(registered: RegisteredTool, backlog: int, paused: bool) -> View:
         "backlog": backlog,
         "paused": paused,
     }
-    del view["policy"]["former_effects"], view["policy"]["once_by"]
+    del view["policy"]["former_effects"], view["policy"]["once_by"], view["policy"]["has_validators"]
     view["policy"]["at_most_once"] = registered.definition.policy.is_at_most_once()
     return view
 

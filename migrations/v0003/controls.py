@@ -28,6 +28,12 @@ def expand() -> None:
         sa.Column("tenant", KEY, primary_key=True),
         sa.Column("resumed_at", sa.Double()),
     )
+    changes.create_table(
+        "toolq_pause_patterns",
+        sa.Column("pattern", KEY, primary_key=True),
+        sa.Column("tenant", KEY, primary_key=True),
+        sa.Column("paused_at", sa.Double(), nullable=False),
+    )
 
 
 def contract() -> None:

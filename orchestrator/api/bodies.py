@@ -38,6 +38,15 @@ class Signed(Body):
     """Who decides. It is only a note, unless the key has the scope `vouch`."""
 
 
+class ToolPatterns(Signed):
+    patterns: list[Annotated[str, Field(pattern=r"^[!-~]{1,128}$")]] = Field(
+        [], max_length=1000, examples=[["pay*"]]
+    )
+    """Names of tools, or patterns."""
+    writes: bool = False
+    """Whether to include every tool that is not `read_only`."""
+
+
 class DecisionBody(Signed):
     roles: list[Label] | None = Field(None, max_length=1000, examples=[["finance"]])
     """The roles of the person in `by`. It needs the scope `vouch`."""

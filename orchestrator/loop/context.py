@@ -1,5 +1,7 @@
 """What a step offers and sends to the model."""
 
+import time
+from datetime import UTC, datetime
 from typing import Any
 
 from toolq.core.agent import as_tool
@@ -31,7 +33,7 @@ def offer_for(spec: JobSpec, fleet: Fleet) -> Offer:
 
 def request_for(job: Job, spec: JobSpec, fleet: Fleet) -> ModelRequest:
     """Build the request without its history, which `Fitting` adds."""
-    tools = [*map(_function, _served(spec, fleet) + _agents(spec, fleet)), *_clients(spec)]
+    tools = [_function(tool, job) for tool in _served(spec, fleet) + _agents(spec, fleet)] + _clients(spec)
     choice = choice_for(job, spec)
     return ModelRequest(
         model=job.model,
@@ -68,5 +70,10 @@ def _clients(spec: JobSpec) -> list[dict[str, Any]]:
     return [function for function in spec.client_tools if spec.allows(function["name"])]
 
 
-def _function(tool: ToolDefinition) -> dict[str, Any]:
-    return {"name": tool.name, "description": tool.description, "parameters": offered_schema(tool)}
+def _function(tool: ToolDefinition, job: Job) -> dict[str, Any]:
+    description = tool.description
+    if tool.policy.run_at:
+        # The time of day is left out, because it would change the start of the prompt at every step.
+        today = datetime.fromtimestamp(job.claimed_at or time.time(), UTC)
+        description = f"{description}\n\nToday is {today:%A, %Y-%m-%d} (UTC).".lstrip()
+    return {"name": tool.name, "description": description, "parameters": offered_schema(tool)}

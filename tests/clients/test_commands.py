@@ -197,3 +197,13 @@ def test_the_audit_log_names_who_paused_and_who_resumed(stack, toolq):
     entries = json.loads(toolq("audit", "--tool", "gated", "--json").stdout)
     switches = [(each["kind"], each["person"]) for each in entries if each["kind"].startswith("tool.")]
     assert switches == [("tool.resumed", "bob"), ("tool.paused", "ada")]
+
+
+def test_a_pause_by_pattern_is_recorded_and_one_that_matches_nothing_changes_nothing(stack, toolq):
+    assert "No tool matches 'gaetd*'" in toolq("pause", "gated", "gaetd*").stderr
+    assert not any(tool["paused"] for tool in json.loads(toolq("tools", "--json").stdout))
+    for command, is_paused in (("pause", True), ("resume", False)):
+        [tool] = json.loads(toolq(command, "gate?", "--json").stdout)
+        assert (tool["name"], tool["paused"]) == ("gated", is_paused)
+    entries = json.loads(toolq("audit", "--tool", "gate?", "--json").stdout)
+    assert [each["kind"] for each in entries] == ["tool.resumed", "tool.paused"]

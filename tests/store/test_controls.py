@@ -1,5 +1,6 @@
 """Caps, verification and pauses, where calls race and processes die."""
 
+from dataclasses import replace
 from functools import partial
 
 from tests.harness import unique
@@ -9,6 +10,7 @@ from tests.store.test_races import ROUNDS, at_once, checked, code_of
 from toolq.core.outcome import NeedsApproval, Success
 from toolq.store.calls import attempts, decisions, pauses
 from toolq.store.engine.work import BATCH
+from toolq.store.fleet import pause_patterns, registry
 from toolq.store.jobs import turns
 
 
@@ -161,3 +163,31 @@ def test_a_backlog_is_held_and_resumed_in_batches_and_verification_goes_on(rig):
     assert any(call["waits_for"] == "resume" for call in rig.snapshot().calls.values())
     rig.sweep()
     assert all(call["waits_for"] != "resume" for call in checked(rig).calls.values())
+
+
+def deploy(rig, *names, read_only=False):
+    policy = replace(TOOLS["post"].policy, read_only=read_only)
+    tools = [replace(TOOLS["post"], name=name, policy=policy) for name in names]
+    rig.run(registry.serve, "later", "worker", LIFETIME, tools)
+    return pauses.paused_tools(rig.store, TENANT)
+
+
+def test_a_pattern_pauses_later_tools_until_it_is_resumed_but_none_that_was_resumed_by_name(rig):
+    rig.run(pauses.pause_later_tools, TENANT, [pause_patterns.WRITES], ANN, False)
+    assert deploy(rig, "post", read_only=True) == set()
+    assert deploy(rig, "post", "send") == {"post", "send"} and not pauses.paused_tools(rig.store, "other")
+    _, call_id = rig.job_calling(("send", 1))
+    assert rig.start(call_id, "send") is None and rig.call(call_id)["waits_for"] == "resume"
+    rig.run(pauses.resume, TENANT, "post", ANN, False)
+    rig.pass_time(700)
+    rig.run(lambda tx: tx.write(pauses.FORGET_LIFTED()))
+    assert deploy(rig, "post", "send", "wire") == {"send", "wire"}
+    rig.run(pauses.resume_all, TENANT, ["send"], [pause_patterns.WRITES], ANN, False)
+    assert deploy(rig, "send", "mail") == {"wire"} and rig.start(call_id, "send")
+
+
+def test_a_pattern_ends_with_the_pause_of_its_last_tool(rig):
+    rig.run(pauses.pause_later_tools, "operator", ["pay*"], ANN, True)
+    assert deploy(rig, "pay_v2", "send") == {"pay_v2"}
+    rig.run(pauses.resume, "operator", "pay_v2", ANN, True)
+    assert deploy(rig, "pay_v3") == set()

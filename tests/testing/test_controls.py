@@ -145,3 +145,50 @@ def test_a_tools_own_refusal_is_not_verified():
 def test_a_deferred_call_is_not_verified_while_its_callback_may_come():
     wire, asks, _ = verified("paid", failure=Deferred)
     assert outcomes(run_inline([wire], call("wire", invoice="A"))) == ["awaiting_result"] and not asks
+
+
+def paid_by_version(folder, amount, name="pay", later_by=0, **versions):
+    """Deploy tools, each given as its effect and the windows of its caps, and call one of them."""
+    tools = [
+        tool(
+            pay.__wrapped__,
+            name=each,
+            effect=effect,
+            caps=[Cap(1000, "amount", ["supplier"], w) for w in windows],
+        )
+        for each, (effect, *windows) in versions.items()
+    ]
+    asked = call(name, supplier="Acme", amount=amount)
+    return outcomes(run_inline(tools, asked, data_folder=folder, later_by=later_by)) == ["paid"]
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        (("pay", DAY), ("pay", 7 * DAY)),
+        (("pay", DAY), ("pay", DAY / 2)),
+        (("pay", DAY), ("payment", DAY)),
+        (("payment", DAY, 7 * DAY), ("payout", 2 * DAY)),
+        (("pay", DAY, 7 * DAY), ("pay", 7 * DAY)),
+    ],
+)
+def test_a_deploy_keeps_what_was_spent_and_counts_it_once(tmp_path, old, new):
+    assert paid_by_version(tmp_path, 600, pay=old)
+    assert [paid_by_version(tmp_path, amount, pay=new) for amount in (401, 400, 1)] == [False, True, False]
+    assert not paid_by_version(tmp_path, 1, pay=old)
+
+
+def test_a_shorter_window_leaves_out_what_was_spent_before_it(tmp_path):
+    assert paid_by_version(tmp_path, 1000, pay=("pay", DAY))
+    assert paid_by_version(tmp_path, 1000, later_by=3601, pay=("pay", 3600))
+
+
+def test_tools_that_come_to_share_an_effect_add_up_their_sums_and_may_part_again(tmp_path):
+    apart = {"pay": ("pay", DAY), "wire": ("wire", DAY)}
+    shared = dict.fromkeys(apart, ("money", DAY))
+    assert paid_by_version(tmp_path, 300, "pay", **apart) and paid_by_version(tmp_path, 600, "wire", **apart)
+    assert [paid_by_version(tmp_path, amount, **shared) for amount in (101, 100)] == [False, True]
+    parted = shared | {"pay": ("pay", DAY)}
+    assert not paid_by_version(tmp_path, 601, **parted)
+    assert paid_by_version(tmp_path, 1000, "wire", later_by=DAY + 1, **parted)
+    assert paid_by_version(tmp_path, 1000, **parted)

@@ -7,6 +7,7 @@ import pytest
 from toolq import ToolError, tool
 from toolq.core.errors import SetupError
 from toolq.testing import call, run_inline
+from toolq.testing.inline.model import InlineModel
 
 
 def in_days(days):
@@ -68,3 +69,18 @@ def test_a_jobs_own_time_passes_too():
 def test_run_at_must_name_a_time(name, fix):
     with pytest.raises(SetupError, match=fix):
         run_inline([tool(remind, run_at=name)])
+
+
+def test_the_model_is_told_the_date_in_words_that_stay_the_same_from_step_to_step(monkeypatch):
+    offered, ask = [], InlineModel.ask
+
+    async def noting(self, request, on_text):
+        offered.append({each["name"]: each["description"] for each in request.tools})
+        return await ask(self, request, on_text)
+
+    monkeypatch.setattr(InlineModel, "ask", noting)
+    look = tool(lambda: "seen", name="look", description="Look.", read_only=True)
+    to_noon = 86400 - in_days(0).timestamp() % 86400 + 43200
+    job = run_inline([remind, look], call("look"), call("remind", note="x"), later_by=to_noon)
+    today = f"Today is {job.created_at.astimezone(UTC):%A, %Y-%m-%d} (UTC)."
+    assert [(each["remind"], each["look"]) for each in offered] == [(today, "Look.")] * 3

@@ -7,7 +7,7 @@ from uuid import UUID
 
 import celery
 import pytest
-from pydantic import AfterValidator, BaseModel, Field, SecretStr
+from pydantic import AfterValidator, BaseModel, Field, SecretStr, StringConstraints
 
 from toolq import ApprovalRequired, ToolError, tool
 from toolq.testing import call, run_inline
@@ -174,3 +174,25 @@ def test_a_once_per_function_is_compared_exactly_and_must_give_a_value():
     job = run_inline([pay], *(call("pay", order=order) for order in ("Ab", "#Ab", "aB", "")), user="ada")
     assert codes(job) == [None, "duplicate_call", None, "tool_failed"]
     assert not job.tool_calls[3].attempts
+
+
+@pytest.mark.parametrize("options", [{"at_most_once": True}, {"check": ask_a_person}])
+@pytest.mark.parametrize("validator", [AfterValidator(str.upper), StringConstraints(to_upper=True)])
+def test_an_unknown_outcome_stops_a_call_that_validators_make_equal(options, validator):
+    payments = []
+
+    @tool(**options)
+    def pay(account: Annotated[str, validator]) -> None:
+        payments.append(account)
+        raise ConnectionResetError
+
+    job = run_inline([pay], *(call("pay", account=each) for each in ("de1", "De1", "de2")), approve=True)
+    assert payments == ["DE1", "DE2"] and job.tool_calls[1].duplicate_of == job.tool_calls[0].id
+
+
+def test_a_guarded_tools_validator_may_give_any_object():
+    @tool(at_most_once=True)
+    def pay(account: Annotated[str, AfterValidator(lambda _: object())]) -> str:
+        return "paid"
+
+    assert run_inline([pay], call("pay", account="a")).tool_calls[0].result == "paid"

@@ -77,6 +77,7 @@ def test_every_option_of_a_policy_is_typed_and_checked():
     options = {option.name for option in fields(Policy)} - {
         "idempotent",
         "once_by",
+        "has_validators",
         "former_effects",
         "takes_files",
         "cache_by_metadata",

@@ -1,7 +1,5 @@
 """The commands that hold a tool's calls, and let them go on."""
 
-from concurrent.futures import ThreadPoolExecutor
-from fnmatch import fnmatchcase
 from typing import Annotated
 
 from typer import Argument, Option
@@ -56,19 +54,9 @@ def _switch(
     if not (patterns or writes):
         raise ValueError("Name the tools, or give --writes.")
     with connect() as client:
-        tools = client.tools()
-        for pattern in patterns:
-            if not any(fnmatchcase(tool.name, pattern) for tool in tools):
-                raise ValueError(f"No tool matches {pattern!r}, so nothing was {change}. See `toolq tools`.")
-        names = [
-            tool.name
-            for tool in tools
-            if (writes and not tool.policy["read_only"]) or any(fnmatchcase(tool.name, p) for p in patterns)
-        ]
-        switch = client.pause if change == "paused" else client.resume
-        with ThreadPoolExecutor(8) as pool:  # so that one tool's backlog delays no other's pause
-            switched = list(pool.map(lambda name: switch(name, all_tenants=all_tenants, by=by), names))
-    text = f"{change.capitalize()} {', '.join(names) or 'nothing'}."
+        switch = client.pause_all if change == "paused" else client.resume_all
+        switched = switch(*patterns, writes=writes, all_tenants=all_tenants, by=by)
+    text = f"{change.capitalize()} {', '.join(tool.name for tool in switched) or 'nothing'}."
     if change == "resumed" and (held := [tool.name for tool in switched if tool.paused]):
         text += f" Still paused {'for this tenant' if all_tenants else 'for all tenants'}: {', '.join(held)}."
     views.report(switched, lambda _: line(text), as_json)

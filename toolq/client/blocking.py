@@ -105,6 +105,8 @@ class Client:
     remove_tool = _call(AsyncClient.remove_tool)
     pause = _call(AsyncClient.pause)
     resume = _call(AsyncClient.resume)
+    pause_all = _call(AsyncClient.pause_all)
+    resume_all = _call(AsyncClient.resume_all)
     audit = _iterate(AsyncClient.audit)
     usage = _call(AsyncClient.usage)
     agents = _call(AsyncClient.agents)

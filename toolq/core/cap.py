@@ -3,12 +3,18 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from decimal import ROUND_UP, Context, Decimal
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 USER = "ctx.user"
 EXACT = Context(prec=80)
 """Amounts are bounded in size and in places, so their sums are exact at this precision."""
 _LARGEST, _SMALLEST = Decimal("1e30"), Decimal("1e-18")
+
+
+class SumName(NamedTuple):
+    of: str | None
+    per: tuple[str, ...]
+    within: float
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,9 +48,9 @@ class Cap:
         return [name for name in (self.of, *self.per) if name not in (None, USER) and name]
 
     @property
-    def sum_name(self) -> tuple[str | None, tuple[str, ...], float]:
+    def sum_name(self) -> SumName:
         """Caps that differ only in their limit or role bound the same sum."""
-        return self.of, tuple(self.per), self.within
+        return SumName(self.of, tuple(self.per), self.within)
 
 
 def size_of(amount: Any) -> Decimal | None:

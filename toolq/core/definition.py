@@ -30,6 +30,8 @@ class Policy:
     """The parameters that name the effect. For a `once_per` function, they are those that it takes."""
     once_by: Literal["arguments", "validators", "function"] = "arguments"
     """Where the effect's value comes from. Only a worker can run validators or a function."""
+    has_validators: bool = False
+    """Whether a worker must run validators to tell which calls are equal, as no `once_per` stops a repeat."""
     once_ttl: float | None = None
     effect: str | None = None
     former_effects: list[str] | None = None
@@ -98,8 +100,8 @@ class Policy:
 
     @property
     def checked_by_worker(self) -> bool:
-        """Whether a worker must run the tool's check, or work out its effect or its caps' values, first."""
-        return self.check or self.once_by != "arguments" or bool(self.caps)
+        """Whether a worker must run the tool's check, or work out the values that toolq compares, first."""
+        return self.check or self.has_validators or self.once_by != "arguments" or bool(self.caps)
 
     @property
     def is_guarded(self) -> bool:

@@ -27,6 +27,7 @@ Bound = tuple[list[Any], dict[str, Any]]
 _ANY_KEYWORDS = Parameter("keywords", Parameter.VAR_KEYWORD)
 _VARIADIC = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
 _PLAIN_TYPES = {"str", "int", "bool", "literal", "uuid", "decimal"}
+_TIDYING = [prefix + name for prefix in ("", "str_") for name in ("to_lower", "to_upper", "strip_whitespace")]
 
 
 class InvalidArguments(Exception):
@@ -78,6 +79,10 @@ class Signature:
     @property
     def takes_files(self) -> bool:
         return f'"format": "{SCHEMA_FORMAT}"' in json.dumps(self.schema)
+
+    @property
+    def has_validators(self) -> bool:
+        return self._adapter is not None and _changes_values(self._adapter.core_schema)
 
     def bind(self, arguments: dict[str, Any], context: ToolContext) -> Bound:
         """The positional and keyword arguments of the call."""
@@ -278,6 +283,17 @@ def _fields_of(schema: Any) -> dict[str, tuple[str, str]]:
             alias = alias[0]
         found[alias or name] = name, kind["type"]
     return found
+
+
+def _changes_values(schema: Any) -> bool:
+    """Whether any part of a Pydantic core schema runs a validator, or changes the case or spaces of text."""
+    if isinstance(schema, dict):
+        if str(schema.get("type")).startswith("function-") or any(
+            schema.get(key) is True for key in _TIDYING
+        ):
+            return True
+        schema = list(schema.values())
+    return isinstance(schema, list | tuple) and any(map(_changes_values, schema))
 
 
 def _is_unpacked(annotation: Any) -> bool:

@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 from types import AsyncGeneratorType
 from typing import Any, TypeVar
 
+from toolq.core import jsontext
 from toolq.core.cap import Cap
 from toolq.core.codes import Code
 from toolq.core.definition import ToolDefinition
@@ -81,6 +82,18 @@ class FunctionTool(Runnable):
                 return [self.definition, arguments, signature.values(arguments, names)], {}
 
             self._checks.append(_Derived(name, _named_by_validators, validated, loop, max_result_bytes))
+        elif (
+            policy.once_per is None
+            and policy.is_guarded
+            and not policy.read_only
+            and signature.has_validators
+        ):
+            policy = replace(policy, has_validators=True)
+
+            def all_validated(arguments: dict[str, Any], context: ToolContext) -> Bound:
+                return [name, signature.values(arguments, list(signature.schema["properties"]))], {}
+
+            self._checks.append(_Derived(name, _signed_by_validators, all_validated, loop, max_result_bytes))
         self.definition = ToolDefinition(name, signature.description, signature.schema, policy)
         check_once_per(self.definition)
         check_run_at(self.definition)
@@ -137,13 +150,20 @@ class FunctionTool(Runnable):
 def _combined(earlier: Verdict, later: Verdict) -> Verdict:
     """The check's request for approval stands, and gains the values that are worked out after it."""
     if isinstance(earlier, NeedsApproval | Success) and isinstance(later, Success):
-        named = earlier if later.value is None else later
+        named = earlier if later.value is None and later.signature is None else later
         return replace(earlier, value=named.value, signature=named.signature, capped=later.capped)
     return later
 
 
 def _named_by_validators(tool: ToolDefinition, arguments: dict[str, Any], values: dict[str, Any]) -> Success:
     return Success(comparable(values), signature=tool.signature(arguments | comparable(values, exact=True)))
+
+
+def _signed_by_validators(name: str, values: dict[str, Any]) -> Success:
+    try:
+        return Success(None, signature=jsontext.fingerprint(name, comparable(values, exact=True)))
+    except ValueError:  # a validator gave an object that has no JSON form, so only the arguments are compared
+        return Success(None)
 
 
 def _capped(tool: ToolDefinition, values: dict[str, Any], user: str | None) -> Success:

@@ -7,15 +7,15 @@ from typing import Annotated
 from fastapi import Query, Response
 
 from toolq import models
-from toolq.core.errors import not_found
+from toolq.core.errors import Refused, not_found
 from toolq.orchestrator import views
-from toolq.orchestrator.api.bodies import Signed
+from toolq.orchestrator.api.bodies import Signed, ToolPatterns
 from toolq.orchestrator.api.parameters import Limit
 from toolq.orchestrator.api.routing import ApiRequest, needs, new_router, reply
 from toolq.orchestrator.api.sending import send_page
 from toolq.store.calls import pauses
 from toolq.store.engine.store import Store
-from toolq.store.fleet import registry
+from toolq.store.fleet import pause_patterns, registry
 from toolq.store.queries import reads
 
 router = new_router("tools")
@@ -28,13 +28,67 @@ _VERSION = version("toolq")
 @router.get("/tools", response_model=models.Page[models.Tool])
 async def list_tools(request: ApiRequest, limit: Limit = 1000, after: str = "") -> Response:
     """Your tenant's, by name."""
-    fleet = await request.offered()
+    tools = {name: tool for name, tool in (await request.offered()).tools.items() if name > after}
+    return await _send_tools(request, tools, limit)
 
+
+@router.post("/tools/pause", response_model=models.Page[models.Tool], openapi_extra=needs("admin"))
+async def pause_tools(request: ApiRequest, body: ToolPatterns, all_tenants: AllTenants = False) -> Response:
+    """Pause the tools that match, and any that match when they are deployed later."""
+    patterns, service, caller = (
+        await _patterns_of(request, body, all_tenants),
+        request.service,
+        request.caller,
+    )
+    decider = caller.decider(body.by)
+    await service.threads.run(pauses.pause_later_tools, caller.tenant, patterns, decider, all_tenants)
+    tools = await _matching(request, patterns)
+    await service.in_batches(
+        pauses.pause_all(service.runtime.store, caller.tenant, list(tools), decider, all_tenants)
+    )
+    return await _send_tools(request, tools)
+
+
+@router.post("/tools/resume", response_model=models.Page[models.Tool], openapi_extra=needs("admin"))
+async def resume_tools(request: ApiRequest, body: ToolPatterns, all_tenants: AllTenants = False) -> Response:
+    """Resume the tools that match, and stop pausing later ones by these patterns."""
+    patterns, caller = await _patterns_of(request, body, all_tenants), request.caller
+    tools = await _matching(request, patterns)
+    await request.service.threads.run(
+        pauses.resume_all, caller.tenant, list(tools), patterns, caller.decider(body.by), all_tenants
+    )
+    return await _send_tools(request, tools)
+
+
+async def _patterns_of(request: ApiRequest, body: ToolPatterns, all_tenants: bool) -> list[str]:
+    if all_tenants:
+        request.app.state.gate.require(request.caller, "operate")
+    if not (body.patterns or body.writes):
+        raise Refused(422, "invalid_request", "Name the tools in `patterns`, or set `writes`.")
+    tools = (await request.offered()).tools.values()
+    for pattern in body.patterns:
+        if not any(pause_patterns.matches(pattern, tool.definition) for tool in tools):
+            message = f"No tool matches {pattern!r}, so nothing was changed. See `toolq tools`."
+            raise Refused(404, "not_found", message)
+    return list(dict.fromkeys(body.patterns + [pause_patterns.WRITES] * body.writes))
+
+
+async def _matching(request: ApiRequest, patterns: list[str]) -> dict[str, registry.RegisteredTool]:
+    return {
+        name: tool
+        for name, tool in (await request.offered()).tools.items()
+        if any(pause_patterns.matches(pattern, tool.definition) for pattern in patterns)
+    }
+
+
+async def _send_tools(
+    request: ApiRequest, tools: dict[str, registry.RegisteredTool], limit: int | None = None
+) -> Response:
     def read(store: Store) -> Iterator[tuple[str, views.View]]:
         backlog = reads.backlog(store, request.caller.tenant)
         paused = pauses.paused_tools(store, request.caller.tenant)
-        for name in sorted(name for name in fleet.tools if name > after):
-            yield name, views.tool(fleet.tools[name], backlog.get(name, 0), name in paused)
+        for name in sorted(tools):
+            yield name, views.tool(tools[name], backlog.get(name, 0), name in paused)
 
     return await send_page(request.service, read, limit)
 

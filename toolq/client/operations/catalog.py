@@ -36,6 +36,25 @@ class CatalogOperations(Operations):
         query = {"all_tenants": all_tenants or None}
         return await self._api.fetch(Tool, "POST", path, query=query, body=given({"by": by}))
 
+    async def pause_all(
+        self, *patterns: str, writes: bool = False, all_tenants: bool = False, by: str | None = None
+    ) -> list[Tool]:
+        """Pause the tools that match, or with `writes` are not `read_only`, even those deployed later."""
+        return await self._switch_all(patterns, writes, "pause", all_tenants, by)
+
+    async def resume_all(
+        self, *patterns: str, writes: bool = False, all_tenants: bool = False, by: str | None = None
+    ) -> list[Tool]:
+        """Undo `pause_all`."""
+        return await self._switch_all(patterns, writes, "resume", all_tenants, by)
+
+    async def _switch_all(
+        self, patterns: tuple[str, ...], writes: bool, action: str, all_tenants: bool, by: str | None
+    ) -> list[Tool]:
+        query = {"all_tenants": all_tenants or None}
+        body = given({"patterns": list(patterns), "writes": writes, "by": by})
+        return (await self._api.fetch(Page[Tool], "POST", f"tools/{action}", query=query, body=body)).data
+
     async def agents(self) -> list[PublishedAgent]:
         """The published agents, each in the version that a job would get."""
         return [agent async for agent in self._api.items(Page[PublishedAgent], "agents")]

@@ -105,7 +105,7 @@ def finish_and_start(
         tx,
         (call for _, call in locked.values()),
         *(key for call, verdict in verdicts for key in _keys_from_check(call, verdict)),
-        *(share.key for call, verdict in verdicts for share in _shares_from_check(call, verdict)),
+        *(key for call, verdict in verdicts for key in shares.keys_of(_shares_from_check(tx, call, verdict))),
         *(key for each, _, call in requests for key in deploys.new_keys(tx, call, each.tool, each.offered)),
     )
     stored = [each.call_id in locked and _finish(tx, *locked[each.call_id], each) for each in ended]
@@ -211,9 +211,9 @@ def _keys_from_check(call: Call, verdict: Verdict) -> list[str]:
     return []
 
 
-def _shares_from_check(call: Call, verdict: Verdict) -> list[shares.Share]:
+def _shares_from_check(tx: Transaction, call: Call, verdict: Verdict) -> list[shares.Share]:
     if call.waits_for == WaitsFor.VERDICT and isinstance(verdict, Success | NeedsApproval):
-        return shares.of_values(call, verdict.capped)
+        return shares.of_values(tx, call, verdict.capped)
     return []
 
 
@@ -249,7 +249,9 @@ def _finish_check(tx: Transaction, job: Job, call: Call, verdict: Verdict, taken
         if isinstance(verdict, Success | NeedsApproval):
             effects.note_validation(call, keys, verdict.signature)
         effects.rename(call, keys)
-    call.update(checked=True, check_failures=0, shares=_shares_from_check(call, verdict) or None)
+    elif call.policy.has_validators and isinstance(verdict, Success | NeedsApproval):
+        call.update(validated_signature=verdict.signature)
+    call.update(checked=True, check_failures=0, shares=_shares_from_check(tx, call, verdict) or None)
     gates.dispatch(tx, job, call)
 
 

@@ -41,7 +41,7 @@ def _naming(policy: Policy) -> tuple[object, ...]:
 
 def _work_of_check(policy: Policy) -> tuple[object, ...]:
     """The options on which a check's verdict depends."""
-    return policy.check, policy.caps, policy.once_by, policy.effect
+    return policy.check, policy.caps, policy.once_by, policy.effect, policy.has_validators
 
 
 def _with_former_effects(served: ToolDefinition, offered: Policy | None) -> ToolDefinition:

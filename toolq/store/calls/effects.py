@@ -7,7 +7,7 @@ from itertools import chain
 from typing import Any, NamedTuple, TypedDict
 from uuid import UUID
 
-from sqlalchemy import delete, func, or_, select, text, update
+from sqlalchemy import Text, cast, delete, func, or_, select, text, update
 
 from toolq.core import jsontext
 from toolq.core.definition import Policy, ToolDefinition
@@ -16,6 +16,7 @@ from toolq.core.spelling import typed
 from toolq.core.statuses import FINAL, CallStatus, WaitsFor
 from toolq.core.values import comparable
 from toolq.database.sql import Among, Arg, Sql, arguments_for, unindexed, upsert
+from toolq.store.calls import shares
 from toolq.store.engine.rows import Call, Job
 from toolq.store.engine.tables import calls, effects, jobs
 from toolq.store.engine.tables.call_tables import BEING_VERIFIED, OUTCOME_MAY_BE_UNKNOWN, RESOLVABLE
@@ -60,15 +61,20 @@ _FREE = Sql(delete(effects).where(*_mine))
 _holders = select(*calls.c["id", "status", "waits_for", "result", "error", "decision", "details"])
 _HOLDER = Sql(_holders.where(calls.c.id == Arg("id")), Holder)
 _its_user = select(jobs.c.user).where(jobs.c.id == calls.c.job_id).scalar_subquery()
-_EQUAL_AND_UNKNOWN = Sql(
-    _holders.where(
-        text(OUTCOME_MAY_BE_UNKNOWN),
-        # A detached call also has its answer while it runs, but the model was told that it is pending.
-        or_(text(RESOLVABLE), text(BEING_VERIFIED), calls.c.unreported_in.is_(None)),
-        calls.c.signature.in_([Arg("signature"), Arg("written")]),
-        unindexed(calls.c.tenant) == Arg("tenant"),
-        func.coalesce(_its_user, "") == func.coalesce(Arg("user", jobs.c.user.type), ""),
-    ).limit(1),
+_unknown = _holders.where(
+    text(OUTCOME_MAY_BE_UNKNOWN),
+    # A detached call also has its answer while it runs, but the model was told that it is pending.
+    or_(text(RESOLVABLE), text(BEING_VERIFIED), calls.c.unreported_in.is_(None)),
+    unindexed(calls.c.tenant) == Arg("tenant"),
+    func.coalesce(_its_user, "") == func.coalesce(Arg("user", jobs.c.user.type), ""),
+).limit(1)
+_EQUAL_AND_UNKNOWN = Sql(_unknown.where(calls.c.signature.in_([Arg("signature"), Arg("written")])), Holder)
+# Few outcomes are unknown at a time, so this needs no index of its own.
+_VALIDATED_ALIKE_AND_UNKNOWN = Sql(
+    _unknown.where(
+        cast(calls.c.details, Text).like(Arg("pattern", Text())),
+        calls.c.signature != calls.c.id,  # that is how `forget_effects` marks a call
+    ),
     Holder,
 )
 _FORMER: Sql[_Hold] = Sql(select(effects).where(Among(effects.c.key, "keys")).order_by(effects.c.key))
@@ -152,6 +158,9 @@ def find_obstacle(tx: Transaction, job: Job, call: Call) -> Held | None:
         equal = tx.first(
             _EQUAL_AND_UNKNOWN(signature=signature, written=written, tenant=call.tenant, user=job.user)
         )
+        if not equal and call.policy.has_validators and call.validated_signature:
+            pattern = f"%{call.validated_signature}%"
+            equal = tx.first(_VALIDATED_ALIKE_AND_UNKNOWN(pattern=pattern, tenant=call.tenant, user=job.user))
         if equal:
             return Held(equal.id, equal)
     return take(tx, job, call) if call.effect else None
@@ -165,7 +174,7 @@ def lock(tx: Transaction, of_calls: Iterable[Call], *more: str) -> None:
     keys = set(more)
     for call in of_calls:
         keys.update(_keys(call) if call.effect else ())
-        keys.update(key for key, *_ in (*(call.shares or ()), *(call.reserved_shares or ())))
+        keys.update(shares.keys_of((*(call.shares or ()), *(call.reserved_shares or ()))))
     if len(keys) > 1:
         for key in sorted(keys - tx.locked_effects):
             tx.write(_LOCK(key=key, call_id=_NOBODY, fingerprint="", expires_at=None))

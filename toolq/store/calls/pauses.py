@@ -1,6 +1,6 @@
 """Pausing and resuming a tool, for one tenant or for all."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Literal
 
 from sqlalchemy import ColumnElement, Select, and_, delete, or_, select, update
@@ -14,9 +14,11 @@ from toolq.store.calls.gates import pause as pause_gate
 from toolq.store.engine.locks import lock_calls
 from toolq.store.engine.store import Store
 from toolq.store.engine.tables import calls, pauses
+from toolq.store.engine.tables import pause_patterns as patterns_table
 from toolq.store.engine.tables.call_tables import ALL_TENANTS, IS_PAUSED
 from toolq.store.engine.transaction import Transaction
 from toolq.store.engine.work import BATCH, Work
+from toolq.store.fleet import pause_patterns, stamp
 
 # Verifying changes nothing, so it goes on.
 _STOPPED = tuple(wait for wait in NEEDS_A_WORKER if wait != WaitsFor.TO_VERIFY)
@@ -64,9 +66,11 @@ TOOLS_TO_ALIGN = Sql(
     )
 )
 # A lifted pause is kept for a while, since a claim that saw it may stop a call after the others have gone on.
+# While a pattern stands, it also records that the tool is an exception.
 FORGET_LIFTED = Sql(
     delete(pauses).where(
         pauses.c.resumed_at < Now() - 600,
+        unindexed(pauses.c.tenant).not_in(select(patterns_table.c.tenant)),
         unindexed(pauses.c.tool).not_in(select(_each.c.tool).where(_has_calls_to_resume)),
     )
 )
@@ -75,28 +79,68 @@ FORGET_LIFTED = Sql(
 def pause(
     store: Store, tenant: str, tool: str, decider: Decider, all_tenants: bool
 ) -> Iterator[Literal[True]]:
+    return pause_all(store, tenant, [tool], decider, all_tenants)
+
+
+def pause_all(
+    store: Store, tenant: str, tools: Sequence[str], decider: Decider, all_tenants: bool
+) -> Iterator[Literal[True]]:
     """Yields between its transactions. Once it has ended, no attempt starts.
 
     A claim that missed the pause holds its job's lock. Stopping the waiting calls takes each such lock, and
     so waits for those claims.
     """
-    store.run(_change, "paused", tenant, tool, decider, all_tenants)
-    while store.run(align_calls, tool):
-        yield True
+    store.run(_change, "paused", tenant, tools, decider, all_tenants)
+    for tool in tools:
+        while store.run(align_calls, tool):
+            yield True
+
+
+def pause_later_tools(
+    tx: Transaction, tenant: str, patterns: Sequence[str], decider: Decider, all_tenants: bool
+) -> None:
+    for pattern in filter(pause_patterns.is_pattern, patterns):
+        pause_patterns.add(tx, ALL_TENANTS if all_tenants else tenant, pattern)
+        _record(tx, "paused", tenant, pattern, decider, all_tenants)
 
 
 def resume(tx: Transaction, tenant: str, tool: str, decider: Decider, all_tenants: bool) -> None:
-    _change(tx, "resumed", tenant, tool, decider, all_tenants)
-    tx.then(Work.ALIGN_PAUSED_CALLS, tool)
+    resume_all(tx, tenant, [tool], [], decider, all_tenants)
+
+
+def resume_all(
+    tx: Transaction,
+    tenant: str,
+    tools: Sequence[str],
+    patterns: Sequence[str],
+    decider: Decider,
+    all_tenants: bool,
+) -> None:
+    whose = ALL_TENANTS if all_tenants else tenant
+    stamp.lock(tx)
+    for pattern in patterns:
+        if pause_patterns.remove(tx, whose, pattern):
+            _record(tx, "resumed", tenant, pattern, decider, all_tenants)
+    _change(tx, "resumed", tenant, tools, decider, all_tenants)
+    pause_patterns.remove_unused(tx, whose)
+    for tool in tools:
+        tx.then(Work.ALIGN_PAUSED_CALLS, tool)
 
 
 def _change(
-    tx: Transaction, change: str, tenant: str, tool: str, decider: Decider, all_tenants: bool
+    tx: Transaction, change: str, tenant: str, tools: Sequence[str], decider: Decider, all_tenants: bool
 ) -> None:
     statement = _PAUSE if change == "paused" else _RESUME
-    if tx.rows(statement(tool=tool, tenant=ALL_TENANTS if all_tenants else tenant)):
-        details = {"all_tenants": True} if all_tenants else None
-        audit.record(tx, tenant, f"tool.{change}", decider, tool=tool, arguments=details)
+    for tool in sorted(tools):
+        if tx.rows(statement(tool=tool, tenant=ALL_TENANTS if all_tenants else tenant)):
+            _record(tx, change, tenant, tool, decider, all_tenants)
+
+
+def _record(
+    tx: Transaction, change: str, tenant: str, tool: str, decider: Decider, all_tenants: bool
+) -> None:
+    details = {"all_tenants": True} if all_tenants else None
+    audit.record(tx, tenant, f"tool.{change}", decider, tool=tool, arguments=details)
 
 
 def align_calls(tx: Transaction, tool: str) -> bool:

@@ -2,6 +2,8 @@
 
 A sum is kept as a running total, so using it costs the same however many calls it has. A share counts from
 when it is reserved until one window after its call has ended, so a call that waited long is never missed.
+
+A deploy that changes a cap's window or its tool's effect starts a new sum, and the old ones count too.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
@@ -9,15 +11,16 @@ from decimal import Decimal
 from functools import reduce
 from typing import Any, NamedTuple
 
-from sqlalchemy import delete, select, update
+from sqlalchemy import delete, exists, or_, select, update
 
 from toolq.core import jsontext
-from toolq.core.cap import EXACT, Cap
+from toolq.core.cap import EXACT, Cap, SumName
 from toolq.database.sql import Arg, Now, Sql, arguments_for, insert_into, upsert
 from toolq.store.engine.rows import Call
 from toolq.store.engine.tables import cap_shares, cap_sums
 from toolq.store.engine.transaction import Transaction
 from toolq.store.engine.work import BATCH
+from toolq.store.fleet import versions
 
 
 class Share(NamedTuple):
@@ -26,6 +29,12 @@ class Share(NamedTuple):
     amount: str | None
     """A decimal, or None if the call gave no number."""
     within: float
+    earlier: Sequence[tuple[str, float]] = ()
+    """The key and the window of each sum in which another version of the tool counted the same values."""
+
+    @property
+    def as_reserved(self) -> list[Any]:
+        return [self.key, self.amount, self.within]
 
 
 # The update changes nothing. It is there to lock and return a row that already exists.
@@ -48,6 +57,14 @@ _SET_EXPIRY = Sql(
 )
 _SET_SUM = upsert(cap_sums, on_conflict=arguments_for(cap_sums, "amount"))
 _DROP_SUM = Sql(delete(cap_sums).where(cap_sums.c.key == Arg("key")))
+_current = cap_shares.alias("present")
+_ONLY_IN_EARLIER_SUM = Sql(
+    select(cap_shares.c.call_id, cap_shares.c.amount).where(
+        _of_sum,
+        or_(cap_shares.c.expires_at.is_(None), cap_shares.c.expires_at > Arg("after")),
+        ~exists().where(_current.c.key == Arg("present"), _current.c.call_id == cap_shares.c.call_id),
+    )
+)
 WITH_EXPIRED_SHARES = Sql(
     select(cap_shares.c.key.label("id"))
     .where(cap_shares.c.expires_at < Now() - 60)
@@ -56,13 +73,41 @@ WITH_EXPIRED_SHARES = Sql(
 )
 
 
-def of_values(call: Call, values: Sequence[tuple[Any, str | None]] | None) -> list[Share]:
+def of_values(tx: Transaction, call: Call, values: Sequence[tuple[Any, str | None]] | None) -> list[Share]:
     """Return the call's share of each cap, from the `per` values and amounts that a worker worked out."""
-    effect = call.policy.effect or call.name
-    return [
-        Share(jsontext.fingerprint("cap", call.tenant, effect, cap.sum_name, per), amount, cap.within)
-        for cap, (per, amount) in zip(map(Cap.from_stored, call.policy.caps or ()), values or (), strict=True)
-    ]
+    effect, caps = call.policy.effect or call.name, list(map(Cap.from_stored, call.policy.caps or ()))
+    names = [call.name, effect, *(call.policy.former_effects or ())]
+    earlier = (
+        versions.recent_sums(tx, names, other_than={(effect, cap.sum_name) for cap in caps}) if caps else ()
+    )
+
+    def key(effect: str, sum_name: SumName, per: Any) -> str:
+        return jsontext.fingerprint("cap", call.tenant, effect, tuple(sum_name), per)
+
+    def share(cap: Cap, per: Any, amount: str | None) -> Share:
+        alike = [
+            (key(other, name, per), name.within) for other, name in earlier if name[:2] == cap.sum_name[:2]
+        ]
+        return Share(key(effect, cap.sum_name, per), amount, cap.within, sorted(alike))
+
+    return [share(cap, per, amount) for cap, (per, amount) in zip(caps, values or (), strict=True)]
+
+
+def keys_of(stored: Iterable[Sequence[Any]]) -> list[str]:
+    """The sums that are locked in order to count these shares."""
+    shares = [Share(*each) for each in stored]
+    return [key for share in shares for key in (share.key, *dict(share.earlier))]
+
+
+def spent_earlier(tx: Transaction, share: Share) -> Decimal:
+    """Add up the calls that only other versions of the tool have counted, and that are in both windows."""
+    amounts: dict[str, Decimal] = {}
+    for key, within in share.earlier:
+        if read_sum(tx, key):
+            after = tx.now + max(0, within - share.within)
+            found = tx.rows(_ONLY_IN_EARLIER_SUM(key=key, present=share.key, after=after))
+            amounts |= {row["call_id"]: Decimal(row["amount"]) for row in found}
+    return reduce(EXACT.add, amounts.values(), Decimal(0))
 
 
 def read_sum(tx: Transaction, key: str, without: Call | None = None) -> Decimal:
@@ -78,7 +123,7 @@ def read_sum(tx: Transaction, key: str, without: Call | None = None) -> Decimal:
 
 def reserve(tx: Transaction, call: Call, shares: Iterable[Share], sums: Mapping[str, Decimal]) -> None:
     """Add the call's shares to their `sums`, which this transaction has locked and read without them."""
-    call.update(reserved_shares=[list(share) for share in shares])
+    call.update(reserved_shares=[share.as_reserved for share in shares])
     for key, amount, _ in call.reserved_shares or ():
         if Decimal(amount):
             tx.write(_SET_SUM(key=key, amount=str(EXACT.add(sums[key], Decimal(amount)))))

@@ -20,7 +20,7 @@ from toolq.store.engine.store import Store
 from toolq.store.engine.tables import processes, tools
 from toolq.store.engine.transaction import Transaction
 from toolq.store.engine.version import REVISION, STORED
-from toolq.store.fleet import agents, stamp
+from toolq.store.fleet import agents, pause_patterns, stamp
 from toolq.store.fleet.agents import RegisteredAgent
 from toolq.store.fleet.process import Process, alive, select_processes
 
@@ -108,8 +108,8 @@ def serve(
 ) -> None:
     """Set the tools that a process serves, and the agents that it publishes."""
     _note_last_seen(tx, tx.rows(_LOCK_PROCESS(id=process_id)))
-    digests = {}
-    for tool in sorted(served, key=lambda tool: tool.name):
+    digests, served = {}, sorted(served, key=lambda tool: tool.name)
+    for tool in served:
         stored = {
             "description": tool.description,
             "parameters": tool.parameters,
@@ -119,6 +119,8 @@ def serve(
         tx.write(_PUBLISH_TOOL(name=tool.name, digest=digests[tool.name], **stored))
     versions = agents.publish(tx, published)
     tx.write(_JOIN(id=process_id, role=role, tools=digests, agents=versions, lease=lease, broker=broker))
+    if served:
+        pause_patterns.apply(tx, served)
     stamp.renew(tx)
 
 

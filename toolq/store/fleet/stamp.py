@@ -10,6 +10,12 @@ from toolq.store.engine.transaction import Transaction
 CURRENT = Sql(select(catalog.c.stamp))
 _stamp = arguments_for(catalog, "stamp")
 _RENEW = upsert(catalog, on_conflict=_stamp, values={"id": "fleet", **_stamp})
+_LOCK = upsert(catalog, on_conflict={"stamp": catalog.c.stamp}, values={"id": "fleet", **_stamp})
+
+
+def lock(tx: Transaction) -> None:
+    """Wait for the workers that are publishing their tools, and make later ones wait for this commit."""
+    tx.write(_LOCK(stamp=new_id("stamp")))
 
 
 def renew(tx: Transaction) -> None:

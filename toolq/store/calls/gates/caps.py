@@ -21,17 +21,18 @@ def passes(tx: Transaction, job: Job, call: Call, *, starting: bool) -> bool:
     capped = [(cap, Share(*share)) for cap, share in caps]
     # A call with no amount may move any sum, so it fills its cap.
     wanted = {share.key: share._replace(amount=share.amount or str(cap.limit)) for cap, share in capped}
-    if call.reserved_shares == [list(share) for share in wanted.values()]:
+    if call.reserved_shares == [share.as_reserved for share in wanted.values()]:
         return True
     effects.lock(tx, [call])
     sums = shares.give_back(tx, call, and_read=wanted)
     call.update(reserved_shares=None)
+    used = {key: EXACT.add(sums[key], shares.spent_earlier(tx, share)) for key, share in wanted.items()}
     approval = Approval.from_stored(call.approval)
     passed = {
-        name: (cap, _reason(cap, share, sums[share.key]))
+        name: (cap, _reason(cap, share, used[share.key]))
         for cap, share in capped
-        if share.amount is None or EXACT.add(sums[share.key], Decimal(share.amount)) > cap.limit
-        if not _is_approved(approval, call, name := jsontext.fingerprint(cap.to_stored(), share))
+        if share.amount is None or EXACT.add(used[share.key], Decimal(share.amount)) > cap.limit
+        if not _is_approved(approval, call, name := jsontext.fingerprint(cap.to_stored(), share.as_reserved))
     }
     if not passed:
         shares.reserve(tx, call, wanted.values(), sums)

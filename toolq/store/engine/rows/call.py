@@ -48,7 +48,7 @@ class CallColumns(Columns):
     written_signature: Detail[str | None] = Detail(None)
     """For a guarded tool, that hash with each value as it was spelled. toolq 0.2.0 stored no other."""
     validated_signature: Detail[str | None] = Detail(None)
-    """That hash with the `once_per` values as their validators gave them."""
+    """That hash with the `once_per` values, or else all values, as their validators gave them."""
     route: Route = COLUMN
     options: dict[str, Any] | None = COLUMN
     """Its tool's policy, if a worker is to run it."""

@@ -14,6 +14,7 @@ from toolq.store.engine.tables.call_tables import (
     cap_sums,
     effects,
     limits,
+    pause_patterns,
     pauses,
     starts,
 )
@@ -63,6 +64,7 @@ __all__ = [
     "metadata",
     "omissions",
     "openai_requests",
+    "pause_patterns",
     "pauses",
     "processes",
     "responses",

@@ -114,6 +114,13 @@ pauses = Table(
     Column("tenant", Key, primary_key=True),
     Column("resumed_at", Double),
 )
+pause_patterns = Table(
+    "toolq_pause_patterns",
+    metadata,
+    Column("pattern", Key, primary_key=True),
+    Column("tenant", Key, primary_key=True),
+    required("paused_at", Double),
+)
 ALL_TENANTS = ""
 IS_PAUSED = exists().where(
     pauses.c.tool == calls.c.name,
