@@ -450,6 +450,8 @@ class Event(Model):
 
 
 class Page(Model, Generic[Item]):
+    # For each `Page[...]`, Pydantic would search the source of every caller for this class's docstrings.
+    model_config = ConfigDict(use_attribute_docstrings=False)
+
     data: list[Item]
-    next: str | None = None
-    """Send this as `after` for the next page."""
+    next: str | None = Field(default=None, description="Send this as `after` for the next page.")

@@ -31,7 +31,7 @@ from toolq.orchestrator.api.native import (
 )
 from toolq.orchestrator.api.protocols import chat, responses
 from toolq.orchestrator.api.refusals import as_refusal
-from toolq.orchestrator.api.routing import reply
+from toolq.orchestrator.api.routing import operation_id, reply
 from toolq.orchestrator.api.service import Service
 from toolq.orchestrator.console import sign_in
 
@@ -51,32 +51,16 @@ def create_app(service: Service) -> FastAPI:
         description="Runs a language model's tool calls durably. Expect new fields, codes and events.",
         docs_url=None,  # FastAPI's page needs a CDN, so the console serves its own
         redoc_url=None,
-        generate_unique_id_function=lambda route: route.name,
+        generate_unique_id_function=operation_id,
     )
     app.state.service, app.state.gate = service, Gate(service.runtime)
     app.state.user_requests = {}
-    app.router.routes += browsers.router.routes  # as they are, since their class decides what they match
-    app.router.routes += chats.router.routes
-    for module in (
-        jobs,
-        submissions,
-        schedules,
-        calls,
-        conversations,
-        files,
-        metrics,
-        usage,
-        audit,
-        tools,
-        agents,
-        tokens,
-        chat,
-        responses,
-        mcp,
-        health,
-        console,
-        sign_in,
-    ):
+    # These are taken as they are: `include_router` would build each route a second time, and the class of
+    # a browser's route decides what it matches.
+    native = jobs, submissions, schedules, calls, conversations, files, usage, audit, tools, agents, tokens
+    for module in (browsers, chats, *native):
+        app.router.routes += module.router.routes
+    for module in (metrics, chat, responses, mcp, health, console, sign_in):
         app.include_router(module.router)
     for kind in (Refused, RequestValidationError, DatabaseUnavailable, HTTPException, Exception):
         app.add_exception_handler(kind, _error_reply)

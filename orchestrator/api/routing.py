@@ -154,7 +154,17 @@ def new_router(tag: str, prefix: str = "/v1", route_class: type[GuardedRoute] = 
         "4XX": {"model": ErrorReply, "description": "The request was refused, and changed nothing."},
         503: {"model": ErrorReply, "description": "The database is away."},
     }
-    return APIRouter(prefix=prefix, tags=[tag], route_class=route_class, responses=errors)
+    return APIRouter(
+        prefix=prefix,
+        tags=[tag],
+        route_class=route_class,
+        responses=errors,
+        generate_unique_id_function=operation_id,
+    )
+
+
+def operation_id(route: APIRoute) -> str:
+    return route.name
 
 
 def needs(scope: str) -> dict[str, Any]:

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from toolq.core.startup import importing
+
 if TYPE_CHECKING:
     from toolq.settings import Settings
 
@@ -64,9 +66,10 @@ def orchestrator(
     only: Annotated[Part | None, typer.Option(help="Run just the API, or just the model loop.")] = None,
 ) -> None:
     """Run the API and the model loop. Run any number."""
-    settings = server_settings()
+    with importing():
+        settings = server_settings()
 
-    from toolq.orchestrator.main import run_orchestrator
+        from toolq.orchestrator.main import run_orchestrator
 
     run_orchestrator(settings, host, port, concurrency, api=only != Part.loop, loop=only != Part.api)
 
@@ -96,10 +99,11 @@ def worker(
     host: Annotated[str, typer.Option(help="The address for --port.")] = "127.0.0.1",
 ) -> None:
     """Run tools. Run any number, on any machines."""
-    settings = server_settings()
+    with importing():
+        settings = server_settings()
 
-    from toolq.workers.main import run_worker
-    from toolq.workers.process.protocol import Options
+        from toolq.workers.main import run_worker
+        from toolq.workers.process.protocol import Options
 
     options = Options(
         sources=sources_or_examples(tools, mcp),

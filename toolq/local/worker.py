@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TypedDict
 
 from toolq.core.errors import SetupError
+from toolq.core.startup import importing
 from toolq.local.children import PYTHON, Child
 
 _CONCURRENCY = min(8, max(4, os.cpu_count() or 1))
@@ -76,9 +77,10 @@ class WorkerChild(Child):
 
 
 def main(task: Task) -> None:
-    from toolq.cli.servers import default_shared_concurrency, server_settings, sources_or_examples
-    from toolq.workers.main import run_worker
-    from toolq.workers.process.protocol import Loaded, Options
+    with importing():
+        from toolq.cli.servers import default_shared_concurrency, server_settings, sources_or_examples
+        from toolq.workers.main import run_worker
+        from toolq.workers.process.protocol import Loaded, Options
 
     taking_calls = Path(task["taking_calls"])
 
