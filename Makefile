@@ -7,6 +7,8 @@ PYTHON ?= $(shell for p in python3 python3.13 python3.12 python3.11; do \
 INSTALL := -m pip install --quiet --disable-pip-version-check
 # More than two cores' worth, since the tests of faults mostly wait.
 PYTEST_OPTIONS := -n 4 --dist loadfile --no-loadscope-reorder
+# Without cached bytecode, each of the tests' hundreds of processes would compile toolq anew.
+unexport PYTHONDONTWRITEBYTECODE
 CONSOLE_LINT := tests/orchestrator/console/lint
 CORE_TOOLS := django hypothesis numpy pandas pytest pytest-xdist
 CORE_TESTS := tests/jobs/test_loop.py tests/jobs/test_events.py tests/upgrade tests/orchestrator/api \

@@ -1,5 +1,7 @@
 """Fixtures for tests against real servers. A deployment takes seconds to start, so most tests share one."""
 
+import gc
+import os
 import signal
 from contextlib import ExitStack, closing
 
@@ -10,13 +12,40 @@ from tests.harness.preloaded import Parent
 from tests.harness.processes import clean_environment
 from tests.harness.services import Postgres
 
-SLOW_FOLDERS = {"faults", "local", "packaging", "store"}
+SLOW_FOLDERS = {"django", "docs", "examples", "local", "packaging", "pages", "store", "upgrade"}
+SHARED_STACKS = {"stack", "postgres_stack", "sqlite_stack"}
+FILES_PER_FAULT_FILE = 8
 FEWER_RETRIES = {"TOOLQ_MODEL_RETRIES": 2}  # the default's backoffs add up to half a minute
 
 
+def pytest_configure():
+    # This process loads a dozen SDKs, and by default would spend a quarter of its time searching them.
+    gc.set_threshold(100_000)
+    # With the file, each HTTP client would read every certificate as it is made. The folder is read at need.
+    if os.environ.get("SSL_CERT_DIR"):
+        os.environ.pop("SSL_CERT_FILE", None)
+    # LangChain brings a plugin that would add a second to each pytest that a test starts.
+    os.environ["PYTEST_ADDOPTS"] = "-p no:langsmith_plugin"
+
+
+def pytest_collection_finish():
+    gc.freeze()
+
+
 def pytest_collection_modifyitems(items):
-    """Long files go first, so that none is left to run alone at the end."""
-    items.sort(key=lambda item: item.path.parent.name not in SLOW_FOLDERS)
+    """Orders the files so that the cores are busy from start to end, and with tests.
+
+    Long files go first, or one would run alone at the end. Those that use the shared stacks go last, since an
+    idle stack still polls. The tests of faults mostly wait, so they are spread among the others.
+    """
+    sharing = {item.path for item in items if SHARED_STACKS.intersection(item.fixturenames)}
+    files = list(dict.fromkeys(item.path for item in items))
+    order = [file for file in files if file.parent.name != "faults"]
+    order.sort(key=lambda file: (file in sharing, file.parent.name not in SLOW_FOLDERS))
+    for number, file in enumerate(file for file in files if file.parent.name == "faults"):
+        order.insert(number * FILES_PER_FAULT_FILE, file)
+    places = {file: place for place, file in enumerate(order)}
+    items.sort(key=lambda item: places[item.path])
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -30,13 +30,14 @@ SCRIPTS = {
     "Where am I?": (call("locate"), RESULTS),
     "Tell me about Oslo.": ("It lies at the head of a fjord.",),
 }
-EXAMPLES = [
-    pytest.param(code, id=f"{page.stem}-{number}")
+EXAMPLES = {
+    f"{page.stem}_{number}".replace("-", "_").lower(): code
     for page in PAGES
     for number, code in enumerate(blocks(page, "python"), start=1)
     # tests/django makes a project of the first two kinds, and the tutorial's test uses the others.
     if not code.startswith(("# config/", "# shop/", "# my_tools.py", "# test_refund.py"))
-]
+}
+TESTS = {name: code for name, code in EXAMPLES.items() if "def test_" in code}
 
 
 def example(page, containing):
@@ -68,24 +69,29 @@ def manual(tmp_path_factory):
         yield stack
 
 
-@pytest.mark.parametrize("code", EXAMPLES)
-def test_an_example_runs(manual, code, tmp_path, monkeypatch, request):
-    file = tmp_path / f"test_{request.node.callspec.id.replace('-', '_').lower()}.py"
+@pytest.mark.parametrize("name", [name for name in EXAMPLES if name not in TESTS])
+def test_an_example_runs(manual, name, tmp_path, monkeypatch):
+    code, file = EXAMPLES[name], tmp_path / f"example_{name}.py"
     file.write_text(code)
     monkeypatch.setenv("TOOLQ_URL", manual.url)
     monkeypatch.delenv("TOOLQ_API_KEY", raising=False)
     monkeypatch.setattr(sys, "path", sys.path.copy())
     earlier_failures = failures(manual)
-    if "def test_" in code:
-        done = subprocess.run(
-            [sys.executable, "-m", "pytest", file], cwd=tmp_path, capture_output=True, text=True
-        )
-        assert done.returncode == 0, done.stdout
-    elif re.search(r"@tool|\btool\(", code):
+    if re.search(r"@tool|\btool\(", code):
         assert load_tools([str(file)])
     else:
         runpy.run_path(str(file))
     assert failures(manual) == earlier_failures
+
+
+def test_the_examples_of_tests_pass(tmp_path):
+    for name, code in TESTS.items():
+        (tmp_path / f"test_{name}.py").write_text(code)
+    done = subprocess.run(
+        [sys.executable, "-m", "pytest", "-rp"], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stdout
+    assert set(re.findall(r"^PASSED test_(\w+)\.py", done.stdout, re.MULTILINE)) == TESTS.keys()
 
 
 def test_the_tutorials_commands_pay_each_order_once(manual):

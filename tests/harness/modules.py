@@ -27,8 +27,9 @@ def write(tmp_path, monkeypatch):
         path.write_text(header + textwrap.dedent(code), encoding="utf-8")
         return name
 
+    earlier = dict(sys.modules)
     yield write
-    for name, module in list(sys.modules.items()):
+    for name, module in [each for each in sys.modules.copy().items() if earlier.get(each[0]) is not each[1]]:
         if str(getattr(module, "__dict__", {}).get("__file__")).startswith(str(tmp_path)):
             del sys.modules[name]
 

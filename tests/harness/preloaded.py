@@ -17,9 +17,12 @@ MODULES = [
     "toolq.cli",
     "toolq.client",
     "toolq.orchestrator.main",
+    "toolq.orchestrator.providers.openai.client",
     "toolq.workers.main",
+    "aiohttp",
     "celery.apps.worker",
     "genai_prices.data",
+    "httpcore2",
     "kombu.transport.redis",
     "psycopg",
     "rich.console",
@@ -29,8 +32,8 @@ MODULES = [
 
 
 def read_at_startup(env):
-    """The variables that an interpreter reads once, and that a fork therefore cannot change."""
-    names = ("PYTHON", "LANG", "LC_", "TZ", "TMPDIR")
+    """The variables that an interpreter or a library reads once, and that a fork therefore cannot change."""
+    names = ("PYTHON", "LANG", "LC_", "TZ", "TMPDIR", "SSL_CERT_", "OPENAI_LOG")
     return {name: value for name, value in env.items() if name.startswith(names) and name != "PYTHONPATH"}
 
 
@@ -108,7 +111,9 @@ def run_toolq(arguments, env, cwd, streams):
 
 
 if __name__ == "__main__":
+    gc.disable()
     for name in MODULES:
         importlib.import_module(name)
     gc.freeze()  # or each collection in a fork would copy the shared pages
+    gc.enable()
     run_toolq(*serve(Connection(int(sys.argv[1]))))

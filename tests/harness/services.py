@@ -1,9 +1,10 @@
-"""Private PostgreSQL and Redis servers."""
+"""Private PostgreSQL and Redis servers, and SQLite files."""
 
 import os
 import shutil
 import subprocess
 import tempfile
+from functools import cache, cached_property
 from pathlib import Path
 
 import psycopg
@@ -11,6 +12,8 @@ import pytest
 import redis
 
 from tests.harness.processes import Process, free_port, unique, until
+from toolq.settings import Settings
+from toolq.store.engine.version import migrate
 
 
 def program(*names):
@@ -22,6 +25,19 @@ def program(*names):
             return found
     missing = f"{' or '.join(names)} is not installed"
     return pytest.fail(missing) if os.environ.get("CI") else pytest.skip(missing)
+
+
+def new_sqlite(path):
+    """Makes a file that has toolq's tables, and gives its URL."""
+    path.write_bytes(_migrated_sqlite())
+    return f"sqlite:///{path}"
+
+
+@cache
+def _migrated_sqlite():
+    with tempfile.TemporaryDirectory() as folder:
+        migrate(f"sqlite:///{folder}/toolq.db")
+        return Path(folder, "toolq.db").read_bytes()
 
 
 class Postgres:
@@ -42,10 +58,23 @@ class Postgres:
         return f"postgresql://postgres@127.0.0.1:{self.port}/{database}"
 
     def new_database(self):
+        """It has toolq's tables. They are copied, which takes a tenth of the time of a migration."""
+        return self.url(self._create(self._migrated))
+
+    def empty_database(self):
+        return self.url(self._create("template1"))
+
+    @cached_property
+    def _migrated(self):
+        name = self._create("template1")
+        migrate(Settings(database_url=self.url(name)).database_url)
+        return name
+
+    def _create(self, template):
         name = f"test_{unique()}"
         with psycopg.connect(self.url(), autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
-        return self.url(name)
+            connection.execute(f"CREATE DATABASE {name} TEMPLATE {template}")
+        return name
 
     def start(self):
         settings = f"-p {self.port} -h 127.0.0.1 -k '' -N 200{'' if self._durable else ' -F'}"

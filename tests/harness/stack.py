@@ -9,7 +9,7 @@ import httpx2
 import psutil
 
 from tests.harness.processes import TOOLQ, Fork, Process, clean_environment, free_port, until
-from tests.harness.services import Redis
+from tests.harness.services import Redis, new_sqlite
 from toolq.settings import Settings
 from toolq.store.engine.version import migrate
 from toolq.testing import ScriptedModel
@@ -67,6 +67,9 @@ class Stack:
         (self.folder / "ledger").touch()
 
     def start(self, workers=1):
+        file = self.folder / "toolq.db"
+        if self.database_url == f"sqlite:///{file}" and not file.exists():
+            new_sqlite(file)
         migrate(self.database_url)
         for _ in range(workers):
             self.start_worker()

@@ -182,7 +182,7 @@ def test_a_sqlite_that_is_too_old_fails(doctor, tmp_path, monkeypatch):
 def test_a_list_of_hosts_reaches_the_one_that_is_up_and_a_read_only_one_fails(
     toolq, doctor, postgres, closed_port
 ):
-    url = postgres.new_database()
+    url = postgres.empty_database()
     listed = url.replace("@", f"@127.0.0.1:{closed_port},")
     assert toolq("migrate", TOOLQ_DATABASE_URL=listed).exit_code == 0
     assert doctor(TOOLQ_DATABASE_URL=listed)["database"].startswith("ok")

@@ -2,15 +2,15 @@ from contextlib import closing
 
 import pytest
 
+from tests.harness.services import new_sqlite
 from tests.store.rig import Deadlocks, Rig
 from toolq.settings import Settings
-from toolq.store.engine.version import migrate
 
 
 def new_database(request, kind):
     if kind == "sqlite":
         return f"sqlite:///{request.getfixturevalue('tmp_path_factory').mktemp('store')}/toolq.db"
-    return Settings(database_url=request.getfixturevalue("postgres").new_database()).database_url
+    return Settings(database_url=request.getfixturevalue("postgres").empty_database()).database_url
 
 
 @pytest.fixture(params=["postgres", "sqlite"])
@@ -19,9 +19,11 @@ def empty_database(request):
 
 
 @pytest.fixture(scope="module", params=["postgres", "sqlite"])
-def shared_rig(request):
-    url = new_database(request, request.param)
-    migrate(url)
+def shared_rig(request, tmp_path_factory):
+    if request.param == "sqlite":
+        url = new_sqlite(tmp_path_factory.mktemp("store") / "toolq.db")
+    else:
+        url = Settings(database_url=request.getfixturevalue("postgres").new_database()).database_url
     with closing(Rig(url)) as made:
         yield made
 

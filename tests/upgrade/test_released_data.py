@@ -37,7 +37,7 @@ def receiver():
 @pytest.fixture(scope="module")
 def shop(request, receiver, tmp_path_factory):
     release, kind = request.param.split("-")
-    url = request.getfixturevalue("postgres").new_database() if kind == "postgres" else None
+    url = request.getfixturevalue("postgres").empty_database() if kind == "postgres" else None
     with closing(Upgraded(tmp_path_factory.mktemp("upgrade"), url, receiver.url)) as shop:
         yield shop.open(HERE / release / f"{kind}.sql")
 
