@@ -14,6 +14,7 @@ import uvloop
 
 from toolq.broker.publishers import refuse_wrong_broker
 from toolq.core.errors import DatabaseUnavailable
+from toolq.core.startup import importing
 from toolq.orchestrator.api.server import ApiServer, listen
 from toolq.orchestrator.loop.scheduler import Loop
 from toolq.orchestrator.providers import open_provider
@@ -44,7 +45,8 @@ def run_orchestrator(
 
     async def serve() -> None:
         runtime = Runtime(settings, models=models)
-        router = Router(settings, models, open_provider(settings)) if loop else None
+        with importing():  # the providers' libraries
+            router = Router(settings, models, open_provider(settings)) if loop else None
         if loop and not settings.has_model:
             log.warning("No model is set, so jobs will fail. Set OPENAI_API_KEY or OPENAI_BASE_URL.")
         model_loop = Loop(runtime, router, concurrency) if router else None

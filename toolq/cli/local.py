@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from toolq.cli.servers import McpFile, Port, Preload, Sources, server_settings
+from toolq.core.startup import importing
 
 
 def register(app: typer.Typer) -> None:
@@ -17,7 +18,8 @@ def demo() -> None:
 
     It uses your model if one is set, and else a scripted one. It leaves nothing behind.
     """
-    from toolq.local.demo import run_demo
+    with importing():
+        from toolq.local.demo import run_demo
 
     raise typer.Exit(run_demo())
 
@@ -33,7 +35,8 @@ def dev(
 
     It brings its own database, in .toolq/, and its own broker. For example: toolq dev my_tools.py
     """
-    from toolq.local.dev import run_dev
+    with importing():
+        from toolq.local.dev import run_dev
 
     run_dev(tools or [], mcp, port, flower_port, preload)
 
@@ -45,8 +48,9 @@ def flower(
     ] = "127.0.0.1",
 ) -> None:
     """Run Flower, Celery's dashboard, read-only on this broker."""
-    settings = server_settings()
+    with importing():
+        settings = server_settings()
 
-    from toolq.broker.flower import run_flower
+        from toolq.broker.flower import run_flower
 
     run_flower(settings.broker_url, host, port)
