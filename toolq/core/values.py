@@ -18,10 +18,17 @@ from toolq.core.files import File
 
 def folded(text: str) -> str:
     """Return the text without its case, outer spaces and invisible marks, and in one Unicode form."""
-    if not text.isascii():
-        visible = "".join(each for each in text if unicodedata.category(each) != "Cf")
-        text = unicodedata.normalize("NFKD", visible)
+    if not (text.isascii() and text.isprintable()):
+        text = "".join(map(_as_seen, unicodedata.normalize("NFKD", text)))
     return unicodedata.normalize("NFC", text.strip().casefold())
+
+
+def _as_seen(character: str) -> str:
+    """Scans and models write a hyphen as any dash, and text from a PDF often has a stray NUL."""
+    category = unicodedata.category(character)
+    if category == "Pd" or character == "\N{MINUS SIGN}":
+        return "-"
+    return "" if category in ("Cf", "Cc") and not character.isspace() else character
 
 
 def comparable(value: Any, *, exact: bool = False) -> Any:
