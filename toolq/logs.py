@@ -13,7 +13,7 @@ from contextvars import ContextVar
 from datetime import UTC, datetime
 from typing import Any
 
-from toolq.core.redaction import redacted, redacted_output
+from toolq.core.redaction import redacted, redacted_output, unfinished_secret
 from toolq.core.text import clip
 from toolq.settings import Settings
 
@@ -76,9 +76,13 @@ class _RedactedFile(io.FileIO):
     def __init__(self, descriptor: int, secrets: Sequence[str]) -> None:
         super().__init__(descriptor, "w", closefd=False)
         self._secrets = secrets
+        self._held_back = b""
 
     def write(self, data: Any) -> int:
-        rest = redacted_output(bytes(data), self._secrets)
+        safe = redacted_output(self._held_back + bytes(data), self._secrets)
+        # A tool that streams its text can flush in the middle of a secret.
+        self._held_back = unfinished_secret(safe, self._secrets)
+        rest = safe.removesuffix(self._held_back)
         while rest:
             rest = rest[os.write(self.fileno(), rest) :]
         return len(data)

@@ -1,6 +1,7 @@
 import io
 import json
 import logging
+import sys
 from datetime import datetime
 
 import pytest
@@ -107,6 +108,18 @@ def test_a_librarys_line_is_redacted_for_an_applications_own_handler(configure, 
     logging.root.handlers[:] = [logging.StreamHandler(written := io.StringIO())]
     logging.getLogger("httpx").info("%s", text)
     assert written.getvalue() == logged + "\n"
+
+
+def test_a_printed_secret_is_masked_when_escaped_or_flushed_in_pieces(monkeypatch, capfd):
+    monkeypatch.setenv("SMTP_PASSWORD", secret := 'made-up"p\u00e4ss')
+    with monkeypatch.context() as patch:
+        patch.setattr(sys, "stdout", sys.stdout)
+        patch.setattr(sys, "stderr", sys.stderr)
+        logs.redact_printing(Settings())
+        print("sent", json.dumps(secret), json.dumps(secret, ensure_ascii=False), secret.encode())
+        for character in f"made {secret} made\n50%":
+            print(character, end="", flush=True)
+    assert capfd.readouterr().out == """sent "***" "***" b'***'\nmade *** made\n50%"""
 
 
 @pytest.mark.parametrize("password", ["short", "open,sesame)"])

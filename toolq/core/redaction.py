@@ -70,13 +70,31 @@ def redacted_output(data: bytes, secrets: Iterable[str] = ()) -> bytes:
     return redacted(data.decode(errors="surrogateescape"), secrets).encode(errors="surrogateescape")
 
 
+def unfinished_secret(data: bytes, secrets: Iterable[str] = ()) -> bytes:
+    """Returns the end of an unfinished line, if the next write could make a secret of it."""
+    if data.endswith(b"\n"):
+        return b""
+    spellings = (each.encode(errors="replace") for each in _spellings(secrets))
+    starts = (each[:length] for each in spellings for length in range(1, min(len(each), len(data) + 1)))
+    return max(filter(data.endswith, starts), key=len, default=b"")
+
+
 def _spellings(secrets: Iterable[str]) -> list[str]:
     values = {value.strip() for value in (*secrets, *secrets_in(os.environ))}
     return [
         spelling
         for value in sorted(values, key=len, reverse=True)
         if len(value) >= _SHORTEST_SECRET
-        for spelling in (value, repr(value)[1:-1], quote(value, safe="", errors="replace"))
+        for spelling in dict.fromkeys(
+            (
+                value,
+                repr(value)[1:-1],
+                repr(value.encode(errors="replace"))[2:-1],
+                json.dumps(value)[1:-1],
+                json.dumps(value, ensure_ascii=False)[1:-1],
+                quote(value, safe="", errors="replace"),
+            )
+        )
     ]
 
 
