@@ -127,6 +127,7 @@ def test_the_openai_sdk_uploads_and_names_files(stack):
 
 def test_a_page_is_only_a_download_and_bad_input_is_refused(stack, client):
     page = client.upload(File(b"<script>1</script>", name='"é\r\n.html'))
+    assert page.filename.startswith('"é')
     headers = stack.api.get(f"/v1/files/{page.id}/content").headers
     assert headers["content-type"] == "application/octet-stream"
     assert headers["content-disposition"].startswith("attachment;")

@@ -90,7 +90,8 @@ async def read_upload(request: ApiRequest) -> tuple[File, str | None]:
             raise ValueError
         # Clients send this label for whatever they do not know, and the name may say more.
         media_type = None if given.content_type == UNKNOWN_TYPE else given.content_type
-        file = File(await given.read(), media_type, given.filename)
+        # Browsers and HTTP libraries write a quotation mark in a file's name as %22.
+        file = File(await given.read(), media_type, (given.filename or "").replace("%22", '"'))
         await form.close()
     except (MultiPartException, ValueError):
         raise Refused(422, "invalid_request", f"file: the form cannot be read. {advice}") from None
