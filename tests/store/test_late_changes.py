@@ -110,6 +110,20 @@ def test_two_versions_that_each_lack_the_others_safeguard_do_not_both_leave_a_ca
     assert claim(rig, call_id, one, both) is None and claim(rig, call_id, other, both)
 
 
+@pytest.mark.parametrize("change", [{"caps": [CAPS[0] | {"limit": "11"}]}, {"effect": "payout"}])
+@pytest.mark.parametrize("first", [0, 1])
+def test_two_versions_that_take_turns_do_not_check_a_call_for_ever(rig, deploy, change, first):
+    """Redis serves idle workers in turn, so the one that checks a call never gets its next message."""
+    versions = [deploy("transfer", once_per=None), deploy("transfer", **change)]
+    _, call_id = rig.job_calling(("transfer", 1))
+    for turn in range(first, first + 3):
+        started = claim(rig, call_id, versions[turn % 2], versions[1])
+        if started.stage == Stage.RUN:
+            break
+        rig.run(attempts.finish, call_id, rig.call(call_id)["token"], passing(1, "a"))
+    assert started.stage == Stage.RUN and checked(rig).calls[call_id]["status"] == "in_progress"
+
+
 def test_a_queued_call_meets_the_holds_of_the_tools_that_have_come_to_share_its_effect(rig, deploy):
     _, earlier, call_id = rig.job_calling(("remind", 1), ("reserve", 1))
     rig.work(earlier, "remind")

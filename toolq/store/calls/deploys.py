@@ -21,7 +21,12 @@ def adopt(tx: Transaction, call: Call, served: ToolDefinition, offered: Policy |
     if offered and served.policy.once_per is not None and _naming(served.policy) != _naming(offered):
         return False  # two versions that name an effect in different ways would not see each other's holds
     before, keys = call.policy, new_keys(tx, call, served, offered)
-    if (policy := _with_former_effects(served, offered).policy.with_safeguards_of(before)) != before:
+    policy = _with_former_effects(served, offered).policy.with_safeguards_of(before)
+    if offered and call.checked and _work_of_check(before) == _work_of_check(offered):
+        # The newest version's check stands, or two workers that take turns would repeat theirs for ever.
+        caps, effect = before.caps or policy.caps, before.effect if policy.once_per is None else policy.effect
+        policy = replace(policy, caps=caps, effect=effect, has_validators=before.has_validators)
+    if policy != before:
         call.update(options=policy.to_stored())
         if policy.is_guarded and not before.is_guarded:
             guarded, arguments = replace(served, policy=policy), tx.large(call, "arguments")
