@@ -12,7 +12,8 @@ unexport PYTHONDONTWRITEBYTECODE
 CONSOLE_LINT := tests/orchestrator/console/lint
 CORE_TOOLS := django hypothesis numpy pandas pytest pytest-xdist
 CORE_TESTS := tests/jobs/test_loop.py tests/jobs/test_events.py tests/upgrade tests/orchestrator/api \
-	tests/clients/test_commands.py tests/workers/test_running.py tests/test_settings.py tests/testing
+	tests/clients/test_commands.py tests/workers/test_running.py tests/test_settings.py tests/testing \
+	tests/store/test_statements.py
 
 .PHONY: help demo test test-lowest lint lint-console chaos mcp-conformance bench constraints constraints-lowest clean
 

@@ -35,18 +35,19 @@ async def list_tools(request: ApiRequest, limit: Limit = 1000, after: str = "") 
 @router.post("/tools/pause", response_model=models.Page[models.Tool], openapi_extra=needs("admin"))
 async def pause_tools(request: ApiRequest, body: ToolPatterns, all_tenants: AllTenants = False) -> Response:
     """Pause the tools that match, and any that match when they are deployed later."""
-    patterns, service, caller = (
-        await _patterns_of(request, body, all_tenants),
-        request.service,
-        request.caller,
-    )
-    decider = caller.decider(body.by)
-    await service.threads.run(pauses.pause_later_tools, caller.tenant, patterns, decider, all_tenants)
-    tools = await _matching(request, patterns)
-    await service.in_batches(
-        pauses.pause_all(service.runtime.store, caller.tenant, list(tools), decider, all_tenants)
-    )
-    return await _send_tools(request, tools)
+    patterns, service = await _patterns_of(request, body, all_tenants), request.service
+    tenant, decider = request.caller.tenant, request.caller.decider(body.by)
+
+    async def pause_matching() -> dict[str, registry.RegisteredTool]:
+        tools, store = await _matching(request, patterns), service.runtime.store
+        await service.in_batches(pauses.pause_all(store, tenant, list(tools), decider, all_tenants))
+        return tools
+
+    # Any resume ends a pattern that has no paused tool, so the tools are paused first.
+    await pause_matching()
+    await service.threads.run(pauses.pause_later_tools, tenant, patterns, decider, all_tenants)
+    # A worker may have published another tool in between.
+    return await _send_tools(request, await pause_matching())
 
 
 @router.post("/tools/resume", response_model=models.Page[models.Tool], openapi_extra=needs("admin"))

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Literal
 
-from sqlalchemy import ColumnElement, Select, and_, delete, or_, select, update
+from sqlalchemy import ColumnElement, Select, and_, delete, null, or_, select, update
 
 from toolq.core.decider import Decider
 from toolq.core.statuses import NEEDS_A_WORKER, WaitsFor
@@ -25,7 +25,7 @@ _STOPPED = tuple(wait for wait in NEEDS_A_WORKER if wait != WaitsFor.TO_VERIFY)
 
 _PAUSE = upsert(
     pauses,
-    on_conflict={"resumed_at": None},
+    on_conflict={"resumed_at": null()},
     values=arguments_for(pauses, "tool", "tenant"),
     where=pauses.c.resumed_at.is_not(None),
     returning=[pauses.c.tool],

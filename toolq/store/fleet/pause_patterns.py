@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 
-from sqlalchemy import delete, select
+from sqlalchemy import delete, null, select
 
 from toolq.core.definition import ToolDefinition
 from toolq.database.sql import Arg, Now, Sql, arguments_for, upsert
@@ -30,7 +30,7 @@ _PAUSED = Sql(select(pauses.c.tool).where(pauses.c.tenant == Arg("tenant"), paus
 # A tool that someone has resumed since the pattern was given stays resumed when its worker restarts.
 _PAUSE = upsert(
     pauses,
-    on_conflict={"resumed_at": None},
+    on_conflict={"resumed_at": null()},
     values=arguments_for(pauses, "tool", "tenant"),
     where=pauses.c.resumed_at < Arg("paused_at"),
 )
