@@ -1,7 +1,7 @@
 """The blocking client: `AsyncClient`'s methods over a transport that never suspends.
 
 Such a coroutine runs to its end in one `send`, so there is no event loop and no thread, and the client
-works inside a running loop too, as in a notebook. A method is written in `operations/`, and named in one
+works inside a running loop too, as in a notebook. A method is written in `AsyncClient`, and named in one
 line here, which is what lets editors and type checkers see it.
 """
 

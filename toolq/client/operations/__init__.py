@@ -1,1 +1,0 @@
-"""Every operation of the API, written once and grouped by its subject. `AsyncClient` has them all."""
