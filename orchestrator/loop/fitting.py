@@ -4,13 +4,15 @@ import logging
 import time
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
+from itertools import chain
+from operator import attrgetter
 
 from toolq.core import jsontext
 from toolq.core.message import Message, Origin
 from toolq.core.model_failure import FailureKind
 from toolq.core.usage import Payment
 from toolq.orchestrator.loop import attachments, summaries
-from toolq.orchestrator.loop.histories import BYTES_PER_TOKEN, Entry, History, tokens_in
+from toolq.orchestrator.loop.histories import BYTES_PER_TOKEN, Entry, History, tokens_in, tokens_of
 from toolq.orchestrator.loop.reading import ClaimLost, Reader
 from toolq.orchestrator.loop.window import UsedCallIds, Window
 from toolq.orchestrator.providers.types import ModelFailure, ModelRequest, Reply
@@ -34,8 +36,7 @@ _SUMMARY_REQUESTS = 4
 
 
 def _carrying(request: ModelRequest, entries: list[Entry]) -> ModelRequest:
-    tokens = sum([entry.tokens for entry in entries])
-    return replace(request, history=[entry.encoded for entry in entries], history_tokens=tokens)
+    return replace(request, history=[entry.encoded for entry in entries], history_tokens=tokens_of(entries))
 
 
 class Fitting:
@@ -56,7 +57,7 @@ class Fitting:
         self._is_fallback = is_fallback
         self._is_last_try = claim.job.model_failures >= settings.model_retries
         self._summaries = 0
-        self._knows_omissions = False
+        self._knows_omissions, self._has_no_omissions = False, claim.has_no_omissions
         self.unrecorded: list[Payment] = []
         """The replies that it has paid for, and the store has not heard of."""
 
@@ -119,7 +120,7 @@ class Fitting:
         while True:
             sent = window.messages()
             self._reader.check(sent)
-            used = UsedCallIds({call_id for entry in sent for call_id in entry.call_ids}, not window.start)
+            used = UsedCallIds(set(chain.from_iterable(map(attrgetter("call_ids"), sent))), not window.start)
             try:
                 reply = await self._ask_and_pay(
                     replace(_carrying(request, sent), used_call_ids=used), on_text
@@ -235,10 +236,13 @@ class Fitting:
 
     async def _in_force(self) -> list[Omission]:
         self._knows_omissions = True
+        if self._has_no_omissions:
+            return []
         key, budget = self._job.conversation_key, self._spec.max_context_tokens or 0
         return await until_stored(lambda: self._threads.call(omissions.in_force, key, budget))
 
     async def _record(self, window: Window, *made: Omission) -> None:
+        self._has_no_omissions = False
         job, paid = self._job, [payment for payment in self.unrecorded if payment.summary]
         # What a fallback cannot open, the job's own model still may.
         kept = [each for each in made if not (self._is_fallback and each.kind == Kind.REFUSED)]

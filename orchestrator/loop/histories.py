@@ -4,8 +4,10 @@ A stored history only grows, so a copy is never wrong, only short.
 """
 
 import threading
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from operator import attrgetter
 
 from cachetools import LRUCache
 
@@ -113,7 +115,15 @@ class History:
 
     def size(self) -> int:
         held = [*(self.instructions or ()), *filter(None, [self.kept]), *self.entries]
-        return sum([len(entry.encoded) for entry in held]) + (len(held) + 4) * _ENTRY_BYTES
+        return bytes_of(held) + (len(held) + 4) * _ENTRY_BYTES
+
+
+def bytes_of(entries: Iterable[Entry]) -> int:
+    return sum(map(len, map(attrgetter("encoded"), entries)))
+
+
+def tokens_of(entries: Iterable[Entry]) -> int:
+    return sum(map(attrgetter("tokens"), entries))
 
 
 def tokens_in(size: int) -> int:

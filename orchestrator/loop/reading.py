@@ -5,7 +5,7 @@ from typing import TypeVar
 
 from toolq.core.model_failure import FailureKind
 from toolq.orchestrator.loop import files
-from toolq.orchestrator.loop.histories import BYTES_PER_TOKEN, Entry, History
+from toolq.orchestrator.loop.histories import BYTES_PER_TOKEN, Entry, History, bytes_of
 from toolq.orchestrator.loop.window import Window
 from toolq.orchestrator.providers.types import ModelFailure
 from toolq.orchestrator.runtime import StoreThreads, until_stored
@@ -53,7 +53,7 @@ class Reader:
             [history.kept] = await self._page(kept, kept + 1, self._entry)
 
     def check(self, entries: list[Entry]) -> None:
-        self._check(len(entries), sum([len(entry.encoded) for entry in entries]))
+        self._check(len(entries), bytes_of(entries))
 
     async def backwards(
         self,

@@ -11,7 +11,7 @@ from toolq.core.message import Message, Origin
 from toolq.core.spec import JobSpec
 from toolq.orchestrator.loop import summaries
 from toolq.orchestrator.loop.attachments import Attached
-from toolq.orchestrator.loop.histories import Entry, History, tokens_in
+from toolq.orchestrator.loop.histories import Entry, History, bytes_of, tokens_in, tokens_of
 from toolq.settings import Settings
 from toolq.store.engine.rows import Job
 from toolq.store.jobs.omissions import Kind, Omission
@@ -59,12 +59,21 @@ class Window:
 
     def weight(self, entries: list[Entry]) -> float:
         """Return a size in tokens, raised where needed so that a full window keeps a request's limits."""
-        per_byte = max(self.room, 0) / self._settings.max_history_bytes
-        least = max(self.room, 0) / self._settings.max_history_messages
+        per_byte, least = self._least_weights()
         return sum(max(entry.tokens, len(entry.encoded) * per_byte, least) for entry in entries)
 
     def exceeds(self, share: float) -> bool:
-        return self._history.first > self.start or self.weight(self.messages()) > self.room * share
+        if self._history.first > self.start:
+            return True
+        entries, (per_byte, least) = self.messages(), self._least_weights()
+        # Most histories are far from the limit, and this bound on their weight is much quicker to add up.
+        at_most = tokens_of(entries) + bytes_of(entries) * per_byte + len(entries) * least
+        return at_most > self.room * share and self.weight(entries) > self.room * share
+
+    def _least_weights(self) -> tuple[float, float]:
+        """For a byte, and for a message."""
+        room = max(self.room, 0)
+        return room / self._settings.max_history_bytes, room / self._settings.max_history_messages
 
     def attachments(self, *, own: bool) -> dict[int, Attached]:
         """Return the request's attachments: those of this job's input, or those of earlier jobs and tools."""

@@ -74,22 +74,28 @@ def _result_with_files(result: dict[str, Any]) -> bytes:
 
 def _in_accepted_order(request: ModelRequest) -> list[bytes]:
     """Files come after all of a step's results. Mistral lets only the assistant speak after a result."""
-    items: list[bytes] = []
-    files: list[bytes] = []
-    for item in request.history:
-        if item.startswith(_RESULT):
-            result, _, its_files = item.partition(b"\n")
-            items.append(result)
-            files += [its_files] if its_files else []
-        else:
-            items += [*files, item if request.with_state else _without_state(item)]
-            files.clear()
-    items += files
+    items = list(request.history if request.with_state else map(_without_state, request.history))
+    if b"\n" in b"".join(items):  # which parts a result from its files
+        items = _with_files_after_results(items)
     if MISTRAL_MODEL.search(request.model):
         for index in reversed(range(1, len(items))):
             if items[index - 1].startswith(_RESULT) and not items[index].startswith((_RESULT, _ASSISTANT)):
                 items.insert(index, dump(portable({"role": "assistant"}, request.model)))
     return items
+
+
+def _with_files_after_results(history: list[bytes]) -> list[bytes]:
+    items: list[bytes] = []
+    files: list[bytes] = []
+    for item in history:
+        if item.startswith(_RESULT):
+            result, _, its_files = item.partition(b"\n")
+            items.append(result)
+            files += [its_files] if its_files else []
+        else:
+            items += [*files, item]
+            files.clear()
+    return items + files
 
 
 def _without_state(item: bytes) -> bytes:

@@ -19,11 +19,12 @@ from toolq.store.engine.rows import Job
 from toolq.store.engine.tables import calls, jobs
 from toolq.store.engine.transaction import Transaction
 from toolq.store.fleet.specs import spec_of
-from toolq.store.jobs import step_log, turns
+from toolq.store.jobs import omissions, step_log, turns
 
 _TRIES = 3
 _SET_ASIDE_SECONDS = 5
 _COMMIT_SECONDS = 0.25
+_LONG_HISTORY = 16
 
 _tenant = unindexed(jobs.c.tenant)
 _ready = (
@@ -60,6 +61,8 @@ class Claim:
     """Messages that the loop's copy lacks, where they were cheap to read. It reads any others itself."""
     tried: dict[str, bool]
     """The models that the step has fallen back from since its last wait, and whether each may recover."""
+    has_no_omissions: bool
+    """True saves the step a read. It is only looked up for a long history."""
 
 
 def ready(after_tenant: str, count: int, since: float = 0, skipped_tenants: Sequence[str] = ()) -> Query:
@@ -77,6 +80,7 @@ def claim(tx: Transaction, owner: str, ready_jobs: list[Job], known: Known) -> l
             history.few_since(job, known(job)),
             [history.answers_of(job)] if job.unanswered else [],
             step_log.failed_tries(job),
+            [omissions.ANY(key=job.conversation_key)] if job.message_count > _LONG_HISTORY else [],
         )
         for job in ready_jobs
     ]
@@ -84,7 +88,7 @@ def claim(tx: Transaction, owner: str, ready_jobs: list[Job], known: Known) -> l
     found = iter(tx.read_all(queries) if queries else [])
     claims = []
     for job, of_job in zip(ready_jobs, wanted, strict=True):
-        messages, answers, failed = ([*chain(*islice(found, len(each)))] for each in of_job)
+        messages, answers, failed, omitted = ([*chain(*islice(found, len(each)))] for each in of_job)
         if job.unanswered:
             messages += history.append_answers(tx, job, answers)
         inputs.drain(tx, job)
@@ -92,7 +96,8 @@ def claim(tx: Transaction, owner: str, ready_jobs: list[Job], known: Known) -> l
         if job.status == JobStatus.QUEUED:
             tx.move_job(job, JobStatus.IN_PROGRESS)
         spec = spec_of(tx, job)
-        claims.append(Claim(job, spec, messages, step_log.fallen_back_from(failed)))
+        has_no_omissions = bool(of_job[-1]) and not omitted
+        claims.append(Claim(job, spec, messages, step_log.fallen_back_from(failed), has_no_omissions))
     return claims
 
 

@@ -51,6 +51,7 @@ _IN_FORCE = Sql(
         select(*_fields).where(_in_conversation, omissions.c.kind == Kind.REFUSED.value),
     )
 )
+ANY = Sql(select(omissions.c.position).where(_in_conversation).limit(1))
 _EXISTING = Sql(
     select(omissions.c.position).where(
         _in_conversation, *(omissions.c[name] == Arg(name) for name in ("kind", "budget", "position"))
