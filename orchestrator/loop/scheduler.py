@@ -189,11 +189,11 @@ class Loop:
             except ClaimLost:
                 pass
             except ModelFailure as failure:
-                await self._fail(job, failure, choice)
+                await self._fail(step, failure, choice)
             except Exception as error:
                 log.exception("The step failed.")
                 cause = f"toolq could not take the step: {type(error).__name__}."
-                await self._fail(job, ModelFailure(cause, FailureKind.INTERNAL), choice)
+                await self._fail(step, ModelFailure(cause, FailureKind.INTERNAL), choice)
 
     async def _ask_and_store(self, step: _OpenStep, claim: Claim, choice: Choice, history: History) -> None:
         job = step.job
@@ -226,7 +226,9 @@ class Loop:
             lambda: self._threads.run(steps.complete, answered.job_id, answered.token, answered.plan)
         )
 
-    async def _fail(self, job: Job, failure: ModelFailure, choice: Choice | None) -> None:
+    async def _fail(self, step: _OpenStep, failure: ModelFailure, choice: Choice | None) -> None:
+        # Otherwise the notice of the job's end would cancel this, before the work after its commit is done.
+        job, step.asking = step.job, False
         delay = self._stepper.retry_delay(job, failure)
         message, sent_to = failure.message, None
         if choice:

@@ -1,9 +1,12 @@
 """The rules of a tree, on the real loop and store in this process."""
 
 import json
-from dataclasses import dataclass
+import time
+from dataclasses import dataclass, replace
 
 from toolq import Agent, ToolError, tool
+from toolq.store.engine.work import Work
+from toolq.store.work_handlers import WORK_HANDLERS
 from toolq.testing import RESULTS, HttpError, call, delegate, run_inline
 
 STEP_TOKENS = 110
@@ -105,3 +108,15 @@ def test_an_approval_deep_down_detaches_the_top_call_at_once():
 
 def test_a_child_has_its_own_timeout():
     assert outcomes(run_inline(front, delegate(clerk, call("stall")))) == ["timeout"]
+
+
+def test_an_inline_run_waits_for_a_failed_childs_slow_report_to_its_parent(monkeypatch):
+    handler = WORK_HANDLERS[Work.HEAR_FROM_CHILD]
+
+    def slowly(tx, call_id):
+        time.sleep(0.3)  # the loop hears meanwhile that the child has ended
+        return handler.transition(tx, call_id)
+
+    monkeypatch.setitem(WORK_HANDLERS, Work.HEAR_FROM_CHILD, replace(handler, transition=slowly))
+    job = run_inline(front, delegate(clerk, HttpError(400)))
+    assert (job.status, job.tool_calls[0].status) == ("completed", "failed")
