@@ -1,7 +1,6 @@
 """`toolq orchestrator`: starts the parts, and stops them in order."""
 
 import asyncio
-import gc
 import logging
 import resource
 import signal
@@ -14,7 +13,7 @@ import uvloop
 
 from toolq.broker.publishers import refuse_wrong_broker
 from toolq.core.errors import DatabaseUnavailable
-from toolq.core.startup import importing
+from toolq.core.startup import importing, tune_collector
 from toolq.orchestrator.api.server import ApiServer, listen
 from toolq.orchestrator.loop.scheduler import Loop
 from toolq.orchestrator.providers import open_provider
@@ -78,7 +77,7 @@ async def _run_until_signalled(runtime: Runtime, loop: Loop | None, server: ApiS
         deliver_webhooks(runtime),
         *([loop.run()] if loop else []),
     ]
-    gc.freeze()  # what has been imported would otherwise be walked by every full collection
+    tune_collector()
 
     async with asyncio.TaskGroup() as group:
         tasks = [group.create_task(each) for each in work]

@@ -32,13 +32,20 @@ class StoreThreads:
 
     def __init__(self, store: Store, name: str, count: int) -> None:
         self.store, self._threads = store, ThreadPoolExecutor(count, name)
+        self._connections = asyncio.Semaphore(count)
 
-    def call(
+    async def call(
         self, function: Callable[Concatenate[Store, P], T], *args: P.args, **kwargs: P.kwargs
-    ) -> Awaitable[T]:
-        return asyncio.get_running_loop().run_in_executor(
-            self._threads, partial(function, self.store, *args, **kwargs)
-        )
+    ) -> T:
+        async with self._connections:
+            return await asyncio.get_running_loop().run_in_executor(
+                self._threads, partial(function, self.store, *args, **kwargs)
+            )
+
+    async def call_on_loop(self, function: Callable[[Store], T]) -> T:
+        """Quicker than `call`. The function must leave whatever may take long to `off_loop`."""
+        async with self._connections:
+            return await self.store.on_loop(partial(function, self.store))
 
     def run(
         self, transition: Callable[Concatenate[Transaction, P], T], *args: P.args, **kwargs: P.kwargs

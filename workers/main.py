@@ -1,7 +1,6 @@
 """`toolq worker`: a main process that takes, claims and stores calls, above the processes that run them."""
 
 import asyncio
-import gc
 import logging
 import signal
 import time
@@ -13,6 +12,7 @@ import uvloop
 from toolq.broker.publishers import BrokerUnavailable, open_broker, refuse_wrong_broker
 from toolq.core.definition import ToolDefinition
 from toolq.core.errors import SetupError
+from toolq.core.startup import tune_collector
 from toolq.settings import Settings
 from toolq.store.engine.store import Store
 from toolq.store.engine.version import require_current_schema
@@ -131,7 +131,7 @@ class Worker:
         self._supervisor = Supervisor(
             store, self._recorder, self._runners, settings.lease_seconds, loaded.tools, loaded.agents
         )
-        gc.freeze()  # what is loaded by now stays, and need not be searched for garbage again
+        tune_collector()
         names = ", ".join(
             [*(tool.name for tool in loaded.tools), *(f"agent/{a.name}" for a in loaded.agents)]
         )

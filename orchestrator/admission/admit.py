@@ -1,4 +1,4 @@
-"""The one way in for a job. Its methods block, so a coroutine calls them in a thread."""
+"""The one way in for a job. Its methods block, so a coroutine calls them through `StoreThreads`."""
 
 import time
 from collections.abc import Callable
@@ -8,6 +8,7 @@ from toolq.core import jsontext
 from toolq.core.errors import Refused
 from toolq.core.message import preview_of
 from toolq.core.spec import JobKind, Setup
+from toolq.greenlets import off_loop
 from toolq.orchestrator.admission.direct import plan_call
 from toolq.orchestrator.admission.draft import JobDraft
 from toolq.orchestrator.admission.limits import check_files
@@ -86,7 +87,7 @@ class Admission:
         # A new version of an agent, or a new default tool, has no name to miss. Only a notice tells of it.
         unsure = (draft.agent or (tools is None and not draft.call)) and not self._notices.heard
         if unsure or (draft.agent and not agent) or not catalog.knows(names):
-            catalog.refresh()
+            off_loop(catalog.refresh)
         fleet, specs = catalog.offered_to(tenant), self._specs.get(tenant)
         if specs is None or specs.fleet is not fleet:
             specs = self._specs[tenant] = Specs(fleet, self._settings)

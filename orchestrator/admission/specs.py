@@ -12,6 +12,7 @@ from toolq.core.agent import reachable
 from toolq.core.errors import Refused
 from toolq.core.job_settings import RULES
 from toolq.core.spec import READ_RESULT, AgentVersion, JobSpec, Setup
+from toolq.greenlets import off_loop
 from toolq.orchestrator.admission.bodies import JobSettings, validated
 from toolq.orchestrator.admission.draft import ClientAdditions, JobDraft
 from toolq.orchestrator.admission.limits import check_reread_fields
@@ -139,12 +140,17 @@ class Specs:
             raise _invalid("tool_choice: `required` needs a tool, and the job has none.")
 
         schemas = {f"tools: the parameters of {f['name']!r}": f.get("parameters") for f in clients}
-        give_up_at = time.thread_time() + _SCHEMA_SECONDS
-        for place, schema in ({"output_schema": spec.output_schema} | schemas).items():
-            if schema is not None and (problem := schema_problem(schema)):
-                raise _invalid(f"{place}: {problem}")
-            if time.thread_time() > give_up_at:
-                raise _invalid("tools: their schemas take too long to read. Make them smaller or fewer.")
+        if schemas or spec.output_schema is not None:
+            off_loop(_check_schemas, {"output_schema": spec.output_schema} | schemas)
+
+
+def _check_schemas(by_place: Mapping[str, Any]) -> None:
+    give_up_at = time.thread_time() + _SCHEMA_SECONDS
+    for place, schema in by_place.items():
+        if schema is not None and (problem := schema_problem(schema)):
+            raise _invalid(f"{place}: {problem}")
+        if time.thread_time() > give_up_at:
+            raise _invalid("tools: their schemas take too long to read. Make them smaller or fewer.")
 
 
 def _with_additions(spec: JobSpec, added: ClientAdditions, usual: JobSpec) -> JobSpec:

@@ -35,6 +35,8 @@ class ApiRequest(Request):
     """The body as plain data."""
     label: str
     """The content type that the client gave its body."""
+    is_small: bool
+    """Whether its body is small enough to be worked on in the event loop."""
     _validated: BaseModel
 
     async def offered(self) -> Fleet:
@@ -46,7 +48,8 @@ class ApiRequest(Request):
 
     async def read_body(self, model: type[BaseModel]) -> None:
         body, settings = await self._receive_body(), self.service.settings
-        if len(body) < _LARGE_BODY_BYTES:
+        self.is_small = len(body) < _LARGE_BODY_BYTES
+        if self.is_small:
             self.sent, self._validated = parse_body(body, model, settings)
         else:
             self.sent, self._validated = await asyncio.wrap_future(

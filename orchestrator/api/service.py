@@ -8,6 +8,8 @@ from typing import Any
 
 from toolq.core.definition import ToolDefinition
 from toolq.core.errors import not_found
+from toolq.database.postgres import MANY_ROWS
+from toolq.greenlets import off_loop
 from toolq.orchestrator import views
 from toolq.orchestrator.admission.admit import StoreJob
 from toolq.orchestrator.admission.committed import CommittedSubmissions
@@ -29,18 +31,23 @@ class Service:
         self.unanswered_completions = 0
         self._background: set[asyncio.Task[None]] = set()
 
-    async def admit(self, draft: JobDraft, tenant: str, store_job: StoreJob = submission.submit) -> str:
-        return await self.threads.call(lambda _: self.runtime.admission.admit(draft, tenant, store_job))
+    async def admit(
+        self, draft: JobDraft, tenant: str, store_job: StoreJob = submission.submit, *, is_small: bool = False
+    ) -> str:
+        """A draft that came in a small body needs no thread."""
+        call = self.threads.call_on_loop if is_small else self.threads.call
+        return await call(lambda _: self.runtime.admission.admit(draft, tenant, store_job))
 
     async def job(self, tenant: str, job_id: str, results: bool = True) -> views.View:
-        return (await self.threads.call(self._read_job, tenant, job_id, results))[0]
+        read = partial(self._read_job, tenant=tenant, job_id=job_id, results=results)
+        return (await self.threads.call_on_loop(read))[0]
 
     async def settled(
         self, tenant: str, job_id: str, seconds: float, watch: Watch, results: bool = True
     ) -> views.View:
         """Return the job once it is final or requires action, or as it is when the time is up."""
         read = partial(self._read_job, tenant=tenant, job_id=job_id, results=results)
-        async with aclosing(self.watches.follow(watch, read, seconds)) as news:
+        async with aclosing(self.watches.follow(watch, read, seconds, on_loop=True)) as news:
             async for found in news:
                 if not isinstance(found, Tick):
                     job, watch.seen = found
@@ -52,7 +59,9 @@ class Service:
         found = reads.job_with_calls(store, tenant, job_id)
         if found is None:
             raise not_found("job", job_id)
-        return views.job(*found, self.runtime.catalog.fleet, results), found[0].event_count
+        job, calls = found
+        view = partial(views.job, job, calls, self.runtime.catalog.fleet, results)
+        return off_loop(view) if len(calls) > MANY_ROWS else view(), job.event_count
 
     async def in_batches(self, batches: Iterator[bool]) -> None:
         """For long work in the store. Between two batches, its thread serves the requests that wait."""

@@ -97,7 +97,7 @@ class Watches:
         return _listed(self._hearing_text, job_id, watch)
 
     async def follow(
-        self, watch: Watch, read: Callable[[Store], T], seconds: float = math.inf
+        self, watch: Watch, read: Callable[[Store], T], seconds: float = math.inf, *, on_loop: bool = False
     ) -> AsyncGenerator[T | Tick]:
         """Give what `read` finds after each change. Every request that waits for a job does so here.
 
@@ -106,12 +106,13 @@ class Watches:
         """
         end_at, beat_at = time.monotonic() + seconds, time.monotonic() + HEARTBEAT_SECONDS
         watch.changed |= watch.seen is None
+        threads = self._runtime.for_api
         while True:
             is_last = self.closed or time.monotonic() >= end_at
             if watch.changed or is_last:
                 watch.changed = False
                 try:
-                    yield await self._runtime.for_api.call(read)
+                    yield await (threads.call_on_loop(read) if on_loop else threads.call(read))
                 except DatabaseUnavailable:
                     if is_last or watch.seen is None:
                         raise

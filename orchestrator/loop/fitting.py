@@ -35,8 +35,10 @@ _SHORT_HISTORY_TOKENS = 1000
 _SUMMARY_REQUESTS = 4
 
 
-def _carrying(request: ModelRequest, entries: list[Entry]) -> ModelRequest:
-    return replace(request, history=[entry.encoded for entry in entries], history_tokens=tokens_of(entries))
+def _carrying(request: ModelRequest, entries: list[Entry], is_whole: bool = True) -> ModelRequest:
+    used = UsedCallIds(set(chain.from_iterable(map(attrgetter("call_ids"), entries))), is_whole)
+    history = list(map(attrgetter("encoded"), entries))
+    return replace(request, history=history, history_tokens=tokens_of(entries), used_call_ids=used)
 
 
 class Fitting:
@@ -120,11 +122,8 @@ class Fitting:
         while True:
             sent = window.messages()
             self._reader.check(sent)
-            used = UsedCallIds(set(chain.from_iterable(map(attrgetter("call_ids"), sent))), not window.start)
             try:
-                reply = await self._ask_and_pay(
-                    replace(_carrying(request, sent), used_call_ids=used), on_text
-                )
+                reply = await self._ask_and_pay(_carrying(request, sent, not window.start), on_text)
             except ModelFailure as failure:
                 if not self._is_final(failure):
                     raise

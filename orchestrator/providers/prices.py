@@ -11,6 +11,7 @@ from functools import partial
 from cachetools import LRUCache
 
 from toolq.core.usage import Usage, to_nanodollars
+from toolq.greenlets import off_loop
 from toolq.orchestrator.providers.endpoint import address_of
 from toolq.orchestrator.providers.models_file import ModelEntry, Models, Price
 from toolq.orchestrator.providers.types import Bill
@@ -35,7 +36,7 @@ class Prices:
         with suppress(KeyError):
             return self._known(entry)
         provider = self._models.providers.get(entry.provider)
-        tariff = _published(entry.model, *address_of(self._settings, provider))
+        tariff = off_loop(_published, entry.model, *address_of(self._settings, provider))
         with self._lock:
             self._published[entry.name] = tariff
         return tariff

@@ -80,8 +80,10 @@ class Choice:
     """How soon another of the job's models may answer, or None if none of them will recover."""
 
     async def ask(self, request: ModelRequest, on_text: Callable[[str], None]) -> Reply:
+        if request.model != self.entry.model:
+            request = replace(request, model=self.entry.model)
         try:
-            reply = await self._ask(replace(request, model=self.entry.model), on_text)
+            reply = await self._ask(request, on_text)
         except ModelFailure as failure:
             if failure.bill:
                 failure.usage, failure.model = self._usage(failure.bill, request, ""), self.entry.name

@@ -1,4 +1,4 @@
-"""Makes the imports at a process's start quicker."""
+"""Keeps the garbage collector from slowing a server, as it starts and as it works."""
 
 import gc
 from collections.abc import Iterator
@@ -17,3 +17,13 @@ def importing() -> Iterator[None]:
     finally:
         gc.freeze()
         gc.enable()
+
+
+def tune_collector() -> None:
+    """Call it once a server has loaded. It is not for a process that runs users' code.
+
+    A batch holds thousands of objects for a few milliseconds, and by default every 700 start a search for
+    cycles among them. Old objects are searched about as often as by default, so large garbage goes as soon.
+    """
+    gc.freeze()
+    gc.set_threshold(10_000, 2, 2)

@@ -18,7 +18,7 @@ from toolq.core.errors import DatabaseUnavailable, DiskFull
 from toolq.database.connection import Conflict, Mode
 from toolq.database.merging import Statement, merged_statements
 from toolq.database.sql import Compiled, Query, Sql
-from toolq.greenlets import wait_for_socket
+from toolq.greenlets import off_loop, wait_for_socket
 
 CONNECT_OPTIONS = {
     "connect_timeout": "3",
@@ -28,6 +28,8 @@ CONNECT_OPTIONS = {
     "keepalives_idle": "5",
     "keepalives_interval": "1",
 }
+MANY_ROWS = 256
+"""Work on more rows than this would hold up an event loop."""
 _SILENCE_SECONDS = 30
 # A frozen process loses its locks before those who wait for them give up, and well within a lease.
 _BOUNDS = {"idle_in_transaction_session_timeout": "4s", "lock_timeout": "6s"}
@@ -142,7 +144,7 @@ class PostgresConnection:
         self._loader.set_pgresult(result)
         rows = self._loader.load_rows(0, result.ntuples, tuple)
         self._loader.set_pgresult(None)  # or an idle connection would keep its last rows in memory
-        return statement.records(rows)
+        return off_loop(statement.records, rows) if len(rows) > MANY_ROWS else statement.records(rows)
 
 
 def _encode(parameters: list[Any]) -> list[bytes | None]:

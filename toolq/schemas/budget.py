@@ -6,6 +6,7 @@ from typing import Any
 BASE_SECONDS = 1.0
 SECONDS_PER_ITEM = 20e-6
 MAX_ITEMS = 450_000  # so that no check takes more than ten seconds
+_UNCOUNTED_SECONDS = 0.001  # most checks end sooner, and so never read the CPU clock
 
 
 class OverBudget(Exception):
@@ -17,12 +18,16 @@ class Budget:
 
     def __init__(self, value: Any = None) -> None:
         self._uncounted = value
-        self._cpu_deadline = thread_time() + BASE_SECONDS
-        self._next_check = monotonic() + BASE_SECONDS
+        self._cpu_deadline: float | None = None
+        self._next_check = monotonic() + _UNCOUNTED_SECONDS
 
     def check(self) -> None:
         # The CPU clock costs a system call, and never runs ahead of the wall clock, which costs none.
         if monotonic() < self._next_check:
+            return
+        if self._cpu_deadline is None:
+            self._cpu_deadline = thread_time() + BASE_SECONDS
+            self._next_check = monotonic() + BASE_SECONDS
             return
         self._cpu_deadline += SECONDS_PER_ITEM * _count_items(self._uncounted)
         self._uncounted = None

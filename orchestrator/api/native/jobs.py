@@ -60,7 +60,7 @@ async def submit_job(
     idempotency = Idempotency(idempotency_key, request.sent) if idempotency_key else None
     draft = body.draft(idempotency, request.headers.get("traceparent"))
     with service.watches.watch(draft.job_id) as watch:
-        job_id = await service.admit(draft, tenant)
+        job_id = await service.admit(draft, tenant, is_small=request.is_small)
         if job_id == draft.job_id:
             watch.seen = 1  # it is known to be queued, so there is nothing to read yet
             return await send_view(service, await service.settled(tenant, job_id, wait, watch), 201)

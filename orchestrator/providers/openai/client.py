@@ -36,6 +36,8 @@ _FULL_READ_BYTES = 8 * 1024
 _TICK_SECONDS = 0.02
 _OLLAMA_LOAD_SECONDS = 3
 _HEADER_VARIABLES = {"OPENAI_ORG_ID": "OpenAI-Organization", "OPENAI_PROJECT_ID": "OpenAI-Project"}
+# These tell a provider of this machine and its software. Each header is copied several times for a request.
+_PLATFORM_HEADERS = ("Lang", "Package-Version", "OS", "Arch", "Runtime", "Runtime-Version", "Async")
 # The SDK renamed this argument, and applications pin versions on both sides of the change.
 _BYTES_ARGUMENT = "content" if "content" in inspect.signature(openai.AsyncOpenAI.post).parameters else "body"
 
@@ -169,6 +171,7 @@ def _client_for(
     }
     if not headers.get("Authorization"):
         headers["Authorization"] = f"Bearer {key}"
+    headers = {f"X-Stainless-{name}": openai.omit for name in _PLATFORM_HEADERS} | headers
     http_client = openai.DefaultAioHttpClient if uses_aiohttp else openai.DefaultAsyncHttpxClient
     login = (unquote(url.username or ""), unquote(url.password or ""))
     # The loop limits how many requests are open.

@@ -135,7 +135,7 @@ class Call(Row, CallColumns):
     def __init__(self, record: Record, stored: bool = True) -> None:
         record["status"] = CallStatus(record["status"])
         record.setdefault("answered", False)
-        details = {name: record.pop(name) for name in record.keys() & _DETAILS.keys()}
+        details = {} if stored else {name: record.pop(name) for name in record.keys() & _DETAILS.keys()}
         super().__init__(record, stored)
         self.counted_as: JobWaitsFor | None
         """What `holds_job_for` was when the row was read, which is how its job has counted it."""

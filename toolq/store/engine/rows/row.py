@@ -1,6 +1,7 @@
 """What every row can do: take updates, and remember which are unsaved."""
 
 from collections.abc import Callable
+from itertools import filterfalse
 from typing import Any, ClassVar, Concatenate, NoReturn, ParamSpec, Self, dataclass_transform
 
 from sqlalchemy import ColumnElement, Table
@@ -41,6 +42,7 @@ class Row:
     __slots__ = ("__dict__", "large", "stored", "unsaved")
     table: ClassVar[Table]
     small: ClassVar[list[str]]
+    _small_names: ClassVar[frozenset[str]]
     initial: ClassVar[Record]
     primary_key: ClassVar[str]
     status_type: ClassVar[type[str]] = str
@@ -52,11 +54,12 @@ class Row:
 
     def __init_subclass__(cls) -> None:
         cls.small = [name for base in cls.__mro__ for name, kind in vars(base).items() if kind is COLUMN]
+        cls._small_names = frozenset(cls.small)
         cls.initial = {str(column.name): column.info.get("initial") for column in cls.table.c}
         [cls.primary_key] = cls.table.primary_key.columns.keys()
 
     def __init__(self, record: Record, stored: bool = True) -> None:
-        large = {name: record.pop(name) for name in record.keys() - self.small}
+        large = {name: record.pop(name) for name in [*filterfalse(self._small_names.__contains__, record)]}
         for name, value in (("__dict__", record), ("large", large), ("unsaved", {}), ("stored", stored)):
             object.__setattr__(self, name, value)
 
