@@ -4,13 +4,13 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import partial
 from typing import Concatenate, ParamSpec, TypeVar
 
 from toolq.broker.publishers import Broker, open_broker
 from toolq.core.errors import DatabaseUnavailable
-from toolq.orchestrator.admission.admit import Admission
+from toolq.orchestrator.admission.admit import Admission, StoreJob
 from toolq.orchestrator.budgets import Budgets
 from toolq.orchestrator.catalog import Catalog
 from toolq.orchestrator.notices import Notices
@@ -24,6 +24,7 @@ from toolq.store.work_handlers import WORK_HANDLERS
 
 P = ParamSpec("P")
 T = TypeVar("T")
+ClaimingNew = Callable[[str, str, StoreJob], AbstractContextManager[StoreJob]]
 log = logging.getLogger("toolq.orchestrator")
 
 
@@ -81,6 +82,8 @@ class Runtime:
         self.catalog = Catalog(self.store)
         self.budgets = Budgets(lambda: self.catalog.access.monthly_budgets, self.models, self.prices)
         self.admission = Admission(settings, self.store, self.catalog, self.budgets, self.notices)
+        self.claiming_new: ClaimingNew = lambda job_id, tenant, store_job: nullcontext(store_job)
+        """A loop that runs in this process puts its own here."""
         # The heartbeat, the sweeper and the loop's batch have a connection each, and so has each of these
         # threads. Only in the smallest pool can one of them have to wait for another.
         shared = settings.database_pool_size - 3

@@ -34,9 +34,12 @@ class Service:
     async def admit(
         self, draft: JobDraft, tenant: str, store_job: StoreJob = submission.submit, *, is_small: bool = False
     ) -> str:
-        """A draft that came in a small body needs no thread."""
-        call = self.threads.call_on_loop if is_small else self.threads.call
-        return await call(lambda _: self.runtime.admission.admit(draft, tenant, store_job))
+        """A draft that came in a small body needs no thread, and its first step may begin at once."""
+        admit = partial(self.runtime.admission.admit, draft, tenant)
+        if not is_small:
+            return await self.threads.call(lambda _: admit(store_job))
+        with self.runtime.claiming_new(draft.job_id, tenant, store_job) as store_and_claim:
+            return await self.threads.call_on_loop(lambda _: admit(store_and_claim))
 
     async def job(self, tenant: str, job_id: str, results: bool = True) -> views.View:
         read = partial(self._read_job, tenant=tenant, job_id=job_id, results=results)

@@ -39,6 +39,9 @@ class Capacity:
         streaming = (tenant for tenant in self.streams.held if not self.streams.has_room_for(tenant))
         return [*self._waiting, *streaming]
 
+    def has_room_for(self, tenant: str) -> bool:
+        return tenant not in self._waiting and self.streams.has_room_for(tenant)
+
     async def wait_for_bytes(self, share: "Share", size: int) -> None:
         granted = asyncio.get_running_loop().create_future()
         self._waiting.setdefault(share.tenant, deque()).append((share, size, granted))

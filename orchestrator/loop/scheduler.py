@@ -7,7 +7,8 @@ message to lose, and tenants can take turns. A notice only says when to look.
 import asyncio
 import logging
 import time
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -16,6 +17,7 @@ from toolq.core.message import Message, Origin
 from toolq.core.model_failure import FailureKind, StepFailure
 from toolq.core.statuses import FINAL
 from toolq.core.usage import Payment
+from toolq.orchestrator.admission.admit import StoreJob
 from toolq.orchestrator.loop.capacity import Capacity, Share
 from toolq.orchestrator.loop.histories import Histories, History
 from toolq.orchestrator.loop.reading import ClaimLost
@@ -26,9 +28,11 @@ from toolq.orchestrator.providers.types import ModelFailure
 from toolq.orchestrator.runtime import Alarm, Runtime, repeat, until_stored
 from toolq.store.engine.rows import Job
 from toolq.store.engine.store import Store
+from toolq.store.engine.transaction import Transaction
 from toolq.store.fleet import registry
 from toolq.store.jobs import charges, claims, steps
 from toolq.store.jobs.claims import Claim
+from toolq.store.jobs.creation import Submission
 from toolq.store.queries import reads
 
 log = logging.getLogger("toolq.loop")
@@ -57,6 +61,9 @@ class Loop:
         self._threads = runtime.for_loop
         self._histories = Histories(router.default)
         self._open: dict[str, dict[int, _OpenStep]] = {}
+        self._being_accepted: set[str] = set()
+        """The new jobs that may be claimed by the commits that accept them."""
+        self._batch_room, self._is_behind = 0, True
         self._alarm = Alarm()
         self._in_batch = asyncio.Lock()
         self._after_tenant, self._failed = "", False
@@ -69,6 +76,7 @@ class Loop:
         runtime.notices.on("forget", self._histories.forget)
 
     async def run(self) -> None:
+        self._runtime.claiming_new = self._claiming_new
         await repeat("loop", self._run_batch, self._alarm, self._poll_interval)
 
     async def run_until_idle(self) -> None:
@@ -93,6 +101,8 @@ class Loop:
         async with self._in_batch:
             self._draining = True
         try:
+            while self._being_accepted:
+                await asyncio.sleep(0.01)
             if tasks := [step.task for step in self._steps()]:
                 await asyncio.wait(tasks, timeout=seconds)
         finally:
@@ -108,19 +118,16 @@ class Loop:
             if time.monotonic() > self._reconcile_at:
                 await self._reconcile()
                 await self._move_ready_since()
-            room = 0 if self._draining else max(0, min(_BATCH, self._concurrency - len(self._open)))
+            room = min(_BATCH, self._free_slots())
+            self._is_behind |= not room
             waiting, self._answered = self._answered, []
             if not (room or waiting):
                 return
             histories: dict[str, History] = {}
-
-            def known(job: Job) -> int:
-                histories[job.id] = self._histories.of(job)
-                return histories[job.id].end
-
+            known = partial(self._copy_history, histories)
             answered, stored = [step for step, _ in waiting], [False] * len(waiting)
             self._skipped_tenants = self._capacity.full_tenants()
-            one_by_one, self._failed = self._failed, True
+            one_by_one, self._failed, self._batch_room = self._failed, True, room
             try:
                 if one_by_one:
                     claimed = await self._threads.call(self._claim_one_by_one, room, known)
@@ -128,6 +135,7 @@ class Loop:
                 else:
                     stored, claimed = await self._complete_and_claim(answered, room, known)
             finally:
+                self._batch_room = 0
                 for (_, outcome), was_stored in zip(waiting, stored, strict=True):
                     if not outcome.done():
                         outcome.set_result(was_stored)
@@ -136,6 +144,43 @@ class Loop:
                 self._begin(claim, histories[claim.job.id])
             if room:
                 self._pass_turn(claimed[-1].job.tenant if len(claimed) == room else "")
+
+    @contextmanager
+    def _claiming_new(self, job_id: str, tenant: str, store_job: StoreJob) -> Iterator[StoreJob]:
+        """Have the commit that accepts a job claim it too, unless that would put it before a waiting one."""
+        has_room = self._free_slots() > self._batch_room and len(self._being_accepted) < _BATCH
+        waits = self._is_behind or tenant in self._skipped_tenants or not self._capacity.has_room_for(tenant)
+        if waits or not has_room:
+            yield store_job
+            return
+        claimed: list[Claim] = []
+        histories: dict[str, History] = {}
+
+        def store_and_claim(tx: Transaction, asked: Submission) -> str | None:
+            claimed.clear()  # an earlier try of this transaction was undone
+            accepted = store_job(tx, asked)
+            claimed.extend(
+                claims.claim_new(tx, self._runtime.id, job_id, partial(self._copy_history, histories))
+            )
+            return accepted
+
+        self._being_accepted.add(job_id)
+        try:
+            yield store_and_claim
+            for claim in claimed:
+                self._begin(claim, histories[job_id])
+        finally:
+            self._being_accepted.remove(job_id)
+            if self._is_behind:
+                self._alarm.ring()
+
+    def _free_slots(self) -> int:
+        taken = len(self._open) + len(self._being_accepted)
+        return 0 if self._draining else max(0, self._concurrency - taken)
+
+    def _copy_history(self, copies: dict[str, History], job: Job) -> int:
+        copies[job.id] = self._histories.of(job)
+        return copies[job.id].end
 
     def _complete_and_claim(
         self, answered: list[steps.Answered], room: int, known: claims.Known
@@ -174,7 +219,8 @@ class Loop:
 
     def _pass_turn(self, after_tenant: str) -> None:
         """After a full batch the next tenant has its turn, and after the last tenant the first."""
-        if after_tenant or self._after_tenant:
+        self._is_behind = bool(after_tenant or self._after_tenant)
+        if self._is_behind:
             self._alarm.ring()
         self._after_tenant = after_tenant
 
@@ -251,13 +297,14 @@ class Loop:
         await until_stored(lambda: self._threads.run(steps.fail, job.id, job.claim, stored, delay, sent_to))
 
     async def _reconcile(self) -> None:
-        """Compare this loop's claims with the database's. It never runs while a claim is under way."""
+        """Compare this loop's claims with the database's. It never runs during a batch."""
         self._reconcile_at = time.monotonic() + registry.beat_interval(self._runtime.settings.lease_seconds)
         working = {(step.job.id, step.job.claim): step for step in self._steps()}
         found = await self._threads.call(Store.rows, claims.CLAIMED_BY(owner=self._runtime.id))
         stored = {(job["id"], job["claim"]) for job in found}
         for job_id, token in stored - working.keys():
-            await self._threads.run(steps.give_back, job_id, token)
+            if job_id not in self._being_accepted and token not in self._open.get(job_id, ()):
+                await self._threads.run(steps.give_back, job_id, token)
         for lost in working.keys() - stored:
             if working[lost].asking:
                 working[lost].task.cancel()
@@ -275,7 +322,7 @@ class Loop:
 
     def _close(self, step: _OpenStep, _: object) -> None:
         step.share.release()
-        if len(self._open) >= self._concurrency:
+        if not self._free_slots():
             self._alarm.ring()
         by_claim = self._open.get(step.job.id, {})
         by_claim.pop(step.job.claim, None)

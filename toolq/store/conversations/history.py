@@ -82,6 +82,7 @@ def key_of_notices(conversation_key: str) -> str:
 
 def put(tx: Transaction, key: str, stored: StoredMessage) -> None:
     message = stored.message
+    tx.new_messages.setdefault(key, []).append(stored)
     tx.write(
         _PUT(
             conversation_key=key,
@@ -97,20 +98,22 @@ def put(tx: Transaction, key: str, stored: StoredMessage) -> None:
     )
 
 
-def append(tx: Transaction, job: Job, message: Message) -> StoredMessage:
-    stored = StoredMessage(job.message_count, job.id, message)
-    put(tx, job.conversation_key, stored)
+def append(tx: Transaction, job: Job, message: Message) -> None:
+    put(tx, job.conversation_key, StoredMessage(job.message_count, job.id, message))
     job.update(message_count=job.message_count + 1)
-    return stored
 
 
 def last_role(tx: Transaction, job: Job) -> str | None:
     return tx.first(_ROLES_SINCE(key=job.conversation_key, position=job.message_count - 1))
 
 
-def few_since(job: Job, position: int) -> list[Query[StoredMessage]]:
+def just_written(tx: Transaction, job: Job) -> list[StoredMessage]:
+    return tx.new_messages.get(job.conversation_key, [])
+
+
+def few_since(tx: Transaction, job: Job, position: int) -> list[Query[StoredMessage]]:
     """A claim reads the last messages on its way, if they are few, and leaves out the large ones."""
-    is_few = 0 < job.message_count - position <= _FEW
+    is_few = len(just_written(tx, job)) < job.message_count - position <= _FEW
     return [_SMALL_SINCE(key=job.conversation_key, position=position)] if is_few else []
 
 
@@ -118,7 +121,7 @@ def answers_of(job: Job) -> Query[Answer]:
     return _ANSWERS(job_id=job.id, step=job.steps)
 
 
-def append_answers(tx: Transaction, job: Job, answers: list[Answer]) -> list[StoredMessage]:
+def append_answers(tx: Transaction, job: Job, answers: list[Answer]) -> None:
     """Add the last step's answers in the order of its calls, and note which of them repeat."""
     before, streaks = job.streaks or {}, {}
     for call in answers:
@@ -129,7 +132,8 @@ def append_answers(tx: Transaction, job: Job, answers: list[Answer]) -> list[Sto
         else:
             streaks[call.signature] = [digest, length + 1 if digest == previous else 1]
     job.update(streaks=streaks, unanswered=False)
-    return [append(tx, job, call.message) for call in answers]
+    for call in answers:
+        append(tx, job, call.message)
 
 
 def delete_histories(tx: Transaction, conversation_keys: list[str]) -> None:

@@ -45,6 +45,8 @@ class Transaction(Reader):
         self.locked_effects: set[str] = set()
         self.limits_in_use: dict[str, Record] = {}
         """For each limited tool that this transaction has locked, how much of its limits is taken."""
+        self.new_messages: dict[str, list[Any]] = {}
+        """The `StoredMessage`s that this transaction has written, by their conversation's key."""
         self._connection = connection
         self._writes: list[Query] = []
         self._last_writes: dict[str, Query] = {}

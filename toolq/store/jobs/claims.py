@@ -77,7 +77,7 @@ def ready(after_tenant: str, count: int, since: float = 0, skipped_tenants: Sequ
 def claim(tx: Transaction, owner: str, ready_jobs: list[Job], known: Known) -> list[Claim]:
     wanted: list[tuple[Sequence[Query[Any]], ...]] = [
         (
-            history.few_since(job, known(job)),
+            history.few_since(tx, job, known(job)),
             [history.answers_of(job)] if job.unanswered else [],
             step_log.failed_tries(job),
             [omissions.ANY(key=job.conversation_key)] if job.message_count > _LONG_HISTORY else [],
@@ -90,7 +90,8 @@ def claim(tx: Transaction, owner: str, ready_jobs: list[Job], known: Known) -> l
     for job, of_job in zip(ready_jobs, wanted, strict=True):
         messages, answers, failed, omitted = ([*chain(*islice(found, len(each)))] for each in of_job)
         if job.unanswered:
-            messages += history.append_answers(tx, job, answers)
+            history.append_answers(tx, job, answers)
+        messages += history.just_written(tx, job)
         inputs.drain(tx, job)
         job.update(owner=owner, claim=job.claim + 1, claimed_at=tx.now, ready_at=None)
         if job.status == JobStatus.QUEUED:
@@ -99,6 +100,12 @@ def claim(tx: Transaction, owner: str, ready_jobs: list[Job], known: Known) -> l
         has_no_omissions = bool(of_job[-1]) and not omitted
         claims.append(Claim(job, spec, messages, step_log.fallen_back_from(failed), has_no_omissions))
     return claims
+
+
+def claim_new(tx: Transaction, owner: str, job_id: str, known: Known) -> list[Claim]:
+    """Claim a job that this transaction has accepted, unless it has to wait or only steers another."""
+    job = tx.held(Job, job_id)
+    return claim(tx, owner, [job], known) if job and _is_ready(tx, job) else []
 
 
 def claim_alone(tx: Transaction, owner: str, job_id: str, known: Known) -> list[Claim]:
