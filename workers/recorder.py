@@ -4,7 +4,7 @@ import asyncio
 import logging
 import os
 import time
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -27,8 +27,8 @@ log = logging.getLogger("toolq.worker")
 _LARGEST_BATCH = 128
 # A commit that takes longer may be waiting for one job's lock, so the next does not wait for it.
 _SLOW_COMMIT = 0.1
-# A job cannot go on before its step's last call has ended, so an earlier one can wait to share that commit.
-_SIBLING_WAIT = 0.002
+# Calls that began together often end together, so an outcome waits this long to share their commit.
+_GATHERING = 0.002
 
 
 @dataclass(eq=False, slots=True)
@@ -67,7 +67,7 @@ class Recorder:
         self._loop, self._threads = asyncio.get_running_loop(), Threads()
         self._files = FileTransfers(store)
         self._pending: deque[Attempt] = deque()
-        self._running_by_job: Counter[str] = Counter()
+        self._running = 0
         self._writers: set[asyncio.Task[None]] = set()
         self._progress_writer: asyncio.Task[None] | None = None
         self._commit_began = 0.0
@@ -91,12 +91,11 @@ class Recorder:
             attempt.call.delivery.call_id, attempt.token, outcome, taken_over, attempt.progress
         )
         self._pending.append(attempt)
-        self._running_by_job[job_id] -= 1
-        if self._running_by_job[job_id]:
-            self._loop.call_later(_SIBLING_WAIT, self._write_soon)
-        else:
-            del self._running_by_job[job_id]
+        self._running -= 1
+        if not self._running:
             self._write_soon()
+        elif len(self._pending) == 1:
+            self._loop.call_later(_GATHERING, self._write_soon)
 
     def note_progress(self, attempt: Attempt, progress: Progress) -> None:
         attempt.progress = progress
@@ -190,7 +189,7 @@ class Recorder:
 
     def _after_commit(self, attempt: Attempt) -> None:
         if attempt.started and not attempt.ended:
-            self._running_by_job[attempt.started.context.job_id] += 1
+            self._running += 1
         else:
             del self.held[attempt.token]
             attempt.call.outcome.set_result(attempt.ended.outcome if attempt.ended else None)

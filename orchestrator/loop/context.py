@@ -15,12 +15,15 @@ from toolq.orchestrator.providers.types import ModelRequest
 from toolq.store.engine.rows import Job
 from toolq.store.fleet.registry import Fleet
 
+# A client with a loop of its own decides how often to repeat a call.
+_CLIENT_POLICIES = {has_loop: Policy(repeatable=has_loop) for has_loop in (False, True)}
+
 
 def offer_for(spec: JobSpec, fleet: Fleet) -> Offer:
     """The names were fixed at submission. The definitions are today's, so a deploy reaches open jobs."""
     if spec.tool_choice == "none":
         return Offer({}, {})
-    policy = Policy(repeatable=spec.client_has_loop)  # such a client decides for itself how often to repeat
+    policy = _CLIENT_POLICIES[spec.client_has_loop]
     return Offer(
         {tool.name: tool for tool in _served(spec, fleet)},
         {

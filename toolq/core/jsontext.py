@@ -8,6 +8,7 @@ from typing import Any
 
 # ASCII only, so that NUL and lone surrogates, which PostgreSQL and UTF-8 refuse, stay escapes.
 dumps = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_circular=False).encode
+_dumps_sorted = json.JSONEncoder(sort_keys=True, check_circular=False).encode
 _decoder = json.JSONDecoder()
 loads = _decoder.decode
 
@@ -42,7 +43,7 @@ def for_model(value: Any) -> str:
 
 def fingerprint(*values: Any) -> str:
     """Hash JSON values so that key order does not matter, and 1 equals 1.0."""
-    return hashlib.sha256(json.dumps(_canonical(values), sort_keys=True).encode()).hexdigest()[:40]
+    return hashlib.sha256(_dumps_sorted(_canonical(values)).encode()).hexdigest()[:40]
 
 
 def _canonical(value: Any) -> Any:

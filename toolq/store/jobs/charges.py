@@ -11,10 +11,13 @@ from toolq.store.jobs.step_log import Step
 from toolq.store.telemetry import facts
 
 
-def charge_step(tx: Transaction, job: Job, payment: Payment, last_paid: list[Step]) -> None:
-    """`last_paid` is the job's latest paid request, if it has one. That usually saves reading the others."""
+def charge_step(tx: Transaction, job: Job, payment: Payment, last_paid: list[Step]) -> bool:
+    """`last_paid` is the job's latest paid request, if it has one. That usually saves reading the others.
+
+    Returns False if the reply has been charged before.
+    """
     is_routine = all(step.claim < payment.claim and step.model == payment.model for step in last_paid)
-    _charge(tx, job, payment, last_paid if is_routine else tx.rows(step_log.PAID(job_id=job.id)))
+    return _charge(tx, job, payment, last_paid if is_routine else tx.rows(step_log.PAID(job_id=job.id)))
 
 
 def charge_extra(tx: Transaction, job: Job, payment: Payment) -> None:

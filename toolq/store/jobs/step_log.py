@@ -8,7 +8,7 @@ from sqlalchemy import case, select
 
 from toolq.core.outcome import Failure
 from toolq.core.usage import Payment, Usage
-from toolq.database.sql import Arg, Query, Sql, arguments_for, upsert
+from toolq.database.sql import Arg, Query, Sql, arguments_for, insert_into, upsert
 from toolq.store.engine.rows import Job
 from toolq.store.engine.tables import jobs, steps
 from toolq.store.engine.transaction import Transaction
@@ -56,6 +56,19 @@ _paid = _rows.where(steps.c.usage_counts.is_not(None)).order_by(steps.c.claim.de
 PAID = Sql(_paid, into=Step)
 LAST_PAID = Sql(_paid.limit(1), into=Step)
 
+_ADD_ANSWER = insert_into(
+    steps,
+    "job_id",
+    "claim",
+    "summary",
+    "number",
+    "model",
+    "started_at",
+    "finished_at",
+    "position",
+    "usage_counts",
+)
+
 _last_error = (
     select(steps.c.error)
     .where(steps.c.job_id == jobs.c.id, steps.c.error.is_not(None))
@@ -92,10 +105,14 @@ def fallen_back_from(failed: list[Step]) -> dict[str, bool]:
     return tried
 
 
-def add_answer(tx: Transaction, job: Job, payment: Payment, position: int) -> None:
-    """Call it before the job counts the step."""
+def add_answer(tx: Transaction, job: Job, payment: Payment, position: int, *, is_new: bool) -> None:
+    """Call it before the job counts the step. A request that `is_new` has no row yet."""
     known = {"started_at": job.claimed_at, "finished_at": tx.now, "position": position}
-    _write(tx, job, job.claim, known | {"model": payment.model, "usage_counts": payment.usage.to_list()})
+    known |= {"model": payment.model, "usage_counts": payment.usage.to_list()}
+    if is_new:  # a plain insert can be merged with those of other jobs
+        tx.write(_ADD_ANSWER(job_id=job.id, claim=job.claim, summary=0, number=job.steps + 1, **known))
+    else:
+        _write(tx, job, job.claim, known)
 
 
 def add_payment(tx: Transaction, job: Job, payment: Payment) -> None:

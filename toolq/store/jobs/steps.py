@@ -93,8 +93,8 @@ def _complete(tx: Transaction, answered: Answered, last_paid: list[Step]) -> boo
         job.update(repairs=0, ready_at=None if plan.calls else tx.now)
     facts.request_answered(tx, job, plan)
     payment, position = Payment(token, plan.model or job.model, plan.usage), job.message_count
-    charges.charge_step(tx, job, payment, last_paid)
-    step_log.add_answer(tx, job, payment, position)
+    is_new = charges.charge_step(tx, job, payment, last_paid)
+    step_log.add_answer(tx, job, payment, position, is_new=is_new)
     history.append(tx, job, Message(plan.message, Origin.MODEL, plan.raw))
     job.update(steps=job.steps + 1, owner=None, model_failures=0, **plan.answer)
     tx.emit(job, "step.completed", step=job.steps, claim=token, position=position)
