@@ -4,7 +4,7 @@ import logging
 import time
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
-from itertools import chain
+from itertools import accumulate, chain
 from operator import attrgetter
 
 from toolq.core import jsontext
@@ -90,9 +90,8 @@ class Fitting:
 
     def _history_is_short(self) -> bool:
         entries = self._history.entries
-        return len(entries) == self._job.message_count and (
-            sum(entry.tokens for entry in entries) < _SHORT_HISTORY_TOKENS
-        )
+        so_far = accumulate(entry.tokens for entry in entries)
+        return len(entries) == self._job.message_count and all(n < _SHORT_HISTORY_TOKENS for n in so_far)
 
     def _is_final(self, failure: ModelFailure) -> bool:
         """Whether the job would fail of it. Until then nothing is left out: another try may succeed."""

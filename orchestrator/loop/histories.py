@@ -47,6 +47,8 @@ class History:
         self._provider, self.model = provider, model
         self.first = 0
         self.entries: list[Entry] = []
+        """Only this class changes them, since it keeps count of their bytes."""
+        self._entry_bytes = 0
         self.instructions: list[Entry] | None = []
         """The system messages before `first`, or None until they have been read."""
         self.kept: Entry | None = None
@@ -63,7 +65,8 @@ class History:
         if wanted != self.names_files:
             self.names_files = wanted
             if any(each and each.attached for each in (*self.entries, *(self.instructions or ()), self.kept)):
-                self.first, self.entries, self.instructions, self.kept = 0, [], [], None
+                self.start_again(0)
+                self.instructions, self.kept = [], None
 
     @property
     def end(self) -> int:
@@ -86,19 +89,25 @@ class History:
         """Add messages. Skip one that is here already, would leave a gap, or has files yet to be read."""
         if position == self.end and not message.file_bytes:
             self.entries.append(self.entry(position, job_id, message))
+            self._entry_bytes += len(self.entries[-1].encoded)
+
+    def start_again(self, position: int) -> None:
+        self.first, self.entries, self.instructions, self._entry_bytes = position, [], None, 0
 
     def prepend(self, entries: list[Entry]) -> None:
         self.first -= len(entries)
         self.entries[:0] = entries
+        self._entry_bytes += bytes_of(entries)
         if self.instructions or not self.first:
             self.instructions = [each for each in self.instructions or () if each.position < self.first]
 
     def drop_before(self, position: int) -> None:
         if position > self.end:
-            self.first, self.entries, self.instructions = position, [], None
+            self.start_again(position)
         elif (count := position - self.first) > 0:
             if self.instructions is not None:
                 self.instructions = self.instructions + [e for e in self.entries[:count] if e.instructs]
+            self._entry_bytes -= bytes_of(self.entries[:count])
             self.first, self.entries = position, self.entries[count:]
 
     def copy(self, end: int) -> "History":
@@ -106,6 +115,7 @@ class History:
         copied.names_files = self.names_files
         if self.first <= end:
             copied.first, copied.entries = self.first, self.entries[: end - self.first]
+            copied._entry_bytes = self._entry_bytes - bytes_of(self.entries[end - self.first :])
             copied.instructions, copied.kept = self.instructions, self.kept
         return copied
 
@@ -114,8 +124,8 @@ class History:
         return self if (provider, model) == (self._provider, self.model) else History(provider, model)
 
     def size(self) -> int:
-        held = [*(self.instructions or ()), *filter(None, [self.kept]), *self.entries]
-        return bytes_of(held) + (len(held) + 4) * _ENTRY_BYTES
+        others = [*(self.instructions or ()), *filter(None, [self.kept])]
+        return self._entry_bytes + bytes_of(others) + (len(self.entries) + len(others) + 4) * _ENTRY_BYTES
 
 
 def bytes_of(entries: Iterable[Entry]) -> int:

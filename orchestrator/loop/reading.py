@@ -73,7 +73,7 @@ class Reader:
     async def _read_back(self, window: Window) -> None:
         history = self._history
         cached = history.copy(history.end)
-        history.first, history.entries, history.instructions = self._job.message_count, [], None
+        history.start_again(self._job.message_count)
         count, size, weight, is_measured = 0, 0, 0.0, False
         while history.first > window.start:
             if cached.entries and history.first == cached.end:

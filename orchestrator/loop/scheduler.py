@@ -9,28 +9,23 @@ import logging
 import time
 from collections.abc import Awaitable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
 from functools import partial
 
 from toolq import logs
-from toolq.core.message import Message, Origin
-from toolq.core.model_failure import FailureKind, StepFailure
 from toolq.core.statuses import FINAL
-from toolq.core.usage import Payment
 from toolq.orchestrator.admission.admit import StoreJob
 from toolq.orchestrator.loop.capacity import Capacity, Share
 from toolq.orchestrator.loop.histories import Histories, History
-from toolq.orchestrator.loop.reading import ClaimLost
+from toolq.orchestrator.loop.open_step import OpenStep, StepTaker
 from toolq.orchestrator.loop.step import Stepper
 from toolq.orchestrator.loop.step_text import StepText, pause_between_pieces
-from toolq.orchestrator.providers.router import Choice, Router
-from toolq.orchestrator.providers.types import ModelFailure
-from toolq.orchestrator.runtime import Alarm, Runtime, repeat, until_stored
+from toolq.orchestrator.providers.router import Router
+from toolq.orchestrator.runtime import Alarm, Runtime, repeat
 from toolq.store.engine.rows import Job
 from toolq.store.engine.store import Store
 from toolq.store.engine.transaction import Transaction
 from toolq.store.fleet import registry
-from toolq.store.jobs import charges, claims, steps
+from toolq.store.jobs import claims, steps
 from toolq.store.jobs.claims import Claim
 from toolq.store.jobs.creation import Submission
 from toolq.store.queries import reads
@@ -43,24 +38,16 @@ _BATCH = 32
 _SLOW_COMMIT_SECONDS = 1
 
 
-@dataclass(slots=True)
-class _OpenStep:
-    job: Job
-    share: Share
-    text: StepText
-    task: asyncio.Task[None] = field(init=False)
-    asking: bool = True
-
-
 class Loop:
     def __init__(self, runtime: Runtime, router: Router, concurrency: int) -> None:
         self._runtime, self._concurrency = runtime, concurrency
         self._capacity = Capacity(runtime.settings, self._look_again_if_skipped)
         self._skipped_tenants: list[str] = []
-        self._stepper = Stepper(runtime, router, self._text_pause)
         self._threads = runtime.for_loop
         self._histories = Histories(router.default)
-        self._open: dict[str, dict[int, _OpenStep]] = {}
+        stepper = Stepper(runtime, router, self._text_pause)
+        self._taker = StepTaker(runtime, stepper, self._histories, self._store_with_next_batch)
+        self._open: dict[str, dict[int, OpenStep]] = {}
         self._being_accepted: set[str] = set()
         """The new jobs that may be claimed by the commits that accept them."""
         self._batch_room, self._is_behind = 0, True
@@ -194,9 +181,9 @@ class Loop:
     def _begin(self, claim: Claim, history: History) -> None:
         job = claim.job
         text = StepText(self._runtime.notices, job, self._text_pause)
-        step = _OpenStep(job, Share(self._capacity, job.tenant), text)
+        step = OpenStep(job, Share(self._capacity, job.tenant), text)
         self._open.setdefault(job.id, {})[job.claim] = step
-        step.task = asyncio.create_task(self._take_step(step, history, claim))
+        step.task = asyncio.create_task(self._taker.take(step, history, claim))
         step.task.add_done_callback(partial(self._close, step))
 
     def _look_again_if_skipped(self) -> None:
@@ -224,77 +211,10 @@ class Loop:
             self._alarm.ring()
         self._after_tenant = after_tenant
 
-    async def _take_step(self, step: _OpenStep, history: History, claim: Claim) -> None:
-        job, choice = step.job, None
-        with logs.about(job_id=job.id):
-            try:
-                choice = await self._stepper.choose(claim)
-                await self._ask_and_store(
-                    step, claim, choice, history.for_model(choice.provider, choice.entry.model)
-                )
-            except ClaimLost:
-                pass
-            except ModelFailure as failure:
-                await self._fail(step, failure, choice)
-            except Exception as error:
-                log.exception("The step failed.")
-                cause = f"toolq could not take the step: {type(error).__name__}."
-                await self._fail(step, ModelFailure(cause, FailureKind.INTERNAL), choice)
-
-    async def _ask_and_store(self, step: _OpenStep, claim: Claim, choice: Choice, history: History) -> None:
-        job = step.job
-        paid: list[Payment] = []
-        try:
-            reply = await self._stepper.ask(claim, choice, history, step.text.write, paid, step.share)
-            step.asking = False
-            plan, entry = await self._stepper.plan(claim, reply), choice.entry
-            plan = replace(plan, provider=entry.provider, api=choice.provider.api, served_model=entry.model)
-            if stored := await self._store(steps.Answered(job.id, job.claim, plan)):
-                paid.clear()
-        finally:
-            if paid:
-                step.asking = False
-                await until_stored(lambda: self._threads.run(charges.charge_unused, job, paid))
-        if any((call.options or {}).get("approval") for call in plan.calls):
-            self._histories.forget(job.conversation_key)  # a person may take days
-        elif stored:
-            history.add(job.message_count, job.id, Message(plan.message, Origin.MODEL, plan.raw))
-            self._histories.keep(job, history)
-
-    async def _store(self, answered: steps.Answered) -> bool:
-        """With the next batch. Alone if that fails, or if its effects' locks could hold one up."""
-        if not any(call.effects for call in answered.plan.calls):
-            self._answered.append((answered, stored := asyncio.get_running_loop().create_future()))
-            self._alarm.ring()
-            if await stored:
-                return True
-        return await until_stored(
-            lambda: self._threads.run(steps.complete, answered.job_id, answered.token, answered.plan)
-        )
-
-    async def _fail(self, step: _OpenStep, failure: ModelFailure, choice: Choice | None) -> None:
-        # Otherwise the notice of the job's end would cancel this, before the work after its commit is done.
-        job, step.asking = step.job, False
-        delay = self._stepper.retry_delay(job, failure)
-        message, sent_to = failure.message, None
-        if choice:
-            entry = choice.entry
-            is_failing = failure.kind.is_providers or failure.kind.is_limit
-            is_listed = entry.name in (self._runtime.settings.model, *self._runtime.models.listed)
-            is_out = is_listed and (is_failing or failure.kind == FailureKind.NO_ACCESS)
-            sent_to = steps.Destination(
-                entry.name, entry.provider if is_failing else None, failure.falls_back, is_out
-            )
-            if entry.name != job.model:
-                message += f" (From the fallback {entry.name}.)"
-        retrying = "Falling back." if failure.falls_back else f"Retrying in {delay or 0:.1f} s."
-        log.warning("%s %s", "The job has failed." if delay is None else retrying, message)
-        stored = StepFailure(
-            failure.code, message, failure.retryable, kind=failure.kind, status=failure.status
-        )
-        if choice:
-            stored = replace(stored, api=choice.provider.api, served_model=choice.entry.model)
-        await until_stored(lambda: self._threads.run(steps.fail, job.id, job.claim, stored, delay, sent_to))
+    def _store_with_next_batch(self, answered: steps.Answered) -> Awaitable[bool]:
+        self._answered.append((answered, stored := asyncio.get_running_loop().create_future()))
+        self._alarm.ring()
+        return stored
 
     async def _reconcile(self) -> None:
         """Compare this loop's claims with the database's. It never runs during a batch."""
@@ -317,10 +237,10 @@ class Loop:
         query = claims.READY_SINCE(after=after)
         self._ready_since = await self._threads.call(lambda store: store.rows(query)[0])
 
-    def _steps(self) -> list[_OpenStep]:
+    def _steps(self) -> list[OpenStep]:
         return [step for by_claim in self._open.values() for step in by_claim.values()]
 
-    def _close(self, step: _OpenStep, _: object) -> None:
+    def _close(self, step: OpenStep, _: object) -> None:
         step.share.release()
         if not self._free_slots():
             self._alarm.ring()

@@ -127,15 +127,17 @@ class Moves(RuleBasedStateMachine):
 
     # Clients
 
-    @move(6, **SUBMISSIONS)
-    def submit(self, **fields):
+    @move(6, loop=[None, *LOOPS], **SUBMISSIONS)
+    def submit(self, loop=None, **fields):
         asked, before = submission_of(agents=self.trees, **fields), self.world.rows
         key = asked.idempotency_key
         earlier = [
             job for job, rows in before.inputs.items() for r in rows if key and r["idempotency_key"] == key
         ]
         try:
-            accepted = self.world.run(submission.submit, asked)
+            accepted = (
+                self.world.submit_and_claim(loop, asked) if loop else self.world.run(submission.submit, asked)
+            )
             refusal = isinstance(accepted, Refused)
         except submission.AlreadySubmitted as replay:
             assert [replay.earlier["id"]] == earlier and self.rig.snapshot() == before

@@ -124,7 +124,8 @@ def test_an_orchestrators_heartbeat_has_a_connection_while_all_its_other_parts_a
         settings = Settings.model_construct(database_url=rig.url, database_pool_size=size)
         with closing(Runtime(settings, Queues())) as runtime:
             store, parts = runtime.store, (runtime.for_api, runtime.for_loop, runtime.for_sweeper)
-            stuck = [part.call(keep_connection) for part in parts for _ in range(size)]
+            calls = [call for part in parts for call in (part.call, part.call_on_loop)]
+            stuck = [asyncio.create_task(call(keep_connection)) for _ in range(size) for call in calls]
             stuck.append(store.on_loop(lambda: keep_connection(store)))
             try:
                 await asyncio.to_thread(lambda: [holding.acquire() for _ in range(size - 1)])

@@ -22,7 +22,7 @@ from toolq.orchestrator.loop.window import Window
 from toolq.settings import Settings
 from toolq.store.calls import attempts, decisions
 from toolq.store.fleet import registry
-from toolq.store.jobs import due, omissions, steps
+from toolq.store.jobs import claims, due, omissions, steps, submission
 
 LOOPS, WORKERS = ("loop-1", "loop-2"), ("worker-1", "worker-2")
 SETTINGS = Settings.model_construct()
@@ -185,14 +185,34 @@ class World:
 
     def claim(self, loop, count, answered=(), inert=False):
         """Store steps and claim jobs in one transaction, with the loop's own cache of histories."""
+        copies, known = self._cache_of(loop)
+        stored, claimed = self.run(steps.complete_and_claim, answered, loop, count, "", known, inert=inert)
+        self._begin(claimed, copies)
+        return stored
+
+    def submit_and_claim(self, loop, asked):
+        (copies, known), claimed = self._cache_of(loop), []
+
+        def submit(tx):
+            accepted = submission.submit(tx, asked)
+            claimed[:] = claims.claim_new(tx, loop, asked.job_id, known)
+            return accepted
+
+        accepted = self.run(submit)
+        self._begin(claimed, copies)
+        return accepted
+
+    def _cache_of(self, loop):
         copies = {}
 
         def known(job):
             copies[job.id] = self.histories[loop].of(job)
             return copies[job.id].end
 
-        stored, claims = self.run(steps.complete_and_claim, answered, loop, count, "", known, inert=inert)
-        for claim in claims:
+        return copies, known
+
+    def _begin(self, claimed, copies):
+        for claim in claimed:
             copy = self.history_of[claim.job] = copies[claim.job.id]
             for entry in claim.new_messages:
                 copy.add(entry.position, entry.job_id, entry.message)
@@ -208,7 +228,6 @@ class World:
             its_own = [text for text, job_id in self.steered.items() if job_id == claim.job.id]
             assert [text for text in said if text in its_own] == its_own, "a step missed a steered message"
             self.claims.append(claim.job)
-        return stored
 
     def holds(self, claimed):
         job = self.rows.jobs.get(claimed.id)

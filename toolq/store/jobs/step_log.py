@@ -107,7 +107,7 @@ def fallen_back_from(failed: list[Step]) -> dict[str, bool]:
 
 def add_answer(tx: Transaction, job: Job, payment: Payment, position: int, *, is_new: bool) -> None:
     """Call it before the job counts the step. A request that `is_new` has no row yet."""
-    known = {"started_at": job.claimed_at, "finished_at": tx.now, "position": position}
+    known: dict[str, Any] = {"started_at": job.claimed_at, "finished_at": tx.now, "position": position}
     known |= {"model": payment.model, "usage_counts": payment.usage.to_list()}
     if is_new:  # a plain insert can be merged with those of other jobs
         tx.write(_ADD_ANSWER(job_id=job.id, claim=job.claim, summary=0, number=job.steps + 1, **known))
