@@ -94,6 +94,21 @@ def test_an_approval_by_the_calls_id_alone_does_not_count_for_anothers_edit(rig)
     assert refused(rig, call_id, ANN)
 
 
+def test_an_approval_that_is_sent_again_does_not_count_for_anothers_edit(rig):
+    call_id = asking(rig, NeedsApproval("Needs three people.", approvals=3))
+    requests = [ANN, replace(ANN, by="from my phone")]
+    for request in requests:
+        approve(rig, call_id, request)
+    approve(rig, call_id, CY, seen=approval_id(rig, call_id))
+    approve(rig, call_id, BOB, 60_000)
+    assert all(refused(rig, call_id, request) for request in (*requests, CY))
+
+    approve(rig, call_id, new_request := replace(ANN, by="after the edit"))
+    assert [each["person"] for each in rig.call(call_id)["approval"]["given"]] == ["bob", "ann"]
+    approve(rig, call_id, BOB, 90_000, approval_id(rig, call_id))
+    assert refused(rig, call_id, new_request)
+
+
 def test_a_reason_that_comes_back_is_still_approved(rig):
     call_id = asking(rig, MANAGER)
     for verdict in (NeedsApproval("Needs the director."), MANAGER):
@@ -126,7 +141,8 @@ def test_a_person_counts_once_and_an_edit_starts_the_count_again(rig):
         (BOB, None),
     ):
         assert approve(rig, call_id, decider, amount) == "awaiting_approval"
-    assert approve(rig, call_id, ANN) == approve(rig, call_id, BOB, 700) == "queued"
+    shown = approval_id(rig, call_id)
+    assert approve(rig, call_id, ANN, seen=shown) == approve(rig, call_id, BOB, 700) == "queued"
     rig.work(call_id, "credit", TWO_FROM_FINANCE)
     started = rig.run(attempts.start, call_id, TOOLS["credit"], "worker", "token")
     assert [each["person"] for each in started.context.approvals] == ["bob", "ann"]

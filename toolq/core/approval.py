@@ -32,6 +32,8 @@ class Approval:
     editor: dict[str, Any] | None = None
     voided: list[str | None] = field(default_factory=list)
     """The people whose approvals the latest edit took back."""
+    requests_without_id: list[list[str | None]] = field(default_factory=list)
+    """The `person` and the `by` of each approval that had no `approval_id`, by which a retry is known."""
 
     @classmethod
     def from_stored(cls, stored: dict[str, Any] | None) -> "Approval":

@@ -48,10 +48,14 @@ def approve(
     decision = _record(tx, "approve", edited if is_edit else None, decider)
     if _unless_decided(tx, call, CallStatus.AWAITING_APPROVAL, decision) is None:
         return
+    approves_again = False
+    if seen is None and not is_edit:
+        approves_again = approval_gate.approves_again(call, decider)
+        approval_gate.note_request_without_id(call, decider)
     if not is_edit and approval_gate.is_counted(call, decider):
         return
     # Someone who has approved the call already has no cause to do so again, except that they saw the edit.
-    if not (is_as_seen or (seen is None and not is_edit and approval_gate.approves_again(call, decider))):
+    if not (is_as_seen or approves_again):
         raise _changed(call, seen)
     if is_edit:
         assert tool is not None and edited is not None
@@ -96,7 +100,13 @@ def _edit(
     original = arguments if approval.original_arguments is None else approval.original_arguments
     is_undone = jsontext.fingerprint(original) == jsontext.fingerprint(edited)
     voided = [each["person"] for each in approval.given_for(approval.terms)]
-    approval = Approval(approval.terms, [], None if is_undone else original, editor.to_stored(), voided)
+    approval = replace(
+        approval,
+        given=[],
+        original_arguments=None if is_undone else original,
+        editor=editor.to_stored(),
+        voided=voided,
+    )
     call.update(arguments=edited, approval=approval.to_stored())
     call.update(signature=tool.signature(edited), written_signature=tool.written_signature(edited))
 

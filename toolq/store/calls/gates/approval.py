@@ -82,11 +82,23 @@ def has_seen(call: Call, approval_id: str | None) -> bool:
 
 
 def approves_again(call: Call, decider: Decider) -> bool:
-    """Whether the latest edit took back this person's approval, and the call has not changed since."""
+    """Whether an approval with no `approval_id` counts for the edit that took back this person's last one.
+
+    It does only if they have approved with no id before. A request that equals one of those may be a retry,
+    which says nothing of the edit.
+    """
     approval = Approval.from_stored(call.approval)
-    return not approval.has_new_terms and any(
-        _is_same_person(decider.person, each) for each in approval.voided
-    )
+    notes = [by for person, by in approval.requests_without_id if _is_same_person(decider.person, person)]
+    if approval.has_new_terms or not notes or decider.by in notes:
+        return False
+    return any(_is_same_person(decider.person, each) for each in approval.voided)
+
+
+def note_request_without_id(call: Call, decider: Decider) -> None:
+    approval = Approval.from_stored(call.approval)
+    if (request := [decider.person, decider.by]) not in approval.requests_without_id:
+        noted = replace(approval, requests_without_id=[*approval.requests_without_id, request])
+        call.update(approval=noted.to_stored())
 
 
 def is_counted(call: Call, decider: Decider) -> bool:
