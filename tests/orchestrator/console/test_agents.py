@@ -149,3 +149,19 @@ def test_cost_is_shown_for_a_job_and_by_user_and_a_provider_has_its_health(site,
     until(lambda: site.get("/v1/models/priced")["health"] == "ok")
     visit("models")
     expect(page.get_by_role("row", name="priced Provider")).to_contain_text("Answering")
+
+
+def test_a_customer_beyond_the_first_hundred_is_found_by_searching_the_spending(site, page, visit):
+    site.run("Done.", model="priced", user="ada")
+    [total] = site.get("/v1/usage", group_by="user")["data"]
+    totals = [total | {"key": f"customer {rank}", "cost": 200 - rank} for rank in range(1, 102)]
+    page.route(
+        lambda url: "/v1/usage" in url and "group_by=user" in url,
+        lambda route: route.fulfill(json={"data": totals, "next": None}),
+    )
+    visit("spending?by=user")
+    expect(page.locator("tbody tr")).to_have_count(100)
+    expect(page.get_by_text("The first 100 of 101.")).to_be_visible()
+    expect(page.get_by_role("link", name="customer 101")).to_have_count(0)
+    page.get_by_label("Search").fill("Customer 101")
+    expect(page.locator("tbody td")).to_have_text(["customer 101", "1", "110", "$99.00"])
