@@ -7,6 +7,7 @@ import os
 import subprocess
 import sys
 import time
+from decimal import Decimal
 from pathlib import Path
 
 from toolq import Deferred, File, ToolContext, ToolError, tool
@@ -110,6 +111,12 @@ tool(count, name="shared_count", isolated=False)
 def add(a: int, b: int) -> int:
     """Add two integers."""
     return a + b
+
+
+@tool(approval=True)
+def remit(amount: Decimal, rate: float = 1) -> Decimal:
+    """Give back the amount that arrived."""
+    return amount
 
 
 @tool

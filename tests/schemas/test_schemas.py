@@ -50,6 +50,10 @@ CARD = {"kind": "card", "number": "1234"}
         ({"payment": {"kind": "transfer"}}, ["payment.iban: is required, but missing"]),
         ({"payment": {"kind": "cash"}}, ['payment.kind: must be one of "card", "transfer", not "cash"']),
         ({"payment": CARD | {"a b": 1}}, ['payment["a b"]: is not allowed; the fields are "kind", "number"']),
+        (
+            {"parts": [{"payment": CARD, "total": 0.1 + 0.2}]},
+            ["parts[0].total: has more than 15 digits, so it could be rounded; send it as a string"],
+        ),
         ({"size": "XL"}, ['size: must be one of "S", "M", not "XL"']),
         ({"due": 3}, ["due: must be of type string or null, not 3"]),
         (

@@ -8,6 +8,7 @@ from typing import Any
 
 from toolq.core import jsontext
 from toolq.core.files import File
+from toolq.core.numbers import EXACT_DIGITS, Rounded
 
 
 def text_of(given: str) -> str:
@@ -19,7 +20,18 @@ def json_object(text: str, what: str) -> dict[str, Any]:
     value = _json(text, what)
     if not isinstance(value, dict):
         raise ValueError(f'{what} must be a JSON object, such as {{"amount": 20}}.')
+    if _has_rounded_number(value):
+        raise ValueError(
+            f"{what} has a number with more than {EXACT_DIGITS} digits. Put it in quotes, or shorten it."
+        )
     return value
+
+
+def _has_rounded_number(value: Any) -> bool:
+    """The API would get only the rounded number, and could not tell."""
+    if isinstance(value, dict | list):
+        return any(map(_has_rounded_number, value.values() if isinstance(value, dict) else value))
+    return isinstance(value, Rounded)
 
 
 def json_file(path: Path) -> dict[str, Any]:

@@ -6,6 +6,8 @@ import math
 import re
 from typing import Any
 
+from toolq.core.numbers import read_float
+
 # ASCII only, so that NUL and lone surrogates, which PostgreSQL and UTF-8 refuse, stay escapes.
 dumps = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_circular=False).encode
 _dumps_sorted = json.JSONEncoder(sort_keys=True, check_circular=False).encode
@@ -26,7 +28,7 @@ def parse(text: str | bytes | bytearray) -> Any:
 
 
 def _finite(text: str) -> float:
-    if not math.isfinite(number := float(text)):
+    if not math.isfinite(number := read_float(text)):
         raise ValueError(f"{text[:30]} is not a finite number")
     return number
 

@@ -10,6 +10,7 @@ from itertools import islice
 from types import SimpleNamespace
 from typing import Any
 
+from toolq.core.numbers import Rounded
 from toolq.schemas.budget import Budget
 from toolq.schemas.document import Document
 from toolq.schemas.keywords import KEYWORDS
@@ -25,6 +26,7 @@ _TYPE_NAMES = {
     bool: "boolean",
     int: "integer",
     float: "number",
+    Rounded: "number",
     type(None): "null",
 }
 

@@ -7,6 +7,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from toolq.core.jsontext import fingerprint
+from toolq.core.numbers import may_be_inexact
 from toolq.schemas.document import REFERENCES, Part
 from toolq.schemas.wording import Fault
 
@@ -127,10 +128,19 @@ def _reference(keyword: str, check: "Check", uri: str, value: Any, schema: Part)
 
 
 def _any_of(check: "Check", branches: list[Any], value: Any, schema: Part) -> Faults:
+    if isinstance(value, float) and _is_decimal(branches) and may_be_inexact(value):
+        yield Fault("inexact", None, value)
+        return
     for branch in branches:
         if check.accepts(branch, value):
             return
     yield Fault("anyOf", branches, value)
+
+
+def _is_decimal(branches: list[Any]) -> bool:
+    """Pydantic describes a `Decimal` as a number or a string, and only the string keeps every digit."""
+    types = [branch.get("type") for branch in branches if isinstance(branch, dict)]
+    return "number" in types and "string" in types
 
 
 def _one_of(check: "Check", branches: list[Any], value: Any, schema: Part) -> Faults:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
+from toolq.core.numbers import EXACT_DIGITS
 from toolq.core.text import clip
 
 MAX_PROBLEMS = 20
@@ -59,6 +60,8 @@ def _complaint(fault: Fault) -> str:
             return f"must be {'' if len(expected) == 1 else 'one of '}{_listed(expected)}, not {show(value)}"
         case "pattern":
             return f"must match the pattern {_printable(clip(expected, 200))}, which {show(value)} does not"
+        case "inexact":
+            return f"has more than {EXACT_DIGITS} digits, so it could be rounded; send it as a string"
         case "uniqueItems":
             return f"repeats item {expected}, but the items must be unique"
         case "items":

@@ -18,7 +18,12 @@ class Exchange(Response):
 
     def __init__(self, request: ApiRequest, message: dict[str, Any]) -> None:
         super().__init__()
-        self._request, self._body = request, jsontext.dumps(_with_readable_arguments(message)).encode()
+        params, self._arguments = message.get("params"), None
+        if isinstance(params, dict) and isinstance(params.get("arguments"), dict):
+            # The SDK's parser refuses a lone surrogate, and would hide that a number has been rounded.
+            self._arguments = _well_formed(params["arguments"])
+            message = message | {"params": params | {"arguments": self._arguments}}
+        self._request, self._body = request, jsontext.dumps(message).encode()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         unread: list[Message] = [{"type": "http.request", "body": self._body}]
@@ -28,21 +33,24 @@ class Exchange(Response):
 
         most_bytes = max(len(self._body), self._request.service.settings.max_body_bytes)
         manager = StreamableHTTPSessionManager(
-            await _server_for(self._request), stateless=True, max_request_body_size=most_bytes
+            await _server_for(self._request, self._arguments),
+            stateless=True,
+            max_request_body_size=most_bytes,
         )
         async with manager.run():
             await manager.handle_request(scope, receive_again, send)
 
 
-def _with_readable_arguments(message: dict[str, Any]) -> dict[str, Any]:
-    """The SDK's parser refuses a lone surrogate. It is replaced, as in the arguments of a job's model."""
-    params = message.get("params")
-    if not isinstance(params, dict) or not isinstance(arguments := params.get("arguments"), dict):
-        return message
-    return message | {"params": params | {"arguments": jsontext.loads(jsontext.for_model(arguments))}}
+def _well_formed(value: Any) -> Any:
+    """Replace each lone surrogate, as in the arguments of a job's model."""
+    if isinstance(value, dict):
+        return {jsontext.well_formed(name): _well_formed(item) for name, item in value.items()}
+    if isinstance(value, list):
+        return [_well_formed(item) for item in value]
+    return jsontext.well_formed(value) if isinstance(value, str) else value
 
 
-async def _server_for(request: ApiRequest) -> Server[Any]:
+async def _server_for(request: ApiRequest, arguments: dict[str, Any] | None) -> Server[Any]:
     service, tenant = request.service, request.caller.tenant
     tools = await service.threads.call(lambda _: service.tools(tenant))
 
@@ -52,6 +60,7 @@ async def _server_for(request: ApiRequest) -> Server[Any]:
     async def call_tool(
         context: ServerRequestContext[Any], asked: types.CallToolRequestParams
     ) -> types.CallToolResult:
+        asked.arguments = arguments
         return await tools_call.answer(request, asked, context.session)
 
     return Server(

@@ -5,7 +5,8 @@ import re
 from typing import Any
 
 from toolq.core.jsontext import dumps, loads, well_formed
-from toolq.orchestrator.providers.openai.wire import cleaned, dump, parse
+from toolq.core.numbers import MAY_BE_INEXACT
+from toolq.orchestrator.providers.openai.wire import cleaned, dump, parse, parse_carefully
 
 _FENCE_OPENING = re.compile(r"`{3,}[A-Za-z0-9_]*")
 _MAX_ENCODINGS = 4
@@ -23,7 +24,8 @@ def read_arguments(sent: Any) -> dict[str, Any]:
             if not isinstance(value, str):
                 break
             text = _unfenced(value.strip().removeprefix("\ufeff"))
-            value = parse(text) if text else None
+            read = parse_carefully if MAY_BE_INEXACT.search(text) else parse
+            value = read(text) if text else None
         if value is None:
             return {}
         if isinstance(value, dict):

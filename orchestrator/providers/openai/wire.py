@@ -10,6 +10,7 @@ from typing import Any
 from pydantic_core import from_json
 
 from toolq.core.jsontext import well_formed
+from toolq.core.numbers import read_float
 
 MAX_DEPTH = 64
 
@@ -26,7 +27,7 @@ def _integer(digits: str) -> float:
         return math.inf
 
 
-_decode = json.JSONDecoder(parse_int=_integer).decode
+_decode = json.JSONDecoder(parse_int=_integer, parse_float=read_float).decode
 _encode = json.JSONEncoder(
     separators=(",", ":"), ensure_ascii=False, allow_nan=False, check_circular=False
 ).encode
@@ -37,7 +38,11 @@ def parse(text: str) -> Any:
     try:
         return from_json(text)  # It is three times as fast, but refuses a lone surrogate or a huge number.
     except (ValueError, TypeError):
-        pass
+        return parse_carefully(text)
+
+
+def parse_carefully(text: str) -> Any:
+    """As `parse`, but it marks each number that it had to round."""
     try:
         return _decode(text)
     except RecursionError:
