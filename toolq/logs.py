@@ -75,6 +75,8 @@ def redact(record: logging.LogRecord, secrets: Sequence[str] = ()) -> bool:
 class _RedactedFile(io.FileIO):
     def __init__(self, descriptor: int, secrets: Sequence[str]) -> None:
         super().__init__(descriptor, "w", closefd=False)
+        # A tool process later points the descriptor at a relay, which this output has no need to wait for.
+        self._target = os.dup(descriptor)
         self._secrets = secrets
         self._held_back = b""
 
@@ -84,7 +86,7 @@ class _RedactedFile(io.FileIO):
         self._held_back = unfinished_secret(safe, self._secrets)
         rest = safe.removesuffix(self._held_back)
         while rest:
-            rest = rest[os.write(self.fileno(), rest) :]
+            rest = rest[os.write(self._target, rest) :]
         return len(data)
 
 
@@ -92,7 +94,7 @@ def redact_printing(settings: Settings) -> None:
     """Redact standard output and error. They are written by lines, so that a secret is seen whole."""
     sys.stdout, sys.stderr = (
         io.TextIOWrapper(
-            io.BufferedWriter(_RedactedFile(descriptor, _secrets_of(settings)), _LONGEST_LINE),
+            io.BufferedWriter(_RedactedFile(descriptor, secrets_of(settings)), _LONGEST_LINE),
             "utf-8",
             "backslashreplace",
             line_buffering=True,
@@ -101,12 +103,12 @@ def redact_printing(settings: Settings) -> None:
     )
 
 
-def _secrets_of(settings: Settings) -> list[str]:
+def secrets_of(settings: Settings) -> list[str]:
     return [*settings.webhook_secrets, *settings.broker_passwords, *(key.secret for key in settings.keys)]
 
 
 def configure(settings: Settings) -> None:
-    secrets = _secrets_of(settings)
+    secrets = secrets_of(settings)
 
     def new_record(*args: Any, **kwargs: Any) -> logging.LogRecord:
         redact(record := logging.LogRecord(*args, **kwargs), secrets)

@@ -1,7 +1,7 @@
 """The parent of a worker's tool processes: `python -m toolq.workers.process.forkserver SOCKET`.
 
 It has toolq's own modules loaded, so a tool process starts at once and shares their memory. It forks one
-for each socket that the worker sends, and kills them all when the worker is gone.
+for each socket that the worker sends, relays their output, and kills them all when the worker is gone.
 """
 
 import gc
@@ -18,6 +18,7 @@ import psutil
 from toolq import logs, tracing
 from toolq.workers.process import family
 from toolq.workers.process.protocol import Setup, receive
+from toolq.workers.process.relay import Pipe, Relay
 from toolq.workers.process.serving import Loader, ignore_sigterm, serve
 
 # For what an ended process left running to act on SIGTERM, as an MCP server's launcher does.
@@ -25,8 +26,8 @@ _GRACE_SECONDS = 1.0
 
 
 class ForkServer:
-    def __init__(self, control: socket.socket) -> None:
-        self._control = control
+    def __init__(self, control: socket.socket, relay: Relay) -> None:
+        self._control, self._relay = control, relay
         # With --preload, the tools' modules may have started processes that are to live on.
         self._known = {child.pid for child in psutil.Process().children()}
         self._strays: dict[psutil.Process, float] = {}
@@ -39,11 +40,15 @@ class ForkServer:
         usual = signal.signal(signal.SIGCHLD, lambda *_: None)
         signal.set_wakeup_fd(self._wake.fileno())
         while True:
-            timeout = _GRACE_SECONDS / 4 if self._strays else None
-            if self._control not in select.select([self._control, self._woken], [], [], timeout)[0]:
+            is_waiting = self._strays or any(pipe.unfinished_line for pipe in self._relay.pipes)
+            sources: list[socket.socket | Pipe] = [self._control, self._woken, *self._relay.pipes]
+            ready = select.select(sources, [], [], _GRACE_SECONDS / 4 if is_waiting else None)[0]
+            self._relay.pass_on()
+            if self._woken in ready or self._strays:
                 with suppress(BlockingIOError):
                     self._woken.recv(4096, socket.MSG_DONTWAIT)
                 self._clean_up()
+            if self._control not in ready:
                 continue
             handles: list[int] = []
             with suppress(ConnectionError):
@@ -60,6 +65,7 @@ class ForkServer:
             signal.signal(signal.SIGCHLD, usual)
             for each in (self._control, self._woken, self._wake):
                 each.close()
+            self._relay.capture()
             os.set_inheritable(handles[0], False)
             return socket.socket(fileno=handles[0])
 
@@ -85,11 +91,12 @@ class ForkServer:
             family.kill_family(pid)
         self._known.clear()
         give_up_at = time.monotonic() + 3 * _GRACE_SECONDS
-        self._clean_up()
-        while self._strays and time.monotonic() < give_up_at:
-            time.sleep(0.02)
+        while True:
             self._clean_up()
-        os._exit(0)
+            self._relay.pass_on(is_last=True)
+            if not self._strays or time.monotonic() >= give_up_at:
+                os._exit(0)
+            time.sleep(0.02)
 
 
 def main() -> None:
@@ -98,12 +105,13 @@ def main() -> None:
     ignore_sigterm()
     setup: Setup = receive(control)
     sys.path[:] = setup.import_path
-    logs.configure(setup.settings)
     logs.redact_printing(setup.settings)
+    logs.configure(setup.settings)
     tracing.preload()
     loader = Loader(setup)
+    relay = Relay(logs.secrets_of(setup.settings))
     gc.freeze()  # or each collection in a tool process would copy the shared pages
-    serve(ForkServer(control).await_fork(), loader)
+    serve(ForkServer(control, relay).await_fork(), loader, relay)
 
 
 if __name__ == "__main__":

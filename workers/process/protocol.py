@@ -31,6 +31,8 @@ class Options:
     max_memory: int | None = None
     """In MiB."""
     preload: bool = False
+    may_share_connections: bool = True
+    """It is false where the worker preloads without having been asked to."""
 
 
 # From the worker

@@ -15,7 +15,9 @@ from toolq.core.errors import SetupError
 from toolq.workers import monitoring
 from toolq.workers.process import family
 from toolq.workers.process.call_setup import Calls
+from toolq.workers.process.connections import open_connections
 from toolq.workers.process.protocol import Loaded, LoadFailed, Prepared, Run, Setup, Share, encode, receive
+from toolq.workers.process.relay import Relay
 from toolq.workers.process.sharing import SharedProcess
 from toolq.workers.sources.agents import load_agents
 from toolq.workers.sources.loading import list_mcp_tools, load_tools
@@ -35,9 +37,21 @@ class Loader:
         try:
             self.listed = list_mcp_tools(setup.options.mcp_file)
             if setup.options.preload:
-                self._tools = self.load()
+                self._tools = self.load() if setup.options.may_share_connections else self._load_unconnected()
         except SetupError as error:
             self._error = error
+
+    def _load_unconnected(self) -> dict[str, Runnable]:
+        """Processes that share a connection can get each other's replies."""
+        before = open_connections()
+        tools = self.load()
+        if peers := sorted({peer for _, peer in open_connections().items() - before.items()}):
+            raise SetupError(
+                f"The tools cannot be imported twice, and importing them connects to {', '.join(peers)}. "
+                "All tool processes would share that connection. Open it on first use instead, or give "
+                "--preload if its library connects again after a fork."
+            )
+        return tools
 
     def load(self) -> dict[str, Runnable]:
         if self._error:
@@ -55,7 +69,7 @@ def ignore_sigterm() -> None:
     signal.signal(signal.SIGTERM, lambda *_: None)  # a tool's subprocesses would inherit SIG_IGN
 
 
-def serve(worker: socket.socket, loader: Loader) -> None:
+def serve(worker: socket.socket, loader: Loader, relay: Relay) -> None:
     def in_a_tools_own_child() -> None:
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
         worker.close()
@@ -70,6 +84,7 @@ def serve(worker: socket.socket, loader: Loader) -> None:
         worker.sendall(encode(LoadFailed(str(error))))
         os._exit(1)
     ignore_sigterm()  # again, as a module may have set a handler of its own
+    relay.send_new_secrets()
     calls = Calls(tools, loader.setup)
     with_server = frozenset(tool.definition.name for _, tool in loader.listed)
     definitions = [tool.definition for tool in tools.values()]

@@ -20,6 +20,7 @@ from toolq.workers.process.protocol import Channel, Loaded, LoadFailed, Options,
 log = logging.getLogger("toolq.worker")
 
 _EXIT_SECONDS = 5
+_LAST_OUTPUT_SECONDS = 0.5
 _LOADING_AT_ONCE = 8
 _RELOAD_PAUSE = 2
 _LEAST_PATIENCE = 20
@@ -90,11 +91,11 @@ class Processes:
                 raise
             log.warning(
                 "The tools cannot be imported twice, so they are imported once, as with --preload. "
-                "Their processes then share any connection that is opened on import. The second import: %s",
+                "The second import: %s",
                 str(error) or "it did not end.",
             )
             self.kill_all()
-            self._options = replace(self._options, preload=True)
+            self._options = replace(self._options, preload=True, may_share_connections=False)
             return await self.start()
         return self._first
 
@@ -132,13 +133,15 @@ class Processes:
 
     def kill_all(self) -> None:
         self._wanted = 0
-        if self._server:
-            if self._server.poll() is None:
-                family.kill_family(self._server.pid)
-            self._server.wait()
-            self._control.close()
         for process in list(self._all):
             process.kill()
+        if self._server:
+            self._control.close()  # the fork server then writes the tools' last output, and exits
+            try:
+                self._server.wait(_LAST_OUTPUT_SECONDS)
+            except subprocess.TimeoutExpired:
+                family.kill_family(self._server.pid)
+                self._server.wait()
 
     def _start_server(self) -> None:
         self._control, theirs = socket.socketpair()

@@ -1,6 +1,7 @@
 """A tool behaves as in any Python program."""
 
 import json
+import socket
 import sys
 
 import pytest
@@ -49,6 +50,25 @@ def test_a_module_that_binds_a_port_is_preloaded(app, serve):
     worker, name, _ = serve(binding)
     assert told(app.run(call(name), RESULTS)) == ["false"]
     assert "in use" in worker.log() and "--preload" in worker.log()
+
+
+def test_such_a_module_is_not_preloaded_unasked_if_its_processes_would_share_a_connection(app):
+    database, file = app.folder / f"{unique()}.db", app.folder / f"{(name := f'shop_{unique()}')}.py"
+    with socket.create_server(("127.0.0.1", 0)) as bank:
+        file.write_text(
+            f"{IMPORTED_HERE.format(name=name)}import socket, sqlite3\n"
+            f"PORT = socket.create_server(('127.0.0.1', {free_port()}))\n"
+            f"BANK = socket.create_connection({bank.getsockname()})\n"
+            f"ORDERS = sqlite3.connect({str(database)!r})\n"
+            "ORDERS.execute('CREATE TABLE IF NOT EXISTS orders (id)')"
+        )
+        app.start_worker(file, concurrency=1)
+        worker = app.workers.pop()
+        try:
+            assert worker.wait(45) == 2
+            assert f"connects to {database}, 127.0.0.1:{bank.getsockname()[1]}." in worker.log()
+        finally:
+            worker.destroy()
 
 
 def test_the_call_after_a_kill_waits_for_no_import(app, serve):

@@ -46,6 +46,15 @@ def test_what_a_tool_prints_and_what_sentry_gets_are_redacted(app, name):
     assert "made-up-bank-key" not in str(event) and "made-up-bank-key"[::-1] not in str(event)
 
 
+def test_output_that_bypasses_python_is_redacted_and_outlasts_a_kill(app):
+    job = app.run(call("blab_past_python", key=(key := unique())), RESULTS)
+    assert error_codes(job) == ["worker_lost"]
+    until(lambda: f"{key} pieces *** and last words" in app.workers[0].log())
+    written = app.workers[0].log()
+    assert f"{key} program *** https://bank.example/***\n" in written
+    assert json.dumps({key: "https://a.example/***"}) in written
+
+
 @pytest.mark.parametrize("name", KINDS)
 def test_a_tool_error_is_no_bug(app, name):
     job = app.run(call(name, key=unique(), then="refuse"), RESULTS)

@@ -6,6 +6,7 @@ import logging.config
 import multiprocessing
 import os
 import runpy
+import signal
 import subprocess
 import sys
 import time
@@ -73,6 +74,18 @@ def blab(key: str) -> None:
         sys.stdout.write(piece)
     sentry_sdk.add_breadcrumb(type="http", data={"http.query": f"sig={secret[::-1]}"})
     raise ConnectionError(f"{secret} was refused at {url}")
+
+
+@tool
+def blab_past_python(key: str) -> None:
+    """Write a secret from a program and in pieces to a descriptor, and be killed in the middle of a line."""
+    script = f"""echo '{key} program' $BANK_KEY https://bank.example/pay; echo '{{"{key}":"https://a.example/b"}}'"""
+    subprocess.run(["sh", "-c", script], check=True)
+    secret = os.environ["BANK_KEY"]
+    os.write(2, f"{key} pieces {secret[:5]}".encode())
+    time.sleep(0.05)
+    os.write(2, f"{secret[5:]} and last words".encode())
+    os.kill(os.getpid(), signal.SIGKILL)
 
 
 tool(blab)

@@ -1,0 +1,74 @@
+"""Redacts what C code, or a program that a tool starts, writes to standard output and error.
+
+Tool processes write into pipes, and the fork server reads them. So killing a tool loses none of its output.
+"""
+
+import os
+import re
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+
+from toolq.core.redaction import redacted_output, secrets_in
+
+_UNFINISHED_LINE_SECONDS = 1.0
+_LONGEST_LINE = 2**20
+# A line of JSON is redacted by itself, so that it stays valid. Other lines are faster done together.
+_JSON_LINE = re.compile(rb"^(\{.*\n)", re.MULTILINE)
+
+
+class Pipe:
+    """Tool processes keep its reading end too, so that the fork server's death sends no program a SIGPIPE."""
+
+    def __init__(self) -> None:
+        self._reading_end, self.writing_end = os.pipe()
+        os.set_blocking(self._reading_end, False)
+        self.unfinished_line = b""
+        self._read_at = 0.0
+
+    def fileno(self) -> int:
+        return self._reading_end
+
+    def read_lines(self, is_last: bool) -> bytes:
+        """An unfinished line is held back for a moment, because it may end in the first half of a secret."""
+        data = self.unfinished_line
+        with suppress(BlockingIOError):
+            data += os.read(self._reading_end, _LONGEST_LINE)
+            self._read_at = time.monotonic()
+        is_stale = time.monotonic() - self._read_at >= _UNFINISHED_LINE_SECONDS
+        end = len(data) if is_last or is_stale or len(data) > _LONGEST_LINE else data.rfind(b"\n") + 1
+        self.unfinished_line = data[end:]
+        return data[:end]
+
+
+class Relay:
+    def __init__(self, secrets: Iterable[str]) -> None:
+        self._secrets = _lines_of([*secrets, *secrets_in(os.environ)])
+        self._more_secrets, self._outputs = Pipe(), {1: Pipe(), 2: Pipe()}
+        self.pipes = [self._more_secrets, *self._outputs.values()]
+
+    def capture(self) -> None:
+        """Send this tool process's output to the fork server from now on."""
+        for descriptor, pipe in self._outputs.items():
+            os.dup2(pipe.writing_end, descriptor)
+
+    def send_new_secrets(self) -> None:
+        """Tell the fork server of the variables that this process's imports have set, as from a file."""
+        for line in _lines_of(secrets_in(os.environ)) - self._secrets:
+            os.write(self._more_secrets.writing_end, os.fsencode(f"{line}\n"))
+
+    def pass_on(self, *, is_last: bool = False) -> None:
+        outputs = {descriptor: pipe.read_lines(is_last) for descriptor, pipe in self._outputs.items()}
+        # The secrets are read last, so that they include all that were sent before this output.
+        self._secrets |= _lines_of([os.fsdecode(self._more_secrets.read_lines(is_last))])
+        for descriptor, output in outputs.items():
+            pieces = filter(None, _JSON_LINE.split(output))
+            rest = b"".join(redacted_output(piece, self._secrets) for piece in pieces)
+            with suppress(OSError):  # a log that nobody reads must not stop the worker
+                while rest:
+                    rest = rest[os.write(descriptor, rest) :]
+
+
+def _lines_of(secrets: Iterable[str]) -> set[str]:
+    """A secret of several lines, such as a private key, may be written one line at a time."""
+    return {line for secret in secrets for line in secret.splitlines()}
