@@ -88,6 +88,9 @@ def of_call(call: Call, fleet: Fleet) -> Wait | None:
         if waits_for == WaitsFor.AGENTS_RESULT:
             return Wait("result", f"A call of {child}, or below it, awaits its result.")
         return Wait("agent", f"The agent {child} has no answer yet.")
+    if waits_for == WaitsFor.HOLDERS_APPROVAL:
+        message = f"A person has to approve or reject {call.duplicate_of}, which {name} repeats."
+        return Wait("approval", message)
     if waits_for in (WaitsFor.HOLDER, WaitsFor.PAUSED_HOLDER):
         return Wait("duplicate", f"{name} waits for {call.duplicate_of}, which holds the same effect.")
     if waits_for == WaitsFor.RESUME:

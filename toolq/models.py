@@ -169,6 +169,11 @@ class ToolCall(Model):
     created_at: datetime
     finished_at: datetime | None = None
 
+    @property
+    def repeats_one_awaiting_approval(self) -> bool:
+        """Whether it waits for a person to decide the call in `duplicate_of`."""
+        return bool(self.duplicate_of and self.waiting and self.waiting.reason == "approval")
+
 
 class Job(Model):
     """One input, taken to one answer."""

@@ -54,7 +54,7 @@ _INDEXES = {
     "toolq_calls_leaving_child": (["id"], "waits_for = 'agents_end'"),
     "toolq_calls_following": (
         ["duplicate_of", "id"],
-        "waits_for IN ('duplicate', 'paused_duplicate', 'holders_settlement')",
+        "waits_for IN ('duplicate', 'paused_duplicate', 'holders_approval', 'holders_settlement')",
     ),
     "toolq_calls_unknown": (
         ["signature"],

@@ -5,7 +5,7 @@ from contextlib import aclosing, suppress
 from functools import partial
 
 from toolq.core.errors import DatabaseUnavailable, not_found
-from toolq.core.statuses import AWAITING, FINAL
+from toolq.core.statuses import AWAITING, FINAL, WaitsFor
 from toolq.orchestrator.admission.draft import DirectCall, Idempotency, JobDraft
 from toolq.orchestrator.api.bodies import CallRequest
 from toolq.orchestrator.api.service import Service
@@ -70,4 +70,4 @@ async def await_call(
 
 
 def _has_ended_or_awaits(call: CallSnapshot) -> bool:
-    return call.status in (*FINAL, *AWAITING)
+    return call.status in (*FINAL, *AWAITING) or call.waits_for == WaitsFor.HOLDERS_APPROVAL

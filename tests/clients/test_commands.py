@@ -191,6 +191,13 @@ def test_the_command_that_is_shown_with_a_call_approves_what_was_shown(stack, to
     assert command[-1] == waiting["approval_id"] and toolq(*command).exit_code == 0
 
 
+def test_a_run_behind_a_call_that_awaits_approval_names_that_call(stack, toolq):
+    asked = call("refund", key=unique())
+    [holder] = stack.run(asked, RESULTS)["tool_calls"]
+    done = toolq("run", stack.model.script(asked, RESULTS))
+    assert done.exit_code == 3 and f"toolq calls {holder['id']}" in done.stderr
+
+
 def test_the_audit_log_names_who_paused_and_who_resumed(stack, toolq):
     for command, name in (("pause", "ada"), ("resume", "bob")):
         assert toolq(command, "gated", "--by", name).exit_code == 0

@@ -5,12 +5,13 @@ from datetime import datetime
 
 from tests.harness import error_codes, told, unique, until
 from tests.jobs.test_decisions import decide
+from toolq import Client
 from toolq.testing import RESULTS, call
 
 
 def waiting_duplicate(stack, asked):
     job = stack.submit(asked, RESULTS)
-    until(lambda: (stack.job(job)["waiting"] or {}).get("reason") == "duplicate")
+    until(lambda: any(each["duplicate_of"] for each in stack.job(job)["tool_calls"]))
     return job
 
 
@@ -120,3 +121,26 @@ def test_a_rate_limit_holds_in_every_window(stack):
         datetime.fromisoformat(c["attempts"][0]["started_at"]).timestamp() for c in job["tool_calls"]
     )
     assert min(sixth - first for first, sixth in zip(starts, starts[5:], strict=False)) >= 0.999
+
+
+def test_no_door_waits_behind_a_duplicate_of_a_call_that_awaits_approval(stack):
+    key = unique()
+    [holder] = stack.run(call("refund", key=key), RESULTS)["tool_calls"]
+    prompt = stack.model.script(call("refund", key=key), RESULTS)
+    with Client(stack.url) as client:
+        job, direct = client.run(prompt), client.call("refund", {"key": key})
+        assert (job.status, job.waiting.reason) == ("requires_action", "approval")
+        assert (direct.status, direct.duplicate_of) == ("queued", holder["id"])
+        body = {"model": "any", "messages": [{"role": "user", "content": prompt}]}
+        error = stack.api.post("/v1/chat/completions", json=body).json()["error"]
+        assert error["code"] == "approval_required" and holder["id"] in error["message"]
+
+        # An approved call that is paused needs nobody's decision, and neither does its duplicate.
+        client.pause("refund")
+        try:
+            client.approve(holder["id"])
+            assert client.get(job).status == "in_progress"
+        finally:
+            client.resume("refund")
+        assert client.wait(job).tool_calls[0].result == f"{key}:1"
+    assert len(stack.ledger(key)) == 1

@@ -158,6 +158,7 @@ def test_a_duplicates_clock_stops_while_its_holder_awaits_approval(rig):
     job_id, _ = rig.job_calling(("payout", 1), timeout=500)
     rig.pass_time(1000)
     rig.sweep()
+    assert rig.snapshot().jobs[job_id]["status"] == "requires_action"
     rig.run(decisions.approve, TENANT, holder, ANN)
     assert rig.snapshot().jobs[job_id]["status"] == "in_progress"
     rig.pass_time(600)

@@ -93,6 +93,10 @@ def _wait(client: Client, job: Job) -> Job:
             is_a_wait = event.event.startswith("tool_call.awaiting_")
             if is_a_wait and _awaits_someone_here(client.get_tool_call(event.data["id"])):
                 break
+            if event.event == "job.requires_action" and any(
+                map(_awaits_someone_here, client.get(job).tool_calls)
+            ):
+                break
             if event.event == "tool_call.awaiting_child" and awaited_below(client, client.get(job)):
                 break
     return client.get(job)
@@ -108,7 +112,8 @@ def _is_deferred(call: ToolCall) -> bool:
 
 
 def _awaits_someone_here(call: ToolCall) -> bool:
-    return call.status.startswith("awaiting_") and not call.detached and not _is_deferred(call)
+    awaits = call.status.startswith("awaiting_") or call.repeats_one_awaiting_approval
+    return awaits and not call.detached and not _is_deferred(call)
 
 
 def ask_approvals(client: Client, job_id: str, trace: Trace) -> bool:
@@ -163,6 +168,9 @@ def print_ending(
     for call in (*job.tool_calls, *below):
         if call.detached and not call.finished_at and call.status != "awaiting_approval":
             notes.append(line(signature(call), (f" goes on. To stop it: toolq cancel {call.id}", "dim")))
+        elif call.repeats_one_awaiting_approval:
+            notes.append(line(signature(call), (" repeats a call that is awaiting approval:", "yellow")))
+            notes.append(line("  ", (f"toolq calls {call.duplicate_of}", "cyan")))
         elif not _is_deferred(call) and (steps := views.next_steps([call])):
             state = "has an unknown outcome" if call.resolvable else f"is {call.status.replace('_', ' ')}"
             notes += [line(signature(call), (f" {state}:", "yellow")), line("  ", *steps)]

@@ -242,9 +242,7 @@ class AsyncClient:
         )
         if max_wait is not None:
             return await self.get_tool_call(made, max_wait=max_wait)
-        while made.status in ("queued", "in_progress") and not (
-            made.waiting and made.waiting.reason == "scheduled"
-        ):
+        while _moves_by_itself(made) and not (made.waiting and made.waiting.reason == "scheduled"):
             made = await self._api.fetch(
                 ToolCall, "GET", _call_path(made), wait_until=math.inf, longest_wait=2
             )
@@ -259,7 +257,7 @@ class AsyncClient:
             call = await self._api.fetch(
                 ToolCall, "GET", _call_path(call), wait_until=None if max_wait == 0 else until
             )
-            if call.status not in ("queued", "in_progress") or time.monotonic() >= until:
+            if not _moves_by_itself(call) or time.monotonic() >= until:
                 return call
             await self._api.transport.sleep(0.05)  # a server that is stopping answers at once
 
@@ -517,6 +515,10 @@ def _period(since: date | str | None, until: date | str | None) -> dict[str, Any
 
 def _job_path(job: Job | str) -> str:
     return f"jobs/{segment(id_of(job))}"
+
+
+def _moves_by_itself(call: ToolCall) -> bool:
+    return call.status in ("queued", "in_progress") and not call.repeats_one_awaiting_approval
 
 
 def _call_path(call: ToolCall | str) -> str:

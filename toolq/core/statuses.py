@@ -44,6 +44,8 @@ class WaitsFor(StrEnum):
     """The call is a duplicate, and waits for the outcome of the call that runs in its place."""
     PAUSED_HOLDER = "paused_duplicate"
     """As `HOLDER`, while that call's own wait stops the clock."""
+    HOLDERS_APPROVAL = "holders_approval"
+    """As `HOLDER`, while that call awaits approval. The duplicate's job then requires action too."""
     APPROVAL = "approval"
     RESUME = "resume"
     """Its tool is paused."""
@@ -99,6 +101,7 @@ OPEN_WAITS = {
     WaitsFor.VERDICT: Wait(CallStatus.QUEUED, JobWaitsFor.TOOL, "check"),
     WaitsFor.HOLDER: Wait(CallStatus.QUEUED, JobWaitsFor.TOOL, "duplicate"),
     WaitsFor.PAUSED_HOLDER: Wait(CallStatus.QUEUED, JobWaitsFor.PAUSED, "duplicate"),
+    WaitsFor.HOLDERS_APPROVAL: Wait(CallStatus.QUEUED, JobWaitsFor.APPROVAL, "duplicate"),
     WaitsFor.APPROVAL: Wait(CallStatus.AWAITING_APPROVAL, JobWaitsFor.APPROVAL, "approval"),
     WaitsFor.RESUME: Wait(CallStatus.QUEUED, JobWaitsFor.PAUSED, "paused"),
     **dict.fromkeys(VERIFICATION, Wait(CallStatus.QUEUED, JobWaitsFor.PAUSED, "verify")),
@@ -120,6 +123,13 @@ AWAITING = (CallStatus.AWAITING_APPROVAL, CallStatus.AWAITING_RESULT)
 OPEN_JOB = tuple(status for status in JobStatus if not status.final)
 PUBLISHED = (WaitsFor.WORKER, WaitsFor.CHECK, WaitsFor.TO_VERIFY)
 NEEDS_A_WORKER = (*PUBLISHED, WaitsFor.LIMIT)
+
+
+def wait_behind(holders_wait: str | None) -> WaitsFor:
+    """What a duplicate waits for, while the open call that holds its effect has this wait."""
+    if holders_wait == WaitsFor.APPROVAL:
+        return WaitsFor.HOLDERS_APPROVAL
+    return WaitsFor.PAUSED_HOLDER if holders_wait in STOPS_CLOCK else WaitsFor.HOLDER
 
 
 def _moves(kind: type[StrEnum], **targets: str) -> frozenset[tuple[StrEnum, StrEnum]]:

@@ -120,7 +120,7 @@ def _why_pending(call: Call) -> str:
         return f"is scheduled for {iso_time(call.due_at)}"
     if call.status == CallStatus.AWAITING_APPROVAL:
         return "is waiting for a person to approve it"
-    if call.waits_for == WaitsFor.PAUSED_HOLDER and call.duplicate_of:
+    if call.waits_for in (WaitsFor.PAUSED_HOLDER, WaitsFor.HOLDERS_APPROVAL) and call.duplicate_of:
         return "repeats an earlier one, which is waiting for someone"
     return "is queued" if call.status == CallStatus.QUEUED else "is still running"
 

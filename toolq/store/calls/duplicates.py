@@ -15,6 +15,7 @@ from toolq.store.engine.work import BATCH, Work
 _holder = calls.alias("holder")
 _wait_by_holder = select(
     case(
+        (_holder.c.waits_for == WaitsFor.APPROVAL, WaitsFor.HOLDERS_APPROVAL.value),
         (_holder.c.waits_for.in_(STOPS_CLOCK), WaitsFor.PAUSED_HOLDER.value),
         (_holder.c.finished_at.is_(None), WaitsFor.HOLDER.value),
         (_holder.c.waits_for == WaitsFor.SETTLEMENT, WaitsFor.HOLDERS_SETTLEMENT.value),

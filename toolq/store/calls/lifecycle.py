@@ -10,10 +10,10 @@ from toolq.core.statuses import (
     CALL_MOVES,
     NEEDS_A_WORKER,
     OPEN_WAITS,
-    STOPS_CLOCK,
     VERIFICATION,
     CallStatus,
     WaitsFor,
+    wait_behind,
 )
 from toolq.store import audit
 from toolq.store.calls import answers, cache, effects, shares
@@ -39,7 +39,7 @@ def wait(
     )
     if not (is_routine or status == call.status == CallStatus.IN_PROGRESS):
         _emit_move(tx, job, call, status, **data)
-    if (reason in STOPS_CLOCK) != (call.waits_for in STOPS_CLOCK):
+    if wait_behind(reason) != wait_behind(call.waits_for):
         _tell_duplicates(tx, call)
     call.update(status=status, waits_for=reason, due_at=until)
     call.record_wait(shown_as, tx.now)

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import select
+from sqlalchemy import func, select
 
 from toolq.core.errors import not_found
-from toolq.core.statuses import CallStatus, JobWaitsFor, WaitsFor
+from toolq.core.statuses import JobWaitsFor, WaitsFor
 from toolq.core.usage import Usage
 from toolq.database.sql import Among, Arg, Now, Sql, unindexed
 from toolq.store.engine.large import LargeColumns, LargeValue
@@ -99,10 +99,10 @@ _ANSWERS = Sql(
     _LARGE_ANSWER.into(Call.snapshot),
 )
 _APPROVALS = Sql(
-    select(calls.c.id)
+    select(func.coalesce(calls.c.duplicate_of, calls.c.id).label("id"))
     .where(
         Among(calls.c.job_id, JOBS_OF_TREE),
-        unindexed(calls.c.status) == CallStatus.AWAITING_APPROVAL.value,
+        unindexed(calls.c.waits_for).in_((WaitsFor.APPROVAL.value, WaitsFor.HOLDERS_APPROVAL.value)),
         calls.c.answer.is_(None),
     )
     .order_by(calls.c.id)
@@ -160,7 +160,7 @@ def page_after(store: Store, tenant: str, cursor: Cursor, with_results: bool) ->
         usage={step.number: step.usage for step in steps},
         calls=its_calls,
         answers=answers_of(store, ended),
-        approvals=[call["id"] for call in waiting],
+        approvals=list(dict.fromkeys(call["id"] for call in waiting)),
     )
 
 

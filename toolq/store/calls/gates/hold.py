@@ -2,7 +2,7 @@
 
 from toolq.core.codes import Code
 from toolq.core.outcome import Failure, Success
-from toolq.core.statuses import FINAL, STOPS_CLOCK, CallStatus, WaitsFor
+from toolq.core.statuses import FINAL, CallStatus, WaitsFor, wait_behind
 from toolq.store.calls import answers, effects, lifecycle
 from toolq.store.calls.effects import Holder
 from toolq.store.engine.rows import Call, Job
@@ -37,8 +37,7 @@ def passes(tx: Transaction, job: Job, call: Call, *, starting: bool) -> bool:
 def follow(tx: Transaction, job: Job, call: Call, holder: Holder) -> None:
     """Give a duplicate the state of the equal call that runs in its place."""
     if holder.status not in FINAL:
-        is_paused = holder.waits_for in STOPS_CLOCK
-        lifecycle.wait(tx, job, call, WaitsFor.PAUSED_HOLDER if is_paused else WaitsFor.HOLDER)
+        lifecycle.wait(tx, job, call, wait_behind(holder.waits_for))
         if holder.waits_for == WaitsFor.APPROVAL:
             lifecycle.detach_for_approval(tx, job, call)
         elif holder.waits_for == WaitsFor.SCHEDULED and call.detach_at is not None:

@@ -17,7 +17,7 @@ from toolq.database.sql import Json
 from toolq.store.engine.tables.columns import Key, metadata, one_of, partial_index, required
 
 # SQLite uses a partial index only for a query that repeats its words.
-FOLLOWS_HOLDER = "waits_for IN ('duplicate', 'paused_duplicate', 'holders_settlement')"
+FOLLOWS_HOLDER = "waits_for IN ('duplicate', 'paused_duplicate', 'holders_approval', 'holders_settlement')"
 RESOLVABLE = "waits_for = 'settlement'"
 BEING_VERIFIED = "waits_for IN ('to_verify', 'verifying', 'to_verify_again')"
 OUTCOME_MAY_BE_UNKNOWN = f"({RESOLVABLE} OR {BEING_VERIFIED} OR (answer IS NOT NULL AND finished_at IS NULL))"
