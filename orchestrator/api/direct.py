@@ -57,7 +57,7 @@ async def await_call(
     # A 503 would leave a new call's client without its id.
     with service.watches.watch(call.job_id, every_event=True) as watch, suppress(DatabaseUnavailable):
         watch.changed, watch.seen = True, -1  # Each poll looks again, for the events that have no notice.
-        read = partial(reads.call, tenant=tenant, call_id=call_id)
+        read = partial(service.threads.call, reads.call, tenant, call_id)
         async with aclosing(service.watches.follow(watch, read, seconds)) as news:
             async for found in news:
                 if found is None:

@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Iterator
 from contextlib import AbstractContextManager, aclosing, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Generic, Self, TypeVar
 
 from toolq.core.errors import not_found
@@ -64,7 +65,8 @@ class WatchedStream(ABC, Generic[T, E]):
         """
         with self._watching() as watch:
             watch.changed, watch.seen, waiting_texts = True, -1, 0
-            async with aclosing(self._service.watches.follow(watch, self._read, seconds)) as news:
+            read = partial(self._service.threads.call, self._read)
+            async with aclosing(self._service.watches.follow(watch, read, seconds)) as news:
                 async for found in news:
                     if found is None:
                         return

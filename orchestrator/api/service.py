@@ -9,22 +9,21 @@ from typing import Any
 from toolq.core.definition import ToolDefinition
 from toolq.core.errors import not_found
 from toolq.database.postgres import MANY_ROWS
-from toolq.greenlets import off_loop
 from toolq.orchestrator import views
 from toolq.orchestrator.admission.admit import StoreJob
 from toolq.orchestrator.admission.committed import CommittedSubmissions
 from toolq.orchestrator.admission.draft import JobDraft
+from toolq.orchestrator.api.job_reader import JobReader
 from toolq.orchestrator.api.watches import SETTLED, Tick, Watch, Watches
 from toolq.orchestrator.runtime import Runtime
-from toolq.store.engine.store import Store
 from toolq.store.jobs import submission
-from toolq.store.queries import reads
 
 
 class Service:
     def __init__(self, runtime: Runtime) -> None:
         self.runtime, self.settings, self.threads = runtime, runtime.settings, runtime.for_api
         self.watches = Watches(runtime)
+        self._jobs = JobReader(self.threads)
         self.committed = CommittedSubmissions(runtime)
         self.large_reads = asyncio.Lock()
         """Large replies take turns at one of the threads, so that other requests never queue behind them."""
@@ -42,15 +41,14 @@ class Service:
             return await self.threads.call_on_loop(lambda _: admit(store_and_claim))
 
     async def job(self, tenant: str, job_id: str, results: bool = True) -> views.View:
-        read = partial(self._read_job, tenant=tenant, job_id=job_id, results=results)
-        return (await self.threads.call_on_loop(read))[0]
+        return (await self._read_job(tenant, job_id, results))[0]
 
     async def settled(
         self, tenant: str, job_id: str, seconds: float, watch: Watch, results: bool = True
     ) -> views.View:
         """Return the job once it is final or requires action, or as it is when the time is up."""
-        read = partial(self._read_job, tenant=tenant, job_id=job_id, results=results)
-        async with aclosing(self.watches.follow(watch, read, seconds, on_loop=True)) as news:
+        read = partial(self._read_job, tenant, job_id, results)
+        async with aclosing(self.watches.follow(watch, read, seconds)) as news:
             async for found in news:
                 if not isinstance(found, Tick):
                     job, watch.seen = found
@@ -58,13 +56,13 @@ class Service:
                         break
         return job
 
-    def _read_job(self, store: Store, tenant: str, job_id: str, results: bool) -> tuple[views.View, int]:
-        found = reads.job_with_calls(store, tenant, job_id)
+    async def _read_job(self, tenant: str, job_id: str, results: bool) -> tuple[views.View, int]:
+        found = await self._jobs.read(tenant, job_id)
         if found is None:
             raise not_found("job", job_id)
         job, calls = found
         view = partial(views.job, job, calls, self.runtime.catalog.fleet, results)
-        return off_loop(view) if len(calls) > MANY_ROWS else view(), job.event_count
+        return await asyncio.to_thread(view) if len(calls) > MANY_ROWS else view(), job.event_count
 
     async def in_batches(self, batches: Iterator[bool]) -> None:
         """For long work in the store. Between two batches, its thread serves the requests that wait."""

@@ -4,7 +4,7 @@ import asyncio
 import math
 import time
 from collections import deque
-from collections.abc import AsyncGenerator, Callable, Iterator
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from enum import Enum, auto
 from typing import NamedTuple, TypeVar
@@ -13,7 +13,6 @@ from toolq.core.errors import DatabaseUnavailable
 from toolq.core.statuses import FINAL, JobStatus
 from toolq.orchestrator.runtime import Alarm, Runtime, repeat
 from toolq.store.conversations import feed
-from toolq.store.engine.store import Store
 from toolq.store.queries import reads
 
 SETTLED = frozenset({JobStatus.REQUIRES_ACTION, *FINAL})
@@ -97,7 +96,7 @@ class Watches:
         return _listed(self._hearing_text, job_id, watch)
 
     async def follow(
-        self, watch: Watch, read: Callable[[Store], T], seconds: float = math.inf, *, on_loop: bool = False
+        self, watch: Watch, read: Callable[[], Awaitable[T]], seconds: float = math.inf
     ) -> AsyncGenerator[T | Tick]:
         """Give what `read` finds after each change. Every request that waits for a job does so here.
 
@@ -106,13 +105,12 @@ class Watches:
         """
         end_at, beat_at = time.monotonic() + seconds, time.monotonic() + HEARTBEAT_SECONDS
         watch.changed |= watch.seen is None
-        threads = self._runtime.for_api
         while True:
             is_last = self.closed or time.monotonic() >= end_at
             if watch.changed or is_last:
                 watch.changed = False
                 try:
-                    yield await (threads.call_on_loop(read) if on_loop else threads.call(read))
+                    yield await read()
                 except DatabaseUnavailable:
                     if is_last or watch.seen is None:
                         raise

@@ -17,7 +17,7 @@ from toolq.store.calls import attempts
 from toolq.store.engine.rows import new_id
 from toolq.store.engine.store import Store
 from toolq.store.engine.version import migrate
-from toolq.store.jobs import creation, steps, submission
+from toolq.store.jobs import claims, creation, steps, submission
 from toolq.store.queries import reads
 from toolq.store.work_handlers import WORK_HANDLERS
 
@@ -61,22 +61,24 @@ def reply_at(step):
     return Reply({"role": "assistant", "content": None}, calls=asked)
 
 
+def accept(tx, asked):
+    return claims.claim_new(tx, "loop", submission.submit(tx, asked), lambda job: 0)
+
+
 def run_jobs(store, meter, count):
     """Jobs of four steps and six calls, in step with each other, as the loop and a worker take them."""
-    ids, known = [new_id("job") for _ in range(count)], Counter()
+    ids, known, claimed = [new_id("job") for _ in range(count)], Counter(), []
     for job_id in ids:
         given = {
             "conversation_id": job_id,
             "messages": [Message.prompt("Go.", Origin.USER)],
         }
-        store.run(
-            submission.submit,
-            creation.Submission(job_id=job_id, tenant="t", spec=SPEC, **given),
-        )
+        claimed += store.run(accept, creation.Submission(job_id=job_id, tenant="t", spec=SPEC, **given))
     for step in range(4):
-        _, claims = store.run(steps.complete_and_claim, [], "loop", count, "", lambda job: known[job.id])
+        if step:
+            _, claimed = store.run(steps.complete_and_claim, [], "loop", count, "", lambda job: known[job.id])
         answered = []
-        for job in (claim.job for claim in claims):
+        for job in (claim.job for claim in claimed):
             known[job.id] = job.message_count + 1
             answered.append(
                 steps.Answered(
@@ -91,23 +93,23 @@ def run_jobs(store, meter, count):
             call_id = meter.queued.pop().call_id
             assert store.run(attempts.start, call_id, ADD, "worker", call_id)
             assert store.run(attempts.finish, call_id, call_id, Success(1))
-    assert [reads.job_with_calls(store, "t", job_id)[0].output for job_id in ids] == ["Done."] * count
+    assert [job.output for job, _ in reads.jobs_with_calls(store, "t", ids).values()] == ["Done."] * count
 
 
 def test_a_lone_job_of_four_steps_and_six_calls_costs_this_much(metered):
     store, meter = metered
     run_jobs(store, meter, 1)
     assert dict(meter) == {
-        "commits": 21,
-        "round trips": 47,
-        "statements": 160,
+        "commits": 20,
+        "round trips": 44,
+        "statements": 155,
         "celery messages": 6,
-        "notices": 5,
-        "broker writes": 8,
+        "notices": 4,
+        "broker writes": 7,
     }
 
 
 def test_jobs_that_run_together_share_the_loops_commits(metered):
     store, meter = metered
     run_jobs(store, meter, 10)
-    assert meter["commits"] == 10 * (1 + 6 * 2) + 4 * 2
+    assert meter["commits"] == 10 * (1 + 6 * 2) + 4 * 2 - 1

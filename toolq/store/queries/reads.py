@@ -45,6 +45,9 @@ class CallSnapshot(Call):
     user: str | None
 
 
+JobWithCalls = tuple[JobSnapshot, list[CallSnapshot]]
+
+
 @dataclass(slots=True)
 class ListedMessage:
     conversation_key: str
@@ -89,6 +92,9 @@ JOBS_OF_OWNER = (
 )
 
 _JOB = Sql(select(*_JOB_COLUMNS).where(*_own_job), _as_job)
+_JOBS = Sql(
+    select(*_JOB_COLUMNS).where(Among(jobs.c.id, "ids"), unindexed(jobs.c.tenant) == Arg("tenant")), _as_job
+)
 _JOB_WITH_ANSWER = Sql(
     select(*_SMALL_OF_JOB, *jobs.c["metadata", "output", "parsed"]).where(*_own_job), JobSnapshot.snapshot
 )
@@ -151,9 +157,13 @@ CALL_IDS = Sql(select(calls.c.id).where(calls.c.job_id == Arg("id")), Call.snaps
 PING = Sql(select(func.count().label("count")).where(jobs.c.id == ""))
 
 
-def job_with_calls(store: Store, tenant: str, job_id: str) -> tuple[JobSnapshot, list[CallSnapshot]] | None:
-    found, its_calls = store.read(_JOB(id=job_id, tenant=tenant), _CALLS_OF_JOB(id=job_id))
-    return (found[0], its_calls) if found else None
+def jobs_with_calls(store: Store, tenant: str, job_ids: list[str]) -> dict[str, JobWithCalls]:
+    found, their_calls = store.read(_JOBS(ids=job_ids, tenant=tenant), _CALLS_OF_JOBS(ids=job_ids))
+    by_id: dict[str, JobWithCalls] = {each.id: (each, []) for each in found}
+    for each in their_calls:
+        if each.job_id in by_id:
+            by_id[each.job_id][1].append(each)
+    return by_id
 
 
 def job(store: Store, tenant: str, job_id: str, *, whole: bool = False) -> JobSnapshot | None:
