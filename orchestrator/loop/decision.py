@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from toolq.core import jsontext
 from toolq.core.allowance import Amounts
 from toolq.core.codes import Code
 from toolq.core.definition import ToolDefinition
@@ -143,16 +142,15 @@ def _plan_call(
 ) -> PlannedCall:
     tool = offer.clients.get(call.name) or offer.workers.get(call.name) or offer.agents.get(call.name)
     arguments = call.arguments or {}
-    signature = tool.signature(arguments) if tool else jsontext.fingerprint(call.name, arguments)
-    failure = _refusal(job, spec, offer, tool, call, signature, truncated) if checked else None
+    signatures = (tool or ToolDefinition(call.name, "", {})).signatures(arguments)
+    failure = _refusal(job, spec, offer, tool, call, signatures["signature"], truncated) if checked else None
     runs = tool if checked and not failure and tool is offer.workers.get(call.name) else None
     return PlannedCall(
         model_call_id=call.id,
         name=call.name if tool else ascii(call.name[:100])[1:-1],
         arguments=arguments,
         raw_arguments=call.raw_arguments,
-        signature=signature,
-        written_signature=tool.written_signature(arguments) if tool else None,
+        **signatures,
         failure=failure,
         options=runs.policy.to_stored() if runs else None,
         effects=effects.keys_of(job.tenant, runs, arguments) if runs else (),

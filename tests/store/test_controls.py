@@ -173,7 +173,7 @@ def deploy(rig, *names, read_only=False):
 
 
 def test_a_pattern_pauses_later_tools_until_it_is_resumed_but_none_that_was_resumed_by_name(rig):
-    rig.run(pauses.pause_later_tools, TENANT, [pause_patterns.WRITES], ANN, False)
+    list(pauses.pause_all(rig.store, TENANT, [], [pause_patterns.WRITES], ANN, False))
     assert deploy(rig, "post", read_only=True) == set()
     assert deploy(rig, "post", "send") == {"post", "send"} and not pauses.paused_tools(rig.store, "other")
     _, call_id = rig.job_calling(("send", 1))
@@ -187,7 +187,7 @@ def test_a_pattern_pauses_later_tools_until_it_is_resumed_but_none_that_was_resu
 
 
 def test_a_pattern_ends_with_the_pause_of_its_last_tool(rig):
-    rig.run(pauses.pause_later_tools, "operator", ["pay*"], ANN, True)
+    list(pauses.pause_all(rig.store, "operator", [], ["pay*"], ANN, True))
     assert deploy(rig, "pay_v2", "send") == {"pay_v2"}
     rig.run(pauses.resume, "operator", "pay_v2", ANN, True)
     assert deploy(rig, "pay_v3") == set()

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, fields, replace
 from functools import lru_cache
-from typing import Any, Literal
+from typing import Any, Literal, TypedDict
 
 from toolq.core import jsontext
 from toolq.core.spelling import in_one_spelling
@@ -130,6 +130,12 @@ def _policy_from(options: str) -> Policy:
     return Policy(**jsontext.loads(options))
 
 
+class Signatures(TypedDict):
+    signature: str
+    written_signature: str | None
+    """The signature that an equal call has if it was stored before its tool was guarded."""
+
+
 @dataclass(frozen=True, slots=True)
 class ToolDefinition:
     name: str
@@ -159,8 +165,8 @@ class ToolDefinition:
             values = in_one_spelling(values, self.parameters)
         return jsontext.fingerprint(self.name, values)
 
-    def written_signature(self, arguments: dict[str, Any]) -> str | None:
-        """Return the signature that an equal call has if it was stored before its tool was guarded."""
-        return (
-            jsontext.fingerprint(self.name, self.with_defaults(arguments)) if self.policy.is_guarded else None
-        )
+    def signatures(self, arguments: dict[str, Any]) -> Signatures:
+        """Return the hashes that a call with these arguments is stored with."""
+        is_guarded = self.policy.is_guarded
+        written = jsontext.fingerprint(self.name, self.with_defaults(arguments)) if is_guarded else None
+        return {"signature": self.signature(arguments), "written_signature": written}

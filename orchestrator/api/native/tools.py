@@ -35,49 +35,49 @@ async def list_tools(request: ApiRequest, limit: Limit = 1000, after: str = "") 
 @router.post("/tools/pause", response_model=models.Page[models.Tool], openapi_extra=needs("admin"))
 async def pause_tools(request: ApiRequest, body: ToolPatterns, all_tenants: AllTenants = False) -> Response:
     """Pause the tools that match, and any that match when they are deployed later."""
-    patterns, service = await _patterns_of(request, body, all_tenants), request.service
-    tenant, decider = request.caller.tenant, request.caller.decider(body.by)
-
-    async def pause_matching() -> dict[str, registry.RegisteredTool]:
-        tools, store = await _matching(request, patterns), service.runtime.store
-        await service.in_batches(pauses.pause_all(store, tenant, list(tools), decider, all_tenants))
-        return tools
-
-    # Any resume ends a pattern that has no paused tool, so the tools are paused first.
-    await pause_matching()
-    await service.threads.run(pauses.pause_later_tools, tenant, patterns, decider, all_tenants)
-    # A worker may have published another tool in between.
-    return await _send_tools(request, await pause_matching())
+    patterns, tools = await _asked_for(request, body, all_tenants)
+    service, tenant, decider = request.service, request.caller.tenant, request.caller.decider(body.by)
+    store = service.runtime.store
+    await service.in_batches(pauses.pause_all(store, tenant, list(tools), patterns, decider, all_tenants))
+    # A worker may have published another tool just before the patterns were stored.
+    matching = _matching(await request.offered(), patterns)
+    if missed := list(matching.keys() - tools.keys()):
+        await service.in_batches(pauses.pause_all(store, tenant, missed, [], decider, all_tenants))
+    return await _send_tools(request, matching)
 
 
 @router.post("/tools/resume", response_model=models.Page[models.Tool], openapi_extra=needs("admin"))
 async def resume_tools(request: ApiRequest, body: ToolPatterns, all_tenants: AllTenants = False) -> Response:
     """Resume the tools that match, and stop pausing later ones by these patterns."""
-    patterns, caller = await _patterns_of(request, body, all_tenants), request.caller
-    tools = await _matching(request, patterns)
+    patterns, tools = await _asked_for(request, body, all_tenants)
+    caller = request.caller
     await request.service.threads.run(
         pauses.resume_all, caller.tenant, list(tools), patterns, caller.decider(body.by), all_tenants
     )
     return await _send_tools(request, tools)
 
 
-async def _patterns_of(request: ApiRequest, body: ToolPatterns, all_tenants: bool) -> list[str]:
+async def _asked_for(
+    request: ApiRequest, body: ToolPatterns, all_tenants: bool
+) -> tuple[list[str], dict[str, registry.RegisteredTool]]:
+    """Return the request's patterns, and the tools that match them."""
     if all_tenants:
         request.app.state.gate.require(request.caller, "operate")
     if not (body.patterns or body.writes):
         raise Refused(422, "invalid_request", "Name the tools in `patterns`, or set `writes`.")
-    tools = (await request.offered()).tools.values()
+    fleet = await request.offered()
     for pattern in body.patterns:
-        if not any(pause_patterns.matches(pattern, tool.definition) for tool in tools):
+        if not _matching(fleet, [pattern]):
             message = f"No tool matches {pattern!r}, so nothing was changed. See `toolq tools`."
             raise Refused(404, "not_found", message)
-    return list(dict.fromkeys(body.patterns + [pause_patterns.WRITES] * body.writes))
+    patterns = list(dict.fromkeys(body.patterns + [pause_patterns.WRITES] * body.writes))
+    return patterns, _matching(fleet, patterns)
 
 
-async def _matching(request: ApiRequest, patterns: list[str]) -> dict[str, registry.RegisteredTool]:
+def _matching(fleet: registry.Fleet, patterns: list[str]) -> dict[str, registry.RegisteredTool]:
     return {
         name: tool
-        for name, tool in (await request.offered()).tools.items()
+        for name, tool in fleet.tools.items()
         if any(pause_patterns.matches(pattern, tool.definition) for pattern in patterns)
     }
 

@@ -108,7 +108,7 @@ def _edit(
         voided=voided,
     )
     call.update(arguments=edited, approval=approval.to_stored())
-    call.update(signature=tool.signature(edited), written_signature=tool.written_signature(edited))
+    call.update(**tool.signatures(edited))
 
 
 def reject(tx: Transaction, tenant: str, call_id: str, decider: Decider, reason: str | None) -> None:

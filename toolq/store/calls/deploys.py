@@ -29,9 +29,7 @@ def adopt(tx: Transaction, call: Call, served: ToolDefinition, offered: Policy |
     if policy != before:
         call.update(options=policy.to_stored())
         if policy.is_guarded and not before.is_guarded:
-            guarded, arguments = replace(served, policy=policy), tx.large(call, "arguments")
-            signature, written = guarded.signature(arguments), guarded.written_signature(arguments)
-            call.update(signature=signature, written_signature=written)
+            call.update(**replace(served, policy=policy).signatures(tx.large(call, "arguments")))
     if keys:
         effects.rename(call, keys)
     if _work_of_check(policy) != _work_of_check(before):

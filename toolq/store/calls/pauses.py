@@ -79,26 +79,39 @@ FORGET_LIFTED = Sql(
 def pause(
     store: Store, tenant: str, tool: str, decider: Decider, all_tenants: bool
 ) -> Iterator[Literal[True]]:
-    return pause_all(store, tenant, [tool], decider, all_tenants)
+    return pause_all(store, tenant, [tool], [], decider, all_tenants)
 
 
 def pause_all(
-    store: Store, tenant: str, tools: Sequence[str], decider: Decider, all_tenants: bool
+    store: Store,
+    tenant: str,
+    tools: Sequence[str],
+    patterns: Sequence[str],
+    decider: Decider,
+    all_tenants: bool,
 ) -> Iterator[Literal[True]]:
     """Yields between its transactions. Once it has ended, no attempt starts.
 
     A claim that missed the pause holds its job's lock. Stopping the waiting calls takes each such lock, and
     so waits for those claims.
     """
-    store.run(_change, "paused", tenant, tools, decider, all_tenants)
+    store.run(_begin_pause, tenant, tools, patterns, decider, all_tenants)
     for tool in tools:
         while store.run(align_calls, tool):
             yield True
 
 
-def pause_later_tools(
-    tx: Transaction, tenant: str, patterns: Sequence[str], decider: Decider, all_tenants: bool
+def _begin_pause(
+    tx: Transaction,
+    tenant: str,
+    tools: Sequence[str],
+    patterns: Sequence[str],
+    decider: Decider,
+    all_tenants: bool,
 ) -> None:
+    """Any resume ends a pattern that has no paused tool, so the two are stored in one commit."""
+    stamp.lock(tx)
+    _change(tx, "paused", tenant, tools, decider, all_tenants)
     for pattern in filter(pause_patterns.is_pattern, patterns):
         pause_patterns.add(tx, ALL_TENANTS if all_tenants else tenant, pattern)
         _record(tx, "paused", tenant, pattern, decider, all_tenants)

@@ -46,8 +46,7 @@ def is_pattern(text: str) -> bool:
 
 
 def add(tx: Transaction, tenant: str, pattern: str) -> None:
-    """Tools that were published before this commit are left to the caller, who reads them after it."""
-    stamp.lock(tx)
+    """The caller has locked the stamp, and pauses the tools that were published before this commit."""
     tx.rows(_ADD(pattern=pattern, tenant=tenant))
 
 
