@@ -139,6 +139,7 @@ def _check_store(settings: Settings, broker: str | None) -> Iterator[Finding]:
         yield Finding("database", "failed", f"TOOLQ_DATABASE_URL: the database cannot be used: {error}")
         return
     yield _check_workers(fleet)
+    yield from (Finding("tools", "failed", tool.loss) for tool in fleet.tools.values() if tool.loss)
     if loops := fleet.processes["loop"]:
         yield Finding("loops", "ok", f"{loops} alive.")
     else:

@@ -117,7 +117,8 @@ def tool(registered: RegisteredTool, backlog: int, paused: bool) -> View:
         "backlog": backlog,
         "paused": paused,
     }
-    del view["policy"]["former_effects"], view["policy"]["once_by"], view["policy"]["has_validators"]
+    for internal in ("former_effects", "once_by", "has_validators", "converts_capped"):
+        del view["policy"][internal]
     view["policy"]["at_most_once"] = registered.definition.policy.is_at_most_once()
     return view
 

@@ -94,6 +94,11 @@ def of_call(call: Call, fleet: Fleet) -> Wait | None:
     if waits_for in (WaitsFor.HOLDER, WaitsFor.PAUSED_HOLDER):
         return Wait("duplicate", f"{name} waits for {call.duplicate_of}, which holds the same effect.")
     if waits_for == WaitsFor.RESUME:
+        if (tool := fleet.tools.get(call.name)) and tool.loss:
+            cause = "it would not see what an earlier tool or version has done"
+            return Wait(
+                "paused", f"{name} is paused, because {cause}. The log and `toolq doctor` name the fix."
+            )
         return Wait("paused", f"{name} is paused.")
     if waits_for in VERIFICATION:
         said = (

@@ -127,6 +127,9 @@ class Worker:
         self._processes.on_fresh = self._advance
         self._processes.keep(isolated_slots + bool(shared) + _SPARE_PROCESSES)
         self._advance()
+        # Publishing may pause a tool or recount its caps, so it comes before the first claim.
+        about = worker_id, "worker", settings.lease_seconds, loaded.tools, store.broker, loaded.agents
+        store.run(registry.serve, *about)
         celery.start(isolated_slots + shared_slots)
         self._supervisor = Supervisor(
             store, self._recorder, self._runners, settings.lease_seconds, loaded.tools, loaded.agents

@@ -1,4 +1,4 @@
-"""Adds the tables of caps and pauses."""
+"""Adds the tables of caps and pauses, and what a deploy must remember of earlier tools."""
 
 import sqlalchemy as sa
 
@@ -34,6 +34,15 @@ def expand() -> None:
         sa.Column("tenant", KEY, primary_key=True),
         sa.Column("paused_at", sa.Double(), nullable=False),
     )
+    changes.create_table(
+        "toolq_predecessors",
+        sa.Column("tool", KEY, primary_key=True),
+        sa.Column("name", KEY, primary_key=True),
+        sa.Column("digest", KEY, primary_key=True),
+        sa.Column("together_since", sa.Double()),
+        sa.Column("loss", sa.Text()),
+    )
+    changes.add_columns("toolq_tools", sa.Column("removed_at", sa.Double()))
 
 
 def contract() -> None:

@@ -6,12 +6,12 @@ import pytest
 
 from tests.harness import unique
 from tests.store.rig import (
-    ACTION_TIMEOUT,
     ANN,
     BACKOFF,
     CRASH,
     DONE,
     LEASE,
+    LIFETIME,
     OFFER,
     TENANT,
     TOOL_ERROR,
@@ -89,13 +89,14 @@ def claim(rig, call_id, tool, offered):
         ("post", {"once_per": ["order"]}),
         ("reserve", {"effect": "refund"}),
         ("reserve", {"once_by": "function"}),
+        ("transfer", {"caps": [CAPS[0] | {"per": ["order"]}]}),
     ],
 )
 def test_an_old_worker_leaves_a_queued_call_to_the_version_with_a_new_safeguard(rig, deploy, name, options):
     _, call_id = rig.job_calling((name, 1))
     old, before = TOOLS[name], rig.call(call_id)
     new = deploy(name, **options)
-    assert claim(rig, call_id, old, new) is None and rig.call(call_id) == before
+    assert claim(rig, call_id, old, new) is None and rig.call(call_id) | {"was_left": False} == before
     claim(rig, call_id, new, new)
     assert (
         rig.call(call_id)["options"] == new.policy.to_stored() and rig.call(call_id)["waits_for"] != "worker"
@@ -140,10 +141,59 @@ def test_an_approved_call_does_not_wait_for_ever_for_a_check_that_a_deploy_has_r
     rig.run(decisions.approve, TENANT, call_id, ANN)
     rig.run(registry.serve, "own", "worker", 100 * LEASE, [deploy("wire", check=False)])
     rig.run(pauses.resume, TENANT, "wire", ANN, False)
-    assert rig.start(call_id, "wire") is None
-    rig.pass_time(ACTION_TIMEOUT + 1)
+    rig.work(call_id, "wire", passing(1, "a"))
+    rig.work(call_id, "wire")
+    assert checked(rig).calls[call_id]["status"] == "completed"
+
+
+def test_a_check_is_not_dropped_when_only_an_older_version_is_left(rig, deploy):
+    old = TOOLS["post"]
+    rig.run(registry.serve, "old", "worker", 100 * LEASE, [old])
+    rig.pass_time(1)
+    rig.run(registry.serve, "new", "worker", 100 * LEASE, [deploy("post", check=True)])
+    _, call_id = rig.job_calling(("post", 1))
+    rig.run(registry.leave, "new")
+    assert rig.run(attempts.start, call_id, old, "old", "token") is None
+    rig.pass_time(LIFETIME + 1)
     rig.sweep()
     assert code_of(checked(rig).calls[call_id]) == "unavailable"
+
+
+@pytest.mark.parametrize("once_by", ["arguments", "function"])
+@pytest.mark.parametrize("was_checked", [False, True])
+def test_a_queued_call_outlives_a_deploy_that_changes_once_per_and_drops_the_check(
+    rig, deploy, once_by, was_checked
+):
+    rig.run(registry.serve, "old", "worker", 100 * LEASE, [old := TOOLS["credit"]])
+    _, call_id = rig.job_calling(("credit", 1, 5))
+    if was_checked:
+        rig.work(call_id, "credit", Success(None))
+    rig.pass_time(1)
+    new = deploy("credit", check=False, once_per=["order", "amount"], once_by=once_by)
+    rig.run(registry.serve, "new", "worker", 100 * LEASE, [new])
+    rig.run(pauses.resume, "operator", "credit", ANN, True)
+    if not was_checked:
+        both = registry.read_fleet(rig.store, {}).tools["credit"].definition
+        assert claim(rig, call_id, old, both) is None and claim(rig, call_id, new, both) is None
+    rig.run(registry.leave, "old")
+    if once_by == "function":
+        rig.work(call_id, "credit", Success([1, 5]))
+    rig.work(call_id, "credit")
+    _, repeat = rig.job_calling(("credit", 1, 5))
+    if once_by == "function":
+        rig.work(repeat, "credit", Success([1, 5]))
+    assert checked(rig).calls[repeat]["duplicate_of"] == call_id
+
+
+def test_a_call_that_is_left_to_a_newer_worker_is_sent_again_but_not_logged_as_lost(rig, deploy, caplog):
+    _, left, lost = rig.job_calling(("post", 1), ("post", 2))
+    old = TOOLS["post"]
+    assert claim(rig, left, old, deploy("post", approval=True)) is None
+    rig.queues.waiting.clear()
+    rig.pass_time(10)
+    rig.sweep()
+    assert {each.call_id for each in rig.queues.waiting} == {left, lost}
+    assert caplog.messages == ["Sent 1 lost calls of post again."]
 
 
 def test_a_call_that_only_its_cap_had_approved_stops_an_equal_one_while_its_outcome_is_unknown(rig, deploy):

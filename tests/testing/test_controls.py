@@ -192,3 +192,36 @@ def test_tools_that_come_to_share_an_effect_add_up_their_sums_and_may_part_again
     assert not paid_by_version(tmp_path, 601, **parted)
     assert paid_by_version(tmp_path, 1000, "wire", later_by=DAY + 1, **parted)
     assert paid_by_version(tmp_path, 1000, **parted)
+
+
+@tool(once_per=["order_id"])
+def refund(order_id: str) -> str:
+    """Refund an order."""
+    return "refunded"
+
+
+def test_a_renamed_tool_is_paused_but_another_tool_in_the_same_folder_is_not(tmp_path, caplog):
+    def run(name, **options):
+        served = tool(refund.__wrapped__, name=name, once_per=["order_id"], **options)
+        return outcomes(run_inline([served], call(name, order_id="A"), data_folder=tmp_path))
+
+    assert run("refund") == run("ship", description="Ship an order.") == ["refunded"]
+    with pytest.raises(TimeoutError, match="`repay` is paused, because"):
+        run("repay")
+    assert 'give it `effect="refund"`' in caplog.text
+    assert run("repay", effect="refund") == ["duplicate_call"]
+
+
+def test_a_changed_cap_is_recounted_from_the_arguments_unless_a_validator_changes_them(tmp_path):
+    def send(supplier: str, amount: Decimal, cents: Annotated[int, AfterValidator(lambda n: n * 100)] = 0):
+        return "sent"
+
+    def run(cap, supplier, amount):
+        asked = call("send", supplier=supplier, amount=amount)
+        return outcomes(run_inline([tool(send, caps=[cap])], asked, data_folder=tmp_path))
+
+    assert run(Cap(5), "Acme", "600.50") == ["sent"]
+    by_supplier = Cap(1000, of="amount", per=["supplier"])
+    assert [run(by_supplier, name, 400) for name in ("ACME ", "Other")] == [["awaiting_approval"], ["sent"]]
+    with pytest.raises(TimeoutError, match="paused"):
+        run(Cap(1000, of="cents"), "Acme", 1)

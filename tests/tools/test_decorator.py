@@ -79,6 +79,7 @@ def test_every_option_of_a_policy_is_typed_and_checked():
         "once_by",
         "has_validators",
         "former_effects",
+        "converts_capped",
         "takes_files",
         "cache_by_metadata",
     }

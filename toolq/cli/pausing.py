@@ -58,5 +58,6 @@ def _switch(
         switched = switch(*patterns, writes=writes, all_tenants=all_tenants, by=by)
     text = f"{change.capitalize()} {', '.join(tool.name for tool in switched) or 'nothing'}."
     if change == "resumed" and (held := [tool.name for tool in switched if tool.paused]):
-        text += f" Still paused {'for this tenant' if all_tenants else 'for all tenants'}: {', '.join(held)}."
+        how = "for this tenant, or by a deploy" if all_tenants else "for all tenants"
+        text += f" Still paused {how}: {', '.join(held)}."
     views.report(switched, lambda _: line(text), as_json)

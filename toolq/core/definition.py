@@ -5,6 +5,7 @@ from functools import lru_cache
 from typing import Any, Literal, TypedDict
 
 from toolq.core import jsontext
+from toolq.core.cap import Cap
 from toolq.core.spelling import in_one_spelling
 
 RATE_WINDOWS = {"s": 1, "m": 60, "h": 3600}
@@ -35,7 +36,7 @@ class Policy:
     once_ttl: float | None = None
     effect: str | None = None
     former_effects: list[str] | None = None
-    """Other names under which the effect may have been held: those of the tools that share it."""
+    """Other names under which the effect may have been held: its earlier ones, and those of its tools."""
     approval: bool = False
     run_at: str | None = None
     """The parameter that says when a call is due."""
@@ -47,6 +48,8 @@ class Policy:
     verify_after: float = 600
     caps: list[dict[str, Any]] | None = None
     """Each is a stored `Cap`."""
+    converts_capped: bool = False
+    """Whether validators may change what its caps count, so that a call's arguments do not tell it."""
     max_concurrency: int | None = None
     rate_limit: str | None = None
 
@@ -146,6 +149,10 @@ class ToolDefinition:
     @property
     def effect(self) -> str:
         return self.policy.effect or self.name
+
+    @property
+    def caps(self) -> list[Cap]:
+        return [Cap.from_stored(cap) for cap in self.policy.caps or ()]
 
     def with_defaults(self, arguments: dict[str, Any]) -> dict[str, Any]:
         """Fill in defaults, so that leaving an argument out and giving its default are the same call."""

@@ -43,6 +43,10 @@ def in_one_spelling(value: Any, schema: Any) -> Any:
     return value
 
 
+def takes_text(schema: Any) -> bool:
+    return any(kind.get("type") == "string" for kind in _kinds(schema))
+
+
 def _kinds(schema: Any) -> list[dict[str, Any]]:
     kinds = schema.get("anyOf", [schema]) if isinstance(schema, dict) else []
     return [kind for kind in kinds if isinstance(kind, dict)]

@@ -13,7 +13,10 @@ from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
 from toolq.core import jsontext
+from toolq.core.cap import USER, Cap, size_of
+from toolq.core.definition import ToolDefinition
 from toolq.core.files import File
+from toolq.core.spelling import typed
 
 
 def folded(text: str) -> str:
@@ -58,3 +61,16 @@ def comparable(value: Any, *, exact: bool = False) -> Any:
         case set() | frozenset():
             return sorted((comparable(item, exact=exact) for item in value), key=jsontext.fingerprint)
     return to_jsonable_python(value, bytes_mode="base64")
+
+
+def counted_by(
+    cap: Cap, tool: ToolDefinition, values: Mapping[str, Any], user: str | None
+) -> tuple[Any, str | None]:
+    """Return the values that choose a call's sum under the cap, and the amount that the call adds."""
+    amount = values.get(cap.of) if cap.of else 1
+    size = size_of(getattr(amount, "value", amount))
+    declared = tool.parameters.get("properties", {})
+    per = [
+        user if name == USER else comparable(typed(values.get(name), declared.get(name))) for name in cap.per
+    ]
+    return per, None if size is None else f"{size:f}"

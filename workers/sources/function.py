@@ -104,6 +104,8 @@ class FunctionTool(Runnable):
             def for_caps(arguments: dict[str, Any], context: ToolContext) -> Bound:
                 return [self.definition, signature.values(arguments, capped), context.user], {}
 
+            if signature.has_validators and signature.converts(capped):
+                self.definition = replace(self.definition, policy=replace(policy, converts_capped=True))
             self._checks.append(_Derived(name, _capped, for_caps, loop, max_result_bytes))
         self._verify = None
         if verify := declaration.verify:

@@ -146,7 +146,8 @@ def _claim(
             _hand_to_worker(tx, job, call, WaitsFor.VERIFYING, worker, request.token)
             continue
         if not deploys.adopt(tx, call, request.tool, request.offered):
-            continue  # the sweeper publishes it again, for another worker
+            deploys.leave(call)
+            continue
         if not retries.is_safe(call):
             code, message = call.attempts[-1]["error"]["code"], "An earlier attempt did not succeed."
             failure = Failure(code, message, retry=True, effect=Effect.UNKNOWN)
@@ -159,9 +160,8 @@ def _claim(
         elif check.can_run(request.tool.policy, call.policy):
             _hand_to_worker(tx, job, call, WaitsFor.VERDICT, worker, request.token)
         else:
-            lifecycle.wait(
-                tx, job, call, WaitsFor.CHECK
-            )  # the sweeper publishes it again, for another worker
+            lifecycle.wait(tx, job, call, WaitsFor.CHECK)
+            deploys.leave(call)
     for job, call in gates.cleared_to_start(tx, to_start):
         token = tokens[call.id]
         attempt = {"worker": worker, "token": token, "queued_at": call.queued_at, "started_at": tx.now}

@@ -9,13 +9,13 @@ from toolq.core.decider import Decider
 from toolq.core.statuses import NEEDS_A_WORKER, WaitsFor
 from toolq.database.sql import Arg, Now, Sql, arguments_for, unindexed, upsert
 from toolq.store import audit
-from toolq.store.calls import effects, gates
+from toolq.store.calls import effects, gates, predecessors
 from toolq.store.calls.gates import pause as pause_gate
 from toolq.store.engine.locks import lock_calls
 from toolq.store.engine.store import Store
 from toolq.store.engine.tables import calls, pauses
 from toolq.store.engine.tables import pause_patterns as patterns_table
-from toolq.store.engine.tables.call_tables import ALL_TENANTS, IS_PAUSED
+from toolq.store.engine.tables.call_tables import ALL_TENANTS, BY_DEPLOY, IS_PAUSED
 from toolq.store.engine.transaction import Transaction
 from toolq.store.engine.work import BATCH, Work
 from toolq.store.fleet import pause_patterns, stamp
@@ -38,7 +38,7 @@ _RESUME = Sql(
     .returning(pauses.c.tool)
 )
 _PAUSED_TOOLS = Sql(
-    select(pauses.c.tool).where(_in_force, pauses.c.tenant.in_([Arg("tenant"), ALL_TENANTS])),
+    select(pauses.c.tool).where(_in_force, pauses.c.tenant.in_([Arg("tenant"), ALL_TENANTS, BY_DEPLOY])),
     lambda tool: str(tool),
 )
 
@@ -118,7 +118,7 @@ def _begin_pause(
 
 
 def resume(tx: Transaction, tenant: str, tool: str, decider: Decider, all_tenants: bool) -> None:
-    resume_all(tx, tenant, [tool], [], decider, all_tenants)
+    resume_all(tx, tenant, [tool], [tool], decider, all_tenants)
 
 
 def resume_all(
@@ -132,7 +132,10 @@ def resume_all(
     whose = ALL_TENANTS if all_tenants else tenant
     stamp.lock(tx)
     for pattern in patterns:
-        if pause_patterns.remove(tx, whose, pattern):
+        # A deploy's pause is lifted only by name, so that `--writes` cannot accept a loss unseen.
+        if was_by_deploy := all_tenants and pattern in tools and predecessors.dismiss(tx, pattern):
+            stamp.renew(tx)
+        if was_by_deploy or pause_patterns.remove(tx, whose, pattern):
             _record(tx, "resumed", tenant, pattern, decider, all_tenants)
     _change(tx, "resumed", tenant, tools, decider, all_tenants)
     pause_patterns.remove_unused(tx, whose)

@@ -4,18 +4,19 @@ A sum is kept as a running total, so using it costs the same however many calls 
 when it is reserved until one window after its call has ended, so a call that waited long is never missed.
 
 A deploy that changes a cap's window or its tool's effect starts a new sum, and the old ones count too.
+`recounts.py` fills the sums of a cap whose `of` or `per` has changed.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
-from functools import reduce
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 from sqlalchemy import delete, exists, or_, select, update
 
 from toolq.core import jsontext
 from toolq.core.cap import EXACT, Cap, SumName
-from toolq.database.sql import Arg, Now, Sql, arguments_for, insert_into, upsert
+from toolq.database.sql import Among, Arg, Now, Sql, arguments_for, insert_into, upsert
 from toolq.store.engine.rows import Call
 from toolq.store.engine.tables import cap_shares, cap_sums
 from toolq.store.engine.transaction import Transaction
@@ -50,6 +51,8 @@ _removing = delete(cap_shares).returning(cap_shares.c.amount)
 _REMOVE_EXPIRED = Sql(_removing.where(_of_sum, cap_shares.c.expires_at <= Now()))
 _REMOVE_OWN = Sql(_removing.where(*_own))
 _ADD = insert_into(cap_shares, "key", "call_id", "amount")
+_ADD_EXPIRING = insert_into(cap_shares)
+_OF_CALLS = Sql(select(cap_shares.c.call_id).where(_of_sum, Among(cap_shares.c.call_id, "ids")))
 _SET_EXPIRY = Sql(
     update(cap_shares)
     .where(*_own, cap_shares.c.expires_at.is_(None))
@@ -73,6 +76,15 @@ WITH_EXPIRED_SHARES = Sql(
 )
 
 
+def prefix_of(effect: str, name: SumName) -> str:
+    """The keys of all sums that add up the same thing begin alike, so that a deploy can find them."""
+    return jsontext.fingerprint(effect, name.of, name.per)[:12]
+
+
+def key_of(tenant: str, effect: str, name: SumName, per: Any) -> str:
+    return prefix_of(effect, name) + jsontext.fingerprint("cap", tenant, effect, tuple(name), per)
+
+
 def of_values(tx: Transaction, call: Call, values: Sequence[tuple[Any, str | None]] | None) -> list[Share]:
     """Return the call's share of each cap, from the `per` values and amounts that a worker worked out."""
     effect, caps = call.policy.effect or call.name, list(map(Cap.from_stored, call.policy.caps or ()))
@@ -81,8 +93,7 @@ def of_values(tx: Transaction, call: Call, values: Sequence[tuple[Any, str | Non
         versions.recent_sums(tx, names, other_than={(effect, cap.sum_name) for cap in caps}) if caps else ()
     )
 
-    def key(effect: str, sum_name: SumName, per: Any) -> str:
-        return jsontext.fingerprint("cap", call.tenant, effect, tuple(sum_name), per)
+    key = partial(key_of, call.tenant)
 
     def share(cap: Cap, per: Any, amount: str | None) -> Share:
         alike = [
@@ -128,6 +139,18 @@ def reserve(tx: Transaction, call: Call, shares: Iterable[Share], sums: Mapping[
         if Decimal(amount):
             tx.write(_SET_SUM(key=key, amount=str(EXACT.add(sums[key], Decimal(amount)))))
             tx.write(_ADD(key=key, call_id=call.id, amount=amount))
+
+
+def add_earlier_calls(tx: Transaction, key: str, parts: Mapping[str, tuple[Decimal, float]]) -> None:
+    """Add calls that another cap let through. `parts` has each one's amount and expiry, by its id."""
+    total = read_sum(tx, key)
+    counted = {row["call_id"] for row in tx.rows(_OF_CALLS(key=key, ids=list(parts)))}
+    for call_id, (amount, expires_at) in parts.items():
+        if amount and call_id not in counted:
+            total = EXACT.add(total, amount)
+            tx.write(_ADD_EXPIRING(key=key, call_id=call_id, amount=f"{amount:f}", expires_at=expires_at))
+    if total:
+        tx.write(_SET_SUM(key=key, amount=str(total)))
 
 
 def keep(tx: Transaction, call: Call) -> None:

@@ -1,4 +1,7 @@
-"""A pause that was asked for by a pattern also pauses the matching tools that are deployed later."""
+"""A pause that was asked for by a pattern also pauses the matching tools that are deployed later.
+
+Whoever adds or applies a pattern has locked the stamp, so that no tool is published unseen in between.
+"""
 
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
@@ -9,7 +12,6 @@ from toolq.core.definition import ToolDefinition
 from toolq.database.sql import Arg, Now, Sql, arguments_for, upsert
 from toolq.store.engine.tables import pause_patterns, pauses
 from toolq.store.engine.transaction import Transaction
-from toolq.store.fleet import stamp
 
 WRITES = "--writes"
 """The pattern that matches every tool that is not `read_only`."""
@@ -46,7 +48,7 @@ def is_pattern(text: str) -> bool:
 
 
 def add(tx: Transaction, tenant: str, pattern: str) -> None:
-    """The caller has locked the stamp, and pauses the tools that were published before this commit."""
+    """Tools that were published before this commit are left to the caller, who reads them after it."""
     tx.rows(_ADD(pattern=pattern, tenant=tenant))
 
 
@@ -64,7 +66,6 @@ def remove_unused(tx: Transaction, tenant: str) -> None:
 
 def apply(tx: Transaction, published: Iterable[ToolDefinition]) -> None:
     """Pause the matching tools in the commit that publishes them, so that none of their calls can start."""
-    stamp.lock(tx)
     found = tx.rows(_ALL())
     for tool in published:
         for each in found:

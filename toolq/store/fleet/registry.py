@@ -8,19 +8,19 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 
-from sqlalchemy import case, delete, select, update
+from sqlalchemy import case, delete, null, select, update
 
-from toolq.core import jsontext
 from toolq.core.agent import AgentDefinition
-from toolq.core.definition import Policy, ToolDefinition
+from toolq.core.definition import ToolDefinition
 from toolq.core.errors import Refused, not_found
 from toolq.core.spec import READ_RESULT
 from toolq.database.sql import Among, Arg, Now, Sql, arguments_for, upsert
+from toolq.store.calls import predecessors
 from toolq.store.engine.store import Store
 from toolq.store.engine.tables import processes, tools
 from toolq.store.engine.transaction import Transaction
 from toolq.store.engine.version import REVISION, STORED
-from toolq.store.fleet import agents, pause_patterns, stamp
+from toolq.store.fleet import agents, pause_patterns, stamp, versions
 from toolq.store.fleet.agents import RegisteredAgent
 from toolq.store.fleet.process import Process, alive, select_processes
 
@@ -47,7 +47,7 @@ _JOIN = upsert(
 )
 _PUBLISH_TOOL = upsert(
     tools,
-    on_conflict={"last_seen_at": Now()},
+    on_conflict={"last_seen_at": Now(), "removed_at": null()},
     values={
         **arguments_for(tools, "name", "digest", "description", "parameters", "options"),
         "first_seen_at": Now(),
@@ -64,9 +64,13 @@ _TOOL_LAST_SEEN = Sql(
 )
 PROCESSES = Sql(select_processes, Process)
 _LIVING = Sql(select(processes.c.id).where(alive).order_by(processes.c.id))
-_VERSIONS = Sql(select(*tools.c["name", "digest", "first_seen_at", "last_seen_at"]).order_by(tools.c.name))
 _DEFINITIONS = Sql(select(tools).where(Among(tools.c.name, "names"), Among(tools.c.digest, "digests")))
-_REMOVE_TOOL = Sql(delete(tools).where(tools.c.name == Arg("name")).returning(tools.c.name))
+_REMOVE_TOOL = Sql(
+    update(tools)
+    .where(tools.c.name == Arg("name"), tools.c.removed_at.is_(None))
+    .values(removed_at=Now())
+    .returning(tools.c.name)
+)
 
 
 def new_process_id() -> str:
@@ -105,22 +109,24 @@ def serve(
     served: Iterable[ToolDefinition],
     broker: str | None = None,
     published: Iterable[AgentDefinition] = (),
+    whole: bool = True,
 ) -> None:
-    """Set the tools that a process serves, and the agents that it publishes."""
+    """Set the tools that a process serves, and the agents that it publishes.
+
+    `whole` is False for a test's worker, which has only the tools that the test needs.
+    """
     _note_last_seen(tx, tx.rows(_LOCK_PROCESS(id=process_id)))
-    digests, served = {}, sorted(served, key=lambda tool: tool.name)
+    served = sorted(served, key=lambda tool: tool.name)
+    digests = {tool.name: versions.digest_of(tool) for tool in served}
+    replaced = predecessors.find(tx, served, digests, whole)
     for tool in served:
-        stored = {
-            "description": tool.description,
-            "parameters": tool.parameters,
-            "options": tool.policy.to_stored(),
-        }
-        digests[tool.name] = jsontext.fingerprint(stored)
-        tx.write(_PUBLISH_TOOL(name=tool.name, digest=digests[tool.name], **stored))
-    versions = agents.publish(tx, published)
-    tx.write(_JOIN(id=process_id, role=role, tools=digests, agents=versions, lease=lease, broker=broker))
-    if served:
+        tx.write(_PUBLISH_TOOL(name=tool.name, digest=digests[tool.name], **versions.to_stored(tool)))
+    its_agents = agents.publish(tx, published)
+    tx.write(_JOIN(id=process_id, role=role, tools=digests, agents=its_agents, lease=lease, broker=broker))
+    if role == "worker":
+        stamp.lock(tx)
         pause_patterns.apply(tx, served)
+        predecessors.review(tx, replaced, digests)
     stamp.renew(tx)
 
 
@@ -129,6 +135,9 @@ def leave(tx: Transaction, process_id: str, *, only_if_dead: bool = False) -> No
     if found and not (only_if_dead and found[0].alive):
         _note_last_seen(tx, found)
         tx.write(_LEAVE(id=process_id))
+        if found[0].tools:
+            stamp.lock(tx)
+            predecessors.review(tx)
         stamp.renew(tx)
 
 
@@ -155,7 +164,7 @@ def remove_tool(tx: Transaction, name: str) -> None:
 def forget_others(tx: Transaction, kept: Iterable[str], kept_agents: Iterable[str]) -> None:
     """Remove all other tools and agents, because `toolq dev` offers only those that it has loaded."""
     agents.forget_others(tx, kept_agents)
-    for name in sorted({version["name"] for version in tx.rows(_VERSIONS())} - set(kept)):
+    for name in sorted({version["name"] for version in tx.rows(versions.OUTLINES())} - set(kept)):
         tx.write(_REMOVE_TOOL(name=name))
     stamp.renew(tx)
 
@@ -172,6 +181,8 @@ class RegisteredTool:
     workers: int
     last_seen_at: float
     """When a worker that served it last came or went."""
+    loss: str | None = None
+    """Why its deploy has paused it. This may name other tools, so it is for the operator."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -241,62 +252,47 @@ def read_fleet(
     agent_definitions: dict[str, AgentDefinition] | None = None,
 ) -> Fleet:
     """Read what is offered now. `definitions` caches the definitions, which never change."""
-    everyone, versions, agent_versions = store.read(PROCESSES(), _VERSIONS(), agents.VERSIONS())
+    everyone, outlines, agent_versions, losses = store.read_all(
+        [PROCESSES(), versions.OUTLINES(), agents.VERSIONS(), predecessors.LOSSES()]
+    )
     living = [process for process in everyone if process.alive and process.listens_on(store.broker)]
     elsewhere = frozenset(
         p.broker for p in everyone if p.alive and p.broker and not p.listens_on(store.broker)
     )
     workers = Counter(version for process in living for version in process.tools.items())
     by_name = defaultdict(list)
-    for version in versions:
-        by_name[version["name"]].append(version)
+    for version in outlines:
+        if version["removed_at"] is None:
+            by_name[version["name"]].append(version)
 
     wanted, last_seen_at = {}, {}
     for name, known in by_name.items():
         live = sorted((v for v in known if workers[name, v["digest"]]), key=lambda v: v["first_seen_at"])
-        latest = max(known, key=lambda v: (v["last_seen_at"], v["first_seen_at"]))
+        latest = known[-1]
         wanted[name] = [(name, version["digest"]) for version in live or [latest]]
         last_seen_at[name] = latest["last_seen_at"]
     if missing := [key for keys in wanted.values() for key in keys if key not in definitions]:
         names, digests = zip(*missing, strict=True)
         for row in store.rows(_DEFINITIONS(names=names, digests=digests)):
-            policy = Policy.from_stored(row["options"])
-            tool = ToolDefinition(row["name"], row["description"], row["parameters"], policy)
-            definitions[row["name"], row["digest"]] = tool
+            definitions[row["name"], row["digest"]] = versions.definition_of(row)
 
-    offered = {}
-    for name, keys in wanted.items():
-        if found := [definitions[key] for key in keys if key in definitions]:
-            offered[name] = RegisteredTool(
-                _strictest(found), sum(workers[key] for key in keys), last_seen_at[name]
-            )
+    merged = {name: _strictest([definitions[key] for key in keys]) for name, keys in wanted.items()}
+    loss_of = {row["tool"]: row["loss"] for row in losses}
+    offered = {
+        name: RegisteredTool(
+            tool, sum(workers[key] for key in wanted[name]), last_seen_at[name], loss_of.get(name)
+        )
+        for name, tool in versions.with_former_effects(merged, outlines).items()
+    }
     current = agents.current(
         store, agent_versions, living, {} if agent_definitions is None else agent_definitions
     )
-    return Fleet(
-        _with_former_effects(offered),
-        Counter(process.role for process in living),
-        elsewhere,
-        current,
-    )
+    return Fleet(offered, Counter(process.role for process in living), elsewhere, current)
 
 
-def _strictest(versions: list[ToolDefinition]) -> ToolDefinition:
+def _strictest(live: list[ToolDefinition]) -> ToolDefinition:
     """Return the newest definition, with every safeguard that another live one has."""
-    *older, newest = versions
+    *older, newest = live
     for version in older:
         newest = replace(newest, policy=newest.policy.with_safeguards_of(version.policy))
     return newest
-
-
-def _with_former_effects(offered: dict[str, RegisteredTool]) -> dict[str, RegisteredTool]:
-    """Tools that share an effect also respect the holds that each of them took under its own name."""
-    sharers = defaultdict(list)
-    for name, tool in offered.items():
-        if effect := tool.definition.policy.effect:
-            sharers[effect].append(name)
-    for name, tool in offered.items():
-        if names := sharers.get(tool.definition.effect):
-            policy = replace(tool.definition.policy, former_effects=names)
-            offered[name] = replace(tool, definition=replace(tool.definition, policy=policy))
-    return offered

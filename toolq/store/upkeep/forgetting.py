@@ -3,7 +3,16 @@
 from sqlalchemy import delete, text, update
 
 from toolq.database.sql import Now, Sql
-from toolq.store.engine.tables import cache, calls, cap_shares, cap_sums, effects, pause_patterns, pauses
+from toolq.store.engine.tables import (
+    cache,
+    calls,
+    cap_shares,
+    cap_sums,
+    effects,
+    pause_patterns,
+    pauses,
+    predecessors,
+)
 from toolq.store.engine.tables.call_tables import RESOLVABLE
 from toolq.store.engine.transaction import Transaction
 
@@ -15,7 +24,10 @@ _RESUME = Sql(update(pauses).values(resumed_at=Now()))
 def forget_effects(tx: Transaction) -> None:
     """Let any call run again, whatever earlier calls did or returned."""
     for statement in (
-        *(Sql(delete(table)) for table in (effects, cap_sums, cap_shares, cache, pause_patterns)),
+        *(
+            Sql(delete(table))
+            for table in (effects, cap_sums, cap_shares, cache, pause_patterns, predecessors)
+        ),
         _RESUME,
         _UNMATCH,
     ):

@@ -175,7 +175,7 @@ def give_up_on_worker(tx: Transaction, call_id: str, seconds: float) -> None:
 
 
 _LOST = Sql(
-    select(calls.c.id)
+    select(*calls.c["id", "details"])
     .where(
         calls.c.waits_for.in_(PUBLISHED),
         calls.c.name == Arg("name"),
@@ -184,17 +184,22 @@ _LOST = Sql(
     )
     .order_by(calls.c.id)
     .limit(10 * BATCH)
-    .with_for_update(skip_locked=True)
+    .with_for_update(skip_locked=True),
+    Call.snapshot,
 )
 _MARK_PUBLISHED = Sql(update(calls).where(Among(calls.c.id, "ids")).values(published_at=Arg("now", Double())))
 
 
 def publish_again(tx: Transaction, name: str, queue: str, before: float) -> int:
-    """Send the queue's calls that were published before a time, and so are known not to be in it."""
-    ids = [call["id"] for call in tx.rows(_LOST(name=name, queue=queue, before=before))]
+    """Send the queue's calls that were published before a time, and so are known not to be in it.
+
+    Returns how many of them were lost, and not left by a worker during a deploy.
+    """
+    found = tx.rows(_LOST(name=name, queue=queue, before=before))
+    ids = [call.id for call in found]
     tx.write(_MARK_PUBLISHED(ids=ids, now=tx.now))
     tx.deliveries += [Delivery(queue, name, call_id, tx.now) for call_id in ids]
-    return len(ids)
+    return sum(not call.was_left for call in found)
 
 
 _STALE_ENTRIES = Sql(

@@ -48,7 +48,9 @@ class InlineWorker(ProcessLoop):
         self._tools = load_tools(sources, max_result_bytes=self._max_bytes, wrap=self._wrap, loop=self)
         definitions = [tool.definition for tool in self._tools.values()]
         agents = load_agents(sources, self._tools)
-        store.run(registry.serve, _ID, "worker", settings.lease_seconds, definitions, published=agents)
+        store.run(
+            registry.serve, _ID, "worker", settings.lease_seconds, definitions, published=agents, whole=False
+        )
 
     def run(self, delivery: Delivery) -> None:
         tool, token = self._tools[delivery.tool], os.urandom(8).hex()

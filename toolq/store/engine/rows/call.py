@@ -69,6 +69,8 @@ class CallColumns(Columns):
     queued_at: float | None = COLUMN
     published_at: float | None = COLUMN
     """When it was last announced to the workers or, while it awaits approval, to people."""
+    was_left: Detail[bool] = Detail(False)
+    """Whether a worker has taken its message, and left it to another version of its tool."""
 
     worker: str | None = COLUMN
     """The worker of its open attempt or check, which can stay open a moment longer than the call does."""

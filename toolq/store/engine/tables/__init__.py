@@ -28,7 +28,14 @@ from toolq.store.engine.tables.conversation_tables import (
     writers,
 )
 from toolq.store.engine.tables.file_tables import file_contents, file_links, files
-from toolq.store.engine.tables.fleet_tables import agent_versions, agents, catalog, processes, tools
+from toolq.store.engine.tables.fleet_tables import (
+    agent_versions,
+    agents,
+    catalog,
+    predecessors,
+    processes,
+    tools,
+)
 from toolq.store.engine.tables.job_tables import events, jobs, steps, webhooks
 from toolq.store.engine.tables.openai_tables import openai_requests, responses
 from toolq.store.engine.tables.schedule_tables import schedules, submissions
@@ -66,6 +73,7 @@ __all__ = [
     "openai_requests",
     "pause_patterns",
     "pauses",
+    "predecessors",
     "processes",
     "responses",
     "schedules",

@@ -122,9 +122,11 @@ pause_patterns = Table(
     required("paused_at", Double),
 )
 ALL_TENANTS = ""
+BY_DEPLOY = "a deploy"
+"""Stands for the tenant in the pause that a deploy has caused. No tenant's name has a space."""
 IS_PAUSED = exists().where(
     pauses.c.tool == calls.c.name,
-    pauses.c.tenant.in_([calls.c.tenant, ALL_TENANTS]),
+    pauses.c.tenant.in_([calls.c.tenant, ALL_TENANTS, BY_DEPLOY]),
     pauses.c.resumed_at.is_(None),
 )
 

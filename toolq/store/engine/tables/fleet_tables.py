@@ -35,6 +35,20 @@ tools = Table(
     required("options", Json),
     required("first_seen_at", Double),
     required("last_seen_at", Double),
+    # A removed tool keeps its rows, since another may still need its holds and sums.
+    Column("removed_at", Double),
+)
+
+# A version, by its `name` and `digest`, that `tool` may replace. With a `loss`, the tool is paused.
+predecessors = Table(
+    "toolq_predecessors",
+    metadata,
+    Column("tool", Key, primary_key=True),
+    Column("name", Key, primary_key=True),
+    Column("digest", Key, primary_key=True),
+    # Since when both tools have been served, with no sign that one replaces the other.
+    Column("together_since", Double),
+    Column("loss", Json),
 )
 
 agents = Table(
