@@ -65,7 +65,10 @@ def test_a_worker_whose_time_to_stop_runs_out_kills_its_calls_and_hands_them_bac
     assert not alive(process.pid)
     assert attempt_errors(site.job(repeatable))[0] == "worker_lost"
     assert told(site.finish(repeatable, key)) == [f"{key}:2"]
-    assert error_codes(site.wait(unrepeatable)) == ["outcome_unknown"]
+    ended = site.wait(unrepeatable)
+    assert error_codes(ended) == ["outcome_unknown"]
+    # Later tests serve the same function under other names, which would be paused while this is unsettled.
+    site.post(f"/v1/tool-calls/{ended['tool_calls'][0]['id']}/resolve", result="charged")
 
 
 def test_with_two_versions_live_the_newer_is_offered_with_the_safeguards_of_both(site):

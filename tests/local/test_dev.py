@@ -103,6 +103,20 @@ def test_a_second_dev_in_the_folder_is_told_where_the_first_is(dev):
     assert f"already running in this folder, at {dev.url}" in second.stderr
 
 
+def test_a_reload_that_renames_a_tool_with_holds_pauses_it_and_names_the_fix(dev, model):
+    def source(name, options=""):
+        return f'{TOOLS}\n@tool(once_per=["order"]{options})\ndef {name}(order: int) -> str:\n    "Pay."\n'
+
+    dev.save("my_tools.py", source("refund"))
+    dev.client.run(model.script(call("refund", order=1), "Done."), max_wait=60)
+    dev.save("my_tools.py", source("repay"))
+    dev.says('give it `effect="refund"`')
+    job = dev.client.submit(model.script(call("repay", order=1), "Done."))
+    until(lambda: (waiting := dev.client.get(job).waiting) and waiting.reason == "paused")
+    dev.save("my_tools.py", source("repay", ', effect="refund"'))
+    assert dev.client.wait(job, max_wait=60).tool_calls[0].error.code == "duplicate_call"
+
+
 def test_a_syntax_error_is_shown_and_only_the_saved_tools_are_offered(dev, model):
     dev.save("my_tools.py", TOOLS + EXTRA)
     assert dev.tools() == {"greet", "hold", "extra"}

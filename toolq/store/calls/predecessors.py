@@ -55,6 +55,7 @@ _HOLDERS = Sql(select(_its_tool.label("name")).select_from(_some_holds), lambda 
 _UNSETTLED = Sql(
     select(calls.c.id)
     .where(calls.c.waits_for.in_((WaitsFor.SETTLEMENT, *VERIFICATION)), calls.c.name == Arg("name"))
+    .where(calls.c.signature != calls.c.id)  # that is how `forget_effects` marks a call
     .limit(1)
 )
 
@@ -169,7 +170,7 @@ class _Judge:
         elif loses_sums:
             what, fix = "caps' sums", "keep the old cap beside the new one for one window"
             fix = fix if has_effect or not is_renamed else same_effect
-        elif is_renamed and old.policy.once_per is None and self._tx.rows(_UNSETTLED(name=old.name)):
+        elif is_renamed and self._loses_unknown_outcomes(new, old):
             what, fix = "unknown outcomes", "settle them with `toolq resolve` before you resume it"
         else:
             return None
@@ -195,6 +196,13 @@ class _Judge:
         """The tools that have holds, or None if any may. A hold names no tool once its call is pruned."""
         found = self._tx.rows(_HOLDERS())
         return None if len(found) == _HOLDS_TO_READ or None in found else set(found)
+
+    def _loses_unknown_outcomes(self, new: ToolDefinition, old: ToolDefinition) -> bool:
+        """Without a hold, such a call stops only an equal one, and a tool's name is part of that."""
+        takes_the_same = set(old.parameters.get("required", ())) <= set(new.parameters.get("properties", ()))
+        return (
+            old.policy.once_per is None and takes_the_same and bool(self._tx.rows(_UNSETTLED(name=old.name)))
+        )
 
     def _loses_sums(self, new: ToolDefinition, old: ToolDefinition, names: set[str], is_heir: bool) -> bool:
         if not (new.caps and old.caps):
