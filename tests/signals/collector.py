@@ -61,7 +61,9 @@ class Collector(ThreadingHTTPServer):
         def found():
             traces = {span.trace for span in self.spans if span.attributes.get("toolq.job.id") == job["id"]}
             assert len(traces) <= 1
-            spans = sorted((span for span in self.spans if span.trace in traces), key=lambda s: s.start)
+            spans = sorted(
+                (span for span in self.spans if span.trace in traces), key=lambda s: (s.start, -s.end)
+            )
             return spans if len(spans) >= count else None
 
         spans = until(found)
