@@ -320,3 +320,11 @@ def test_a_cap_that_cannot_be_recounted_waits_until_the_old_one_is_beside_it(d, 
     assert d.call("pay", 2, 3) == "resume" and "keep the old cap" in d.fleet["pay"].loss
     d.deploy(tool("pay", TOTAL, Cap(1), converts_capped=obstacle == "validators"))
     assert d.call("pay", 3, 1) == "approval"
+
+
+def test_many_tools_are_renamed_at_once_within_a_transactions_time(d):
+    old, new = ([once(f"{prefix}_{n}_") for n in range(120)] for prefix in ("old", "new"))
+    d.deploy(*old)
+    d.call(old[0].name, 1)
+    d.deploy(*new)
+    assert d.paused == {each.name for each in new}

@@ -7,7 +7,7 @@ when the old tool's last worker stops, and ends by itself when a deploy puts thi
 
 import logging
 from collections.abc import Collection, Mapping, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import groupby
 
 from sqlalchemy import delete, null, or_, select, update
@@ -126,6 +126,11 @@ def _look_alike(new: ToolDefinition, old: ToolDefinition) -> bool:
 class _Judge:
     def __init__(self, tx: Transaction) -> None:
         self._tx, self._history = tx, History(tx)
+        # Each of a hundred new tools may have a hundred predecessors, so nothing is worked out twice.
+        self._names_of_effect = cache(self._history.names_of_effect)
+        self._has_heir = cache(self._look_for_heir)
+        self._has_unsettled = cache(lambda name: bool(tx.rows(_UNSETTLED(name=name))))
+        self._has_shares = cache(lambda prefix: recounts.has_shares(tx, prefix))
 
     def verdict(self, row: Record) -> Record | None:
         """Return the predecessor's row as it should be now, or None if it can be forgotten."""
@@ -141,27 +146,27 @@ class _Judge:
             # In a rolling deploy the old tool has not gone yet, but the new worker has its other tools.
             is_going = not theirs or any(2 * len(one & two) >= len(two) for one in ours for two in theirs)
             is_alike = any(each.tool.effect == old.effect or _look_alike(each.tool, old) for each in versions)
-            if not (is_alike or (is_going and not self._has_heir(old))):
+            if not (is_alike or (is_going and not self._has_heir(old.name, old.effect))):
                 return row | {"loss": None, "together_since": together_since}
         if losses := [loss for each in versions if (loss := self._loss(each.tool, old))]:
             return row | {"loss": losses[0], "together_since": None}
         # A version that is still served may yet take a hold, or add to a sum.
         return row | {"loss": None, "together_since": together_since} if earlier.workers else None
 
-    def _has_heir(self, old: ToolDefinition) -> bool:
+    def _look_for_heir(self, old_name: str, effect: str) -> bool:
         """Whether a tool that came as this one went has its effect, and so is known to replace it."""
         history = self._history
-        went_at = history.current(old.name)[-1].last_seen_at
-        came_after = max(history.first_seen_at(old.name), went_at - LONGEST_ROLLOUT)
+        went_at = history.current(old_name)[-1].last_seen_at
+        came_after = max(history.first_seen_at(old_name), went_at - LONGEST_ROLLOUT)
         return any(
-            tool.effect == old.effect and history.first_seen_at(name) > came_after
+            tool.effect == effect and history.first_seen_at(name) > came_after
             for name, tool in history.offered.items()
         )
 
     def _loss(self, new: ToolDefinition, old: ToolDefinition) -> str | None:
         """Return what the new version would lose, and both ways out. Sums are recounted where they can be."""
-        names, is_renamed = self._history.names_of_effect(old), new.name != old.name
-        has_effect = old.effect in self._history.names_of_effect(new)
+        names, is_renamed = self._names_of_effect(old.name, old.effect), new.name != old.name
+        has_effect = old.effect in self._names_of_effect(new.name, new.effect)
         same_effect = f'give it `effect="{old.effect}"`'
         loses_sums = self._loses_sums(new, old, names, has_effect or not is_renamed)
         if self._loses_holds(new, old, names, has_effect):
@@ -200,15 +205,13 @@ class _Judge:
     def _loses_unknown_outcomes(self, new: ToolDefinition, old: ToolDefinition) -> bool:
         """Without a hold, such a call stops only an equal one, and a tool's name is part of that."""
         takes_the_same = set(old.parameters.get("required", ())) <= set(new.parameters.get("properties", ()))
-        return (
-            old.policy.once_per is None and takes_the_same and bool(self._tx.rows(_UNSETTLED(name=old.name)))
-        )
+        return old.policy.once_per is None and takes_the_same and self._has_unsettled(old.name)
 
     def _loses_sums(self, new: ToolDefinition, old: ToolDefinition, names: set[str], is_heir: bool) -> bool:
         if not (new.caps and old.caps):
             return False
         if not is_heir:
-            return recounts.has_shares(self._tx, names, old.caps)
+            return any(map(self._has_shares, recounts.prefixes_of(names, old.caps)))
         before, after = ({cap.sum_name[:2] for cap in tool.caps} for tool in (old, new))
         added = {cap.sum_name: cap for cap in new.caps if cap.sum_name[:2] not in before}
         is_whole = recounts.recount(self._tx, new, list(added.values()), old, names)

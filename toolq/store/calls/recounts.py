@@ -37,20 +37,20 @@ _CALLS = Sql(
 )
 
 
-def _prefixes(names: Iterable[str], caps: Iterable[Cap]) -> set[str]:
+def prefixes_of(names: Iterable[str], caps: Iterable[Cap]) -> set[str]:
     return {shares.prefix_of(name, cap.sum_name) for cap in caps for name in names}
 
 
-def has_shares(tx: Transaction, names: Iterable[str], caps: Iterable[Cap]) -> bool:
-    """Whether one of these caps counts anything now, under one of these names of its effect."""
-    return any(tx.read(*(_ANY(old=prefix) for prefix in _prefixes(names, caps))))
+def has_shares(tx: Transaction, prefix: str) -> bool:
+    """Whether a sum whose key begins so counts anything now."""
+    return bool(tx.rows(_ANY(old=prefix)))
 
 
 def recount(
     tx: Transaction, tool: ToolDefinition, caps: list[Cap], earlier: ToolDefinition, names: set[str]
 ) -> bool:
     """Add to these caps each call that the earlier version's caps count. Returns False if one is left out."""
-    olds = _prefixes(names, earlier.caps)
+    olds = prefixes_of(names, earlier.caps)
     added: defaultdict[str, dict[str, tuple[Decimal, float]]] = defaultdict(dict)
     is_whole = True
     for cap in caps:

@@ -72,7 +72,18 @@ def has_replaced_all_others(tx: Transaction, tool: ToolDefinition) -> bool:
 def with_former_effects(
     offered: Mapping[str, ToolDefinition], versions: Iterable[Record]
 ) -> dict[str, ToolDefinition]:
-    """Give each tool the other names under which its effect may have been held.
+    """Give each tool the other names under which its effect may have been held."""
+    formers = _former_effects({name: tool.effect for name, tool in offered.items()}, versions)
+    return {
+        name: replace(tool, policy=replace(tool.policy, former_effects=sorted(formers[tool.effect])))
+        if formers[tool.effect]
+        else tool
+        for name, tool in offered.items()
+    }
+
+
+def _former_effects(offered: Mapping[str, str], versions: Iterable[Record]) -> defaultdict[str, set[str]]:
+    """Return each effect's other names. `offered` has each tool's effect.
 
     They are the names of the tools that share the effect, even removed ones, and their earlier effects.
     An earlier effect that another tool still has is that tool's, or two tools could never part.
@@ -80,21 +91,16 @@ def with_former_effects(
     had = defaultdict(list)
     for version in versions:
         had[version["name"]].append(version["options"].get("effect") or version["name"])
-    in_use = {tool.effect for tool in offered.values()}
+    in_use = set(offered.values())
     formers: defaultdict[str, set[str]] = defaultdict(set)
     for name, effects in had.items():
-        effect = offered[name].effect if name in offered else effects[-1]
+        effect = offered.get(name, effects[-1])
         formers[effect] |= {name, *(set(effects) - in_use)} - {effect}
     for effect in in_use:
         # A removed tool may have shared one of those earlier effects, and had others before it.
         while more := {each for name in formers[effect] - in_use for each in formers[name]} - formers[effect]:
             formers[effect] |= more
-    return {
-        name: replace(tool, policy=replace(tool.policy, former_effects=sorted(formers[tool.effect])))
-        if formers[tool.effect]
-        else tool
-        for name, tool in offered.items()
-    }
+    return formers
 
 
 @dataclass(frozen=True, slots=True)
@@ -144,7 +150,7 @@ class History:
     def first_seen_at(self, name: str) -> float:
         return min(version.first_seen_at for version in self.versions[name].values())
 
-    def names_of_effect(self, tool: ToolDefinition) -> set[str]:
-        """Return every name under which the calls of this version look for holds."""
-        tool = with_former_effects(self.offered | {tool.name: tool}, self._rows)[tool.name]
-        return {tool.name, tool.effect, *(tool.policy.former_effects or ())}
+    def names_of_effect(self, name: str, effect: str) -> set[str]:
+        """Return every name under which a tool with this effect looks for holds."""
+        offered = {tool.name: tool.effect for tool in self.offered.values()} | {name: effect}
+        return {name, effect, *_former_effects(offered, self._rows)[effect]}
