@@ -6,7 +6,6 @@ for each socket that the worker sends, relays their output, and kills them all w
 
 import gc
 import os
-import select
 import signal
 import socket
 import sys
@@ -18,7 +17,7 @@ import psutil
 from toolq import logs, tracing
 from toolq.workers.process import family
 from toolq.workers.process.protocol import Setup, receive
-from toolq.workers.process.relay import Pipe, Relay
+from toolq.workers.process.relay import Relay
 from toolq.workers.process.serving import Loader, ignore_sigterm, serve
 
 # For what an ended process left running to act on SIGTERM, as an MCP server's launcher does.
@@ -40,9 +39,8 @@ class ForkServer:
         usual = signal.signal(signal.SIGCHLD, lambda *_: None)
         signal.set_wakeup_fd(self._wake.fileno())
         while True:
-            is_waiting = self._strays or any(pipe.unfinished_line for pipe in self._relay.pipes)
-            sources: list[socket.socket | Pipe] = [self._control, self._woken, *self._relay.pipes]
-            ready = select.select(sources, [], [], _GRACE_SECONDS / 4 if is_waiting else None)[0]
+            is_waiting = self._strays or self._relay.holds_output
+            ready = self._relay.wait([self._control, self._woken], _GRACE_SECONDS / 4 if is_waiting else None)
             self._relay.pass_on()
             if self._woken in ready or self._strays:
                 with suppress(BlockingIOError):
@@ -94,7 +92,7 @@ class ForkServer:
         while True:
             self._clean_up()
             self._relay.pass_on(is_last=True)
-            if not self._strays or time.monotonic() >= give_up_at:
+            if not (self._strays or self._relay.holds_output) or time.monotonic() >= give_up_at:
                 os._exit(0)
             time.sleep(0.02)
 

@@ -5,6 +5,8 @@ Tool processes write into pipes, and the fork server reads them. So killing a to
 
 import os
 import re
+import select
+import socket
 import time
 from collections.abc import Iterable
 from contextlib import suppress
@@ -45,7 +47,11 @@ class Relay:
     def __init__(self, secrets: Iterable[str]) -> None:
         self._secrets = _lines_of([*secrets, *secrets_in(os.environ)])
         self._more_secrets, self._outputs = Pipe(), {1: Pipe(), 2: Pipe()}
-        self.pipes = [self._more_secrets, *self._outputs.values()]
+        self._unwritten = dict.fromkeys(self._outputs, b"")
+
+    @property
+    def holds_output(self) -> bool:
+        return any(self._unwritten.values()) or any(pipe.unfinished_line for pipe in self._outputs.values())
 
     def capture(self) -> None:
         """Send this tool process's output to the fork server from now on."""
@@ -57,16 +63,37 @@ class Relay:
         for line in _lines_of(secrets_in(os.environ)) - self._secrets:
             os.write(self._more_secrets.writing_end, os.fsencode(f"{line}\n"))
 
+    def wait(self, sockets: list[socket.socket], timeout: float | None) -> list[socket.socket]:
+        """Wait for one of the sockets, or for output that can be passed on. Returns the readable sockets."""
+        behind = [descriptor for descriptor, rest in self._unwritten.items() if rest]
+        pipes = (pipe for descriptor, pipe in self._outputs.items() if descriptor not in behind)
+        sources: list[socket.socket | Pipe] = [*sockets, self._more_secrets, *pipes]
+        ready = select.select(sources, behind, [], timeout)[0]
+        return [each for each in sockets if each in ready]
+
     def pass_on(self, *, is_last: bool = False) -> None:
-        outputs = {descriptor: pipe.read_lines(is_last) for descriptor, pipe in self._outputs.items()}
+        """A log that is not read holds up the tools that write to it, but never the fork server."""
+        outputs = {
+            descriptor: pipe.read_lines(is_last) if is_last or not self._unwritten[descriptor] else b""
+            for descriptor, pipe in self._outputs.items()
+        }
         # The secrets are read last, so that they include all that were sent before this output.
         self._secrets |= _lines_of([os.fsdecode(self._more_secrets.read_lines(is_last))])
         for descriptor, output in outputs.items():
             pieces = filter(None, _JSON_LINE.split(output))
-            rest = b"".join(redacted_output(piece, self._secrets) for piece in pieces)
-            with suppress(OSError):  # a log that nobody reads must not stop the worker
-                while rest:
-                    rest = rest[os.write(descriptor, rest) :]
+            safe = b"".join(redacted_output(piece, self._secrets) for piece in pieces)
+            self._unwritten[descriptor] = _write_what_fits(descriptor, self._unwritten[descriptor] + safe)
+
+
+def _write_what_fits(descriptor: int, data: bytes) -> bytes:
+    """Returns the rest. Each write ends with a line if it can, since other processes share the log."""
+    try:
+        while data and select.select([], [descriptor], [], 0)[1]:
+            most = len(data) if os.path.isfile(descriptor) else select.PIPE_BUF
+            data = data[os.write(descriptor, data[: data.rfind(b"\n", 0, most) + 1 or most]) :]
+    except OSError:  # a log that has been closed must not stop the worker
+        return b""
+    return data
 
 
 def _lines_of(secrets: Iterable[str]) -> set[str]:

@@ -1,12 +1,14 @@
 """A tool behaves as in any Python program."""
 
 import json
+import os
 import socket
 import sys
 
 import pytest
 
 from tests.harness import alive, error_codes, free_port, told, unique, until
+from tests.harness.processes import TOOLQ, Process
 from toolq.testing import RESULTS, call
 
 IMPORTED_HERE = '''
@@ -129,3 +131,33 @@ def test_a_child_that_daemonises_ends_with_its_tool(app, then_exit, code):
     key = unique()
     assert error_codes(app.run(call("daemonise", key=key, then_exit=then_exit), RESULTS)) == [code]
     until(lambda: not alive(app.started(key)["child"]))
+
+
+FLOODS_ITS_LOG = """
+@tool(name=__name__ + "_flood", retries=0, timeout=1)
+def flood() -> None:
+    '''Write more than the pipes hold.'''
+    while True:
+        os.write(1, b"line\\n" * 100)
+"""
+
+
+def test_a_log_that_nobody_reads_stops_no_other_tool(app):
+    file, log = app.folder / f"{(name := f'shop_{unique()}')}.py", app.folder / unique()
+    file.write_text(IMPORTED_HERE.format(name=name) + FLOODS_ITS_LOG)
+    os.mkfifo(log)
+    unread = os.open(log, os.O_RDONLY | os.O_NONBLOCK)
+    command = [*TOOLQ, "worker", str(file), "--concurrency", "1"]
+    worker = Process(command, log, errors=app.folder / unique(), env=app.env, cwd=app.folder)
+    try:
+        app.await_workers(1, name)
+        assert error_codes(app.run(call(f"{name}_flood"), RESULTS)) == ["timeout"]
+        assert error_codes(app.run(call(name, die=True), RESULTS)) == ["worker_lost"]
+        # The spare is used up, so the fork server has to start this call's process.
+        assert told(app.wait(app.submit(call(name), RESULTS), 15)) == ["true"]
+        os.set_blocking(unread, True)
+        with open(unread, "rb", closefd=False) as output:
+            assert output.read(100_000) == b"line\n" * 20_000
+    finally:
+        worker.destroy()
+        os.close(unread)
