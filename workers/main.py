@@ -62,6 +62,13 @@ def _require_matching_effects(store: Store, tools: list[ToolDefinition]) -> None
         raise SetupError(str(error)) from None
 
 
+async def _either(*events: asyncio.Event) -> None:
+    waits = [asyncio.create_task(event.wait()) for event in events]
+    await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
+    for wait in waits:
+        wait.cancel()
+
+
 class Worker:
     def __init__(self, settings: Settings, options: Options) -> None:
         self._settings, self._options = settings, options
@@ -85,7 +92,9 @@ class Worker:
                 from toolq.workers.probe import serve_probe  # only here, since aiohttp is slow to import
 
                 await serve_probe(*probe_at)
-            self._start(loaded)
+            if not await self._start(loaded):
+                await asyncio.gather(self._processes.close(), self._supervisor.leave())
+                return self._status
             watching = asyncio.create_task(self._watch())
             signing_in = asyncio.create_task(self._stay_signed_in())
             on_serving(loaded)
@@ -104,7 +113,8 @@ class Worker:
             self._processes.kill_all()
         return self._status
 
-    def _start(self, loaded: Loaded) -> None:
+    async def _start(self, loaded: Loaded) -> bool:
+        """Returns False if the worker has to stop before it takes calls."""
         settings, options, worker_id = self._settings, self._options, registry.new_process_id()
         store = Store(
             settings.database_url,
@@ -127,13 +137,14 @@ class Worker:
         self._processes.on_fresh = self._advance
         self._processes.keep(isolated_slots + bool(shared) + _SPARE_PROCESSES)
         self._advance()
-        # Publishing may pause a tool or recount its caps, so it comes before the first claim.
-        about = worker_id, "worker", settings.lease_seconds, loaded.tools, store.broker, loaded.agents
-        store.run(registry.serve, *about)
-        celery.start(isolated_slots + shared_slots)
         self._supervisor = Supervisor(
             store, self._recorder, self._runners, settings.lease_seconds, loaded.tools, loaded.agents
         )
+        # Publishing may pause a tool, and the fleet may add safeguards, so both come before the first claim.
+        await _either(self._supervisor.is_ready, self._stopping)
+        if self._stopping.is_set():
+            return False
+        celery.start(isolated_slots + shared_slots)
         tune_collector()
         names = ", ".join(
             [*(tool.name for tool in loaded.tools), *(f"agent/{a.name}" for a in loaded.agents)]
@@ -142,6 +153,7 @@ class Worker:
             "Worker %s serves %s, with %d isolated and %d shared calls at a time.",
             *(worker_id, names, isolated_slots, shared_slots),
         )
+        return True
 
     def _advance(self) -> None:
         for runner in self._runners:

@@ -78,6 +78,8 @@ class Supervisor:
         self._definitions: dict[tuple[str, str], ToolDefinition] = {}
         self._agent_definitions: dict[str, AgentDefinition] = {}
         self._checks_to_skip, self._stopping = 0, False
+        self.is_ready = asyncio.Event()
+        """It is set once the tools are published, and the recorder knows what the fleet adds to them."""
         self._heartbeat = _Routine("heartbeat", self._beat, registry.beat_interval(lease))
         self._reconciler = _Routine("check of attempts", self._reconcile, registry.beat_interval(lease))
 
@@ -107,6 +109,7 @@ class Supervisor:
             await self._threads.run(lambda: self._store.run(registry.serve, *about))
             self._published = tools
         await self._threads.run(self._follow_deploys)
+        self.is_ready.set()
 
     def _follow_deploys(self) -> None:
         """Tell the recorder of the safeguards that other workers' versions of these tools have."""

@@ -5,6 +5,7 @@ import json
 import signal
 from contextlib import closing
 
+import psycopg
 import pytest
 import redis
 
@@ -112,6 +113,45 @@ def test_a_call_queued_before_a_deploy_gets_the_new_versions_safeguards(site):
     assert (approved, json.loads(unrepeated)["error"]) == ("new", "outcome_unknown")
     site.open_gate(gate)
     stop(old)
+
+
+def test_a_workers_first_claim_meets_the_holds_of_the_tools_that_share_its_effect(deploy, postgres):
+    stack = deploy(url := postgres.new_database(), workers=0)
+    old = stack.start_worker(TOOLS, PYTHONPATH=TOOLS.parents[2])
+    stack.await_workers(1)
+    stack.run(call("by_card", key=(key := unique())), RESULTS)
+    stop(old)
+    job = stack.submit(call("by_voucher", key=key), RESULTS)
+    until(lambda: stack.job(job)["tool_calls"])
+    with psycopg.connect(url) as connection:
+        connection.execute(
+            "CREATE FUNCTION dawdle() RETURNS trigger LANGUAGE plpgsql AS "
+            "'BEGIN PERFORM pg_sleep(1); RETURN NEW; END';"
+            "CREATE TRIGGER slow_beat BEFORE UPDATE ON toolq_processes "
+            "FOR EACH ROW WHEN (NEW.role = 'worker') EXECUTE FUNCTION dawdle()"
+        )
+    stack.start_worker(TOOLS, PYTHONPATH=TOOLS.parents[2], VERSION="joined")
+    assert (error_codes(stack.wait(job)), len(stack.ledger(key))) == (["duplicate_call"], 1)
+
+
+def test_a_worker_that_cannot_publish_its_tools_yet_waits_and_can_be_stopped(site):
+    with psycopg.connect(site.direct_url) as long_recount:
+        long_recount.execute("LOCK toolq_tools IN SHARE MODE")
+        impatient = f"{site.direct_url}{'&' if '?' in site.direct_url else '?'}application_name=starting"
+        workers = [site.start_worker(TOOLQ_DATABASE_URL=impatient) for _ in range(2)]
+
+        def have_been_refused():
+            site.sql(
+                "SELECT pg_terminate_backend(pid) FROM pg_stat_activity "
+                "WHERE application_name = 'starting' AND wait_event_type = 'Lock'"
+            )
+            return site.assert_running(*workers) and all("cannot reach" in each.log() for each in workers)
+
+        until(have_been_refused)
+        workers[1].terminate()
+    assert exit_status(site.workers.pop()) == 0
+    site.await_workers(1, "add")
+    assert site.works()
 
 
 def test_an_old_worker_starts_no_queued_call_that_a_new_one_would_have_approved(site):

@@ -22,6 +22,8 @@ tool(version, name="loosened", approval=VERSION == "old")
 tool(version, name="tightened", approval=VERSION == "new")
 tool(common.act, name="once_in_old", at_most_once=VERSION == "old", backoff=0.05)
 tool(common.act, name="once_in_new", at_most_once=VERSION == "new", backoff=0.05)
+for name in ("by_card", "by_voucher"):
+    tool(common.act, name=name, once_per=["key"], effect="payment" if VERSION == "joined" else None)
 
 shop = Celery("shop")
 

@@ -98,6 +98,7 @@ def beat(
     found = tx.rows(_BEAT(id=process_id))
     if not found:
         serve(tx, process_id, role, lease, served, broker, published)
+        found = tx.rows(_BEAT(id=process_id))
     return all(each["schema"] == REVISION for each in found)
 
 
