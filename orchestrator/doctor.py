@@ -139,7 +139,6 @@ def _check_store(settings: Settings, broker: str | None) -> Iterator[Finding]:
         yield Finding("database", "failed", f"TOOLQ_DATABASE_URL: the database cannot be used: {error}")
         return
     yield _check_workers(fleet)
-    yield from (Finding("tools", "failed", tool.loss) for tool in fleet.tools.values() if tool.loss)
     if loops := fleet.processes["loop"]:
         yield Finding("loops", "ok", f"{loops} alive.")
     else:
@@ -150,6 +149,8 @@ def _check_store(settings: Settings, broker: str | None) -> Iterator[Finding]:
 
 
 def _check_workers(fleet: registry.Fleet) -> Finding:
+    if losses := [tool.loss for tool in fleet.tools.values() if tool.loss]:
+        return Finding("workers", "failed", " ".join(losses))
     if fleet.other_brokers:
         message = (
             f"Workers that listen on {_some(sorted(fleet.other_brokers))} get no calls from here. "

@@ -4,12 +4,14 @@ import sqlite3
 import subprocess
 import sys
 import threading
+from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import psycopg
 import pytest
 
 from tests.store.rig import LEASE, TOOLS
+from toolq.core.definition import Policy
 from toolq.store.fleet import registry
 from toolq.store.upkeep import sweeps
 from toolq.testing import ScriptedModel
@@ -155,6 +157,14 @@ def test_only_live_workers_and_loops_count(doctor, rig):
     checks = doctor(TOOLQ_DATABASE_URL=rig.url)
     assert checks["workers"].startswith("warning: 1 alive, but none serves refund.")
     assert checks["loops"] == "ok: 1 alive."
+
+
+def test_a_tool_that_its_deploy_has_paused_fails_with_the_fix(doctor, rig):
+    for name in ("refund", "repay"):
+        served = [replace(TOOLS["plain"], name=name, policy=Policy(once_per=["order"])), TOOLS["plain"]]
+        rig.run(registry.serve, name, "worker", LEASE, served)
+    said = doctor(TOOLQ_DATABASE_URL=rig.url)["workers"]
+    assert said.startswith("failed: `repay` is paused") and 'effect="refund"' in said
 
 
 def test_a_worker_on_another_broker_is_named_and_serves_nothing(doctor, rig, monkeypatch):

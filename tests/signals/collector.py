@@ -62,7 +62,8 @@ class Collector(ThreadingHTTPServer):
             traces = {span.trace for span in self.spans if span.attributes.get("toolq.job.id") == job["id"]}
             assert len(traces) <= 1
             spans = sorted(
-                (span for span in self.spans if span.trace in traces), key=lambda s: (s.start, -s.end)
+                (span for span in self.spans if span.trace in traces),
+                key=lambda s: (s.start, not s.name.startswith("invoke_agent")),
             )
             return spans if len(spans) >= count else None
 

@@ -147,6 +147,39 @@ def test_a_rename_is_noticed_in_a_rolling_deploy(paid, new, is_seen_at_once):
     assert paid.call(new[0].name, 2) == "resume"
 
 
+@pytest.mark.parametrize("guard", [once, lambda name: tool(name, TOTAL)], ids=["hold", "cap"])
+@pytest.mark.parametrize("is_used", [False, True])
+def test_a_rolling_rename_waits_for_what_the_old_tool_may_yet_do(d, guard, is_used):
+    d.deploy(guard("refund"), SEARCH)
+    d.start("new", guard("repay"), SEARCH)
+    assert d.paused == {"repay"}
+    assert not is_used or d.call("refund", 1, 5) == "ran"
+    d.stop("only")
+    assert bool(d.paused) == is_used
+
+
+def test_a_rollback_of_a_rename_does_not_lose_what_the_new_name_has_done(d):
+    d.deploy(REFUND)
+    d.deploy(REPAY)
+    assert d.call("repay", 1) == "ran"
+    d.deploy(REFUND)
+    assert d.paused == {"refund"}
+    d.deploy(once("refund", effect="repay"))
+    assert d.call("refund", 1) == "duplicate"
+
+
+def test_a_rollback_that_takes_a_second_tool_away_pauses_nothing(paid):
+    paid.deploy(REFUND, SHIP)
+    assert paid.call("ship", 1) == "ran"
+    paid.deploy(REFUND)
+    assert not paid.paused
+
+
+def test_a_name_that_only_begins_alike_is_another_tool(paid):
+    paid.start("other", once("refundable_note"))
+    assert not paid.paused
+
+
 def test_a_rename_is_noticed_again_long_after_it_was_rolled_back(paid):
     paid.deploy(REPAY)
     paid.deploy(REFUND)

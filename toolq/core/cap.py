@@ -8,7 +8,9 @@ from typing import Any, NamedTuple, Self
 USER = "ctx.user"
 EXACT = Context(prec=80)
 """Amounts are bounded in size and in places, so their sums are exact at this precision."""
-_LARGEST, _SMALLEST = Decimal("1e30"), Decimal("1e-18")
+LARGEST = Decimal("1e30")
+"""A larger amount counts as this one, which no limit is above."""
+_SMALLEST = Decimal("1e-18")
 
 
 class SumName(NamedTuple):
@@ -57,7 +59,7 @@ def size_of(amount: Any) -> Decimal | None:
     """Return how much an amount counts towards a cap, or None if it is not a number."""
     try:
         size = Decimal(str(amount)).copy_abs()
-        return min(size, _LARGEST).quantize(_SMALLEST, ROUND_UP, EXACT).normalize(EXACT)
+        return min(size, LARGEST).quantize(_SMALLEST, ROUND_UP, EXACT).normalize(EXACT)
     except ArithmeticError:
         return None
 

@@ -11,7 +11,7 @@ import time
 from collections.abc import Iterable
 from contextlib import suppress
 
-from toolq.core.redaction import redacted_output, secrets_in
+from toolq.core.redaction import redacted_output, secrets_in, unfinished_secret
 
 _UNFINISHED_LINE_SECONDS = 1.0
 _LONGEST_LINE = 2**20
@@ -31,14 +31,20 @@ class Pipe:
     def fileno(self) -> int:
         return self._reading_end
 
-    def read_lines(self, is_last: bool) -> bytes:
-        """An unfinished line is held back for a moment, because it may end in the first half of a secret."""
+    def read_lines(self, is_last: bool, secrets: Iterable[str] = ()) -> bytes:
+        """An unfinished line is held back for a moment. An end that may begin a secret waits for more."""
         data = self.unfinished_line
         with suppress(BlockingIOError):
             data += os.read(self._reading_end, _LONGEST_LINE)
             self._read_at = time.monotonic()
         is_stale = time.monotonic() - self._read_at >= _UNFINISHED_LINE_SECONDS
-        end = len(data) if is_last or is_stale or len(data) > _LONGEST_LINE else data.rfind(b"\n") + 1
+        if is_last:
+            end = len(data)
+        elif data and (is_stale or len(data) > _LONGEST_LINE):
+            data = _redacted(data, secrets)  # first, or the cut could fall inside a whole secret
+            end = len(data) - len(unfinished_secret(data, secrets))
+        else:
+            end = data.rfind(b"\n") + 1
         self.unfinished_line = data[end:]
         return data[:end]
 
@@ -74,15 +80,20 @@ class Relay:
     def pass_on(self, *, is_last: bool = False) -> None:
         """A log that is not read holds up the tools that write to it, but never the fork server."""
         outputs = {
-            descriptor: pipe.read_lines(is_last) if is_last or not self._unwritten[descriptor] else b""
+            descriptor: pipe.read_lines(is_last, self._secrets)
+            if is_last or not self._unwritten[descriptor]
+            else b""
             for descriptor, pipe in self._outputs.items()
         }
         # The secrets are read last, so that they include all that were sent before this output.
         self._secrets |= _lines_of([os.fsdecode(self._more_secrets.read_lines(is_last))])
         for descriptor, output in outputs.items():
-            pieces = filter(None, _JSON_LINE.split(output))
-            safe = b"".join(redacted_output(piece, self._secrets) for piece in pieces)
+            safe = _redacted(output, self._secrets)
             self._unwritten[descriptor] = _write_what_fits(descriptor, self._unwritten[descriptor] + safe)
+
+
+def _redacted(output: bytes, secrets: Iterable[str]) -> bytes:
+    return b"".join(redacted_output(piece, secrets) for piece in _JSON_LINE.split(output) if piece)
 
 
 def _write_what_fits(descriptor: int, data: bytes) -> bytes:

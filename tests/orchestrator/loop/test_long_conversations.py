@@ -115,7 +115,7 @@ def test_a_summary_that_a_retry_mends_loses_nothing(sqlite_stack, fault):
 
 def test_a_history_that_the_provider_finds_too_long_is_summarized_unless_compact_is_off(stack):
     chat = Chat(stack)
-    error = chat.say(TOO_LONG, after=turns(*range(9)), compact=False)["error"]
+    error = chat.say(TOO_LONG, after=turns(*range(7)), compact=False)["error"]
     assert error["code"] == "context_length" and "Set `compact`" in error["message"]
 
     job = chat.say(Turn(text="Yes.", failures=[TOO_LONG]))

@@ -1,11 +1,12 @@
 """Pauses a tool whose deploy would lose the holds, sums or unknown outcomes of what it replaces.
 
-A tool's predecessors are its last version and, if its name is new, the tools that its worker does not serve.
-They are noted as it is published, and judged again whenever a worker comes or goes. So the pause can begin
-when the old tool's last worker stops, and ends by itself when a deploy puts things right.
+A tool's predecessors are its last version and, if its name is new or has come back, the tools that its worker
+does not serve. They are noted as it is published, and judged again whenever a worker comes or goes. So the
+pause can begin when the old tool's last worker stops, and ends by itself when a deploy puts things right.
 """
 
 import logging
+import re
 from collections.abc import Collection, Mapping, Sequence
 from functools import cache, cached_property
 from itertools import groupby
@@ -20,7 +21,7 @@ from toolq.store.calls import recounts
 from toolq.store.engine.tables import calls, effects, pauses, predecessors
 from toolq.store.engine.tables.call_tables import BY_DEPLOY
 from toolq.store.engine.transaction import Transaction
-from toolq.store.fleet.versions import History
+from toolq.store.fleet.versions import History, Version
 
 log = logging.getLogger("toolq.store")
 
@@ -28,7 +29,10 @@ LONGEST_ROLLOUT = 12 * 3600
 """A deploy takes no longer. So two tools that are both served for so long are two tools."""
 LONGEST_GAP = 30 * 86400
 """A tool that has been gone for so long was removed on purpose, even if a new one looks like it."""
+_SAME_MOMENT = 1
+"""The tools of one worker are noted as gone within so many seconds of each other."""
 _HOLDS_TO_READ = 10_000
+_WORD = re.compile("[A-Z]?[a-z]+|[A-Z]+|[0-9]+")
 
 _key = ("tool", "name", "digest")
 _ALL = Sql(select(predecessors).order_by(*predecessors.c[_key]))
@@ -72,21 +76,29 @@ def find(
     latest = max((version.last_seen_at for version in current), default=tx.now)
     for tool in guarded:
         before = [each for each in history.current(tool.name) if each.tool.policy.is_guarded]
-        if not before:
-            replaced = [
-                each
-                for each in current
-                if each.tool.name not in digests and each.tool.policy.is_guarded
-                if (whole and latest - each.last_seen_at < LONGEST_ROLLOUT)
-                or (_look_alike(tool, each.tool) and latest - each.last_seen_at < LONGEST_GAP)
-            ]
-        elif any(each.digest == digests[tool.name] for each in before):
-            continue
-        else:
-            # A version that was paused has guarded nothing, and its own predecessors still stand.
-            replaced = [] if tx.rows(_IS_PAUSED(tool=tool.name)) else before
+        replaced = [
+            each
+            for each in current
+            if each.tool.name not in digests and each.tool.policy.is_guarded
+            if not before or _came_in_place_of(history, each, before[-1])
+            if (whole and latest - each.last_seen_at < LONGEST_ROLLOUT)
+            or (_look_alike(tool, each.tool) and latest - each.last_seen_at < LONGEST_GAP)
+        ]
+        is_changed = before and all(each.digest != digests[tool.name] for each in before)
+        # A version that was paused has guarded nothing, and its own predecessors still stand.
+        if is_changed and not tx.rows(_IS_PAUSED(tool=tool.name)):
+            replaced += before
         found += [{"tool": tool.name, "name": each.tool.name, "digest": each.digest} for each in replaced]
     return found
+
+
+def _came_in_place_of(history: History, later: Version, earlier: Version) -> bool:
+    """Whether a tool came as another went, and outlasted it. A rollback then renames it too."""
+    came_at = history.first_seen_at(later.tool.name)
+    came_then = came_at > max(
+        history.first_seen_at(earlier.tool.name), earlier.last_seen_at - LONGEST_ROLLOUT
+    )
+    return came_then and later.last_seen_at - earlier.last_seen_at > _SAME_MOMENT
 
 
 def review(tx: Transaction, found: Sequence[Record] = (), published: Collection[str] = ()) -> None:
@@ -120,7 +132,8 @@ def dismiss(tx: Transaction, tool: str) -> bool:
 
 def _look_alike(new: ToolDefinition, old: ToolDefinition) -> bool:
     is_described_alike = (new.description or new.parameters) == (old.description or old.parameters)
-    return is_described_alike or new.name in old.name or old.name in new.name
+    ours, theirs = ({word.lower() for word in _WORD.findall(tool.name)} for tool in (new, old))
+    return is_described_alike or ours <= theirs or theirs <= ours
 
 
 class _Judge:
@@ -136,7 +149,7 @@ class _Judge:
         """Return the predecessor's row as it should be now, or None if it can be forgotten."""
         history, now = self._history, self._tx.now
         earlier, versions = history.versions[row["name"]][row["digest"]], history.current(row["tool"])
-        old, together_since = earlier.tool, None
+        old, together_since, may_grow = earlier.tool, None, False
         if old.name != row["tool"]:
             ours, theirs = history.workers_of(row["tool"]), history.workers_of(old.name)
             since = row["together_since"] or now
@@ -148,7 +161,8 @@ class _Judge:
             is_alike = any(each.tool.effect == old.effect or _look_alike(each.tool, old) for each in versions)
             if not (is_alike or (is_going and not self._has_heir(old.name, old.effect))):
                 return row | {"loss": None, "together_since": together_since}
-        if losses := [loss for each in versions if (loss := self._loss(each.tool, old))]:
+            may_grow = bool(theirs) and is_going
+        if losses := [loss for each in versions if (loss := self._loss(each.tool, old, may_grow))]:
             return row | {"loss": losses[0], "together_since": None}
         # A version that is still served may yet take a hold, or add to a sum.
         return row | {"loss": None, "together_since": together_since} if earlier.workers else None
@@ -163,13 +177,16 @@ class _Judge:
             for name, tool in history.offered.items()
         )
 
-    def _loss(self, new: ToolDefinition, old: ToolDefinition) -> str | None:
-        """Return what the new version would lose, and both ways out. Sums are recounted where they can be."""
+    def _loss(self, new: ToolDefinition, old: ToolDefinition, may_grow: bool) -> str | None:
+        """Return what the new version would lose, and both ways out. Sums are recounted where they can be.
+
+        With `may_grow`, the old one is still served, and its first hold or share could come at any moment.
+        """
         names, is_renamed = self._names_of_effect(old.name, old.effect), new.name != old.name
         has_effect = old.effect in self._names_of_effect(new.name, new.effect)
         same_effect = f'give it `effect="{old.effect}"`'
-        loses_sums = self._loses_sums(new, old, names, has_effect or not is_renamed)
-        if self._loses_holds(new, old, names, has_effect):
+        loses_sums = self._loses_sums(new, old, names, has_effect or not is_renamed, may_grow)
+        if _misses_holds(new, old, has_effect) and (may_grow or self._has_holds(names)):
             what, fix = "holds", "give it the `once_per` that it had, with the same parameters and types"
             fix = fix if has_effect else same_effect
         elif loses_sums:
@@ -185,15 +202,7 @@ class _Judge:
             f"{fix}. To go on without them, run `toolq resume {new.name} --all-tenants`."
         )
 
-    def _loses_holds(
-        self, new: ToolDefinition, old: ToolDefinition, names: set[str], has_effect: bool
-    ) -> bool:
-        if new.policy.once_per is None or old.policy.once_per is None:
-            return False
-        # A function still meets the holds of a list, but a list cannot work out a function's value.
-        was_function = old.policy.once_by == "function" and new.policy.once_by != "function"
-        if has_effect and _held_values(new) == _held_values(old) and not was_function:
-            return False
+    def _has_holds(self, names: set[str]) -> bool:
         return self._holders is None or not names.isdisjoint(self._holders)
 
     @cached_property
@@ -207,15 +216,25 @@ class _Judge:
         takes_the_same = set(old.parameters.get("required", ())) <= set(new.parameters.get("properties", ()))
         return old.policy.once_per is None and takes_the_same and self._has_unsettled(old.name)
 
-    def _loses_sums(self, new: ToolDefinition, old: ToolDefinition, names: set[str], is_heir: bool) -> bool:
+    def _loses_sums(
+        self, new: ToolDefinition, old: ToolDefinition, names: set[str], is_heir: bool, may_grow: bool
+    ) -> bool:
         if not (new.caps and old.caps):
             return False
         if not is_heir:
-            return any(map(self._has_shares, recounts.prefixes_of(names, old.caps)))
+            return may_grow or any(map(self._has_shares, recounts.prefixes_of(names, old.caps)))
         before, after = ({cap.sum_name[:2] for cap in tool.caps} for tool in (old, new))
         added = {cap.sum_name: cap for cap in new.caps if cap.sum_name[:2] not in before}
         is_whole = recounts.recount(self._tx, new, list(added.values()), old, names)
         return not (is_whole or before <= after)
+
+
+def _misses_holds(new: ToolDefinition, old: ToolDefinition, has_effect: bool) -> bool:
+    if new.policy.once_per is None or old.policy.once_per is None:
+        return False
+    # A function still meets the holds of a list, but a list cannot work out a function's value.
+    was_function = old.policy.once_by == "function" and new.policy.once_by != "function"
+    return was_function or not has_effect or _held_values(new) != _held_values(old)
 
 
 def _held_values(tool: ToolDefinition) -> dict[str, bool]:

@@ -4,7 +4,7 @@ from decimal import Decimal
 
 from toolq.core import jsontext
 from toolq.core.approval import Approval, Terms
-from toolq.core.cap import EXACT, Cap
+from toolq.core.cap import EXACT, LARGEST, Cap
 from toolq.store.calls import effects, shares
 from toolq.store.calls.gates import approval as approval_gate
 from toolq.store.calls.shares import Share
@@ -64,7 +64,8 @@ def _reason(cap: Cap, share: Share, used: Decimal) -> str:
 
 
 def _figure(amount: object) -> str:
-    return f"{Decimal(str(amount)).normalize(EXACT):,f}"
+    exact = Decimal(str(amount))
+    return f"{exact.normalize(EXACT):,f}{' or more' * (exact >= LARGEST)}"
 
 
 def _span(seconds: float) -> str:
