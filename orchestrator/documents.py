@@ -3,9 +3,11 @@
 import json
 import secrets
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Self
 
+from toolq.core import jsontext
 from toolq.store.engine.large import LargeText, LargeValue, read_texts
 from toolq.store.engine.store import Store
 
@@ -21,6 +23,8 @@ class Document:
 
     @classmethod
     def of(cls, view: Any) -> Self:
+        with suppress(TypeError):  # most views have no large value
+            return cls([jsontext.dumps(view)])
         large: list[list[Part]] = []
 
         def hole_for(value: object) -> str:
@@ -35,7 +39,7 @@ class Document:
         text = json.dumps(
             view, separators=(",", ":"), allow_nan=False, check_circular=False, default=hole_for
         )
-        first, *rest = text.split(f'"{_HOLE}"') if large else [text]
+        first, *rest = text.split(f'"{_HOLE}"')
         parts: list[Part] = [first]
         for value, following in zip(large, rest, strict=True):
             parts += [*value, following]
@@ -52,6 +56,9 @@ class Document:
 
     def split(self, size: int) -> Iterator["Document"]:
         """Yield the same text in pieces of at most this size."""
+        if 0 < self.size <= size:
+            yield self
+            return
         piece: list[Part] = []
         room = size
         for part in self.parts:

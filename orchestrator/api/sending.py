@@ -1,8 +1,10 @@
 """Replies that may be large. However slow its reader, each holds only a piece or two in memory."""
 
 import asyncio
+import math
+import time
 from collections.abc import AsyncGenerator, Callable, Iterable
-from contextlib import aclosing, nullcontext, suppress
+from contextlib import aclosing, suppress
 from typing import Any
 
 from fastapi import Response
@@ -67,29 +69,40 @@ class Stream(Response):
         self._service, self._documents = service, documents
         self.status_code, self.background = status, None
         self.may_go_on: Callable[[], bool] = lambda: True
+        self._waiting_since = math.inf
+        """When the write that the reader has yet to take began."""
         self.init_headers(headers)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async with asyncio.TaskGroup() as tasks:
             sending, leaving = tasks.create_task(self._send(send)), tasks.create_task(_disconnect(receive))
-            await asyncio.wait([sending, leaving], return_when="FIRST_COMPLETED")
+            # A timeout on each write would cost a stream more than the write does.
+            while not (sending.done() or leaving.done()) and (patience := self._patience()) > 0:
+                await asyncio.wait([sending, leaving], timeout=patience, return_when="FIRST_COMPLETED")
             sending.cancel()
             leaving.cancel()
 
+    def _patience(self) -> float:
+        return _STALLED_SECONDS - max(0, time.monotonic() - self._waiting_since)
+
     async def _send(self, send: Send) -> None:
         async def unless_stalled(message: Message) -> None:
-            async with asyncio.timeout(_STALLED_SECONDS):
-                await send(message)
+            self._waiting_since = time.monotonic()
+            await send(message)
+            self._waiting_since = math.inf
 
         await send({"type": "http.response.start", "status": self.status_code, "headers": self.raw_headers})
-        with suppress(TimeoutError, ValueGone, DatabaseUnavailable):
+        with suppress(ValueGone, DatabaseUnavailable):
             async with aclosing(self._documents) as documents:
                 async for document in documents:
                     if not self.may_go_on():
                         break
                     for piece in document.split(_PIECE_BYTES):
-                        async with self._service.large_reads if piece.has_holes else nullcontext():
-                            body = await _read(self._service, piece)
+                        if piece.has_holes:
+                            async with self._service.large_reads:
+                                body = await _read(self._service, piece)
+                        else:
+                            body = piece.read(self._service.runtime.store).encode()
                         await unless_stalled({"type": "http.response.body", "body": body, "more_body": True})
             await unless_stalled({"type": "http.response.body"})
 

@@ -7,8 +7,8 @@ from collections.abc import Callable
 from toolq.orchestrator.notices import Notices
 from toolq.store.engine.rows import Job
 
-_PIECES_A_SECOND = 2000
-_SHORTEST_PAUSE, _LONGEST_PAUSE = 0.02, 0.3
+_PIECES_A_SECOND = 1500
+_SHORTEST_PAUSE, _LONGEST_PAUSE = 0.02, 0.35
 _REMINDER_SECONDS = 5
 
 
@@ -34,8 +34,7 @@ class StepText:
         self._unsent.append(text)
         if len(self._unsent) > 1:
             return  # It goes with the piece that is already waiting.
-        if pause := self._pause():
-            wait = max(0, self._sent_at + pause - time.monotonic())
+        if (wait := self._sent_at + self._pause() - time.monotonic()) > 0:
             asyncio.get_running_loop().call_later(wait, self._send)
         else:
             self._send()

@@ -202,8 +202,8 @@ async def _read(
             await asyncio.to_thread(reader.feed, chunk)
         else:
             reader.feed(chunk)
-        for text in reader.take_texts():
-            on_text(text)
+        if texts := reader.take_texts():
+            on_text("".join(texts))
         if reader.ended and not deadline.expired():
             deadline.reschedule(asyncio.get_running_loop().time() + _DRAIN_SECONDS)
         elif pause and len(chunk) < _FULL_READ_BYTES and (seconds := pause()):

@@ -76,17 +76,17 @@ def test_a_lone_chat_gets_each_token_at_once_and_other_processes_only_when_they_
     assert heard.elsewhere[1:] == [(0, "ab"), (2, "c")]
 
 
-def test_a_busy_loop_merges_tokens():
+def test_a_busy_loop_merges_tokens_after_the_first():
     async def run():
-        text = text_among(100, heard := Heard())
-        for count, word in enumerate(("one", "two"), 1):
+        text = text_among(500, heard := Heard())
+        for count, word in enumerate(("one", "two"), 2):
             for letter in word:
                 text.write(letter)
             while len(heard.here) < count:
                 await asyncio.sleep(0.01)
         return heard.here
 
-    assert asyncio.run(run()) == [(0, "one"), (3, "two")]
+    assert asyncio.run(run()) == [(0, "o"), (1, "ne"), (3, "two")]
 
 
 def test_a_reader_who_is_behind_gets_merged_text_up_to_the_next_step():

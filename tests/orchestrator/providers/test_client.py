@@ -317,4 +317,4 @@ def test_a_pause_between_reads_gathers_tokens_and_loses_none(model, api):
     pauses, pieces, words = [], [], "word " * 40
     fields = {"stream": True, "on_text": pieces.append, "read_pause": lambda: pauses.append(0.2) or 0.2}
     reply = ask_once(model.url, model.script(Turn(text=words, pace=0.005)), api, **fields)
-    assert "".join(pieces) == reply.text == words and 0 < len(pauses) < len(pieces)
+    assert "".join(pieces) == reply.text == words and pauses and len(pieces) < 40
