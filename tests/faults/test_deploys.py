@@ -196,7 +196,7 @@ def test_a_job_that_times_out_kills_its_tool_and_can_be_retried_from_its_last_st
     assert site.works()
     done, stuck = unique(), unique()
     job = site.run(call("charge", key=done), call("work", key=stuck, hold=True), RESULTS, timeout=8)
-    assert (job["status"], job["error"]["code"]) == ("failed", "timeout")
+    assert (job["status"], (job["error"] or {}).get("code")) == ("failed", "timeout"), json.dumps(job)
     until(lambda: not alive(site.started(stuck)["pid"]))
     assert history_is_whole(site.messages(job))
 

@@ -175,6 +175,17 @@ def test_a_rollback_that_takes_a_second_tool_away_pauses_nothing(paid):
     assert not paid.paused
 
 
+def test_tools_that_came_together_do_not_replace_each_other_as_their_workers_come_and_go(d):
+    d.deploy(REFUND, SHIP)
+    assert d.call("ship", 1) == "ran"
+    d.start("shipping", SHIP)
+    d.stop("only")
+    d.rig.pass_time(5)
+    d.stop("shipping")
+    d.start("only", REFUND)
+    assert not d.paused
+
+
 def test_a_name_that_only_begins_alike_is_another_tool(paid):
     paid.start("other", once("refundable_note"))
     assert not paid.paused

@@ -30,7 +30,7 @@ LONGEST_ROLLOUT = 12 * 3600
 LONGEST_GAP = 30 * 86400
 """A tool that has been gone for so long was removed on purpose, even if a new one looks like it."""
 _SAME_MOMENT = 1
-"""The tools of one worker are noted as gone within so many seconds of each other."""
+"""The tools of one worker are noted as come, or as gone, within so many seconds of each other."""
 _HOLDS_TO_READ = 10_000
 _WORD = re.compile("[A-Z]?[a-z]+|[A-Z]+|[0-9]+")
 
@@ -95,10 +95,11 @@ def find(
 def _came_in_place_of(history: History, later: Version, earlier: Version) -> bool:
     """Whether a tool came as another went, and outlasted it. A rollback then renames it too."""
     came_at = history.first_seen_at(later.tool.name)
-    came_then = came_at > max(
-        history.first_seen_at(earlier.tool.name), earlier.last_seen_at - LONGEST_ROLLOUT
+    return (
+        came_at - history.first_seen_at(earlier.tool.name) > _SAME_MOMENT
+        and earlier.last_seen_at - came_at < LONGEST_ROLLOUT
+        and later.last_seen_at - earlier.last_seen_at > _SAME_MOMENT
     )
-    return came_then and later.last_seen_at - earlier.last_seen_at > _SAME_MOMENT
 
 
 def review(tx: Transaction, found: Sequence[Record] = (), published: Collection[str] = ()) -> None:
