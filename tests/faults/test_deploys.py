@@ -17,6 +17,14 @@ WORKERS = 0
 SETTINGS = {"TOOLQ_UNAVAILABLE_SECONDS": 2}
 
 
+@pytest.fixture
+def site(site):
+    """With an unknown outcome left over, a worker with other tools would be paused as a possible rename."""
+    for unknown in site.get("/v1/tool-calls", resolvable=True)["data"]:
+        site.post(f"/v1/tool-calls/{unknown['id']}/resolve", result="Done.")
+    return site
+
+
 def serving(site, *arguments, count=1, **env):
     worker = site.start_worker(*arguments, **env)
     until(lambda: site.assert_running(worker) and worker.pid in site.registered())
