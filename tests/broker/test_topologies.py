@@ -84,8 +84,10 @@ def test_every_process_follows_a_failover_by_sentinel(start, tmp_path):
 
 @pytest.mark.parametrize("database", [0, 1])
 def test_a_cluster_stops_a_process_by_name(start, database):
+    # By default its second port is 10,000 higher, where an outgoing connection may have taken it.
+    server = start("cluster-enabled yes", f"cluster-port {free_port()}")
     with pytest.raises(SetupError, match="Redis Cluster is not supported"):
-        refuse_wrong_broker(f"{start('cluster-enabled yes').url}/{database}")
+        refuse_wrong_broker(f"{server.url}/{database}")
 
 
 def test_a_thorough_check_finds_a_user_with_no_channels_and_a_replica(start):
